@@ -17,6 +17,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffunction-sections
                     -fdata-sections)
 
 add_subdirectory(include/warpfold)
+add_subdirectory(runtime)
 add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(test)

@@ -1,0 +1,189 @@
+//===- Runtime.h - Loading and running modules ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// The C API of libwarpfold-runtime. docs/runtime.md is its manual.
+
+#ifndef WARPFOLD_C_RUNTIME_H
+#define WARPFOLD_C_RUNTIME_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WF_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+//===----------------------------------------------------------------------===//
+// Errors
+//===----------------------------------------------------------------------===//
+
+/// A function that can fail returns NULL on success, and otherwise an error for
+/// the caller to destroy.
+typedef struct WfError WfError;
+
+typedef enum WfErrorCode {
+  /// The call does not fit the function or the module's signature.
+  WfErrorInvalidArgument = 1,
+  /// The module is damaged, inconsistent or too new.
+  WfErrorInvalidModule = 2,
+  /// A file could not be read.
+  WfErrorIo = 3,
+  /// The driver, the GPU or cuBLAS is missing or unsuitable.
+  WfErrorUnavailable = 4,
+  WfErrorOutOfMemory = 5,
+  /// A kernel faulted, or CUDA reported a failure.
+  WfErrorExecution = 6,
+} WfErrorCode;
+
+WF_API WfErrorCode wfErrorGetCode(const WfError *error);
+
+/// One line, valid until the error is destroyed.
+WF_API const char *wfErrorGetMessage(const WfError *error);
+
+/// Like every `Destroy` function, it accepts NULL.
+WF_API void wfErrorDestroy(WfError *error);
+
+//===----------------------------------------------------------------------===//
+// Modules
+//===----------------------------------------------------------------------===//
+
+/// A compiled graph. It is immutable, and threads may share it. Loading one
+/// needs no GPU. What its getters return lives as long as it does.
+typedef struct WfModule WfModule;
+
+/// Stands for an extent or stride that depends on symbols.
+#define WF_DYNAMIC (-1)
+
+/// A dimension whose value each call takes from its inputs.
+typedef struct WfSymbolInfo {
+  const char *name;
+  int64_t min;
+  /// Inclusive.
+  int64_t max;
+  int64_t multipleOf;
+} WfSymbolInfo;
+
+/// An input or an output. Each array has `rank` entries.
+typedef struct WfTensorInfo {
+  const char *name;
+  /// A boolean is DLPack's `kDLBool` (6) with 8 bits.
+  DLDataType dtype;
+  int32_t rank;
+  const int64_t *extents;
+  /// For each axis, the index of the symbol that is its extent, or -1.
+  const int32_t *symbols;
+  /// The layout that runs without a copy: strides in elements, and the
+  /// alignment of the first element in bytes.
+  const int64_t *strides;
+  int64_t alignment;
+} WfTensorInfo;
+
+WF_API WfError *wfModuleLoadFile(const char *path, WfModule **module);
+
+/// Copies what it needs from `data`.
+WF_API WfError *wfModuleLoadMemory(const void *data, size_t size,
+                                   WfModule **module);
+
+/// The module's contexts stay usable.
+WF_API void wfModuleDestroy(WfModule *module);
+
+/// Returns "host", "sm_80" or "sm_90a".
+WF_API const char *wfModuleGetTarget(const WfModule *module);
+
+WF_API size_t wfModuleGetNumInputs(const WfModule *module);
+WF_API size_t wfModuleGetNumOutputs(const WfModule *module);
+WF_API size_t wfModuleGetNumSymbols(const WfModule *module);
+WF_API size_t wfModuleGetNumSteps(const WfModule *module);
+
+/// These return NULL for an index past the end.
+WF_API const WfTensorInfo *wfModuleGetInput(const WfModule *module,
+                                            size_t index);
+WF_API const WfTensorInfo *wfModuleGetOutput(const WfModule *module,
+                                             size_t index);
+WF_API const WfSymbolInfo *wfModuleGetSymbol(const WfModule *module,
+                                             size_t index);
+
+/// Describes the outputs for inputs of these types and shapes. For each output
+/// it sets `dtype` and `ndim` and fills `shape` and, unless it is NULL,
+/// `strides`. The caller supplies those arrays, with room for the rank.
+WF_API WfError *wfModuleInferOutputs(const WfModule *module,
+                                     const DLTensor *inputs, size_t numInputs,
+                                     DLTensor *outputs, size_t numOutputs);
+
+/// Gives the workspace that a run needs for inputs of these types and shapes.
+WF_API WfError *wfModuleGetWorkspaceSize(const WfModule *module,
+                                         const DLTensor *inputs,
+                                         size_t numInputs, size_t *bytes);
+
+//===----------------------------------------------------------------------===//
+// Contexts
+//===----------------------------------------------------------------------===//
+
+/// What a module needs to run: workspace, staging buffers, a cuBLAS handle and
+/// a CUDA graph. Use one for each stream, from one thread at a time.
+typedef struct WfContext WfContext;
+
+typedef struct WfStepProfile {
+  /// Lives as long as the module.
+  const char *label;
+  double seconds;
+  int64_t bytesMoved;
+} WfStepProfile;
+
+/// `device` is a CUDA device ordinal, or 0 for a host module.
+WF_API WfError *wfContextCreate(const WfModule *module, int32_t device,
+                                WfContext **context);
+
+/// Waits for the work that still uses the context's memory.
+WF_API void wfContextDestroy(WfContext *context);
+
+/// Makes later runs use `data`, which is on the context's device and 256-byte
+/// aligned, as their workspace. NULL returns to the context's own.
+WF_API WfError *wfContextSetWorkspace(WfContext *context, void *data,
+                                      size_t bytes);
+
+/// Runs the module on `stream`, a `CUstream`: NULL is the default stream, and
+/// a host module ignores it. Tensors may have any strides and alignment, and
+/// outputs may overlap inputs. A CUDA module also takes CPU tensors, and then
+/// waits for the stream; otherwise it only enqueues the work.
+WF_API WfError *wfContextRun(WfContext *context, const DLTensor *inputs,
+                             size_t numInputs, const DLTensor *outputs,
+                             size_t numOutputs, void *stream);
+
+/// Like `wfContextRun`, but also times each step, and waits for the stream.
+/// `steps` has room for `wfModuleGetNumSteps` entries.
+WF_API WfError *wfContextProfile(WfContext *context, const DLTensor *inputs,
+                                 size_t numInputs, const DLTensor *outputs,
+                                 size_t numOutputs, void *stream,
+                                 WfStepProfile *steps);
+
+//===----------------------------------------------------------------------===//
+// CUDA devices, for callers with no CUDA library of their own
+//===----------------------------------------------------------------------===//
+
+/// Gives the target that suits a GPU, "sm_80" or "sm_90a", or says why the GPU
+/// cannot be used.
+WF_API WfError *wfDeviceGetTarget(int32_t device, const char **target);
+
+/// The memory is 256-byte aligned. Zero bytes give NULL.
+WF_API WfError *wfDeviceAllocate(int32_t device, size_t bytes, void **data);
+WF_API WfError *wfDeviceFree(int32_t device, void *data);
+
+/// Enqueues a copy on `stream`. Either side may be CPU or device memory.
+WF_API WfError *wfDeviceCopy(int32_t device, void *to, const void *from,
+                             size_t bytes, void *stream);
+
+/// Waits for `stream`.
+WF_API WfError *wfDeviceSynchronize(int32_t device, void *stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // WARPFOLD_C_RUNTIME_H

@@ -1,0 +1,64 @@
+//===- HostAbi.h - How the runtime calls a host kernel --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// The host target runs GPU kernels compiled for the CPU. They live in a shared
+// object that needs only libc and libm, and each is called once per GPU thread.
+// These layouts are part of the module format.
+
+#ifndef WARPFOLD_RUNTIME_HOSTABI_H
+#define WARPFOLD_RUNTIME_HOSTABI_H
+
+#include <cstddef>
+#include <cstdint>
+
+namespace warpfold::host {
+
+inline constexpr uint32_t kWarpSize = 32;
+
+/// The stack that a kernel with a barrier or a shuffle may count on.
+inline constexpr size_t kStackBytes = size_t{256} * 1024;
+
+enum class Fault : int32_t { OutOfBounds, Misaligned };
+
+/// Stand for an argument number in a fault that is not in a buffer argument.
+inline constexpr int32_t kSharedMemory = -1;
+inline constexpr int32_t kPrivateMemory = -2;
+
+/// What one GPU thread knows of itself. The arrays hold x, y and z.
+struct Thread {
+  uint32_t threadId[3];
+  uint32_t blockId[3];
+  uint32_t blockDim[3];
+  uint32_t gridDim[3];
+
+  /// The block's shared memory: 256-byte aligned, and 0xFF at the start.
+  void *shared;
+  int64_t sharedBytes;
+
+  /// Waits until every thread of the block is at a barrier or has returned.
+  void (*barrier)(Thread *self);
+
+  /// Offers `value` to the warp and returns what lane `sourceLane` offered, or
+  /// all ones if that lane takes no part. It orders the warp's memory accesses.
+  uint32_t (*shuffle)(Thread *self, uint32_t value, uint32_t sourceLane);
+
+  /// Ends the run, for an access `offset` bytes into the buffer that is
+  /// argument number `argument`. It neither returns nor unwinds.
+  void (*fault)(Thread *self, Fault kind, int32_t argument, int64_t offset);
+};
+
+struct Argument {
+  /// The address of a buffer, or a scalar, of which an i32 is the low half.
+  int64_t value;
+  /// The size of a buffer; zero for a scalar.
+  int64_t bytes;
+};
+
+using Entry = void(Thread *thread, const Argument *arguments);
+
+} // namespace warpfold::host
+
+#endif // WARPFOLD_RUNTIME_HOSTABI_H
