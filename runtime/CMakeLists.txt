@@ -16,3 +16,60 @@ target_include_directories(
   WarpfoldFormat SYSTEM INTERFACE ${generated} ${FLATBUFFERS_INCLUDE_DIR}
                                   ${XXHASH_INCLUDE_DIR})
 target_link_libraries(WarpfoldFormat INTERFACE ${CMAKE_DL_LIBS})
+
+# The staging kernel goes from MLIR to PTX to a C++ string literal.
+add_custom_command(
+  OUTPUT ${generated}/StridedCopy.ptx.inc
+  COMMAND
+    mlir-opt ${CMAKE_CURRENT_SOURCE_DIR}/Cuda/StridedCopy.mlir
+    --convert-scf-to-cf --convert-to-llvm --reconcile-unrealized-casts -o
+    StridedCopy.llvm.mlir
+  COMMAND mlir-translate StridedCopy.llvm.mlir --mlir-to-llvmir -o
+          StridedCopy.ll
+  COMMAND llc StridedCopy.ll -mtriple=nvptx64-nvidia-cuda -mcpu=sm_80 -o
+          StridedCopy.ptx
+  COMMAND sed -e "1iR\"ptx(" -e "$a)ptx\"" StridedCopy.ptx >
+          ${generated}/StridedCopy.ptx.inc
+  DEPENDS Cuda/StridedCopy.mlir
+  VERBATIM)
+
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+add_library(
+  WarpfoldRuntime SHARED
+  CApi.cpp
+  Calls.cpp
+  Context.cpp
+  Expressions.cpp
+  Layout.cpp
+  Module.cpp
+  ModuleFile.cpp
+  Shapes.cpp
+  Cuda/Blas.cpp
+  Cuda/CudaExecutor.cpp
+  Cuda/Device.cpp
+  Cuda/Driver.cpp
+  Cuda/Graph.cpp
+  Cuda/Launcher.cpp
+  Cuda/StridedCopy.cpp
+  Host/Gemm.cpp
+  Host/Grid.cpp
+  Host/HostExecutor.cpp
+  ${generated}/StridedCopy.ptx.inc)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+set_target_properties(
+  WarpfoldRuntime
+  PROPERTIES OUTPUT_NAME warpfold-runtime
+             CXX_VISIBILITY_PRESET hidden
+             LINK_DEPENDS ${exports})
+target_include_directories(WarpfoldRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(WarpfoldRuntime SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+target_link_libraries(WarpfoldRuntime PRIVATE WarpfoldFormat Boost::context)
+target_link_options(WarpfoldRuntime PRIVATE LINKER:--version-script=${exports}
+                    LINKER:--gc-sections)
+
+# Tests spend their time in these loops, whatever the build type.
+set_source_files_properties(Host/Gemm.cpp Host/Grid.cpp Layout.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2)

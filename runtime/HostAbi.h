@@ -55,6 +55,8 @@ struct Argument {
   int64_t value;
   /// The size of a buffer; zero for a scalar.
   int64_t bytes;
+
+  bool operator==(const Argument &) const = default;
 };
 
 using Entry = void(Thread *thread, const Argument *arguments);

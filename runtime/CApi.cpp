@@ -1,0 +1,266 @@
+//===- CApi.cpp - The C API, where exceptions become values ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold-c/Runtime.h"
+
+#include "runtime/Context.h"
+#include "runtime/Cuda/Device.h"
+#include "runtime/Error.h"
+#include "runtime/ModuleFile.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+using namespace warpfold::runtime;
+
+struct WfModule {
+  std::shared_ptr<const Module> module;
+};
+
+struct WfContext : Context {
+  using Context::Context;
+};
+
+/// Reporting that memory has run out must not need any.
+static WfError outOfMemory{WfErrorOutOfMemory, "out of host memory"};
+
+template <typename Body>
+static WfError *guard(const Body &body) noexcept {
+  try {
+    try {
+      body();
+      return nullptr;
+    } catch (WfError &error) {
+      return new WfError(std::move(error));
+    } catch (const std::bad_alloc &) {
+      return &outOfMemory;
+    } catch (const std::exception &error) {
+      return new WfError{WfErrorExecution, error.what()};
+    }
+  } catch (const std::bad_alloc &) {
+    return &outOfMemory;
+  }
+}
+
+template <typename T>
+static T *require(T *pointer, const char *name) {
+  if (!pointer)
+    failCall("'", name, "' is null");
+  return pointer;
+}
+
+template <typename T>
+static std::span<T> requireArray(T *data, size_t size, const char *name) {
+  return {size ? require(data, name) : data, size};
+}
+
+//===----------------------------------------------------------------------===//
+// Errors
+//===----------------------------------------------------------------------===//
+
+WfErrorCode wfErrorGetCode(const WfError *error) { return error->code; }
+
+const char *wfErrorGetMessage(const WfError *error) {
+  return error->message.c_str();
+}
+
+void wfErrorDestroy(WfError *error) {
+  if (error != &outOfMemory)
+    delete error;
+}
+
+//===----------------------------------------------------------------------===//
+// Modules
+//===----------------------------------------------------------------------===//
+
+/// Takes the result of opening a file.
+static WfModule *loadAndClose(std::FILE *opened) {
+  if (!opened)
+    fail(WfErrorIo, std::strerror(errno));
+  std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(opened, std::fclose);
+  return new WfModule{std::make_shared<Module>(readModule(file.get()))};
+}
+
+WfError *wfModuleLoadFile(const char *path, WfModule **module) {
+  return guard([&] {
+    *require(module, "module") = nullptr;
+    require(path, "path");
+    try {
+      *module = loadAndClose(std::fopen(path, "rbe"));
+    } catch (const WfError &error) {
+      fail(error.code, path, ": ", error.message);
+    }
+  });
+}
+
+WfError *wfModuleLoadMemory(const void *data, size_t size, WfModule **module) {
+  return guard([&] {
+    *require(module, "module") = nullptr;
+    requireArray(static_cast<const std::byte *>(data), size, "data");
+    *module = loadAndClose(fmemopen(const_cast<void *>(data), size, "r"));
+  });
+}
+
+void wfModuleDestroy(WfModule *module) { delete module; }
+
+const char *wfModuleGetTarget(const WfModule *module) {
+  return getTargetName(module->module->contents.target);
+}
+
+size_t wfModuleGetNumInputs(const WfModule *module) {
+  return module->module->getNumInputs();
+}
+
+size_t wfModuleGetNumOutputs(const WfModule *module) {
+  return module->module->getNumOutputs();
+}
+
+size_t wfModuleGetNumSymbols(const WfModule *module) {
+  return module->module->symbols.size();
+}
+
+size_t wfModuleGetNumSteps(const WfModule *module) {
+  return module->module->contents.steps.size();
+}
+
+const WfTensorInfo *wfModuleGetInput(const WfModule *module, size_t index) {
+  if (index >= wfModuleGetNumInputs(module))
+    return nullptr;
+  return &module->module->parameters[index].info;
+}
+
+const WfTensorInfo *wfModuleGetOutput(const WfModule *module, size_t index) {
+  if (index >= wfModuleGetNumOutputs(module))
+    return nullptr;
+  return &module->module->parameters[wfModuleGetNumInputs(module) + index].info;
+}
+
+const WfSymbolInfo *wfModuleGetSymbol(const WfModule *module, size_t index) {
+  if (index >= wfModuleGetNumSymbols(module))
+    return nullptr;
+  return &module->module->symbols[index];
+}
+
+static Shapes inferShapes(const WfModule *module, const DLTensor *inputs,
+                          size_t numInputs) {
+  Shapes shapes(*require(module, "module")->module);
+  shapes.bindInputs(requireArray(inputs, numInputs, "inputs"));
+  return shapes;
+}
+
+WfError *wfModuleInferOutputs(const WfModule *module, const DLTensor *inputs,
+                              size_t numInputs, DLTensor *outputs,
+                              size_t numOutputs) {
+  return guard([&] {
+    Shapes shapes = inferShapes(module, inputs, numInputs);
+    shapes.checkOutputCount(numOutputs);
+    size_t position = numInputs;
+    for (DLTensor &output : requireArray(outputs, numOutputs, "outputs")) {
+      const WfTensorInfo &info = module->module->parameters[position].info;
+      const Layout &layout = shapes.getLayout(position++);
+      output.dtype = info.dtype;
+      output.ndim = info.rank;
+      std::ranges::copy(layout.extents,
+                        requireArray(output.shape, info.rank, "shape").data());
+      if (output.strides)
+        std::ranges::copy(layout.strides, output.strides);
+    }
+  });
+}
+
+WfError *wfModuleGetWorkspaceSize(const WfModule *module,
+                                  const DLTensor *inputs, size_t numInputs,
+                                  size_t *bytes) {
+  return guard([&] {
+    *require(bytes, "bytes") =
+        inferShapes(module, inputs, numInputs).getWorkspaceBytes();
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Contexts
+//===----------------------------------------------------------------------===//
+
+WfError *wfContextCreate(const WfModule *module, int32_t device,
+                         WfContext **context) {
+  return guard([&] {
+    *require(context, "context") = nullptr;
+    *context = new WfContext(require(module, "module")->module, device);
+  });
+}
+
+void wfContextDestroy(WfContext *context) { delete context; }
+
+WfError *wfContextSetWorkspace(WfContext *context, void *data, size_t bytes) {
+  return guard([&] { require(context, "context")->setWorkspace(data, bytes); });
+}
+
+WfError *wfContextRun(WfContext *context, const DLTensor *inputs,
+                      size_t numInputs, const DLTensor *outputs,
+                      size_t numOutputs, void *stream) {
+  return wfContextProfile(context, inputs, numInputs, outputs, numOutputs,
+                          stream, /*steps=*/nullptr);
+}
+
+WfError *wfContextProfile(WfContext *context, const DLTensor *inputs,
+                          size_t numInputs, const DLTensor *outputs,
+                          size_t numOutputs, void *stream,
+                          WfStepProfile *steps) {
+  return guard([&] {
+    require(context, "context")
+        ->run(requireArray(inputs, numInputs, "inputs"),
+              requireArray(outputs, numOutputs, "outputs"), stream, steps);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// CUDA devices
+//===----------------------------------------------------------------------===//
+
+template <typename Body>
+static WfError *guardOnDevice(int32_t ordinal, const Body &body) {
+  return guard([&] {
+    const cuda::Device &device = cuda::Device::get(ordinal);
+    cuda::Device::SetupScope scope(device);
+    body(device);
+  });
+}
+
+WfError *wfDeviceGetTarget(int32_t device, const char **target) {
+  return guardOnDevice(device, [&](const cuda::Device &gpu) {
+    *require(target, "target") = getTargetName(gpu.getTarget());
+  });
+}
+
+WfError *wfDeviceAllocate(int32_t device, size_t bytes, void **data) {
+  return guardOnDevice(device, [&](const cuda::Device &gpu) {
+    *require(data, "data") = nullptr;
+    *data = gpu.allocate(bytes).release();
+  });
+}
+
+WfError *wfDeviceFree(int32_t device, void *data) {
+  return guardOnDevice(device, [&](const cuda::Device &gpu) {
+    if (data)
+      gpu.driver.memFree(data);
+  });
+}
+
+WfError *wfDeviceCopy(int32_t device, void *to, const void *from, size_t bytes,
+                      void *stream) {
+  return guardOnDevice(device, [&](const cuda::Device &gpu) {
+    if (bytes)
+      gpu.driver.memcpyAsync(require(to, "to"), require(from, "from"), bytes,
+                             static_cast<cuda::CUstream>(stream));
+  });
+}
+
+WfError *wfDeviceSynchronize(int32_t device, void *stream) {
+  return guardOnDevice(device, [&](const cuda::Device &gpu) {
+    gpu.driver.streamSynchronize(static_cast<cuda::CUstream>(stream));
+  });
+}

@@ -1,0 +1,90 @@
+//===- Calls.h - Steps with their addresses and sizes filled in -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_RUNTIME_CALLS_H
+#define WARPFOLD_RUNTIME_CALLS_H
+
+#include "runtime/HostAbi.h"
+#include "runtime/Shapes.h"
+
+#include <array>
+#include <span>
+#include <variant>
+#include <vector>
+
+namespace warpfold::runtime {
+
+struct LaunchCall {
+  uint32_t kernel;
+  std::array<uint32_t, 3> grid;
+  std::vector<host::Argument> arguments;
+
+  bool operator==(const LaunchCall &) const = default;
+};
+
+/// A product as cuBLAS takes it: column-major, with strides in elements.
+struct GemmCall {
+  struct Operand {
+    std::byte *data;
+    int64_t leadingDimension, batchStride;
+    bool transpose;
+
+    bool operator==(const Operand &) const = default;
+  };
+
+  format::ElementType type;
+  Operand a, b, c;
+  int64_t m, n, k, batch;
+  double alpha, beta;
+  bool allowTf32;
+
+  bool operator==(const GemmCall &) const = default;
+};
+
+using Call = std::variant<LaunchCall, GemmCall>;
+
+/// Whether a call has nothing to compute, and must be skipped.
+bool isEmpty(const Call &call);
+
+/// Where a run's storages are on the device.
+struct Addresses {
+  /// The inputs, then the outputs.
+  std::vector<std::byte *> parameters;
+  std::byte *workspace = nullptr;
+  std::byte *constants = nullptr;
+
+  bool operator==(const Addresses &) const = default;
+};
+
+/// One call for each step of a module.
+class CallList {
+public:
+  explicit CallList(const Module &module);
+
+  /// Does nothing if neither has changed since the last update.
+  void update(const Shapes &shapes, const Addresses &newAddresses);
+
+  std::span<const Call> getCalls() const { return calls; }
+
+  /// Changes whenever the calls may have.
+  uint64_t getVersion() const { return version; }
+
+private:
+  std::byte *resolve(const format::Buffer &buffer, const Shapes &shapes) const;
+  void resolve(const format::LaunchT &launch, const Shapes &shapes,
+               LaunchCall &call) const;
+  GemmCall resolve(const format::GemmT &gemm, const Shapes &shapes) const;
+
+  const Module &module;
+  std::vector<Call> calls;
+  Addresses addresses;
+  uint64_t shapesVersion = 0;
+  uint64_t version = 0;
+};
+
+} // namespace warpfold::runtime
+
+#endif // WARPFOLD_RUNTIME_CALLS_H

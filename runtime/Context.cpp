@@ -1,0 +1,238 @@
+//===- Context.cpp - Checking, staging and running a call -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Context.h"
+
+#include "runtime/Error.h"
+#include "runtime/ModuleFile.h"
+
+#include <algorithm>
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+
+Context::Context(std::shared_ptr<const Module> sharedModule, int32_t device)
+    : module(std::move(sharedModule)),
+      executor(module->contents.target == format::Target::Host
+                   ? createHostExecutor(*module, device)
+                   : createCudaExecutor(*module, device)),
+      shapes(*module), calls(*module), arguments(module->parameters.size()) {
+  addresses.parameters.resize(arguments.size());
+  addresses.constants = executor->getConstants();
+}
+
+static uintptr_t toInteger(const void *address) {
+  return reinterpret_cast<uintptr_t>(address);
+}
+
+void Context::setWorkspace(void *data, size_t bytes) {
+  if (toInteger(data) % kMaxAlignment != 0)
+    failCall("the workspace is not aligned to ", kMaxAlignment, " bytes");
+  callerWorkspace = {static_cast<std::byte *>(data), data ? bytes : 0};
+}
+
+//===----------------------------------------------------------------------===//
+// Deciding what to stage
+//===----------------------------------------------------------------------===//
+
+static std::string describeDevice(DLDevice device) {
+  if (device.device_type == kDLCPU)
+    return "the CPU";
+  if (device.device_type == kDLCUDA)
+    return concat("CUDA device ", device.device_id);
+  return concat("a device of DLPack type ", +device.device_type);
+}
+
+bool Context::isRemote(const Parameter &parameter, DLDevice device) const {
+  DLDevice own = executor->getDevice();
+  bool runsOnGpu = own.device_type == kDLCUDA;
+  DLDeviceType type = device.device_type;
+  if (type == kDLCPU || type == kDLCUDAHost)
+    return runsOnGpu;
+  if (runsOnGpu && (type == kDLCUDAManaged ||
+                    (type == kDLCUDA && device.device_id == own.device_id)))
+    return false;
+  failCall(parameter.title, " is on ", describeDevice(device), ", expected ",
+           describeDevice(own));
+}
+
+static void readStrides(const DLTensor &tensor, std::vector<int64_t> &strides) {
+  strides.resize(tensor.ndim);
+  // Unsigned, since the extents of an empty tensor may multiply to anything.
+  uint64_t rowMajor = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    strides[axis] = tensor.strides ? tensor.strides[axis] : rowMajor;
+    rowMajor *= tensor.shape[axis];
+  }
+}
+
+void Context::bindArgument(size_t position, const DLTensor &tensor) {
+  const Parameter &parameter = module->parameters[position];
+  const Layout &expected = shapes.getLayout(position);
+  Argument &argument = arguments[position];
+  argument.isRemote = isRemote(parameter, tensor.device);
+  argument.layout = expected;
+  if (expected.isEmpty()) {
+    argument.data = nullptr;
+    argument.range = {};
+    argument.isRemote = argument.isStaged = false;
+    return;
+  }
+
+  if (!tensor.data)
+    failCall(parameter.title, " has a null data pointer");
+  argument.data = static_cast<std::byte *>(tensor.data) + tensor.byte_offset;
+  readStrides(tensor, argument.layout.strides);
+  std::optional<Footprint> footprint = argument.layout.getFootprint();
+  if (!footprint)
+    failCall("the strides of ", parameter.title, " overflow 64 bits");
+  uintptr_t address = toInteger(argument.data);
+  argument.range = {address + footprint->begin, address + footprint->end};
+
+  uintptr_t workspace = toInteger(callerWorkspace.data());
+  if (argument.range.overlaps({workspace, workspace + callerWorkspace.size()}))
+    failCall(parameter.title, " overlaps the workspace");
+  bool hasSameStrides = expected.hasSameStrides(argument.layout);
+  if (!hasSameStrides && expected.mayOverlapItself())
+    failCall(parameter.title, " was compiled as a broadcast or overlapping "
+                              "view, and must have the same strides");
+  argument.isStaged = argument.isRemote || !hasSameStrides ||
+                      address % parameter.tensor->alignment != 0;
+}
+
+/// Kernels assume that an output shares no memory with anything else.
+void Context::separateOutput(size_t position) {
+  Argument &output = arguments[position];
+  const std::string &title = module->parameters[position].title;
+  if (output.layout.mayOverlapItself())
+    failCall("the strides of ", title, " make its elements overlap");
+  for (size_t i = 0; i < position; ++i) {
+    const Argument &other = arguments[i];
+    if (!output.range.overlaps(other.range) ||
+        interleave(output.layout, other.layout,
+                   toInteger(other.data) - toInteger(output.data)))
+      continue;
+    if (i >= module->getNumInputs())
+      failCall(title, " overlaps ", module->parameters[i].title);
+    output.isStaged = true;
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Running
+//===----------------------------------------------------------------------===//
+
+std::byte *Context::reserve(Scratch &scratch, size_t bytes) {
+  if (bytes > scratch.bytes) {
+    if (wasCaptured)
+      outgrown.push_back(std::move(scratch.memory));
+    scratch = {};
+    scratch = {executor->allocate(bytes), bytes};
+  }
+  return scratch.memory.get();
+}
+
+void Context::assignAddresses() {
+  size_t workspaceBytes = shapes.getWorkspaceBytes();
+  if (!callerWorkspace.data())
+    addresses.workspace = reserve(ownWorkspace, workspaceBytes);
+  else if (callerWorkspace.size() >= workspaceBytes)
+    addresses.workspace = callerWorkspace.data();
+  else
+    failCall("the workspace has ", callerWorkspace.size(),
+             " bytes, but this call needs ", workspaceBytes);
+
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Argument &argument = arguments[i];
+    addresses.parameters[i] =
+        argument.isStaged ? reserve(argument.staging, shapes.getBytes(i))
+                          : argument.data;
+  }
+}
+
+void Context::poisonScratch() {
+  executor->poison(addresses.workspace, shapes.getWorkspaceBytes());
+  for (size_t i = module->getNumInputs(); i < arguments.size(); ++i)
+    if (arguments[i].isStaged)
+      executor->poison(addresses.parameters[i], shapes.getBytes(i));
+}
+
+void Context::stageInput(size_t position) {
+  Argument &input = arguments[position];
+  std::byte *staging = addresses.parameters[position];
+  input.plan.assign(shapes.getLayout(position), input.layout);
+  if (!input.isRemote || input.plan.axes.empty())
+    return executor->copy(staging, input.data, input.plan);
+  int64_t bytes = shapes.getBytes(position);
+  input.packed.resize(bytes);
+  copyOnCpu(input.packed.data(), input.data, input.plan);
+  executor->copy(staging, input.packed.data(), {bytes, {}});
+}
+
+void Context::unstageOutput(size_t position) {
+  Argument &output = arguments[position];
+  const std::byte *staging = addresses.parameters[position];
+  output.plan.assign(output.layout, shapes.getLayout(position));
+  if (!output.isRemote || output.plan.axes.empty())
+    return executor->copy(output.data, staging, output.plan);
+  int64_t bytes = shapes.getBytes(position);
+  output.packed.resize(bytes);
+  executor->copy(output.packed.data(), staging, {bytes, {}});
+  executor->synchronize();
+  copyOnCpu(output.data, output.packed.data(), output.plan);
+}
+
+void Context::measureSteps(WfStepProfile *profile) {
+  for (size_t i = 0; i < calls.getCalls().size(); ++i) {
+    const Call &call = calls.getCalls()[i];
+    profile[i] = {module->stepLabels[i].c_str(),
+                  isEmpty(call) ? 0 : executor->measure(call),
+                  shapes[module->contents.steps[i]->bytes_moved]};
+  }
+}
+
+void Context::run(std::span<const DLTensor> inputs,
+                  std::span<const DLTensor> outputs, void *stream,
+                  WfStepProfile *profile) {
+  shapes.bindInputs(inputs);
+  shapes.checkOutputs(outputs);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    bindArgument(i, inputs[i]);
+  for (size_t i = inputs.size(); i < arguments.size(); ++i) {
+    bindArgument(i, outputs[i - inputs.size()]);
+    separateOutput(i);
+  }
+  bool mustWait =
+      profile || std::ranges::any_of(arguments, &Argument::isRemote);
+
+  struct Leave {
+    Executor &executor;
+    ~Leave() { executor.leave(); }
+  } leave{*executor};
+  bool isCapturing = executor->enter(stream);
+  if (isCapturing && mustWait)
+    failCall("a stream that is being captured cannot ",
+             profile ? "be profiled" : "take CPU tensors");
+  wasCaptured |= isCapturing;
+
+  assignAddresses();
+  calls.update(shapes, addresses);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (arguments[i].isStaged)
+      stageInput(i);
+  // Measuring repeats steps that accumulate, so the results need a fresh run.
+  if (profile) {
+    poisonScratch();
+    measureSteps(profile);
+  }
+  poisonScratch();
+  executor->run(calls);
+  for (size_t i = inputs.size(); i < arguments.size(); ++i)
+    if (arguments[i].isStaged)
+      unstageOutput(i);
+  if (mustWait)
+    executor->synchronize();
+}

@@ -1,0 +1,83 @@
+//===- Context.h - Checking, staging and running a call -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_RUNTIME_CONTEXT_H
+#define WARPFOLD_RUNTIME_CONTEXT_H
+
+#include "runtime/Executor.h"
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace warpfold::runtime {
+
+class Context {
+public:
+  Context(std::shared_ptr<const Module> module, int32_t device);
+
+  void setWorkspace(void *data, size_t bytes);
+
+  /// Also fills one entry of `profile` for each step, unless it is null.
+  void run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
+           void *stream, WfStepProfile *profile);
+
+private:
+  /// Device memory that only grows.
+  struct Scratch {
+    Memory memory;
+    size_t bytes = 0;
+  };
+
+  struct AddressRange {
+    uintptr_t begin = 0, end = 0;
+
+    bool overlaps(AddressRange other) const {
+      return std::max(begin, other.begin) < std::min(end, other.end);
+    }
+  };
+
+  /// The caller's tensor for one parameter.
+  struct Argument {
+    std::byte *data;
+    Layout layout;
+    AddressRange range;
+    /// It is in CPU memory, and the kernels run on a GPU.
+    bool isRemote;
+    /// The kernels use `staging` in its place.
+    bool isStaged;
+    Scratch staging;
+    /// A CPU copy of `staging`, for a remote tensor that is not one block.
+    std::vector<std::byte> packed;
+    CopyPlan plan;
+  };
+
+  bool isRemote(const Parameter &parameter, DLDevice device) const;
+  void bindArgument(size_t position, const DLTensor &tensor);
+  void separateOutput(size_t position);
+  std::byte *reserve(Scratch &scratch, size_t bytes);
+  void assignAddresses();
+  void poisonScratch();
+  void stageInput(size_t position);
+  void unstageOutput(size_t position);
+  void measureSteps(WfStepProfile *profile);
+
+  std::shared_ptr<const Module> module;
+  std::unique_ptr<Executor> executor;
+  Shapes shapes;
+  CallList calls;
+  std::vector<Argument> arguments;
+  Addresses addresses;
+  Scratch ownWorkspace;
+  std::span<std::byte> callerWorkspace;
+  /// A graph that the caller captured may use memory that has been outgrown.
+  bool wasCaptured = false;
+  std::vector<Memory> outgrown;
+};
+
+} // namespace warpfold::runtime
+
+#endif // WARPFOLD_RUNTIME_CONTEXT_H

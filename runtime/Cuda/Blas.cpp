@@ -1,0 +1,139 @@
+//===- Blas.cpp - cuBLAS, opened on first use -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Cuda/Blas.h"
+
+#include "runtime/CudaRoots.h"
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+using namespace warpfold::runtime::cuda;
+using format::ElementType;
+
+// From cublas_api.h and library_types.h.
+static constexpr int kStatusAllocFailed = 3;
+static constexpr int kDisallowReducedPrecisionReduction = 16;
+static constexpr int kDefaultAlgorithm = -1;
+static constexpr int kCompute32F = 68, kCompute64F = 70, kComputeTf32 = 77;
+static constexpr int kReal32F = 0, kReal64F = 1, kReal16F = 2, kReal16BF = 14;
+
+/// What NVIDIA recommends for Hopper.
+static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
+
+static Library openCublas() {
+  auto open = [](const std::filesystem::path &folder, int flags = 0) -> void * {
+    for (const char *name : {"libcublas.so.13", "libcublas.so.12"})
+      if (void *handle = dlopen((folder / name).c_str(), RTLD_NOW | flags))
+        return handle;
+    return nullptr;
+  };
+  void *handle = open("", RTLD_NOLOAD);
+  std::string searched;
+  for (const std::filesystem::path &root : getCudaRoots()) {
+    for (const char *folder : {"lib64", "lib"})
+      handle = handle ? handle : open(root / folder);
+    searched += root.string() + ", ";
+  }
+  handle = handle ? handle : open("");
+  if (!handle)
+    fail(WfErrorUnavailable,
+         "this module needs cuBLAS 12 or 13, which is not in ", searched,
+         "or the loader's path; install nvidia-cublas or set CUDA_HOME");
+  return {handle, "cuBLAS"};
+}
+
+namespace {
+
+struct Cublas {
+  template <typename... Parameters>
+  using Function = LibraryFunction<Cublas, Parameters...>;
+  using Handle = cublasContext *;
+
+  static const Cublas &get() {
+    static const Cublas cublas;
+    return cublas;
+  }
+
+  [[noreturn]] static void failWithStatus(int status, const char *function) {
+    fail(status == kStatusAllocFailed ? WfErrorOutOfMemory : WfErrorExecution,
+         function, " failed: ", get().getStatusString(status));
+  }
+
+  Library library = openCublas();
+  Function<Handle *> create{library, "cublasCreate_v2"};
+  Function<Handle> destroy{library, "cublasDestroy_v2"};
+  Function<Handle, int> setMathMode{library, "cublasSetMathMode"};
+  Function<Handle, CUstream> setStream{library, "cublasSetStream_v2"};
+  Function<Handle, void *, size_t> setWorkspace{library,
+                                                "cublasSetWorkspace_v2"};
+  // clang-format off
+  Function<Handle, int, int,                    // transpose A and B
+           int64_t, int64_t, int64_t,           // m, n, k
+           const void *,                        // alpha
+           const void *, int, int64_t, int64_t, // A, its type and strides
+           const void *, int, int64_t, int64_t, // B
+           const void *,                        // beta
+           void *, int, int64_t, int64_t,       // C
+           int64_t, int, int>                   // batch, precision, algorithm
+      gemm{library, "cublasGemmStridedBatchedEx_64"};
+  // clang-format on
+  const char *(*getStatusString)(int) = reinterpret_cast<const char *(*)(int)>(
+      dlsym(library.handle, "cublasGetStatusString"));
+};
+
+} // namespace
+
+Blas::Blas(const Device &device) {
+  const Cublas &cublas = Cublas::get();
+  Device::SetupScope scope(device);
+  workspace = device.allocate(kWorkspaceBytes);
+  Cublas::Handle created = nullptr;
+  cublas.create(&created);
+  handle = device.own(created, cublas.destroy);
+  cublas.setMathMode(created, kDisallowReducedPrecisionReduction);
+}
+
+static int getDataType(ElementType type) {
+  if (type == ElementType::F16)
+    return kReal16F;
+  if (type == ElementType::BF16)
+    return kReal16BF;
+  return type == ElementType::F32 ? kReal32F : kReal64F;
+}
+
+static int getComputeType(const GemmCall &call) {
+  if (call.type == ElementType::F64)
+    return kCompute64F;
+  return call.type == ElementType::F32 && call.allowTf32 ? kComputeTf32
+                                                         : kCompute32F;
+}
+
+void Blas::multiply(const GemmCall &call, CUstream stream) {
+  const Cublas &cublas = Cublas::get();
+  if (boundStream != stream) {
+    boundStream.reset();
+    // Setting the stream drops the workspace.
+    cublas.setStream(handle.get(), stream);
+    cublas.setWorkspace(handle.get(), workspace.get(), kWorkspaceBytes);
+    boundStream = stream;
+  }
+
+  // The scalars have the type that the sums have.
+  auto alpha32 = static_cast<float>(call.alpha);
+  auto beta32 = static_cast<float>(call.beta);
+  const void *alpha = &alpha32, *beta = &beta32;
+  if (call.type == ElementType::F64) {
+    alpha = &call.alpha;
+    beta = &call.beta;
+  }
+  int type = getDataType(call.type);
+  const GemmCall::Operand &a = call.a, &b = call.b, &c = call.c;
+  cublas.gemm(handle.get(), a.transpose, b.transpose, call.m, call.n, call.k,
+              alpha, a.data, type, a.leadingDimension, a.batchStride, b.data,
+              type, b.leadingDimension, b.batchStride, beta, c.data, type,
+              c.leadingDimension, c.batchStride, call.batch,
+              getComputeType(call), kDefaultAlgorithm);
+}

@@ -1,0 +1,143 @@
+//===- CudaExecutor.cpp - The CUDA targets --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Cuda/Graph.h"
+#include "runtime/Cuda/StridedCopy.h"
+#include "runtime/Executor.h"
+
+#include <algorithm>
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+using namespace warpfold::runtime::cuda;
+
+namespace {
+
+class CudaExecutor final : public Executor {
+public:
+  CudaExecutor(const Module &module, int32_t ordinal)
+      : launcher(module, ordinal), device(launcher.device),
+        driver(device.driver) {}
+
+  DLDevice getDevice() const override { return {kDLCUDA, device.ordinal}; }
+
+  std::byte *getConstants() const override {
+    return launcher.program.constants.get();
+  }
+
+  Memory allocate(size_t bytes) override { return device.allocate(bytes); }
+
+  bool enter(void *callerStream) override {
+    scope.emplace(device);
+    stream = static_cast<CUstream>(callerStream);
+    int captureStatus = 0;
+    driver.streamIsCapturing(stream, &captureStatus);
+    isCapturing = captureStatus != 0;
+    return isCapturing;
+  }
+
+  void leave() noexcept override { scope.reset(); }
+
+  void copy(std::byte *to, const std::byte *from,
+            const CopyPlan &plan) override {
+    if (plan.axes.empty())
+      driver.memcpyAsync(to, from, plan.runBytes, stream);
+    else
+      copyStrided(device, to, from, plan, stream);
+  }
+
+  void run(const CallList &calls) override {
+    if (!isCapturing && prepareGraph(calls))
+      return graph->launch(stream);
+    for (const Call &call : calls.getCalls())
+      if (!isEmpty(call))
+        launcher.enqueue(call, stream);
+  }
+
+  double measure(const Call &call) override {
+    constexpr int kLaunches = 20, kReplays = 7;
+    // Lets cuBLAS load its kernels outside a capture.
+    launcher.enqueue(call, stream);
+    Graph repeated(launcher, std::vector<Call>(kLaunches, call));
+    Owned<CUevent> start = createEvent(), stop = createEvent();
+    std::array<float, kReplays> milliseconds;
+    for (float &elapsed : milliseconds) {
+      // Keeps the GPU busy while the timed replay is submitted.
+      repeated.launch(stream);
+      driver.eventRecord(start.get(), stream);
+      repeated.launch(stream);
+      driver.eventRecord(stop.get(), stream);
+      synchronize();
+      driver.eventElapsedTime(&elapsed, start.get(), stop.get());
+    }
+    std::ranges::sort(milliseconds);
+    return milliseconds[kReplays / 2] * 1e-3 / kLaunches;
+  }
+
+  void synchronize() override { driver.streamSynchronize(stream); }
+
+private:
+  Owned<CUevent> createEvent() {
+    CUevent event = nullptr;
+    driver.eventCreate(&event, 0);
+    return device.own(event, driver.eventDestroy);
+  }
+
+  /// Returns whether `graph` now holds `list`, or else to launch directly.
+  bool prepareGraph(const CallList &list) {
+    if (graphVersion != list.getVersion()) {
+      std::span<const Call> calls = list.getCalls();
+      graphVersion.reset();
+      if (graph && canUpdate(graph->getCalls(), calls))
+        graph->update(calls);
+      else if (deservesNewGraph(calls))
+        graph.emplace(launcher, calls);
+      else
+        return false;
+      graphVersion = list.getVersion();
+    }
+    repeats = 0;
+    return true;
+  }
+
+  /// Building a graph costs many launches, so it waits until runs repeat, and
+  /// twice as long each time: a caller who keeps changing what cuBLAS is given
+  /// soon stops paying for graphs.
+  bool deservesNewGraph(std::span<const Call> calls) {
+    if (std::ranges::count_if(calls, std::not_fn(isEmpty)) < 2)
+      return false;
+    if (!canUpdate(candidate, calls)) {
+      candidate.assign(calls.begin(), calls.end());
+      repeats = 0;
+    }
+    if (repeats++ < patience)
+      return false;
+    patience *= 2;
+    return true;
+  }
+
+  Launcher launcher;
+  const Device &device;
+  const Driver &driver;
+
+  /// The current run.
+  std::optional<Device::Scope> scope;
+  CUstream stream = nullptr;
+  bool isCapturing = false;
+
+  std::optional<Graph> graph;
+  std::optional<uint64_t> graphVersion;
+  /// What the last `repeats` runs launched directly.
+  std::vector<Call> candidate;
+  uint64_t repeats = 0, patience = 1;
+};
+
+} // namespace
+
+std::unique_ptr<Executor> runtime::createCudaExecutor(const Module &module,
+                                                      int32_t device) {
+  return std::make_unique<CudaExecutor>(module, device);
+}

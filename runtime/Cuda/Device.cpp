@@ -1,0 +1,123 @@
+//===- Device.cpp - A GPU and what lives on it ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Cuda/Device.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+using namespace warpfold::runtime::cuda;
+
+Device::Device(int32_t ordinal) : driver(Driver::get()), ordinal(ordinal) {
+  int count = 0, device = 0;
+  driver.deviceGetCount(&count);
+  if (ordinal < 0 || ordinal >= count)
+    fail(WfErrorUnavailable, "there is no CUDA device ", ordinal,
+         ": this machine has ", count);
+  driver.deviceGet(&device, ordinal);
+  driver.deviceGetAttribute(&major, kDeviceCapabilityMajor, device);
+  driver.deviceGetAttribute(&minor, kDeviceCapabilityMinor, device);
+  if (major < 8)
+    fail(WfErrorUnavailable, getTitle(), " is too old: Warpfold needs 8.0");
+  driver.primaryCtxRetain(&context, device);
+}
+
+const Device &Device::get(int32_t ordinal) {
+  static std::mutex mutex;
+  // Never destroyed, since a module may outlive this library's statics.
+  static auto &devices = *new std::map<int32_t, Device>;
+  std::lock_guard lock(mutex);
+  auto found = devices.find(ordinal);
+  if (found == devices.end())
+    found = devices.emplace(ordinal, Device(ordinal)).first;
+  return found->second;
+}
+
+// If the push fails, the first call inside the scope reports why.
+Device::Scope::Scope(const Device &device)
+    : driver(device.driver),
+      isPushed(driver.ctxPush.attempt(device.context) == 0) {}
+
+Device::Scope::~Scope() {
+  CUcontext popped;
+  if (isPushed)
+    driver.ctxPop.attempt(&popped);
+}
+
+Device::SetupScope::SetupScope(const Device &device)
+    : Scope(device), driver(device.driver) {
+  driver.exchangeCaptureMode.attempt(&captureMode);
+}
+
+Device::SetupScope::~SetupScope() {
+  driver.exchangeCaptureMode.attempt(&captureMode);
+}
+
+format::Target Device::getTarget() const {
+  return runsCubin(format::Target::Sm90a) ? format::Target::Sm90a
+                                          : format::Target::Sm80;
+}
+
+bool Device::runsCubin(format::Target target) const {
+  return target == format::Target::Sm90a ? major == 9 && minor == 0
+                                         : major == 8;
+}
+
+std::string Device::getTitle() const {
+  return concat("CUDA device ", ordinal, " (compute capability ", major, ".",
+                minor, ")");
+}
+
+Owned<std::byte *> Device::allocate(size_t bytes) const {
+  if (bytes == 0)
+    return nullptr;
+  SetupScope scope(*this);
+  void *data = nullptr;
+  int status = driver.memAlloc.attempt(&data, bytes);
+  if (status == kErrorOutOfMemory)
+    fail(WfErrorOutOfMemory, "CUDA device ", ordinal,
+         " is out of memory: cannot allocate ", bytes, " bytes");
+  if (status)
+    Driver::failWithStatus(status, "cuMemAlloc");
+  return own(static_cast<std::byte *>(data), driver.memFree);
+}
+
+Owned<CUstream> Device::createStream() const {
+  SetupScope scope(*this);
+  CUstream stream = nullptr;
+  driver.streamCreate(&stream, kStreamNonBlocking);
+  return own(stream, driver.streamDestroy);
+}
+
+Owned<CUmodule> Device::loadCubin(const void *cubin) const {
+  SetupScope scope(*this);
+  CUmodule module = nullptr;
+  if (driver.moduleLoad.attempt(&module, cubin, 0, nullptr, nullptr))
+    return nullptr;
+  return own(module, driver.moduleUnload);
+}
+
+Owned<CUmodule> Device::loadPtx(const char *ptx) const {
+  SetupScope scope(*this);
+  char log[1024] = {};
+  int options[] = {kJitErrorLog, kJitErrorLogBytes};
+  void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)};
+  CUmodule module = nullptr;
+  int status = driver.moduleLoad.attempt(&module, ptx, 2, options, values);
+  if (status == kErrorUnsupportedPtxVersion)
+    fail(WfErrorUnavailable,
+         "the NVIDIA driver is too old for this module's PTX");
+  if (status && *log) {
+    std::ranges::replace(log, '\n', ' ');
+    failModule("the driver cannot compile its PTX: ", log);
+  }
+  if (status)
+    Driver::failWithStatus(status, "cuModuleLoadDataEx");
+  return own(module, driver.moduleUnload);
+}

@@ -1,0 +1,96 @@
+//===- Device.h - A GPU and what lives on it ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_RUNTIME_CUDA_DEVICE_H
+#define WARPFOLD_RUNTIME_CUDA_DEVICE_H
+
+#include "runtime/Cuda/Driver.h"
+#include "runtime/Module_generated.h"
+
+#include <functional>
+#include <memory>
+#include <type_traits>
+
+namespace warpfold::runtime::cuda {
+
+/// Owns a handle of the driver or of cuBLAS.
+template <typename Handle>
+using Owned =
+    std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
+
+/// A GPU with its primary context, the one that PyTorch and the CUDA runtime
+/// use. Both are kept until the process ends.
+class Device {
+public:
+  static const Device &get(int32_t ordinal);
+
+  /// Makes the device's context current while it lives.
+  class Scope {
+  public:
+    explicit Scope(const Device &device);
+    Scope(const Scope &) = delete;
+    ~Scope();
+
+  private:
+    const Driver &driver;
+    bool isPushed;
+  };
+
+  /// A scope for making and destroying things, which CUDA would otherwise
+  /// forbid while the caller captures some stream.
+  class SetupScope : Scope {
+  public:
+    explicit SetupScope(const Device &device);
+    ~SetupScope();
+
+  private:
+    const Driver &driver;
+    int captureMode = kCaptureModeRelaxed;
+  };
+
+  /// Takes `handle`, to pass it to `destroy` in this device's context. A
+  /// failure then is ignored: the driver may have shut down as the process
+  /// exits.
+  template <typename Handle, typename Destroy>
+  Owned<Handle> own(Handle handle, const Destroy &destroy) const {
+    return {handle, [this, &destroy](Handle owned) {
+              SetupScope scope(*this);
+              destroy.attempt(owned);
+            }};
+  }
+
+  /// The newest target whose code runs here.
+  format::Target getTarget() const;
+
+  /// Whether a cubin for `target` runs here.
+  bool runsCubin(format::Target target) const;
+
+  /// "CUDA device 0 (compute capability 9.0)".
+  std::string getTitle() const;
+
+  Owned<std::byte *> allocate(size_t bytes) const;
+
+  /// Returns a stream that does not wait for the default stream.
+  Owned<CUstream> createStream() const;
+
+  /// Returns null if the driver refuses the cubin, as one older than the
+  /// compiler's `ptxas` may.
+  Owned<CUmodule> loadCubin(const void *cubin) const;
+  Owned<CUmodule> loadPtx(const char *ptx) const;
+
+  const Driver &driver;
+  const int32_t ordinal;
+
+private:
+  explicit Device(int32_t ordinal);
+
+  int major = 0, minor = 0;
+  CUcontext context = nullptr;
+};
+
+} // namespace warpfold::runtime::cuda
+
+#endif // WARPFOLD_RUNTIME_CUDA_DEVICE_H

@@ -1,0 +1,62 @@
+//===- Driver.cpp - The CUDA driver, opened on first use ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Cuda/Driver.h"
+
+using namespace warpfold::runtime;
+using namespace warpfold::runtime::cuda;
+
+/// CUDA 12.0, which brought sm_90a and the 64-bit cuBLAS API.
+static constexpr int kMinVersion = 12000;
+
+Driver Driver::open() {
+  Library library{dlopen("libcuda.so.1", RTLD_NOW), "the NVIDIA driver"};
+  if (!library.handle)
+    fail(WfErrorUnavailable, "no NVIDIA driver was found (", dlerror(),
+         "); the host target runs without one");
+
+  int version = 0;
+  if (int status =
+          Function<int *>(library, "cuDriverGetVersion").attempt(&version))
+    fail(WfErrorUnavailable, "the NVIDIA driver does not start: CUDA error ",
+         status);
+  if (version < kMinVersion)
+    fail(WfErrorUnavailable, "the NVIDIA driver is too old: it supports CUDA ",
+         version / 1000, ".", version % 1000 / 10, ", and Warpfold needs ",
+         kMinVersion / 1000, ".0");
+
+  Driver driver(library);
+  int status = driver.init.attempt(0);
+  if (status == kErrorNoDevice)
+    fail(WfErrorUnavailable,
+         "no CUDA device was found; the host target runs without one");
+  if (status)
+    fail(WfErrorUnavailable,
+         "the NVIDIA driver does not start: ", driver.describeStatus(status));
+  return driver;
+}
+
+const Driver &Driver::get() {
+  static const Driver driver = open();
+  return driver;
+}
+
+std::string Driver::describeStatus(int status) const {
+  const char *text = nullptr;
+  getErrorString.attempt(status, &text);
+  return concat(text ? text : "unknown error", " (CUDA error ", status, ")");
+}
+
+void Driver::failWithStatus(int status, const char *function) {
+  fail(status == kErrorOutOfMemory ? WfErrorOutOfMemory : WfErrorExecution,
+       function, " failed: ", get().describeStatus(status));
+}
+
+void Driver::launch(const KernelParams &params, CUstream stream) const {
+  launchKernel(params.function, params.grid[0], params.grid[1], params.grid[2],
+               params.block[0], params.block[1], params.block[2],
+               params.sharedBytes, stream, params.arguments, nullptr);
+}

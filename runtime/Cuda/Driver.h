@@ -1,0 +1,130 @@
+//===- Driver.h - The CUDA driver, opened on first use --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_RUNTIME_CUDA_DRIVER_H
+#define WARPFOLD_RUNTIME_CUDA_DRIVER_H
+
+// Declares the little of cuda.h that the runtime uses, so that it builds with
+// no CUDA Toolkit. Device addresses are pointers here, which is the same ABI.
+
+#include "runtime/Cuda/Library.h"
+
+#include <array>
+#include <cstddef>
+
+namespace warpfold::runtime::cuda {
+
+using CUcontext = struct CUctx_st *;
+using CUevent = struct CUevent_st *;
+using CUfunction = struct CUfunc_st *;
+using CUgraph = struct CUgraph_st *;
+using CUgraphExec = struct CUgraphExec_st *;
+using CUgraphNode = struct CUgraphNode_st *;
+using CUmodule = struct CUmod_st *;
+using CUstream = struct CUstream_st *;
+
+inline constexpr int kErrorOutOfMemory = 2;
+inline constexpr int kErrorNoDevice = 100;
+inline constexpr int kErrorUnsupportedPtxVersion = 222;
+inline constexpr int kErrorNotFound = 500;
+inline constexpr int kDeviceCapabilityMajor = 75;
+inline constexpr int kDeviceCapabilityMinor = 76;
+inline constexpr int kFunctionMaxDynamicSharedBytes = 8;
+inline constexpr int kJitErrorLog = 5;
+inline constexpr int kJitErrorLogBytes = 6;
+inline constexpr int kCaptureModeRelaxed = 2;
+inline constexpr unsigned kStreamNonBlocking = 1;
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`.
+struct KernelParams {
+  CUfunction function;
+  std::array<unsigned, 3> grid, block;
+  unsigned sharedBytes;
+  void **arguments;
+  void **extra = nullptr;
+  void *kernel = nullptr;
+  CUcontext context = nullptr;
+};
+
+class Driver {
+  template <typename... Parameters>
+  using Function = LibraryFunction<Driver, Parameters...>;
+
+  explicit Driver(Library library) : library(library) {}
+  static Driver open();
+
+  Library library;
+
+public:
+  /// Returns the initialised driver, or says why there is none.
+  static const Driver &get();
+
+  [[noreturn]] static void failWithStatus(int status, const char *function);
+  std::string describeStatus(int status) const;
+
+  void launch(const KernelParams &params, CUstream stream) const;
+
+  Function<unsigned> init{library, "cuInit"};
+  Function<int, const char **> getErrorString{library, "cuGetErrorString"};
+
+  Function<int *> deviceGetCount{library, "cuDeviceGetCount"};
+  Function<int *, int> deviceGet{library, "cuDeviceGet"};
+  Function<int *, int, int> deviceGetAttribute{library, "cuDeviceGetAttribute"};
+  Function<CUcontext *, int> primaryCtxRetain{library,
+                                              "cuDevicePrimaryCtxRetain"};
+  Function<CUcontext> ctxPush{library, "cuCtxPushCurrent_v2"};
+  Function<CUcontext *> ctxPop{library, "cuCtxPopCurrent_v2"};
+
+  Function<void **, size_t> memAlloc{library, "cuMemAlloc_v2"};
+  Function<void *> memFree{library, "cuMemFree_v2"};
+  Function<void *, const void *, size_t, CUstream> memcpyAsync{library,
+                                                               "cuMemcpyAsync"};
+
+  Function<CUmodule *, const void *, unsigned, int *, void **> moduleLoad{
+      library, "cuModuleLoadDataEx"};
+  Function<CUmodule> moduleUnload{library, "cuModuleUnload"};
+  Function<CUfunction *, CUmodule, const char *> moduleGetFunction{
+      library, "cuModuleGetFunction"};
+  Function<CUfunction, int, int> funcSetAttribute{library,
+                                                  "cuFuncSetAttribute"};
+  Function<CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned,
+           unsigned, unsigned, CUstream, void **, void **>
+      launchKernel{library, "cuLaunchKernel"};
+
+  Function<CUstream *, unsigned> streamCreate{library, "cuStreamCreate"};
+  Function<CUstream> streamDestroy{library, "cuStreamDestroy_v2"};
+  Function<CUstream> streamSynchronize{library, "cuStreamSynchronize"};
+  Function<CUstream, int *> streamIsCapturing{library, "cuStreamIsCapturing"};
+  Function<CUstream, int> streamBeginCapture{library,
+                                             "cuStreamBeginCapture_v2"};
+  Function<CUstream, CUgraph *> streamEndCapture{library, "cuStreamEndCapture"};
+  Function<int *> exchangeCaptureMode{library,
+                                      "cuThreadExchangeStreamCaptureMode"};
+
+  Function<CUgraph *, unsigned> graphCreate{library, "cuGraphCreate"};
+  Function<CUgraph> graphDestroy{library, "cuGraphDestroy"};
+  Function<CUgraphNode *, CUgraph, const CUgraphNode *, size_t,
+           const KernelParams *>
+      graphAddKernelNode{library, "cuGraphAddKernelNode_v2"};
+  Function<CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUgraph>
+      graphAddChildGraphNode{library, "cuGraphAddChildGraphNode"};
+  Function<CUgraphExec *, CUgraph, unsigned long long> graphInstantiate{
+      library, "cuGraphInstantiateWithFlags"};
+  Function<CUgraphExec, CUgraphNode, const KernelParams *>
+      graphExecSetKernelParams{library, "cuGraphExecKernelNodeSetParams_v2"};
+  Function<CUgraphExec, CUstream> graphLaunch{library, "cuGraphLaunch"};
+  Function<CUgraphExec> graphExecDestroy{library, "cuGraphExecDestroy"};
+
+  Function<CUevent *, unsigned> eventCreate{library, "cuEventCreate"};
+  Function<CUevent> eventDestroy{library, "cuEventDestroy_v2"};
+  Function<CUevent, CUstream> eventRecord{library, "cuEventRecord"};
+  Function<float *, CUevent, CUevent> eventElapsedTime{library,
+                                                       "cuEventElapsedTime"};
+};
+
+} // namespace warpfold::runtime::cuda
+
+#endif // WARPFOLD_RUNTIME_CUDA_DRIVER_H

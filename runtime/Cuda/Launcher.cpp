@@ -1,0 +1,124 @@
+//===- Launcher.cpp - Enqueuing one call on a GPU -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Cuda/Launcher.h"
+
+#include <algorithm>
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+using namespace warpfold::runtime::cuda;
+
+static CUfunction loadKernel(const Device &device, CUmodule image,
+                             const format::KernelT &kernel) {
+  const Driver &driver = device.driver;
+  CUfunction function = nullptr;
+  int status =
+      driver.moduleGetFunction.attempt(&function, image, kernel.entry.c_str());
+  if (status == kErrorNotFound)
+    failModule("its code has no kernel '", kernel.entry, "'");
+  if (status)
+    Driver::failWithStatus(status, "cuModuleGetFunction");
+  return function;
+}
+
+/// A launch with more than 48 KiB of shared memory needs the function's
+/// consent.
+static void raiseSharedLimits(const Device &device, const Module &module,
+                              std::span<const CUfunction> functions) {
+  // Kernels may share a function, which must allow the largest of them.
+  std::map<CUfunction, uint32_t> limits;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    const format::KernelT &kernel = *module.contents.kernels[i];
+    uint32_t &limit = limits[functions[i]];
+    if (kernel.shared_bytes <= limit)
+      continue;
+    limit = kernel.shared_bytes;
+    if (device.driver.funcSetAttribute.attempt(
+            functions[i], kFunctionMaxDynamicSharedBytes, limit))
+      fail(WfErrorUnavailable, "kernel '", kernel.label, "' needs ", limit,
+           " bytes of shared memory, more than ", device.getTitle(), " has");
+  }
+}
+
+Program::Program(const Module &module, int32_t ordinal) {
+  const format::ModuleT &contents = module.contents;
+  const Device &device = Device::get(ordinal);
+  // Even the PTX of sm_90a is tied to one architecture.
+  if (contents.target == format::Target::Sm90a &&
+      device.getTarget() != contents.target)
+    fail(WfErrorUnavailable, "a module for sm_90a cannot run on ",
+         device.getTitle(), "; compile it for sm_80");
+
+  Device::SetupScope scope(device);
+  for (const auto &image : contents.images) {
+    Owned<CUmodule> loaded;
+    if (!image->cubin.empty() && device.runsCubin(contents.target))
+      loaded = device.loadCubin(image->cubin.data());
+    images.push_back(loaded ? std::move(loaded)
+                            : device.loadPtx(image->ptx.c_str()));
+  }
+  for (const auto &kernel : contents.kernels)
+    functions.push_back(
+        loadKernel(device, images[kernel->image].get(), *kernel));
+  raiseSharedLimits(device, module, functions);
+
+  if (contents.constants.empty())
+    return;
+  constants = device.allocate(contents.constants.size());
+  Owned<CUstream> stream = device.createStream();
+  device.driver.memcpyAsync(constants.get(), contents.constants.data(),
+                            contents.constants.size(), stream.get());
+  device.driver.streamSynchronize(stream.get());
+}
+
+Launcher::Launcher(const Module &module, int32_t ordinal)
+    : device(Device::get(ordinal)),
+      program(module.getProgram<Program>(ordinal)), module(module) {
+  if (std::ranges::any_of(module.contents.steps, [](const auto &step) {
+        return step->action.type == format::Action::Gemm;
+      })) {
+    blas.emplace(device);
+    captureStream = device.createStream();
+  }
+}
+
+KernelParams Launcher::getParams(const LaunchCall &call) {
+  // The driver reads as many bytes as each parameter has, so on a little-endian
+  // CPU the same slot serves a 32-bit scalar.
+  argumentPointers.clear();
+  for (const host::Argument &argument : call.arguments)
+    argumentPointers.push_back(const_cast<int64_t *>(&argument.value));
+  const format::KernelT &kernel = *module.contents.kernels[call.kernel];
+  return {.function = program.functions[call.kernel],
+          .grid = call.grid,
+          .block = {kernel.block.x(), kernel.block.y(), kernel.block.z()},
+          .sharedBytes = kernel.shared_bytes,
+          .arguments = argumentPointers.data()};
+}
+
+void Launcher::enqueue(const Call &call, CUstream stream) {
+  if (const auto *launch = std::get_if<LaunchCall>(&call))
+    device.driver.launch(getParams(*launch), stream);
+  else
+    blas->multiply(std::get<GemmCall>(call), stream);
+}
+
+Owned<CUgraph> Launcher::capture(const GemmCall &call) {
+  const Driver &driver = device.driver;
+  CUstream stream = captureStream.get();
+  CUgraph graph = nullptr;
+  driver.streamBeginCapture(stream, kCaptureModeRelaxed);
+  try {
+    blas->multiply(call, stream);
+  } catch (...) {
+    if (driver.streamEndCapture.attempt(stream, &graph) == 0)
+      driver.graphDestroy.attempt(graph);
+    throw;
+  }
+  driver.streamEndCapture(stream, &graph);
+  return device.own(graph, driver.graphDestroy);
+}

@@ -1,0 +1,54 @@
+//===- Launcher.h - Enqueuing one call on a GPU ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_RUNTIME_CUDA_LAUNCHER_H
+#define WARPFOLD_RUNTIME_CUDA_LAUNCHER_H
+
+#include "runtime/Calls.h"
+#include "runtime/Cuda/Blas.h"
+#include "runtime/Cuda/Device.h"
+
+#include <optional>
+#include <vector>
+
+namespace warpfold::runtime::cuda {
+
+/// A module's code and constants on one GPU.
+struct Program {
+  Program(const Module &module, int32_t ordinal);
+
+  std::vector<Owned<CUmodule>> images;
+  std::vector<CUfunction> functions;
+  Owned<std::byte *> constants;
+};
+
+/// Turns calls into work for the driver. The device's context must be current.
+class Launcher {
+public:
+  Launcher(const Module &module, int32_t ordinal);
+
+  /// The result points into `call`, and lasts until this is called again.
+  KernelParams getParams(const LaunchCall &call);
+
+  void enqueue(const Call &call, CUstream stream);
+
+  /// Returns the work that cuBLAS would enqueue for `call`.
+  Owned<CUgraph> capture(const GemmCall &call);
+
+  const Device &device;
+  const Program &program;
+
+private:
+  const Module &module;
+  std::vector<void *> argumentPointers;
+  /// Only a module with a gemm has these.
+  std::optional<Blas> blas;
+  Owned<CUstream> captureStream;
+};
+
+} // namespace warpfold::runtime::cuda
+
+#endif // WARPFOLD_RUNTIME_CUDA_LAUNCHER_H

@@ -1,0 +1,97 @@
+//===- Expressions.cpp - Evaluating a module's expressions ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Expressions.h"
+
+#include "runtime/Error.h"
+
+#include <algorithm>
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+using format::ExprOp;
+
+/// Wide enough that no operator overflows on 64-bit operands.
+using Wide = __int128;
+
+static Wide floorDiv(Wide lhs, Wide rhs, size_t index) {
+  if (rhs == 0)
+    failModule("expression ", index, " divides by zero");
+  return lhs / rhs - (lhs % rhs != 0 && (lhs < 0) != (rhs < 0));
+}
+
+static int getShift(Wide amount, size_t index) {
+  if (amount < 0 || amount > 63)
+    failModule("expression ", index, " shifts by ",
+               static_cast<int64_t>(amount));
+  return static_cast<int>(amount);
+}
+
+static Wide applyWide(ExprOp op, Wide lhs, Wide rhs, size_t index) {
+  switch (op) {
+  case ExprOp::Add:
+    return lhs + rhs;
+  case ExprOp::Sub:
+    return lhs - rhs;
+  case ExprOp::Mul:
+    return lhs * rhs;
+  case ExprOp::FloorDiv:
+    return floorDiv(lhs, rhs, index);
+  case ExprOp::CeilDiv:
+    return -floorDiv(-lhs, rhs, index);
+  case ExprOp::Mod:
+    return lhs - floorDiv(lhs, rhs, index) * rhs;
+  case ExprOp::Min:
+    return std::min(lhs, rhs);
+  case ExprOp::Max:
+    return std::max(lhs, rhs);
+  case ExprOp::ShiftLeft:
+    return lhs << getShift(rhs, index);
+  case ExprOp::ShiftRight:
+    return lhs >> getShift(rhs, index);
+  case ExprOp::Constant:
+  case ExprOp::Symbol:
+    break;
+  }
+  __builtin_unreachable();
+}
+
+static int64_t applyBinary(ExprOp op, int64_t lhs, int64_t rhs, size_t index) {
+  Wide result = applyWide(op, lhs, rhs, index);
+  if (result != static_cast<int64_t>(result))
+    failModule("expression ", index, " overflows 64 bits");
+  return static_cast<int64_t>(result);
+}
+
+std::vector<std::optional<int64_t>>
+runtime::foldExprs(std::span<const format::Expr> exprs) {
+  std::vector<std::optional<int64_t>> values(exprs.size());
+  for (size_t i = 0; i < exprs.size(); ++i) {
+    const format::Expr &expr = exprs[i];
+    if (expr.op() == ExprOp::Constant)
+      values[i] = expr.value();
+    else if (expr.op() != ExprOp::Symbol && values[expr.lhs()] &&
+             values[expr.rhs()])
+      values[i] =
+          applyBinary(expr.op(), *values[expr.lhs()], *values[expr.rhs()], i);
+  }
+  return values;
+}
+
+void runtime::evaluateExprs(std::span<const format::Expr> exprs,
+                            std::span<const int64_t> symbols,
+                            std::span<int64_t> values) {
+  for (size_t i = 0; i < exprs.size(); ++i) {
+    const format::Expr &expr = exprs[i];
+    if (expr.op() == ExprOp::Constant)
+      values[i] = expr.value();
+    else if (expr.op() == ExprOp::Symbol)
+      values[i] = symbols[expr.value()];
+    else
+      values[i] =
+          applyBinary(expr.op(), values[expr.lhs()], values[expr.rhs()], i);
+  }
+}

@@ -1,0 +1,136 @@
+//===- HostExecutor.cpp - The host target ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Error.h"
+#include "runtime/Executor.h"
+#include "runtime/Host/Gemm.h"
+#include "runtime/Host/Grid.h"
+#include "runtime/ModuleFile.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <deque>
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+
+static Memory allocateAligned(size_t bytes) {
+  constexpr std::align_val_t kAlignment{kMaxAlignment};
+  return {static_cast<std::byte *>(operator new(bytes, kAlignment)),
+          [](std::byte *data) { operator delete(data, kAlignment); }};
+}
+
+namespace {
+
+/// A shared object loaded from memory.
+class SharedObject {
+public:
+  explicit SharedObject(const std::vector<uint8_t> &bytes)
+      : file(memfd_create("warpfold-kernels", MFD_CLOEXEC)) {
+    if (file.descriptor < 0 ||
+        write(file.descriptor, bytes.data(), bytes.size()) != std::ssize(bytes))
+      fail(WfErrorIo, "cannot load host code: ", std::strerror(errno));
+    library = dlopen(concat("/proc/self/fd/", file.descriptor).c_str(),
+                     RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+      failModule("its host code does not load here: ", dlerror());
+  }
+  SharedObject(const SharedObject &) = delete;
+  ~SharedObject() { dlclose(library); }
+
+  host::Entry *getEntry(const std::string &name) const {
+    void *entry = dlsym(library, name.c_str());
+    if (!entry)
+      failModule("its code has no kernel '", name, "'");
+    return reinterpret_cast<host::Entry *>(entry);
+  }
+
+private:
+  /// Stays open: the loader knows a library by its path, so it would mistake
+  /// the next one to get this descriptor for this one.
+  struct File {
+    explicit File(int descriptor) : descriptor(descriptor) {}
+    ~File() { close(descriptor); }
+    int descriptor;
+  } file;
+  void *library;
+};
+
+struct HostProgram {
+  HostProgram(const Module &module, int32_t device)
+      : constants(allocateAligned(module.contents.constants.size())) {
+    std::ranges::copy(std::as_bytes(std::span(module.contents.constants)),
+                      constants.get());
+    for (const auto &image : module.contents.images)
+      images.emplace_back(image->shared_object);
+    for (const auto &kernel : module.contents.kernels)
+      entries.push_back(images[kernel->image].getEntry(kernel->entry));
+  }
+
+  Memory constants;
+  std::deque<SharedObject> images;
+  std::vector<host::Entry *> entries;
+};
+
+class HostExecutor final : public Executor {
+public:
+  explicit HostExecutor(const Module &module)
+      : module(module), program(module.getProgram<HostProgram>(0)) {}
+
+  DLDevice getDevice() const override { return {kDLCPU, 0}; }
+  std::byte *getConstants() const override { return program.constants.get(); }
+  Memory allocate(size_t bytes) override { return allocateAligned(bytes); }
+
+  /// All ones are a NaN in every floating-point type.
+  void poison(std::byte *data, size_t bytes) override {
+    if (bytes)
+      std::memset(data, 0xFF, bytes);
+  }
+
+  void copy(std::byte *to, const std::byte *from,
+            const CopyPlan &plan) override {
+    copyOnCpu(to, from, plan);
+  }
+
+  void run(const CallList &calls) override {
+    for (const Call &call : calls.getCalls())
+      if (!isEmpty(call))
+        runCall(call);
+  }
+
+  double measure(const Call &call) override {
+    using Clock = std::chrono::steady_clock;
+    Clock::time_point start = Clock::now();
+    runCall(call);
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+private:
+  void runCall(const Call &call) {
+    if (const auto *launch = std::get_if<LaunchCall>(&call))
+      runGrid(*module.contents.kernels[launch->kernel],
+              program.entries[launch->kernel], *launch);
+    else
+      runGemmOnCpu(std::get<GemmCall>(call));
+  }
+
+  const Module &module;
+  const HostProgram &program;
+};
+
+} // namespace
+
+std::unique_ptr<Executor> runtime::createHostExecutor(const Module &module,
+                                                      int32_t device) {
+  if (device != 0)
+    failCall("a host module runs on device 0, not ", device);
+  return std::make_unique<HostExecutor>(module);
+}

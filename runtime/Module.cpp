@@ -1,0 +1,71 @@
+//===- Module.cpp - A loaded module ---------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Module.h"
+
+#include "runtime/ElementTypes.h"
+#include "runtime/Error.h"
+#include "runtime/Expressions.h"
+#include "runtime/Shapes.h"
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+
+const char *runtime::getTargetName(format::Target target) {
+  switch (target) {
+  case format::Target::Host:
+    return "host";
+  case format::Target::Sm80:
+    return "sm_80";
+  case format::Target::Sm90a:
+    return "sm_90a";
+  }
+  __builtin_unreachable();
+}
+
+Module::Module(format::ModuleT moduleContents)
+    : contents(std::move(moduleContents)) {
+  std::vector<std::optional<int64_t>> constants = foldExprs(contents.exprs);
+  auto addParameter = [&](const char *role, const format::TensorT &tensor) {
+    Parameter &parameter = parameters.emplace_back();
+    parameter.tensor = &tensor;
+    parameter.title = concat(role, " '", tensor.name, "'");
+    for (uint32_t extent : tensor.extents) {
+      const format::Expr &expr = contents.exprs[extent];
+      bool isSymbol = expr.op() == format::ExprOp::Symbol;
+      parameter.extents.push_back(constants[extent].value_or(WF_DYNAMIC));
+      parameter.symbols.push_back(isSymbol ? expr.value() : -1);
+    }
+    for (uint32_t stride : tensor.strides)
+      parameter.strides.push_back(constants[stride].value_or(WF_DYNAMIC));
+    parameter.info = {.name = tensor.name.c_str(),
+                      .dtype = getInfo(tensor.type).dtype,
+                      .rank = static_cast<int32_t>(tensor.extents.size()),
+                      .extents = parameter.extents.data(),
+                      .symbols = parameter.symbols.data(),
+                      .strides = parameter.strides.data(),
+                      .alignment = tensor.alignment};
+  };
+  for (const auto &input : contents.inputs)
+    addParameter("input", *input);
+  for (const auto &output : contents.outputs)
+    addParameter("output", *output);
+
+  for (const auto &symbol : contents.symbols)
+    symbols.push_back(
+        {symbol->name.c_str(), symbol->min, symbol->max, symbol->multiple_of});
+
+  for (const auto &step : contents.steps) {
+    const format::LaunchT *launch = step->action.AsLaunch();
+    stepLabels.push_back(
+        launch ? contents.kernels[launch->kernel]->label
+               : concat("gemm ", getInfo(step->action.AsGemm()->type).name));
+  }
+
+  // With symbols, sizes can be checked only once a call gives them values.
+  if (symbols.empty())
+    Shapes(*this).evaluate();
+}

@@ -1,0 +1,72 @@
+//===- Module.h - A loaded module -----------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_RUNTIME_MODULE_H
+#define WARPFOLD_RUNTIME_MODULE_H
+
+#include "runtime/Module_generated.h"
+#include "warpfold-c/Runtime.h"
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace warpfold::runtime {
+
+const char *getTargetName(format::Target target);
+
+/// An input or an output of the signature.
+struct Parameter {
+  const format::TensorT *tensor;
+  /// How messages refer to it: "input 'x'".
+  std::string title;
+  /// The arrays that `info` points to.
+  std::vector<int64_t> extents, strides;
+  std::vector<int32_t> symbols;
+  WfTensorInfo info;
+};
+
+class Module {
+public:
+  /// Takes a result of `readModule`.
+  explicit Module(format::ModuleT contents);
+
+  size_t getNumInputs() const { return contents.inputs.size(); }
+  size_t getNumOutputs() const { return contents.outputs.size(); }
+
+  /// Returns the position in `parameters` of an input or output buffer.
+  size_t getPosition(const format::Buffer &buffer) const {
+    bool isOutput = buffer.storage() == format::Storage::Output;
+    return buffer.index() + (isOutput ? getNumInputs() : 0);
+  }
+
+  /// Returns the code and constants as loaded on `device`. They are made once,
+  /// as `Program(*this, device)`, and the contexts on that device share them.
+  template <typename Program>
+  const Program &getProgram(int32_t device) const {
+    std::lock_guard lock(programMutex);
+    std::shared_ptr<void> &program = programs[device];
+    if (!program)
+      program = std::make_shared<Program>(*this, device);
+    return *static_cast<const Program *>(program.get());
+  }
+
+  const format::ModuleT contents;
+  /// The inputs, then the outputs.
+  std::vector<Parameter> parameters;
+  std::vector<WfSymbolInfo> symbols;
+  std::vector<std::string> stepLabels;
+
+private:
+  mutable std::mutex programMutex;
+  mutable std::map<int32_t, std::shared_ptr<void>> programs;
+};
+
+} // namespace warpfold::runtime
+
+#endif // WARPFOLD_RUNTIME_MODULE_H

@@ -1,0 +1,207 @@
+//===- ModuleFile.cpp - Reading a .wfm file -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/ModuleFile.h"
+
+#include "runtime/ElementTypes.h"
+#include "runtime/Envelope.h"
+#include "runtime/Error.h"
+
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <memory>
+
+using namespace warpfold::format;
+using namespace warpfold::runtime;
+
+namespace {
+
+class StructureChecker {
+public:
+  explicit StructureChecker(const ModuleT &module) : module(module) {}
+
+  void checkModule() {
+    checkEnum(module.target, "target");
+    for (size_t i = 0; i < module.exprs.size(); ++i)
+      checkNode(module.exprs[i], i);
+    checkExprs({module.workspace_bytes});
+    checkAll(module.inputs);
+    checkAll(module.outputs);
+    for (size_t i = 0; i < module.symbols.size(); ++i)
+      checkSymbol(*module.symbols[i], i);
+    checkAll(module.images);
+    checkAll(module.kernels);
+    checkAll(module.steps);
+  }
+
+private:
+  template <typename Range>
+  void checkAll(const Range &tables) {
+    for (const auto &table : tables)
+      check(*table);
+  }
+
+  template <typename Enum>
+  static void checkEnum(Enum value, const char *what) {
+    if (value > Enum::MAX)
+      failModule("unknown ", what, " ", static_cast<int>(value));
+  }
+
+  static void checkIndex(uint64_t index, size_t count, const char *what) {
+    if (index >= count)
+      failModule("it refers to ", what, " ", index, " but has ", count);
+  }
+
+  void checkExprs(const std::vector<uint32_t> &exprs) {
+    for (uint32_t expr : exprs)
+      checkIndex(expr, module.exprs.size(), "expression");
+  }
+
+  void checkNode(const Expr &expr, size_t index) {
+    checkEnum(expr.op(), "operator");
+    if (expr.op() == ExprOp::Symbol)
+      checkIndex(expr.value(), module.symbols.size(), "symbol");
+    else if (expr.op() != ExprOp::Constant &&
+             std::max(expr.lhs(), expr.rhs()) >= index)
+      failModule("expression ", index, " does not follow its operands");
+  }
+
+  void checkSymbol(const SymbolT &symbol, int64_t index) {
+    if (symbol.min < 0 || symbol.min > symbol.max || symbol.multiple_of < 1)
+      failModule("symbol '", symbol.name, "' has impossible bounds");
+    for (const auto &input : module.inputs)
+      for (uint32_t extent : input->extents)
+        if (const Expr &expr = module.exprs[extent];
+            expr.op() == ExprOp::Symbol && expr.value() == index)
+          return;
+    failModule("symbol '", symbol.name, "' is not the extent of any input");
+  }
+
+  void check(const TensorT &tensor) {
+    checkEnum(tensor.type, "element type");
+    checkExprs(tensor.extents);
+    checkExprs(tensor.strides);
+    if (tensor.strides.size() != tensor.extents.size())
+      failModule("'", tensor.name, "' needs one stride for each extent");
+    if (!std::has_single_bit(tensor.alignment) ||
+        tensor.alignment < getInfo(tensor.type).getBytes() ||
+        tensor.alignment > kMaxAlignment)
+      failModule("'", tensor.name, "' has alignment ", tensor.alignment);
+  }
+
+  void check(const ImageT &image) {
+    if (module.target == Target::Host ? image.shared_object.empty()
+                                      : image.ptx.empty())
+      failModule("an image has no code for the module's target");
+  }
+
+  // The host target has the limits of the largest GPU that is a target.
+  void check(const KernelT &kernel) {
+    checkIndex(kernel.image, module.images.size(), "image");
+    uint64_t x = kernel.block.x(), y = kernel.block.y(), z = kernel.block.z();
+    if (!x || !y || !z || x * y > 1024 || z > 64 || x * y * z > 1024)
+      failModule("kernel '", kernel.label, "' has blocks of ", x, "x", y, "x",
+                 z, " threads");
+    if (kernel.shared_bytes > 227 * 1024)
+      failModule("kernel '", kernel.label, "' has ", kernel.shared_bytes,
+                 " bytes of shared memory");
+  }
+
+  void check(const Buffer &buffer) {
+    checkEnum(buffer.storage(), "storage");
+    checkExprs({buffer.offset(), buffer.size()});
+    if (buffer.storage() == Storage::Input)
+      checkIndex(buffer.index(), module.inputs.size(), "input");
+    if (buffer.storage() == Storage::Output)
+      checkIndex(buffer.index(), module.outputs.size(), "output");
+  }
+
+  void check(const LaunchT &launch) {
+    checkIndex(launch.kernel, module.kernels.size(), "kernel");
+    checkExprs({launch.grid.x(), launch.grid.y(), launch.grid.z()});
+    for (const Argument &argument : launch.arguments) {
+      checkEnum(argument.kind(), "argument kind");
+      if (argument.kind() == ArgumentKind::Buffer)
+        check(argument.buffer());
+      else
+        checkExprs({argument.scalar()});
+    }
+  }
+
+  void check(const GemmT &gemm) {
+    if (gemm.type > ElementType::F64)
+      failModule("a gemm's elements are not floating-point");
+    checkExprs({gemm.m, gemm.n, gemm.k, gemm.batch});
+    for (const Matrix &matrix : {gemm.a, gemm.b, gemm.c}) {
+      check(matrix.buffer());
+      checkExprs({matrix.leading_dimension(), matrix.batch_stride()});
+    }
+    Storage result = gemm.c.buffer().storage();
+    if (result == Storage::Input || result == Storage::Constants)
+      failModule("a gemm writes to read-only memory");
+  }
+
+  void check(const StepT &step) {
+    checkExprs({step.bytes_moved});
+    if (const LaunchT *launch = step.action.AsLaunch())
+      check(*launch);
+    else if (const GemmT *gemm = step.action.AsGemm())
+      check(*gemm);
+    else
+      failModule("unknown kind of step");
+  }
+
+  const ModuleT &module;
+};
+
+} // namespace
+
+static size_t readBytes(std::FILE *file, void *data, size_t size) {
+  size_t count = std::fread(data, 1, size, file);
+  if (std::ferror(file))
+    fail(WfErrorIo, std::strerror(errno));
+  return count;
+}
+
+static Envelope readEnvelope(std::FILE *file) {
+  Envelope envelope{};
+  size_t count = readBytes(file, &envelope, sizeof envelope);
+  if (envelope.magic != kMagic)
+    fail(WfErrorInvalidModule, "not a Warpfold module");
+  if (count < sizeof envelope)
+    fail(WfErrorInvalidModule, "the module is cut short inside its header");
+  if (envelope.version > kVersion)
+    fail(WfErrorInvalidModule, "the module has format version ",
+         envelope.version, ", newer than this runtime's ", kVersion,
+         "; upgrade Warpfold or compile the module again");
+  if (envelope.version == 0 || envelope.payloadBytes > kMaxPayloadBytes)
+    fail(WfErrorInvalidModule, "the module's header is damaged");
+  return envelope;
+}
+
+ModuleT warpfold::runtime::readModule(std::FILE *file) {
+  Envelope envelope = readEnvelope(file);
+  size_t size = envelope.payloadBytes;
+  // Asking for one byte more finds data past the end.
+  auto payload = std::make_unique_for_overwrite<uint8_t[]>(size + 1);
+  size_t count = readBytes(file, payload.get(), size + 1);
+  if (count < size)
+    fail(WfErrorInvalidModule, "the module is cut short: it has ",
+         sizeof envelope + count, " of ", sizeof envelope + size, " bytes");
+  if (count > size)
+    fail(WfErrorInvalidModule, "the module has data past its end");
+  if (computeChecksum(payload.get(), size) != envelope.checksum)
+    fail(WfErrorInvalidModule, "the module is damaged: its checksum differs");
+
+  flatbuffers::Verifier verifier(payload.get(), size);
+  if (!VerifyModuleBuffer(verifier))
+    failModule("its payload does not follow the schema");
+  ModuleT module;
+  GetModule(payload.get())->UnPackTo(&module);
+  StructureChecker(module).checkModule();
+  return module;
+}

@@ -1,0 +1,25 @@
+//===- ModuleFile.h - Reading a .wfm file ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_RUNTIME_MODULEFILE_H
+#define WARPFOLD_RUNTIME_MODULEFILE_H
+
+#include "runtime/Module_generated.h"
+
+#include <cstdio>
+
+namespace warpfold::runtime {
+
+/// What the workspace, the constants and staging buffers are aligned to.
+inline constexpr size_t kMaxAlignment = 256;
+
+/// Reads a whole module, in which every enumerator and index is in range. What
+/// depends on the values of expressions is left to `Shapes`.
+format::ModuleT readModule(std::FILE *file);
+
+} // namespace warpfold::runtime
+
+#endif // WARPFOLD_RUNTIME_MODULEFILE_H
