@@ -1,0 +1,7 @@
+find_program(WARPFOLD_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+add_custom_target(
+  check-warpfold
+  COMMAND ${WARPFOLD_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
+  DEPENDS warpfold-opt
+  USES_TERMINAL)

@@ -1,0 +1,1 @@
+warpfold_add_library(WarpfoldDriver Registration.cpp)
