@@ -5,3 +5,4 @@ add_custom_target(
   COMMAND ${WARPFOLD_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS warpfold-opt
   USES_TERMINAL)
+add_subdirectory(runtime)
