@@ -1,0 +1,92 @@
+//===- Shapes.h - Extents, element types and signatures -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_SHAPES_H
+#define WARPFOLD_DIALECT_SHAPES_H
+
+#include "warpfold/Dialect/WfAttrs.h"
+
+#include "mlir/IR/AffineExpr.h"
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace mlir::wf {
+
+inline constexpr StringLiteral kNameAttr = "wf.name";
+inline constexpr StringLiteral kAlignmentAttr = "wf.alignment";
+inline constexpr StringLiteral kStridesAttr = "wf.strides";
+inline constexpr StringLiteral kSymbolsAttr = "wf.symbols";
+
+/// On a lowered function: the type that it had on tensors.
+inline constexpr StringLiteral kSignatureAttr = "wf.signature";
+/// On a kernel: what profiles call it.
+inline constexpr StringLiteral kLabelAttr = "wf.label";
+/// On a launch: its traffic, as an affine map of the symbols.
+inline constexpr StringLiteral kBytesMovedAttr = "wf.bytes_moved";
+
+inline constexpr int64_t kDefaultAlignment = 16;
+
+/// Limits under which no index arithmetic overflows. Zero extents count as one
+/// towards `kMaxElements`, which also bounds each number in a window.
+inline constexpr int64_t kMaxRank = 16;
+inline constexpr int64_t kMaxElements = int64_t{1} << 40;
+/// Resampled and adaptive axes are tabulated at compile time.
+inline constexpr int64_t kMaxTabulatedExtent = int64_t{1} << 24;
+
+/// A constant or a product of symbols for each axis of a tensor.
+using Extents = SmallVector<AffineExpr>;
+
+/// `tensor` must have passed `verifyTensorType`.
+Extents getExtents(Type tensor);
+
+RankedTensorType getTensorType(ArrayRef<AffineExpr> extents, Type elementType);
+
+/// Returns the product in a canonical form, so equal products compare equal.
+AffineExpr multiplyExtents(MLIRContext *context, ArrayRef<AffineExpr> extents);
+
+/// Broadcasts as NumPy does.
+FailureOr<Extents> broadcastExtents(ArrayRef<AffineExpr> lhs,
+                                    ArrayRef<AffineExpr> rhs);
+
+/// Returns the `wf.symbols` of the function that is or holds `op`.
+SmallVector<SymbolAttr> getSymbols(Operation *op);
+
+/// Returns the shape of `tensor` when every symbol is at its largest.
+SmallVector<int64_t> getMaxShape(Type tensor, ArrayRef<SymbolAttr> symbols);
+
+/// Returns the `wf.alignment` among an argument's attributes, which may be
+/// null, or the default.
+int64_t getAlignment(DictionaryAttr attributes);
+
+/// Checks the element type, the extents and the limits above.
+LogicalResult verifyTensorType(function_ref<InFlightDiagnostic()> emitError,
+                               Type type, ArrayRef<SymbolAttr> symbols);
+
+/// Returns the type that `arith` uses for an element: signless if unsigned.
+Type getScalarType(Type elementType);
+
+/// Returns the type that memory holds: as above, and `i8` for `i1`.
+Type getStorageType(Type elementType);
+
+int64_t getElementBytes(Type elementType);
+
+/// Returns the type of a sum: `f32` for a 16-bit float, otherwise the same.
+Type getAccumulatorType(Type elementType);
+
+/// Returns the shape that pooling `input` gives, or says why there is none.
+FailureOr<RankedTensorType> inferWindowedType(std::optional<Location> loc,
+                                              Type input, WindowAttr window);
+
+/// Returns the shape that resampling `input` gives, or says why there is none.
+FailureOr<RankedTensorType> inferSampledType(std::optional<Location> loc,
+                                             Type input, SamplingAttr sampling);
+
+/// Checks that `axes` are distinct axes of a tensor of rank `rank`.
+LogicalResult verifyAxes(std::optional<Location> loc, ArrayRef<int64_t> axes,
+                         int64_t rank);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_DIALECT_SHAPES_H

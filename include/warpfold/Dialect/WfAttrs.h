@@ -1,0 +1,43 @@
+//===- WfAttrs.h - The wf dialect and its attributes ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_WFATTRS_H
+#define WARPFOLD_DIALECT_WFATTRS_H
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/TensorEncoding.h"
+
+#include "warpfold/Dialect/WfDialect.h.inc"
+#include "warpfold/Dialect/WfEnums.h.inc"
+
+namespace mlir::wf {
+
+/// What a `#wf.window` says about one axis.
+struct AxisWindow {
+  int64_t axis = 0;
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t padBegin = 0;
+  int64_t padEnd = 0;
+  bool ceilMode = false;
+  /// The output extent of an adaptive window, which ignores the fields above.
+  std::optional<int64_t> adaptive = std::nullopt;
+
+  /// Returns the distance from the first tap to just past the last.
+  int64_t getSpan() const { return (size - 1) * dilation + 1; }
+
+  /// Returns a negative number if the window does not fit.
+  int64_t getOutputExtent(int64_t inputExtent) const;
+};
+
+} // namespace mlir::wf
+
+#define GET_ATTRDEF_CLASSES
+#include "warpfold/Dialect/WfAttrs.h.inc"
+
+#endif // WARPFOLD_DIALECT_WFATTRS_H

@@ -1,0 +1,143 @@
+//===- WfLoweringOps.td - Ops that only passes create ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_WFLOWERINGOPS_TD
+#define WARPFOLD_DIALECT_WFLOWERINGOPS_TD
+
+//===----------------------------------------------------------------------===//
+// Schedules
+//===----------------------------------------------------------------------===//
+
+def Wf_LoopAttr : Wf_Attr<"Loop", "loop"> {
+  let summary = "Internal: a schedule with no shared memory";
+  let description = [{
+    Each thread computes one `tile` of the results in registers. Without a tile
+    it computes one aligned vector of the flattened results.
+  }];
+  let parameters = (ins "int64_t":$threads, OptionalParameter<Integers>:$tile);
+}
+
+def Wf_StagedAttr : Wf_Attr<"Staged", "staged"> {
+  let summary = "Internal: a schedule that works through shared memory";
+  let description = [{
+    Each block computes one `box` of the results, by tiles or vectors as in
+    `#wf.loop`.
+
+    - `inputs` first copies what the box needs of the operands to shared memory.
+    - `passes` has a tile for each band, in order. A band whose tile is not empty
+      is computed into shared memory by those tiles.
+    - `outputs` gathers the results in shared memory, to store whole vectors.
+    - `shift` moves each row of the box back to the start of a 32-byte sector.
+  }];
+  let parameters = (ins "int64_t":$threads, Integers:$box,
+                        OptionalParameter<Integers>:$tile, Wf_Flag<>:$inputs,
+                        OptionalParameter<"ArrayAttr">:$passes,
+                        Wf_Flag<>:$outputs, Wf_Flag<>:$shift);
+}
+
+def Wf_BlasAttr : Wf_Attr<"Blas", "blas"> {
+  let summary = "Internal: a schedule that ends in cuBLAS";
+  let description = [{
+    An operand of the matmul that the fusion computes exists one `chunk` at a
+    time.
+  }];
+  let parameters = (ins OptionalParameter<Integers>:$chunk);
+}
+
+def Wf_ScatterAttr : Wf_Attr<"Scatter", "scatter"> {
+  let summary = "Internal: the schedule of `wf.invert_indices`";
+  let parameters = (ins "int64_t":$threads);
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+def Wf_FusionOp : Wf_TensorOp<"fusion", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "Internal: ops that run as one kernel";
+  let description = [{
+    The results have one shape. `schedule` says how threads share the work.
+  }];
+  let arguments = (ins Variadic<Wf_Tensor>:$inputs,
+                       OptionalAttr<AnyAttrOf<[Wf_LoopAttr, Wf_StagedAttr,
+                           Wf_BlasAttr, Wf_ScatterAttr]>>:$schedule);
+  let results = (outs Variadic<Wf_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$inputs " # types # " $region";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    OperandRange getYielded() { return getBody()->back().getOperands(); }
+  }];
+}
+
+def Wf_BandKind : Wf_Enum<"BandKind", "How a band combines its taps", [
+  I32EnumAttrCase<"Max", 0, "max">,
+  I32EnumAttrCase<"Sum", 1, "sum">,
+  I32EnumAttrCase<"Mean", 2, "mean">,
+  I32EnumAttrCase<"PaddedMean", 3, "padded_mean">]>;
+
+def Wf_BandOp : Wf_TensorOp<"band"> {
+  let summary = "Internal: pools or resamples along one axis";
+  let description = [{
+    `taps` is a window or a sampling of one axis, and so a banded matrix, which
+    `transposed` transposes. A `max` with an `index_stride` also gives an index:
+    the chosen element of `input_indices`, if any, plus that stride times the
+    position of the maximum, or with `tap_indices` the number of its tap.
+  }];
+  let arguments = (ins Wf_Tensor:$input,
+                       Optional<Wf_TensorOf<[I32, I64]>>:$input_indices,
+                       Wf_BandKind:$kind,
+                       AnyAttrOf<[Wf_WindowAttr, Wf_SamplingAttr]>:$taps,
+                       UnitAttr:$transposed,
+                       OptionalAttr<I64Attr>:$index_stride,
+                       UnitAttr:$tap_indices);
+  let results = (outs Wf_Tensor:$result,
+                      Optional<Wf_TensorOf<[I32, I64]>>:$indices);
+  let assemblyFormat = "$kind $input (`,` $input_indices^)? " # types;
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{ int64_t getAxis(); }];
+}
+
+def Wf_InvertIndicesOp : Wf_TensorOp<"invert_indices"> {
+  let summary = "Internal: finds the element that `wf.unpool` puts at each place";
+  let description = [{
+    Gives the highest position whose index names this place, or -1.
+  }];
+  let arguments = (ins Wf_TensorOf<[Wf_Signed]>:$indices,
+                       DenseI64ArrayAttr:$index_axes);
+  let results = (outs Wf_TensorOf<[I32, I64]>:$result);
+  let assemblyFormat = "$indices " # types;
+  let hasVerifier = 1;
+}
+
+def Wf_GemmOp : Wf_Op<"gemm"> {
+  let summary = "Internal: a batched matrix product in cuBLAS";
+  let description = [{
+    Sets `c` to the product of `a` (`m` by `k`) and `b` (`k` by `n`), each after
+    its optional transposition. Matrices are row-major in flat buffers. The
+    brackets hold the offset of the first matrix, the distance between stored
+    rows and the distance between matrices, in elements. Nothing happens if
+    `batch`, `m` or `n` is zero.
+  }];
+  let arguments = (ins
+    Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemRead]>:$a,
+    Index:$a_offset, Index:$a_row_stride, Index:$a_batch_stride,
+    Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemRead]>:$b,
+    Index:$b_offset, Index:$b_row_stride, Index:$b_batch_stride,
+    Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemWrite]>:$c,
+    Index:$c_offset, Index:$c_row_stride, Index:$c_batch_stride,
+    Index:$batch, Index:$m, Index:$n, Index:$k,
+    UnitAttr:$transpose_a, UnitAttr:$transpose_b);
+  let assemblyFormat = [{
+    $a `[` $a_offset `,` $a_row_stride `,` $a_batch_stride `]` `,`
+    $b `[` $b_offset `,` $b_row_stride `,` $b_batch_stride `]` `,`
+    $c `[` $c_offset `,` $c_row_stride `,` $c_batch_stride `]`
+    `sizes` `(` $batch `,` $m `,` $n `,` $k `)` attr-dict
+    `:` type($a) `,` type($b) `,` type($c)
+  }];
+}
+
+#endif // WARPFOLD_DIALECT_WFLOWERINGOPS_TD

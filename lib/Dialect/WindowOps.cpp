@@ -1,0 +1,328 @@
+//===- WindowOps.cpp - Pooling, resampling and convolution ops ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Dialect/WfOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::wf;
+
+/// Checks that `value` has the `expected` type. An inference that failed has
+/// already said why.
+static LogicalResult verifyType(Operation *op, StringRef what, Value value,
+                                const FailureOr<RankedTensorType> &expected) {
+  if (failed(expected))
+    return failure();
+  if (value.getType() != *expected)
+    return op->emitOpError()
+           << what << " must be " << *expected << ", got " << value.getType();
+  return success();
+}
+
+static LogicalResult verifySameShape(Operation *op, Value indices, Value data) {
+  return verifyType(
+      op, "the indices", indices,
+      getTensorType(getExtents(data.getType()), getElementTypeOrSelf(indices)));
+}
+
+static LogicalResult verifyIndexAxes(Operation *op, ArrayRef<int64_t> axes,
+                                     RankedTensorType type) {
+  if (failed(verifyAxes(op->getLoc(), axes, type.getRank())))
+    return failure();
+  // The first extent scales no index, so it alone may vary.
+  for (int64_t axis : axes.drop_front(axes.empty() ? 0 : 1))
+    if (type.isDynamicDim(axis))
+      return op->emitOpError("index axis ") << axis << " must be static";
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// PoolOp and PoolGradOp
+//===----------------------------------------------------------------------===//
+
+template <typename Op>
+static LogicalResult verifyPoolIndices(Op op, RankedTensorType image,
+                                       Value pooled) {
+  if (op.getKind() != PoolKind::Max)
+    return op.emitOpError("has indices, which only max takes");
+  if (failed(verifySameShape(op, op.getIndices(), pooled)))
+    return failure();
+
+  SmallVector<int64_t> counted;
+  WindowAttr window = op.getWindow();
+  if (std::optional<ArrayRef<int64_t>> axes = op.getIndexAxes()) {
+    if (failed(verifyIndexAxes(op, *axes, image)))
+      return failure();
+    for (int64_t axis : window.getAxes().asArrayRef())
+      if (!llvm::is_contained(*axes, axis))
+        return op.emitOpError("'index_axes' lacks the window's axis ") << axis;
+    SmallVector<int64_t> shape = getMaxShape(image, getSymbols(op));
+    for (int64_t axis : *axes)
+      counted.push_back(shape[axis]);
+  } else if (window.getAdaptive()) {
+    return op.emitOpError("needs 'index_axes' for an adaptive window");
+  } else {
+    llvm::append_range(counted, window.getSize().asArrayRef());
+  }
+  Type type = getElementTypeOrSelf(op.getIndices());
+  int64_t last = llvm::product_of(counted) - 1;
+  if (!llvm::isIntN(type.getIntOrFloatBitWidth(), last))
+    return op.emitOpError("indices reach ")
+           << last << ", which does not fit " << type;
+  return success();
+}
+
+/// Checks what a pool and its gradient share.
+template <typename Op>
+static LogicalResult verifyPool(Op op, RankedTensorType image, Value pooled,
+                                StringRef pooledName) {
+  if (failed(verifyType(op, pooledName, pooled,
+                        inferWindowedType(op.getLoc(), image, op.getWindow()))))
+    return failure();
+
+  PoolKind kind = op.getKind();
+  if (kind != PoolKind::Max && !isa<FloatType>(image.getElementType()))
+    return op.emitOpError() << stringifyEnum(kind) << " needs floats";
+  if (kind != PoolKind::Average && (op.getCountIncludePad() || op.getDivisor()))
+    return op.emitOpError("takes 'count_include_pad' and 'divisor' only for "
+                          "average");
+  if (op.getDivisor() == 0U)
+    return op.emitOpError("'divisor' must not be zero");
+  FloatAttr p = op.getPAttr();
+  if (bool(p) != (kind == PoolKind::Lp))
+    return op.emitOpError("takes 'p' for lp, and only then");
+  if (p && !(std::isfinite(p.getValueAsDouble()) && p.getValueAsDouble() > 0))
+    return op.emitOpError("'p' must be finite and above zero");
+
+  if (op.getIndices())
+    return verifyPoolIndices(op, image, pooled);
+  if (op.getIndexAxes())
+    return op.emitOpError("has 'index_axes' but no indices");
+  return success();
+}
+
+LogicalResult PoolOp::verify() {
+  return verifyPool(*this, getInput().getType(), getResult(), "the result");
+}
+
+LogicalResult PoolGradOp::verify() {
+  if (getKind() == PoolKind::Max && bool(getInput()) == bool(getIndices()))
+    return emitOpError("max needs either the input or the indices");
+  if (getKind() != PoolKind::Max &&
+      bool(getInput()) != (getKind() == PoolKind::Lp))
+    return emitOpError("lp needs the input, and average takes none");
+  if (getInput() &&
+      failed(verifyType(*this, "the input", getInput(), getType())))
+    return failure();
+  return verifyPool(*this, getType(), getGradient(), "the gradient");
+}
+
+//===----------------------------------------------------------------------===//
+// UnpoolOp, UnpoolGradOp and InvertIndicesOp
+//===----------------------------------------------------------------------===//
+
+/// Checks that indices shaped like `source` can name places in `target`.
+static LogicalResult verifyIndexed(Operation *op, ArrayRef<int64_t> axes,
+                                   RankedTensorType source,
+                                   RankedTensorType target) {
+  if (source.getRank() != target.getRank())
+    return op->emitOpError("cannot change the rank");
+  if (failed(verifyIndexAxes(op, axes, source)) ||
+      failed(verifyIndexAxes(op, axes, target)))
+    return failure();
+  for (auto [axis, from, to] :
+       llvm::enumerate(getExtents(source), getExtents(target)))
+    if (from != to && !llvm::is_contained(axes, int64_t(axis)))
+      return op->emitOpError("cannot change the extent of axis ")
+             << axis << ", which is not in 'index_axes'";
+  return success();
+}
+
+LogicalResult UnpoolOp::verify() {
+  if (failed(verifySameShape(*this, getIndices(), getInput())))
+    return failure();
+  return verifyIndexed(*this, getIndexAxes(), getInput().getType(), getType());
+}
+
+LogicalResult UnpoolGradOp::verify() {
+  if (failed(verifySameShape(*this, getIndices(), getResult())))
+    return failure();
+  return verifyIndexed(*this, getIndexAxes(), getType(), getInput().getType());
+}
+
+LogicalResult InvertIndicesOp::verify() {
+  return verifyIndexed(*this, getIndexAxes(), getIndices().getType(),
+                       getType());
+}
+
+//===----------------------------------------------------------------------===//
+// ResampleOp, ResampleGradOp and BandOp
+//===----------------------------------------------------------------------===//
+
+static LogicalResult appendType(const FailureOr<RankedTensorType> &type,
+                                SmallVectorImpl<Type> &types) {
+  if (failed(type))
+    return failure();
+  types.push_back(*type);
+  return success();
+}
+
+LogicalResult ResampleOp::inferReturnTypes(MLIRContext *,
+                                           std::optional<Location> loc,
+                                           Adaptor adaptor,
+                                           SmallVectorImpl<Type> &types) {
+  Type element = getElementTypeOrSelf(adaptor.getInput());
+  if (adaptor.getSampling().getMode() != SamplingMode::Nearest &&
+      element.isInteger() && !element.isInteger(8) && !element.isInteger(16))
+    return emitOptionalError(loc, "only nearest mode can resample ", element);
+  return appendType(inferSampledType(loc, adaptor.getInput().getType(),
+                                     adaptor.getSampling()),
+                    types);
+}
+
+LogicalResult ResampleGradOp::verify() {
+  return verifyType(*this, "the gradient", getGradient(),
+                    inferSampledType(getLoc(), getType(), getSampling()));
+}
+
+static DenseI64ArrayAttr getAxes(Attribute taps) {
+  if (auto window = dyn_cast<WindowAttr>(taps))
+    return window.getAxes();
+  return cast<SamplingAttr>(taps).getAxes();
+}
+
+int64_t BandOp::getAxis() { return getAxes(getTaps())[0]; }
+
+LogicalResult BandOp::verify() {
+  if (getAxes(getTaps()).size() != 1)
+    return emitOpError("needs exactly one axis");
+  auto window = dyn_cast<WindowAttr>(getTaps());
+  bool isMax = getKind() == BandKind::Max;
+  if ((!window && getKind() != BandKind::Sum) || (isMax && getTransposed()))
+    return emitOpError("cannot combine these taps by ")
+           << stringifyEnum(getKind());
+  if (bool(getIndices()) != getIndexStride().has_value() ||
+      (getIndices() ? !isMax : bool(getInputIndices())))
+    return emitOpError("has indices only for a max with an 'index_stride'");
+
+  Value image = getInput();
+  Value pooled = getResult();
+  if (getTransposed())
+    std::swap(image, pooled);
+  return verifyType(*this, "the pooled side", pooled,
+                    window
+                        ? inferWindowedType(getLoc(), image.getType(), window)
+                        : inferSampledType(getLoc(), image.getType(),
+                                           cast<SamplingAttr>(getTaps())));
+}
+
+//===----------------------------------------------------------------------===//
+// Im2colOp, Col2imOp and ConvOp
+//===----------------------------------------------------------------------===//
+
+static FailureOr<RankedTensorType>
+inferSlidingType(std::optional<Location> loc, Type image, WindowAttr window) {
+  if (window.getAdaptive())
+    return emitOptionalError(loc, "only pooling takes an adaptive window");
+  return inferWindowedType(loc, image, window);
+}
+
+static FailureOr<RankedTensorType> inferColumnsType(std::optional<Location> loc,
+                                                    Type image,
+                                                    WindowAttr window,
+                                                    uint64_t tapAxis) {
+  FailureOr<RankedTensorType> pooled = inferSlidingType(loc, image, window);
+  if (failed(pooled))
+    return failure();
+  Extents extents = getExtents(*pooled);
+  if (tapAxis > extents.size())
+    return emitOptionalError(loc, "'tap_axis' must be from 0 to ",
+                             extents.size());
+  int64_t taps = llvm::product_of(window.getSize().asArrayRef());
+  extents.insert(extents.begin() + tapAxis,
+                 getAffineConstantExpr(taps, image.getContext()));
+  return getTensorType(extents, pooled->getElementType());
+}
+
+LogicalResult Im2colOp::inferReturnTypes(MLIRContext *,
+                                         std::optional<Location> loc,
+                                         Adaptor adaptor,
+                                         SmallVectorImpl<Type> &types) {
+  return appendType(inferColumnsType(loc, adaptor.getInput().getType(),
+                                     adaptor.getWindow(), adaptor.getTapAxis()),
+                    types);
+}
+
+LogicalResult Col2imOp::verify() {
+  return verifyType(
+      *this, "the columns", getColumns(),
+      inferColumnsType(getLoc(), getType(), getWindow(), getTapAxis()));
+}
+
+LogicalResult ConvOp::inferReturnTypes(MLIRContext *context,
+                                       std::optional<Location> loc,
+                                       Adaptor adaptor,
+                                       SmallVectorImpl<Type> &types) {
+  auto input = cast<RankedTensorType>(adaptor.getInput().getType());
+  auto filter = cast<RankedTensorType>(adaptor.getFilter().getType());
+  if (input.getElementType() != filter.getElementType())
+    return emitOptionalError(loc, "the operands' element types differ");
+  FailureOr<RankedTensorType> pooled =
+      inferSlidingType(loc, input, adaptor.getWindow());
+  if (failed(pooled))
+    return failure();
+
+  StringRef layout = adaptor.getLayout();
+  StringRef filterLayout = adaptor.getFilterLayout();
+  SmallVector<AxisWindow> windows = adaptor.getWindow().getAxisWindows();
+  std::string spatial;
+  for (const AxisWindow &window : windows)
+    spatial += layout.substr(window.axis, 1);
+  auto names = [](StringRef given, const std::string &letters, int64_t rank) {
+    return std::ssize(given) == rank && std::ssize(letters) == rank &&
+           llvm::all_of(letters, [&](char letter) {
+             return given.count(letter) == 1 &&
+                    llvm::count(letters, letter) == 1;
+           });
+  };
+  if (!names(layout, "nc" + spatial, input.getRank()))
+    return emitOptionalError(
+        loc, "'layout' must name each input axis once: n, c, and another "
+             "letter for each axis of the window");
+  if (!names(filterLayout, "oi" + spatial, filter.getRank()))
+    return emitOptionalError(
+        loc, "'filter_layout' must name each filter axis once, from \"oi",
+        spatial, "\"");
+
+  size_t channelAxis = layout.find('c');
+  if (!filter.hasStaticShape() || input.isDynamicDim(channelAxis))
+    return emitOptionalError(loc, "the filter and the channels must be static");
+  auto filterExtent = [&](char letter) {
+    return filter.getDimSize(filterLayout.find(letter));
+  };
+  for (auto [window, letter] : llvm::zip_equal(windows, spatial))
+    if (window.size != filterExtent(letter))
+      return emitOptionalError(loc, "the window's size along axis ",
+                               window.axis, " is ", window.size,
+                               ", but the filter's is ", filterExtent(letter));
+  auto groups = static_cast<int64_t>(adaptor.getGroups());
+  int64_t channels = input.getDimSize(channelAxis);
+  if (groups < 1 || channels % groups != 0 || filterExtent('o') % groups != 0)
+    return emitOptionalError(loc, groups, " groups do not divide ", channels,
+                             " input and ", filterExtent('o'),
+                             " output channels");
+  if (filterExtent('i') != channels / groups)
+    return emitOptionalError(loc, "the filter takes ", filterExtent('i'),
+                             " channels, but a group has ", channels / groups);
+
+  Extents extents = getExtents(*pooled);
+  extents[channelAxis] = getAffineConstantExpr(filterExtent('o'), context);
+  types.push_back(getTensorType(extents, input.getElementType()));
+  return success();
+}
