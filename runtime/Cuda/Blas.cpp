@@ -14,7 +14,7 @@ using namespace warpfold::runtime::cuda;
 using format::ElementType;
 
 // From cublas_api.h and library_types.h.
-static constexpr int kStatusAllocFailed = 3;
+static constexpr int kStatusNotInitialized = 1, kStatusAllocFailed = 3;
 static constexpr int kDisallowReducedPrecisionReduction = 16;
 static constexpr int kDefaultAlgorithm = -1;
 static constexpr int kCompute32F = 68, kCompute64F = 70, kComputeTf32 = 77;
@@ -91,7 +91,12 @@ Blas::Blas(const Device &device) {
   Device::SetupScope scope(device);
   workspace = device.allocate(kWorkspaceBytes);
   Cublas::Handle created = nullptr;
-  cublas.create(&created);
+  int status = cublas.create.attempt(&created);
+  if (status == kStatusNotInitialized)
+    fail(WfErrorUnavailable, "cuBLAS does not start on ", device.getTitle(),
+         "; it may be for a newer CUDA than the NVIDIA driver supports");
+  if (status)
+    Cublas::failWithStatus(status, "cublasCreate");
   handle = device.own(created, cublas.destroy);
   cublas.setMathMode(created, kDisallowReducedPrecisionReduction);
 }
