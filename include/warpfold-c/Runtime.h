@@ -140,7 +140,8 @@ typedef struct WfStepProfile {
 WF_API WfError *wfContextCreate(const WfModule *module, int32_t device,
                                 WfContext **context);
 
-/// Waits for the work that still uses the context's memory.
+/// Waits for the work that still uses the context's memory. A graph that was
+/// captured from the context's runs must not be launched afterwards.
 WF_API void wfContextDestroy(WfContext *context);
 
 /// Makes later runs use `data`, which is on the context's device and 256-byte
@@ -150,8 +151,8 @@ WF_API WfError *wfContextSetWorkspace(WfContext *context, void *data,
 
 /// Runs the module on `stream`, a `CUstream`: NULL is the default stream, and
 /// a host module ignores it. Tensors may have any strides and alignment, and
-/// outputs may overlap inputs. A CUDA module also takes CPU tensors, and then
-/// waits for the stream; otherwise it only enqueues the work.
+/// outputs may overlap inputs but not each other. A CUDA module also takes CPU
+/// tensors, and then waits for the stream; otherwise it only enqueues the work.
 WF_API WfError *wfContextRun(WfContext *context, const DLTensor *inputs,
                              size_t numInputs, const DLTensor *outputs,
                              size_t numOutputs, void *stream);
