@@ -5,4 +5,5 @@ add_custom_target(
   COMMAND ${WARPFOLD_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS warpfold-opt
   USES_TERMINAL)
+add_subdirectory(Arith)
 add_subdirectory(runtime)

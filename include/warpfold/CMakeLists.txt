@@ -1,1 +1,2 @@
+add_subdirectory(Arith)
 add_subdirectory(Dialect)

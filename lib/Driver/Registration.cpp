@@ -6,6 +6,7 @@
 
 #include "warpfold/Driver/Registration.h"
 
+#include "warpfold/Arith/Passes.h"
 #include "warpfold/Dialect/WfAttrs.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -28,4 +29,4 @@ void wf::registerDialects(DialectRegistry &registry) {
                   ub::UBDialect, vector::VectorDialect, WfDialect>();
 }
 
-void wf::registerPasses() {}
+void wf::registerPasses() { registerArithPasses(); }

@@ -1,0 +1,2 @@
+warpfold_add_library(WarpfoldArith ConstantDivision.cpp Reciprocal.cpp
+                     ReduceDivision.cpp)

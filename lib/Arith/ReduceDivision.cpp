@@ -1,0 +1,320 @@
+//===- ReduceDivision.cpp - Strength reduction of division ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Arith/Passes.h"
+
+#include "ConstantDivision.h"
+
+#include "mlir/Analysis/DataFlow/ConstantPropagationAnalysis.h"
+#include "mlir/Analysis/DataFlow/DeadCodeAnalysis.h"
+#include "mlir/Analysis/DataFlow/IntegerRangeAnalysis.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::wf {
+#define GEN_PASS_DEF_REDUCEDIVISIONPASS
+#include "warpfold/Arith/Passes.h.inc"
+} // namespace mlir::wf
+
+using namespace mlir;
+using namespace mlir::wf;
+using dataflow::IntegerValueRangeLattice;
+
+/// The width of a GPU's integer unit.
+static constexpr unsigned kWordBits = 32;
+
+namespace {
+struct Division {
+  Operation *op;
+  DivisionKind kind;
+  Interval numerator = {};
+  Interval divisor = {};
+};
+} // namespace
+
+static std::optional<DivisionKind> getDivisionKind(Operation *op) {
+  using enum QuotientRounding;
+  return TypeSwitch<Operation *, std::optional<DivisionKind>>(op)
+      .Case([](arith::DivUIOp) { return DivisionKind{false, Down, false}; })
+      .Case([](arith::RemUIOp) { return DivisionKind{false, Down, true}; })
+      .Case([](arith::CeilDivUIOp) { return DivisionKind{false, Up, false}; })
+      .Case(
+          [](arith::DivSIOp) { return DivisionKind{true, TowardZero, false}; })
+      .Case([](arith::RemSIOp) { return DivisionKind{true, TowardZero, true}; })
+      .Case([](arith::FloorDivSIOp) { return DivisionKind{true, Down, false}; })
+      .Case([](arith::CeilDivSIOp) { return DivisionKind{true, Up, false}; })
+      .Default(std::nullopt);
+}
+
+static unsigned getWidth(Type type) {
+  return ConstantIntRanges::getStorageBitwidth(type);
+}
+
+static APInt makeExact(const APInt &value, bool isSigned) {
+  unsigned width = getExactWidth(value.getBitWidth());
+  return isSigned ? value.sext(width) : value.zext(width);
+}
+
+//===----------------------------------------------------------------------===//
+// Ranges
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Upstream's analysis, without two of its answers that can be too narrow.
+struct RangeAnalysis : dataflow::IntegerRangeAnalysis {
+  using IntegerRangeAnalysis::IntegerRangeAnalysis;
+
+  /// Upstream negates the ceiling quotient of the lowest integer.
+  LogicalResult
+  visitOperation(Operation *op,
+                 ArrayRef<const IntegerValueRangeLattice *> operands,
+                 ArrayRef<IntegerValueRangeLattice *> results) override {
+    if (!isa<arith::CeilDivSIOp>(op) || !mayBeNegative(*operands[0]) ||
+        !operands[0]->getValue().getValue().smin().isMinSignedValue())
+      return IntegerRangeAnalysis::visitOperation(op, operands, results);
+    setAllToEntryStates(results);
+    return success();
+  }
+
+  /// Upstream reads the bounds of an unsigned loop as signed.
+  void
+  visitNonControlFlowArguments(Operation *op, const RegionSuccessor &successor,
+                               ArrayRef<IntegerValueRangeLattice *> lattices,
+                               unsigned firstIndex) override {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    auto boundMayBeNegative = [&](Value bound) {
+      return mayBeNegative(
+          *getLatticeElementFor(getProgramPointBefore(loop.getBody()), bound));
+    };
+    if (loop && loop.getUnsignedCmp() &&
+        llvm::any_of(op->getOperands().take_front(loop.getNumControlOperands()),
+                     boundMayBeNegative))
+      return setToEntryState(getLatticeElement(loop.getInductionVar()));
+    IntegerRangeAnalysis::visitNonControlFlowArguments(op, successor, lattices,
+                                                       firstIndex);
+  }
+
+  static bool mayBeNegative(const IntegerValueRangeLattice &lattice) {
+    return !lattice.getValue().isUninitialized() &&
+           lattice.getValue().getValue().smin().isNegative();
+  }
+};
+} // namespace
+
+static Interval getInterval(DataFlowSolver &solver, Value value,
+                            bool isSigned) {
+  auto range = ConstantIntRanges::maxRange(getWidth(value.getType()));
+  const auto *lattice = solver.lookupState<IntegerValueRangeLattice>(value);
+  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
+    range = ConstantIntRanges::constant(constant);
+  else if (lattice && !lattice->getValue().isUninitialized())
+    range = lattice->getValue().getValue();
+  Interval interval = {
+      makeExact(isSigned ? range.smin() : range.umin(), isSigned),
+      makeExact(isSigned ? range.smax() : range.umax(), isSigned)};
+  // Only poison has an empty range.
+  interval.max = llvm::APIntOps::smax(interval.min, interval.max);
+  return interval;
+}
+
+/// Fills in the operands' intervals for the `divisions` under `scope`.
+static LogicalResult findIntervals(Operation *scope,
+                                   MutableArrayRef<Division> divisions) {
+  DataFlowSolver solver(DataFlowConfig().setInterprocedural(false));
+  solver.load<dataflow::DeadCodeAnalysis>();
+  solver.load<RangeAnalysis>();
+  // Calling every branch undecided saves running constant propagation.
+  scope->walk([&](Operation *op) {
+    if (op->getNumRegions() == 0 && !op->hasTrait<OpTrait::IsTerminator>())
+      return;
+    using dataflow::ConstantValue;
+    for (Value operand : op->getOperands())
+      (void)solver.getOrCreateState<dataflow::Lattice<ConstantValue>>(operand)
+          ->join(ConstantValue::getUnknownConstant());
+  });
+  if (failed(solver.initializeAndRun(scope)))
+    return failure();
+
+  for (auto &[op, kind, numerator, divisor] : divisions) {
+    numerator = getInterval(solver, op->getOperand(0), kind.isSigned);
+    divisor = getInterval(solver, op->getOperand(1), kind.isSigned);
+  }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Rewriting
+//===----------------------------------------------------------------------===//
+
+static Type withWidth(Type type, unsigned width) {
+  Type element = IntegerType::get(type.getContext(), width);
+  auto shaped = dyn_cast<ShapedType>(type);
+  return shaped ? shaped.clone(element) : element;
+}
+
+static Value convert(ImplicitLocOpBuilder &builder, Value value, Type type,
+                     bool isSigned) {
+  if (value.getType() == type)
+    return value;
+  if (getElementTypeOrSelf(value).isIndex() ||
+      getElementTypeOrSelf(type).isIndex()) {
+    if (isSigned)
+      return arith::IndexCastOp::create(builder, type, value);
+    return arith::IndexCastUIOp::create(builder, type, value);
+  }
+  if (getWidth(type) < getWidth(value.getType()))
+    return arith::TruncIOp::create(builder, type, value);
+  if (isSigned)
+    return arith::ExtSIOp::create(builder, type, value);
+  return arith::ExtUIOp::create(builder, type, value);
+}
+
+static bool needsSign(const Interval &numerator, const Interval &divisor) {
+  return numerator.min.isNegative() || divisor.min.isNegative();
+}
+
+/// Whether the operands and the quotient all fit in a word.
+static bool fitsWord(const Interval &numerator, const Interval &divisor) {
+  if (!needsSign(numerator, divisor))
+    return numerator.fitsUnsigned(kWordBits) && divisor.fitsUnsigned(kWordBits);
+  bool mayOverflow = numerator.min.sle(INT32_MIN) && divisor.min.sle(-1) &&
+                     divisor.max.sge(-1);
+  return numerator.fitsSigned(kWordBits) && divisor.fitsSigned(kWordBits) &&
+         !mayOverflow;
+}
+
+static Value reduceByConstant(ImplicitLocOpBuilder &builder,
+                              const Division &division, const APInt &divisor) {
+  const Interval &range = division.numerator;
+  Value numerator = division.op->getOperand(0);
+  Type type = numerator.getType();
+
+  // Only a multiplication is worth a change of type.
+  Type workType = type;
+  if (!divisor.isZero() && !divisor.abs().isPowerOf2() &&
+      !decideQuotient(range, {divisor, divisor}, division.kind.rounding))
+    workType = withWidth(type, fitsWord(range, {divisor, divisor})
+                                   ? kWordBits
+                                   : std::max(getWidth(type), 2 * kWordBits));
+  bool isSigned = needsSign(range, {divisor, divisor});
+  Value result = divideByConstant(
+      builder, division.kind, convert(builder, numerator, workType, isSigned),
+      range, divisor);
+  return convert(builder, result, type, isSigned);
+}
+
+/// Divides by each distinct constant, and keeps the lanes that asked for it.
+static Value reduceByLanes(ImplicitLocOpBuilder &builder,
+                           const Division &division,
+                           DenseIntElementsAttr lanes) {
+  Value result;
+  for (const APInt &divisor : SetVector<APInt>(lanes.begin(), lanes.end())) {
+    Value part = reduceByConstant(builder, division,
+                                  makeExact(divisor, division.kind.isSigned));
+    if (result) {
+      DenseElementsAttr mask =
+          lanes.mapValues(builder.getI1Type(), [&](const APInt &lane) {
+            return APInt(1, lane == divisor);
+          });
+      part = arith::SelectOp::create(
+          builder, arith::ConstantOp::create(builder, mask), part, result);
+    }
+    result = part;
+  }
+  return result;
+}
+
+/// Returns null if the ranges neither decide nor narrow the division.
+static Value reduceByVariable(ImplicitLocOpBuilder &builder,
+                              const Division &division) {
+  const auto &[op, kind, numerator, divisor] = division;
+  Value lhs = op->getOperand(0);
+  Value rhs = op->getOperand(1);
+  Type type = lhs.getType();
+
+  if (std::optional<APInt> decided =
+          decideQuotient(numerator, divisor, kind.rounding)) {
+    if (kind.isRemainder && decided->isZero())
+      return lhs;
+    Value quotient = createIntegerConstant(builder, type, *decided);
+    if (!kind.isRemainder)
+      return quotient;
+    return arith::SubIOp::create(
+        builder, lhs, builder.createOrFold<arith::MulIOp>(rhs, quotient));
+  }
+
+  if (getWidth(type) <= kWordBits || !fitsWord(numerator, divisor))
+    return {};
+  bool isSigned = needsSign(numerator, divisor);
+  Type word = withWidth(type, kWordBits);
+  lhs = convert(builder, lhs, word, isSigned);
+  rhs = convert(builder, rhs, word, isSigned);
+  Value result;
+  if (isSigned)
+    result = builder
+                 .create(op->getLoc(), op->getName().getIdentifier(),
+                         {lhs, rhs}, word)
+                 ->getResult(0);
+  else if (kind.isRemainder)
+    result = arith::RemUIOp::create(builder, lhs, rhs);
+  else if (kind.rounding == QuotientRounding::Up)
+    result = arith::CeilDivUIOp::create(builder, lhs, rhs);
+  else
+    result = arith::DivUIOp::create(builder, lhs, rhs);
+  return convert(builder, result, type, isSigned);
+}
+
+static void reduce(const Division &division) {
+  Operation *op = division.op;
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  Value result;
+  if (division.divisor.min == division.divisor.max)
+    result = reduceByConstant(builder, division, division.divisor.min);
+  else if (DenseIntElementsAttr lanes;
+           matchPattern(op->getOperand(1), m_Constant(&lanes)))
+    result = reduceByLanes(builder, division, lanes);
+  else
+    result = reduceByVariable(builder, division);
+  if (!result)
+    return;
+  op->getResult(0).replaceAllUsesWith(result);
+  op->erase();
+}
+
+namespace {
+struct ReduceDivisionPass
+    : wf::impl::ReduceDivisionPassBase<ReduceDivisionPass> {
+  void runOnOperation() override {
+    // Only the functions that divide are analysed.
+    Operation *root = getOperation();
+    llvm::MapVector<Operation *, SmallVector<Division, 0>> scopes;
+    root->walk([&](Operation *op) {
+      std::optional<DivisionKind> kind = getDivisionKind(op);
+      if (!kind)
+        return;
+      Type type = op->getResult(0).getType();
+      auto shaped = dyn_cast<ShapedType>(type);
+      if (getWidth(type) != 0 &&
+          (!shaped || isa<VectorType>(type) || shaped.hasStaticShape()))
+        scopes[op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()]
+            .push_back({op, *kind});
+    });
+
+    if (scopes.empty())
+      return markAllAnalysesPreserved();
+    for (auto &[scope, divisions] : scopes) {
+      if (failed(findIntervals(scope, divisions)))
+        return signalPassFailure();
+      llvm::for_each(divisions, reduce);
+    }
+  }
+};
+} // namespace
