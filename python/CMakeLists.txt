@@ -1,0 +1,12 @@
+# Lays the package out as the wheel does, with links, so that
+# PYTHONPATH=build/python imports the sources with this build's libraries.
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/warpfold)
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS warpfold/*.py)
+foreach(target ${sources} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
+               ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  cmake_path(GET target FILENAME name)
+  file(RELATIVE_PATH relative ${package} ${target})
+  file(CREATE_LINK ${relative} ${package}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,7 @@
+"""Compiles tensor graphs to NVIDIA GPU code, and runs them."""
+
+from ._compiler import compile
+from ._error import Error
+from ._module import Module, load
+
+__all__ = ["Error", "Module", "compile", "load"]

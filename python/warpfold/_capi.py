@@ -1,0 +1,110 @@
+"""The declarations of include/warpfold-c, for ctypes."""
+
+import ctypes
+import functools
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+from ._error import Error
+
+PACKAGE = Path(__file__).parent
+
+
+class DLDevice(ctypes.Structure):
+    _fields_ = (("type", c_int32), ("id", c_int32))
+
+
+class DLDataType(ctypes.Structure):
+    _fields_ = (
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+    )
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device", DLDevice),
+        ("ndim", c_int32),
+        ("dtype", DLDataType),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class TensorInfo(ctypes.Structure):
+    """The leading fields of WfTensorInfo."""
+
+    _fields_ = (("name", c_char_p), ("dtype", DLDataType), ("rank", c_int32))
+
+
+class Option(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("value", c_char_p))
+
+
+# The result type of a function that returns a WfError.
+_STATUS = object()
+_HANDLE = c_void_p
+_TENSORS = (POINTER(DLTensor), c_size_t)
+_SOURCE = (c_char_p, c_size_t, c_char_p)
+
+
+def _raise_if_failed(error: int | None, *_: object) -> None:
+    if error:
+        message = runtime().wfErrorGetMessage(error).decode(errors="replace")
+        runtime().wfErrorDestroy(error)
+        raise Error(message)
+
+
+def _open(name: str, **signatures: tuple[Any, ...]) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(PACKAGE / "lib" / f"libwarpfold-{name}.so"))
+    except OSError as error:
+        raise Error(f"cannot load Warpfold's {name}: {error}") from None
+    for symbol, (result, *parameters) in signatures.items():
+        function = getattr(library, symbol)
+        function.argtypes = parameters
+        function.restype = _HANDLE if result is _STATUS else result
+        if result is _STATUS:
+            function.errcheck = _raise_if_failed
+    return library
+
+
+@functools.cache
+def runtime() -> ctypes.CDLL:
+    """Opens libwarpfold-runtime. Its functions raise their errors."""
+    return _open(
+        "runtime",
+        wfErrorGetMessage=(c_char_p, _HANDLE),
+        wfErrorDestroy=(None, _HANDLE),
+        wfModuleLoadMemory=(_STATUS, c_char_p, c_size_t, POINTER(_HANDLE)),
+        wfModuleDestroy=(None, _HANDLE),
+        wfModuleGetTarget=(c_char_p, _HANDLE),
+        wfModuleGetNumOutputs=(c_size_t, _HANDLE),
+        wfModuleGetOutput=(POINTER(TensorInfo), _HANDLE, c_size_t),
+        wfModuleInferOutputs=(_STATUS, _HANDLE, *_TENSORS, *_TENSORS),
+        wfContextCreate=(_STATUS, _HANDLE, c_int32, POINTER(_HANDLE)),
+        wfContextDestroy=(None, _HANDLE),
+        wfContextRun=(_STATUS, _HANDLE, *_TENSORS, *_TENSORS, c_void_p),
+        wfDeviceGetTarget=(_STATUS, c_int32, POINTER(c_char_p)),
+        wfDeviceAllocate=(_STATUS, c_int32, c_size_t, POINTER(c_void_p)),
+        wfDeviceFree=(_STATUS, c_int32, c_void_p),
+        wfDeviceSynchronize=(_STATUS, c_int32, c_void_p),
+    )
+
+
+@functools.cache
+def compiler() -> ctypes.CDLL:
+    """Opens libwarpfold-compiler."""
+    return _open(
+        "compiler",
+        wfCompile=(_HANDLE, *_SOURCE, POINTER(Option), c_size_t),
+        wfEvaluate=(_HANDLE, *_SOURCE, *_TENSORS),
+        wfResultGetError=(c_char_p, _HANDLE),
+        wfResultGetData=(c_void_p, _HANDLE, POINTER(c_size_t)),
+        wfResultGetTensors=(POINTER(DLTensor), _HANDLE, POINTER(c_size_t)),
+        wfResultDestroy=(None, _HANDLE),
+    )

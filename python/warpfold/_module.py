@@ -1,0 +1,117 @@
+"""Loads, saves and runs compiled graphs."""
+
+import ctypes
+import os
+import tempfile
+import threading
+import weakref
+from pathlib import Path
+from typing import Any
+
+from ._capi import DLTensor, runtime
+from ._error import Error
+from ._tensors import Arguments, allocate, find_gpu, find_stream
+
+
+class _Context:
+    def __init__(self, module: ctypes.c_void_p, device: int) -> None:
+        self.handle = ctypes.c_void_p()
+        self.lock = threading.Lock()
+        runtime().wfContextCreate(module, device, self.handle)
+        # At exit, other threads may still be running it.
+        weakref.finalize(self, runtime().wfContextDestroy, self.handle).atexit = False
+
+
+class Module:
+    """A compiled graph, from `compile` or `load`. Threads may share it."""
+
+    __module__ = "warpfold"
+
+    def __init__(self, data: bytes) -> None:
+        """Takes the contents of a .wfm file."""
+        self._data = data
+        self._handle = ctypes.c_void_p()
+        self._contexts: dict[tuple[int, int], _Context] = {}
+        runtime().wfModuleLoadMemory(data, len(data), self._handle)
+        weakref.finalize(self, runtime().wfModuleDestroy, self._handle).atexit = False
+
+    def __reduce__(self) -> tuple[type["Module"], tuple[bytes]]:
+        return Module, (self._data,)
+
+    @property
+    def target(self) -> str:
+        """What the module runs on: "host", "sm_80" or "sm_90a"."""
+        return str(runtime().wfModuleGetTarget(self._handle).decode())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .wfm file, whole or not at all."""
+        destination = Path(os.path.realpath(path))
+        try:
+            if destination.exists() and not destination.is_file():
+                raise Error(f"cannot write {path}: it is not a regular file")
+            with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
+                draft = Path(folder, "module.wfm")
+                draft.write_bytes(self._data)
+                draft.replace(destination)
+        except OSError as error:
+            raise Error(f"cannot write {path}: {error.strerror}") from None
+
+    def __call__(self, *inputs: Any, out: Any = None) -> Any:
+        """Runs the graph on NumPy arrays or DLPack tensors.
+
+        Returns its result, or a tuple if it has several. `out` supplies the
+        tensor, or a sequence of the tensors, to write them to.
+        """
+        outputs = list(out) if isinstance(out, tuple | list) else [out]
+        given = [*inputs, *outputs]
+        # A host module refuses GPU tensors itself, in better words.
+        gpu = None if self.target == "host" else find_gpu(given)
+        stream = find_stream(given)
+        sources = Arguments(inputs, "input", stream)
+        if out is None:
+            outputs = [allocate(r, inputs, stream) for r in self._infer(sources)]
+        results = Arguments(outputs, "output", stream)
+        context = self._get_context(gpu or 0, stream)
+        with context.lock:
+            runtime().wfContextRun(
+                context.handle,
+                sources.array,
+                len(inputs),
+                results.array,
+                len(outputs),
+                stream,
+            )
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _infer(self, inputs: Arguments) -> list[DLTensor]:
+        api = runtime()
+        outputs = (DLTensor * api.wfModuleGetNumOutputs(self._handle))()
+        for index, output in enumerate(outputs):
+            rank = api.wfModuleGetOutput(self._handle, index).contents.rank
+            output.shape = (ctypes.c_int64 * rank)()
+        api.wfModuleInferOutputs(
+            self._handle, inputs.array, len(inputs.array), outputs, len(outputs)
+        )
+        return list(outputs)
+
+    def _get_context(self, device: int, stream: int) -> _Context:
+        key = device, stream
+        if key not in self._contexts:
+            self._contexts.setdefault(key, _Context(self._handle, device))
+        return self._contexts[key]
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+
+
+def load(path: str | os.PathLike[str]) -> Module:
+    """Reads a .wfm file. It holds code, so load only files that you trust."""
+    data = read_file(path)
+    try:
+        return Module(data)
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
