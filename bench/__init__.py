@@ -1,0 +1,1 @@
+"""Checks and times Warpfold beside PyTorch. Run `python -m bench --help`."""

@@ -1,0 +1,426 @@
+"""Writes graphs of the wf dialect as text, for the benchmark and the tests.
+
+Shapes and axes here are logical, as in PyTorch. Each value also has a memory
+order, and the text describes the tensors as they lie in memory.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+Shape = tuple[int, ...]
+
+TYPE_NAMES = {
+    torch.float16: "f16",
+    torch.bfloat16: "bf16",
+    torch.float32: "f32",
+    torch.float64: "f64",
+    torch.bool: "i1",
+    torch.int8: "i8",
+    torch.int16: "i16",
+    torch.int32: "i32",
+    torch.int64: "i64",
+    torch.uint8: "ui8",
+    torch.uint16: "ui16",
+}
+
+
+def scalar_type(dtype: torch.dtype) -> str:
+    """Returns the type of an element in the body of a map."""
+    return TYPE_NAMES[dtype].removeprefix("u")
+
+
+def channels_last(rank: int) -> Shape:
+    return (0, *range(2, rank), 1)
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        # MLIR wants a point before an exponent.
+        return f"{value:.17e}" if "e" in repr(value) else repr(value)
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    return str(value)
+
+
+def _dictionary(**entries: object) -> str:
+    """Returns an attribute dictionary without the entries that are None or False."""
+    parts = []
+    for name, value in entries.items():
+        if value is True:
+            parts.append(name)
+        elif isinstance(value, list | tuple):
+            parts.append(f"{name} = array<i64: {', '.join(map(str, value))}>")
+        elif isinstance(value, str):
+            parts.append(f'{name} = "{value}"')
+        elif value is not None and value is not False:
+            parts.append(f"{name} = {_literal(value)}")
+    return f" {{{', '.join(parts)}}}" if parts else ""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor in a graph. `order` lists its axes from the slowest in memory."""
+
+    graph: "Graph"
+    name: str
+    shape: Shape
+    dtype: torch.dtype
+    order: Shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def stored_shape(self) -> Shape:
+        return tuple(self.shape[axis] for axis in self.order)
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def type(self) -> str:
+        extents = "".join(f"{extent}x" for extent in self.stored_shape)
+        return f"tensor<{extents}{TYPE_NAMES[self.dtype]}>"
+
+    def like(self, **changes: Any) -> "Value":
+        return dataclasses.replace(self, **changes)
+
+    def positions(self, axes: Sequence[int] | None) -> list[int] | None:
+        """Returns where these axes are in memory order."""
+        return None if axes is None else [self.order.index(axis) for axis in axes]
+
+    def to_stored(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Returns the row-major tensor that a module takes for a logical one."""
+        return tensor.permute(self.order).contiguous()
+
+    def to_logical(self, stored: torch.Tensor) -> torch.Tensor:
+        return stored.permute([self.order.index(axis) for axis in range(self.rank)])
+
+    def permute(self, *axes: int) -> "Value":
+        """Renumbers the axes, and like PyTorch's moves nothing."""
+        return self.like(
+            shape=tuple(self.shape[axis] for axis in axes),
+            order=tuple(axes.index(axis) for axis in self.order),
+        )
+
+    def in_order(self, order: Sequence[int]) -> "Value":
+        if tuple(order) == self.order:
+            return self
+        text = f"transpose {self.name} {self.positions(order)}"
+        return self.graph.add(text, [self], self.like(order=tuple(order)))
+
+    def contiguous(self) -> "Value":
+        return self.in_order(range(self.rank))
+
+    def reshape(self, *shape: int) -> "Value":
+        source = self.contiguous()
+        result = self.like(shape=shape, order=tuple(range(len(shape))))
+        return self.graph.add(f"reshape {source.name}", [source], result)
+
+    def to(self, dtype: torch.dtype) -> "Value":
+        return self.graph.add(f"cast {self.name}", [self], self.like(dtype=dtype))
+
+
+class Graph:
+    """One function, built op by op."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Value] = []
+        self._attributes: dict[str, str] = {}
+        self._lines: list[str] = []
+        self._used: set[str] = set()
+
+    def input(
+        self,
+        shape: Sequence[int],
+        dtype: torch.dtype,
+        order: Sequence[int] | None = None,
+        **attributes: object,
+    ) -> Value:
+        """Adds an argument. `alignment=2` gives it `wf.alignment`, and so on."""
+        order = range(len(shape)) if order is None else order
+        name = f"%arg{len(self._attributes)}"
+        self.inputs.append(Value(self, name, tuple(shape), dtype, tuple(order)))
+        self._attributes[name] = _signature_attributes(attributes)
+        return self.inputs[-1]
+
+    def constant(self, tensor: torch.Tensor) -> Value:
+        data = bytes(tensor.contiguous().flatten().view(torch.uint8).tolist())
+        elements = (
+            tensor.tolist() if tensor.dtype == torch.bool else f'"0x{data.hex()}"'
+        )
+        name, order = f"%{len(self._lines)}", tuple(range(tensor.ndim))
+        value = Value(self, name, tuple(tensor.shape), tensor.dtype, order)
+        self._lines.append(
+            f"{name} = wf.constant dense<{_literal(elements)}> : {value.type}"
+        )
+        return value
+
+    def add_many(
+        self, op: str, operands: Sequence[Value], *likes: Value, region: str = ""
+    ) -> list[Value]:
+        """Appends `wf.<op>`, whose results have the types of `likes`."""
+        stem = f"%{len(self._lines)}"
+        names = (
+            [f"%r{stem[1:]}_{i}" for i in range(len(likes))] if likes[1:] else [stem]
+        )
+        self._used.update(operand.name for operand in operands)
+        self._lines.append(
+            f"{', '.join(names)} = wf.{op} : ({_types(operands)}) -> "
+            f"({_types(likes)}){region}"
+        )
+        return [like.like(name=name) for like, name in zip(likes, names, strict=True)]
+
+    def add(
+        self, op: str, operands: Sequence[Value], like: Value, region: str = ""
+    ) -> Value:
+        return self.add_many(op, operands, like, region=region)[0]
+
+    def drop_unused_inputs(self, *results: Value) -> None:
+        used = self._used | {result.name for result in results}
+        self.inputs = [value for value in self.inputs if value.name in used]
+
+    def text(self, *results: Value, **attributes: object) -> str:
+        """Returns the function. Each of its results gets the `attributes`."""
+        arguments = ", ".join(
+            f"{value.name}: {value.type}{self._attributes[value.name]}"
+            for value in self.inputs
+        )
+        returned = ", ".join(
+            r.type + _signature_attributes(attributes) for r in results
+        )
+        body = [*self._lines, f"return {_names(results)} : {_types(results)}"]
+        indented = "".join(f"  {line}\n" for line in body)
+        return f"func.func @main({arguments}) -> ({returned}) {{\n{indented}}}\n"
+
+
+def _signature_attributes(attributes: dict[str, object]) -> str:
+    return _dictionary(**{f"wf.{name}": value for name, value in attributes.items()})
+
+
+def _names(values: Sequence[Value]) -> str:
+    return ", ".join(value.name for value in values)
+
+
+def _types(values: Sequence[Value]) -> str:
+    return ", ".join(value.type for value in values)
+
+
+@dataclass(frozen=True)
+class _PerAxis:
+    axes: Sequence[int]
+
+    def extent(self, entry: int, length: int) -> int:
+        raise NotImplementedError
+
+    def result_shape(self, shape: Sequence[int]) -> Shape:
+        result = list(shape)
+        for entry, axis in enumerate(self.axes):
+            result[axis] = self.extent(entry, shape[axis])
+        return tuple(result)
+
+    def on(self, value: Value) -> str:
+        """Returns the attribute for an op that acts on `value`."""
+        fields = vars(self) | {"axes": value.positions(self.axes)}
+        entries = (
+            f"{name} = {_literal(field)}"
+            for name, field in fields.items()
+            if field is not None and field is not False
+        )
+        return f"<{', '.join(entries)}>"
+
+
+@dataclass(frozen=True)
+class Window(_PerAxis):
+    """`#wf.window`."""
+
+    size: Sequence[int] | None = None
+    strides: Sequence[int] | None = None
+    dilations: Sequence[int] | None = None
+    pads_begin: Sequence[int] | None = None
+    pads_end: Sequence[int] | None = None
+    ceil_mode: bool = False
+    adaptive: Sequence[int] | None = None
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.size or ())
+
+    def along(self, entry: int) -> tuple[int, ...]:
+        """Returns the size, stride, dilation and two pads of one of `axes`."""
+        lists = self.size, self.strides, self.dilations, self.pads_begin, self.pads_end
+        return tuple(
+            values[entry] if values else default
+            for values, default in zip(lists, (1, 1, 1, 0, 0), strict=True)
+        )
+
+    def extent(self, entry: int, length: int) -> int:
+        if self.adaptive:
+            return self.adaptive[entry]
+        size, stride, dilation, begin, end = self.along(entry)
+        room = length + begin + end - (size - 1) * dilation - 1
+        if not self.ceil_mode:
+            return room // stride + 1
+        last = -(-room // stride)
+        return last + (last * stride < length + begin)
+
+
+@dataclass(frozen=True)
+class Sampling(_PerAxis):
+    """`#wf.sampling`."""
+
+    sizes: Sequence[int] | None = None
+    scales: Sequence[float] | None = None
+    mode: str = "nearest"
+    coordinates: str | None = None
+    rounding: str | None = None
+    cubic_coefficient: float | None = None
+    exclude_outside: bool = False
+    antialias: bool = False
+    roi: Sequence[float] | None = None
+    extrapolation_value: float | None = None
+    f32_coordinates: bool = False
+
+    def extent(self, entry: int, length: int) -> int:
+        if self.sizes:
+            return self.sizes[entry]
+        assert self.scales
+        return math.floor(length * self.scales[entry])
+
+
+def elementwise(body: str, *inputs: Value, dtype: torch.dtype | None = None) -> Value:
+    """Adds a map whose body computes `%r` from `%a`, `%b` and so on.
+
+    The first input gives the memory order, and by default the element type.
+    """
+    shape = tuple(torch.broadcast_shapes(*(value.shape for value in inputs)))
+    first = inputs[0]
+    order = first.order if first.rank == len(shape) else tuple(range(len(shape)))
+    result = first.like(shape=shape, order=order, dtype=dtype or first.dtype)
+    arguments = ", ".join(
+        f"%{letter}: {scalar_type(value.dtype)}"
+        for letter, value in zip("abcd", inputs, strict=False)
+    )
+    lines = [*body.strip().splitlines(), f"wf.yield %r : {scalar_type(result.dtype)}"]
+    indented = "".join(f"    {line.strip()}\n" for line in lines)
+    region = f" {{\n  ^bb0({arguments}):\n{indented}  }}"
+    return first.graph.add(f"map {_names(inputs)}", inputs, result, region)
+
+
+def pool(kind: str, x: Value, window: Window, **attributes: object) -> Value:
+    op = f"pool {kind} {x.name} {window.on(x)}{_dictionary(**attributes)}"
+    return x.graph.add(op, [x], x.like(shape=window.result_shape(x.shape)))
+
+
+def max_pool_with_indices(
+    x: Value,
+    window: Window,
+    index_axes: Sequence[int] | None,
+    index_type: torch.dtype = torch.int64,
+) -> list[Value]:
+    attributes = _dictionary(index_axes=x.positions(index_axes))
+    y = x.like(shape=window.result_shape(x.shape))
+    op = f"pool max {x.name} {window.on(x)}{attributes}"
+    return x.graph.add_many(op, [x], y, y.like(dtype=index_type))
+
+
+def pool_grad(
+    kind: str,
+    dy: Value,
+    window: Window,
+    shape: Sequence[int],
+    *,
+    x: Value | None = None,
+    indices: Value | None = None,
+    index_axes: Sequence[int] | None = None,
+    **attributes: object,
+) -> Value:
+    op, operands = f"pool_grad {kind} {dy.name}", [dy]
+    for keyword, operand in ("input", x), ("indices", indices):
+        if operand:
+            operands.append(operand.in_order(dy.order))
+            op += f" {keyword}({operands[-1].name})"
+    op += f" {window.on(dy)}"
+    op += _dictionary(index_axes=dy.positions(index_axes), **attributes)
+    return dy.graph.add(op, operands, dy.like(shape=tuple(shape)))
+
+
+def _indexed(
+    op: str, x: Value, indices: Value, index_axes: Sequence[int], shape: Sequence[int]
+) -> Value:
+    op += f" {x.name}, {indices.name}{_dictionary(index_axes=x.positions(index_axes))}"
+    return x.graph.add(op, [x, indices], x.like(shape=tuple(shape)))
+
+
+def unpool(
+    y: Value, indices: Value, index_axes: Sequence[int], shape: Sequence[int]
+) -> Value:
+    return _indexed("unpool", y, indices, index_axes, shape)
+
+
+def unpool_grad(dx: Value, indices: Value, index_axes: Sequence[int]) -> Value:
+    return _indexed("unpool_grad", dx, indices, index_axes, indices.shape)
+
+
+def resample(x: Value, sampling: Sampling) -> Value:
+    result = x.like(shape=sampling.result_shape(x.shape))
+    return x.graph.add(f"resample {x.name} {sampling.on(x)}", [x], result)
+
+
+def resample_grad(dy: Value, sampling: Sampling, shape: Sequence[int]) -> Value:
+    op = f"resample_grad {dy.name} {sampling.on(dy)}"
+    return dy.graph.add(op, [dy], dy.like(shape=tuple(shape)))
+
+
+def im2col(x: Value, window: Window, tap_axis: int) -> Value:
+    """The taps are the last logical axis, and are stored at `tap_axis`."""
+    columns = x.like(
+        shape=(*window.result_shape(x.shape), window.taps),
+        order=(*x.order[:tap_axis], x.rank, *x.order[tap_axis:]),
+    )
+    op = f"im2col {x.name} {window.on(x)}{_dictionary(tap_axis=tap_axis)}"
+    return x.graph.add(op, [x], columns)
+
+
+def col2im(columns: Value, window: Window, shape: Sequence[int]) -> Value:
+    """The taps are the last logical axis."""
+    order = tuple(axis for axis in columns.order if axis != len(shape))
+    image = columns.like(shape=tuple(shape), order=order)
+    attributes = _dictionary(tap_axis=columns.order.index(len(shape)))
+    op = f"col2im {columns.name} {window.on(image)}{attributes}"
+    return columns.graph.add(op, [columns], image)
+
+
+def conv(x: Value, weight: Value, window: Window, groups: int = 1) -> Value:
+    """The logical axes are NC... and OI..., as in PyTorch."""
+    spatial = "dhw"[5 - x.rank :]
+    attributes = _dictionary(
+        layout="".join(f"nc{spatial}"[axis] for axis in x.order),
+        filter_layout="".join(f"oi{spatial}"[axis] for axis in weight.order),
+        groups=groups,
+    )
+    shape = (x.shape[0], weight.shape[0], *window.result_shape(x.shape)[2:])
+    op = f"conv {x.name}, {weight.name} {window.on(x)}{attributes}"
+    return x.graph.add(op, [x, weight], x.like(shape=shape))
+
+
+def matmul(lhs: Value, rhs: Value) -> Value:
+    """Each operand is row-major, or stored with its last two axes swapped."""
+    attributes = _dictionary(
+        transpose_lhs=lhs.order[-1] != lhs.rank - 1,
+        transpose_rhs=rhs.order[-1] != rhs.rank - 1,
+    )
+    batch = torch.broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
+    shape = (*batch, lhs.shape[-2], rhs.shape[-1])
+    result = lhs.like(shape=shape, order=tuple(range(len(shape))))
+    op = f"matmul {lhs.name}, {rhs.name}{attributes}"
+    return lhs.graph.add(op, [lhs, rhs], result)

@@ -1,0 +1,156 @@
+"""Checks and times one case."""
+
+import contextlib
+import functools
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+import warpfold
+
+from .cases import CONV_FAMILIES, Case, make_inputs, stored_order, translate_case
+from .timing import floor_microseconds, microseconds
+
+# Of each element plus the result's root mean square. That of f32 allows for
+# sampling positions, which are f32 themselves and reach the thousands.
+_TOLERANCES = {
+    torch.float16: 2e-3,
+    torch.bfloat16: 1.6e-2,
+    torch.float32: 1e-3,
+    torch.float64: 1e-10,
+}
+
+
+@dataclass
+class Result:
+    """`status` is ok, wrong, failed or skipped. Times are in microseconds."""
+
+    case: Case
+    status: str = "ok"
+    note: str = ""
+    bytes: int = 0
+    floor: float | None = None
+    warpfold: float | None = None
+    peers: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def best_peer(self) -> float | None:
+        return min(self.peers.values(), default=None)
+
+
+def summarise(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0][:300]
+
+
+def compute_expected(case: Case, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Returns eager PyTorch's result, computed in at least f32."""
+    halves = (torch.float16, torch.bfloat16)
+    widened = [x.float() if x.dtype in halves else x for x in inputs]
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
+        expected: torch.Tensor = case.function()(*widened)
+    return expected
+
+
+def count_wrong(case: Case, actual: torch.Tensor, expected: torch.Tensor) -> int:
+    """Compares logical tensors. NaN is always wrong."""
+    if actual.shape != expected.shape:
+        return expected.numel()
+    if case.family == "transpose" or not actual.is_floating_point():
+        return int((actual != expected).sum())
+    scale = expected.abs() + expected.square().mean().sqrt()
+    is_close = (actual - expected).abs() <= _TOLERANCES[actual.dtype] * scale
+    return int((~is_close).sum())
+
+
+def compile_with_inductor(case: Case) -> Callable[..., Any]:
+    torch.compiler.reset()
+    # A choice of launch sizes must not outlive warm-up, when workers share the GPU.
+    options: dict[str, Any] = {"autotune_local_cache": False}
+    return torch.compile(case.function(), dynamic=False, options=options)
+
+
+def warm_inductor(case: Case, device: str) -> None:
+    """Fills Inductor's cache on disk, for another process to find."""
+    compile_with_inductor(case)(*make_inputs(case, device))
+    torch.cuda.empty_cache()
+
+
+def _replace_convolution(
+    case: Case, convolve: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Returns the case with `convolve` in place of its convolution and ReLU."""
+    stand_in = types.SimpleNamespace(relu=lambda x: x, conv2d=convolve, conv3d=convolve)
+    return case.function(F=stand_in)
+
+
+def _cudnn_peers(case: Case) -> dict[str, Callable[..., Any]]:
+    def bare(x: torch.Tensor, weight: torch.Tensor, _: object, *rest: int) -> object:
+        return (torch.conv2d if x.ndim == 4 else torch.conv3d)(x, weight, None, *rest)
+
+    def fused(x: torch.Tensor, weight: torch.Tensor, bias: Any, *rest: int) -> object:
+        stride, padding, dilation = ([entry] * (x.ndim - 2) for entry in rest[:3])
+        return torch.cudnn_convolution_relu(
+            x, weight, bias, stride, padding, dilation, rest[3]
+        )
+
+    return {
+        "cudnn_fused": _replace_convolution(case, fused),
+        "cudnn_bare": _replace_convolution(case, bare),
+    }
+
+
+def time_peers(
+    case: Case, inputs: Sequence[torch.Tensor], device: str, peers: Sequence[str]
+) -> dict[str, float]:
+    """Leaves out a peer that cannot run the case."""
+    torch.backends.cudnn.benchmark = True
+    functions = {}
+    if "eager" in peers:
+        functions["eager"] = case.function()
+    if "inductor" in peers:
+        functions["inductor"] = compile_with_inductor(case)
+    if "cudnn" in peers and case.family in CONV_FAMILIES:
+        functions |= _cudnn_peers(case)
+    times = {}
+    for name, function in functions.items():
+        with contextlib.suppress(RuntimeError):
+            function(*inputs)
+            times[name] = microseconds(functools.partial(function, *inputs), device)
+    return times
+
+
+def measure_case(
+    case: Case, module: warpfold.Module, device: str, peers: Sequence[str] = ()
+) -> Result:
+    """Times Warpfold only if its result is right."""
+    torch.manual_seed(0)
+    translation = translate_case(case)
+    result = Result(case, bytes=translation.bytes)
+    inputs = make_inputs(case, device)
+    output = translation.make_output(device)
+    run = functools.partial(module, *translation.arguments(inputs), out=output)
+    run()
+    actual = translation.result.to_logical(output)
+    expected = compute_expected(case, inputs)
+    if wrong := count_wrong(case, actual, expected):
+        result.status = "wrong"
+        result.note = f"{wrong} of {expected.numel()} elements differ from PyTorch's"
+        return result
+    notes = []
+    if stored_order(actual) != stored_order(expected):
+        notes.append("PyTorch's result has another memory order")
+    del expected
+
+    result.warpfold = microseconds(run, device)
+    result.floor = floor_microseconds(result.bytes, device)
+    result.peers = time_peers(case, inputs, device, peers)
+    notes += [
+        f"{peer} failed"
+        for peer in ("eager", "inductor")
+        if peer in peers and peer not in result.peers
+    ]
+    result.note = "; ".join(notes)
+    return result

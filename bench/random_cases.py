@@ -1,0 +1,210 @@
+"""Draws realistic cases, to check tuning rules on shapes they were not made for."""
+
+import math
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import Any
+
+from . import translate
+from .cases import Case, translate_case
+
+# Leaves the 50 MB of an H100's L2 cache far behind.
+MIN_BYTES, MAX_BYTES = 100e6, 600e6
+
+_CHANNELS = (3, 16, 19, 21, 24, 32, 48, 64, 64, 80, 96, 128, 128, 192, 256, 320, 512)
+_LENGTHS = {
+    1: (400, 1000, 1024, 3001, 4096, 16000),
+    2: (14, 17, 28, 32, 35, 38, 56, 64, 65, 75, 96, 112, 128, 147, 160, 224, 300, 513),
+    3: (16, 24, 28, 32, 33, 48, 56, 64, 80, 96),
+}
+
+# A draw is the inputs and the expression, as a function of the batch size.
+Draw = Callable[[int], tuple[dict[str, dict[str, Any]], str]]
+
+
+def _tensor(shape: Sequence[int], dtype: str, last: bool = False) -> dict[str, Any]:
+    return {"shape": list(shape), "dtype": dtype, "channels_last": last}
+
+
+class _Image:
+    """A feature map with no batch size yet."""
+
+    def __init__(self, rng: Random, ranks: Sequence[int] = (1, 2, 2, 2, 2, 2, 3)):
+        self.rank = rng.choice(ranks)
+        self.channels = rng.choice(_CHANNELS)
+        self.plane = [rng.choice(_LENGTHS[self.rank]) for _ in range(self.rank)]
+        if rng.random() < 0.6:
+            self.plane[-1] = self.plane[max(-2, -self.rank)]
+        self.dtype = rng.choice(("f16", "f16", "bf16", "f32"))
+        self.last = self.rank > 1 and rng.random() < 0.5
+
+    def shape(self, batch: int) -> list[int]:
+        return [batch, self.channels, *self.plane]
+
+    def tensor(self, batch: int, plane: Sequence[int] | None = None) -> dict[str, Any]:
+        shape = [batch, self.channels, *(plane or self.plane)]
+        return _tensor(shape, self.dtype, self.last)
+
+    def unary(self, expression: str) -> Draw:
+        return lambda batch: ({"x": self.tensor(batch)}, expression)
+
+
+def _transpose(rng: Random) -> Draw:
+    dtype = rng.choice(("u8", "f16", "f16", "f32", "f32", "f64"))
+    if rng.random() < 0.1:
+        factor = rng.choice((2, 3, 4))
+        rest = [rng.choice((3, 16, 64)) * factor**2, *rng.choices(_LENGTHS[2], k=2)]
+        expression = f"F.pixel_shuffle(x, {factor})"
+    else:
+        rank = rng.choice((2, 3, 3, 4, 4, 4, 5, 6))
+        typical = 1e8 ** (1 / rank)
+        rest = []
+        for _ in range(rank - 1):
+            extent = round(typical * 2 ** rng.uniform(-1.5, 1.5))
+            rounded = max(8, extent // 8 * 8)
+            small = rng.choice((2, 3, 4, 12, 24))
+            rest += rng.choices((extent, rounded, small), (3, 6, 1))
+        axes = list(range(rank))
+        while axes == sorted(axes):
+            rng.shuffle(axes)
+        expression = f"x.permute{tuple(axes)}.contiguous()"
+    return lambda batch: ({"x": _tensor([batch, *rest], dtype)}, expression)
+
+
+def _geometry(rng: Random, rank: int) -> tuple[int, int, int]:
+    """Returns a size, a stride and a pad."""
+    common = [(2, 2, 0), (2, 2, 0), (3, 2, 1), (3, 2, 1), (3, 2, 0), (3, 1, 1)]
+    rare = [(3, 3, 0), (4, 4, 0), (5, 1, 2), (5, 3, 0), (7, 1, 3), (9, 1, 4), (7, 4, 3)]
+    return rng.choice(common if rank == 3 else common + rare)
+
+
+def _pool(rng: Random) -> Draw:
+    x = _Image(rng)
+    size, stride, pad = _geometry(rng, x.rank)
+    window, ceil = f"{size}, {stride}, {pad}", rng.random() < 0.2
+    expressions = (
+        f"F.max_pool{x.rank}d(x, {window}, ceil_mode={ceil})",
+        f"F.avg_pool{x.rank}d(x, {window}, {ceil}, {rng.random() < 0.5})",
+        f"F.adaptive_avg_pool{x.rank}d(x, {rng.choice((1, 1, 2, 3, 6, 7))})",
+    )
+    return x.unary(rng.choices(expressions, (5, 4, 2))[0])
+
+
+def _pool_grad(rng: Random) -> Draw:
+    x = _Image(rng, (2, 2, 2, 3))
+    geometry = _geometry(rng, x.rank)
+    pooled = translate.window(x.shape(1), *geometry).result_shape(x.shape(1))[2:]
+    window = ", ".join(str([entry] * x.rank) for entry in geometry)
+    indices = {}
+    if rng.random() < 0.5:
+        forward = f"aten.max_pool{x.rank}d_with_indices"
+        indices = {"z": {"torch": f"{forward}(y, {window})[1]"}}
+        expression = f"{forward}_backward(x, y, {window}, {[1] * x.rank}, False, z)"
+    else:
+        options = f"False, {rng.random() < 0.5}, None"
+        expression = f"aten.avg_pool{x.rank}d_backward(x, y, {window}, {options})"
+    return lambda batch: (
+        {"x": x.tensor(batch, pooled), "y": x.tensor(batch), **indices},
+        expression,
+    )
+
+
+def _resizing(rng: Random, x: _Image) -> tuple[str, list[int], bool, bool]:
+    """Returns a mode, the new size, `align_corners` and `antialias`."""
+    linear = ("linear", "bilinear", "trilinear")[x.rank - 1]
+    mode = rng.choices(("nearest", linear, "bicubic"), (3, 6, 2 * (x.rank == 2)))[0]
+    scales = (2, 2, 2, 1.5, 0.5) if x.rank == 3 else (2, 2, 2, 3, 4, 8, 1.5, 0.5)
+    scale = rng.choice((*scales, rng.uniform(0.2, 1), rng.uniform(1, 3)))
+    antialias = mode == "bilinear" and scale < 1
+    corners = mode != "nearest" and not antialias and rng.random() < 0.3
+    return mode, [math.ceil(n * scale) for n in x.plane], corners, antialias
+
+
+def _resample(rng: Random) -> Draw:
+    x = _Image(rng)
+    mode, size, corners, antialias = _resizing(rng, x)
+    options = ", align_corners=True" * corners + ", antialias=True" * antialias
+    return x.unary(f"F.interpolate(x, {size}, mode={mode!r}{options})")
+
+
+def _resample_grad(rng: Random) -> Draw:
+    x = _Image(rng, (2, 2, 2, 3))
+    mode, size, corners, antialias = _resizing(rng, x)
+    op = f"upsample_{mode}{x.rank}d"
+    op = f"_{op}_aa" if antialias else op
+    options = "" if mode == "nearest" else f", {corners}"
+    return lambda batch: (
+        {"x": x.tensor(batch, size)},
+        f"aten.{op}_backward(x, {size}, {x.shape(batch)}{options})",
+    )
+
+
+def _im2col(rng: Random) -> Draw:
+    x = _Image(rng, (2,))
+    x.last = False
+    size, stride = rng.choice(((3, 1), (3, 1), (3, 2), (2, 2), (4, 2), (5, 1), (7, 2)))
+    dilation = rng.choice((1, 1, 1, 2))
+    pad = rng.choice((0, (size - 1) // 2 * dilation))
+    window = f"{size}, {dilation}, {pad}, {stride}"
+    if rng.random() < 0.6:
+        return x.unary(f"F.unfold(x, {window})")
+    taps = translate.window(x.shape(1), size, stride, pad, dilation)
+    columns = [x.channels * taps.taps, math.prod(taps.result_shape(x.shape(1))[2:])]
+    return lambda batch: (
+        {"x": _tensor([batch, *columns], x.dtype)},
+        f"F.fold(x, {x.plane}, {window})",
+    )
+
+
+def _convolution(rng: Random, depthwise: bool) -> Draw:
+    x = _Image(rng, (2, 2, 2, 2, 3))
+    x.last = rng.random() < 0.8
+    sizes = (3, 3, 5, 7) if depthwise else (1, 3, 3, 3)
+    size, stride = rng.choice(sizes) if x.rank == 2 else 3, rng.choice((1, 1, 2))
+    groups = x.channels if depthwise else 1
+    filters = x.channels if depthwise else rng.choice((32, 64, 96, 128, 256))
+    weight = [filters, x.channels // groups, *[size] * x.rank]
+    rest = {"y": _tensor(weight, x.dtype, x.last), "z": _tensor([filters], x.dtype)}
+    return lambda batch: (
+        {"x": x.tensor(batch), **rest},
+        f"F.relu(F.conv{x.rank}d(x, y, z, {stride}, {size // 2}, 1, {groups}))",
+    )
+
+
+_FAMILIES: dict[str, Callable[[Random], Draw]] = {
+    "transpose": _transpose,
+    "pool": _pool,
+    "pool_grad": _pool_grad,
+    "resample": _resample,
+    "resample_grad": _resample_grad,
+    "im2col": _im2col,
+    "depthwise": lambda rng: _convolution(rng, depthwise=True),
+    "conv": lambda rng: _convolution(rng, depthwise=False),
+}
+FAMILIES = tuple(_FAMILIES)
+
+
+def draw_case(family: str, seed: int, index: int) -> Case:
+    """Returns the same case for the same arguments."""
+    name = f"{family}_{seed}_{index}"
+    rng = Random(name)
+    while True:
+        draw = _FAMILIES[family](rng)
+        sample = translate_case(Case(name, family, *draw(1))).bytes
+        batch = math.ceil(rng.uniform(MIN_BYTES, MAX_BYTES) / sample)
+        if batch > 16 and rng.random() < 0.7:
+            batch = batch // 8 * 8
+        case = Case(name, family, *draw(batch))
+        # Some of PyTorch's kernels give the batch a grid dimension of 16 bits.
+        is_plausible = family == "transpose" or batch <= 2048
+        if is_plausible and MIN_BYTES <= translate_case(case).bytes <= MAX_BYTES:
+            return case
+
+
+def draw_cases(families: Sequence[str], count: int, seed: int) -> list[Case]:
+    """Returns `count` cases in all, shared evenly among the families."""
+    return [
+        draw_case(family, seed, index)
+        for position, family in enumerate(families)
+        for index in range(len(range(position, count, len(families))))
+    ]

@@ -1,0 +1,266 @@
+"""PyTorch's operators in the wf dialect.
+
+`F` and `aten` stand in for `torch.nn.functional` and `torch.ops.aten`, with the
+same signatures, on the values of `dialect`. A result has the memory order of
+its first operand.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from . import dialect
+from .dialect import Sampling, Value, Window
+
+Integers = int | Sequence[int]
+
+
+class UnsupportedError(Exception):
+    """An expression that has no translation."""
+
+
+def _each(value: Any, count: int) -> list[Any]:
+    return list(value) if isinstance(value, Sequence) else [value] * count
+
+
+def _spatial(shape: Sequence[int]) -> list[int]:
+    return list(range(2, len(shape)))
+
+
+def window(
+    shape: Sequence[int],
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Integers = 0,
+    dilation: Integers = 1,
+    ceil_mode: bool = False,
+) -> Window:
+    """Returns the window of PyTorch's pools on an NC... tensor."""
+    axes = _spatial(shape)
+    size, strides, pads, dilations = (
+        _each(value, len(axes))
+        for value in (kernel_size, stride or kernel_size, padding, dilation)
+    )
+    return Window(axes, size, strides, dilations, pads, pads, ceil_mode)
+
+
+def adaptive_window(shape: Sequence[int], output_size: Integers) -> Window:
+    return Window(_spatial(shape), adaptive=_each(output_size, len(shape) - 2))
+
+
+def sampling(
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    size: Integers | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    antialias: bool = False,
+) -> Sampling:
+    """Returns the sampling of `F.interpolate` on an NC... tensor."""
+    axes, lengths = _spatial(shape), shape[2:]
+    kind = next(name for name in ("nearest", "linear", "cubic") if name in mode)
+    sizes, scales = _each(size, len(axes)), None
+    if size is None:
+        scales = [float(scale) for scale in _each(scale_factor, len(axes))]
+        sizes = [math.floor(n * s) for n, s in zip(lengths, scales, strict=True)]
+        # PyTorch ignores the scale of an axis that it can copy or double.
+        shortcuts = {"nearest": (1, 2), "bilinear": (1,), "trilinear": (1,)}
+        for entry, (n, m) in enumerate(zip(lengths, sizes, strict=True)):
+            if not antialias and m / n in shortcuts.get(mode, ()):
+                scales[entry] = m / n
+    coordinates = {"nearest": "asymmetric", "nearest-exact": "tf_half_pixel_for_nn"}
+    return Sampling(
+        axes,
+        sizes if align_corners or not scales else None,
+        None if align_corners else scales,
+        kind,
+        "align_corners" if align_corners else coordinates.get(mode),
+        rounding="floor" if kind == "nearest" else None,
+        cubic_coefficient=-0.5 if antialias and kind == "cubic" else None,
+        exclude_outside=antialias,
+        antialias=antialias,
+        f32_coordinates=kind == "nearest" or dtype != torch.float64,
+    )
+
+
+def _max_pool(
+    x: Value, *args: Any, return_indices: bool = False, **kwargs: Any
+) -> Value | list[Value]:
+    taps = window(x.shape, *args, **kwargs)
+    if return_indices:
+        return dialect.max_pool_with_indices(x, taps, taps.axes)
+    return dialect.pool("max", x, taps)
+
+
+def _max_pool_backward(dy: Value, x: Value, *args: Any) -> Value:
+    *geometry, indices = args
+    taps = window(x.shape, *geometry)
+    return dialect.pool_grad(
+        "max", dy, taps, x.shape, indices=indices, index_axes=taps.axes
+    )
+
+
+def _average(
+    shape: Sequence[int],
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Integers = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> tuple[Window, dict[str, Any]]:
+    taps = window(shape, kernel_size, stride, padding, 1, ceil_mode)
+    if divisor_override:
+        return taps, {"divisor": divisor_override}
+    return taps, {"count_include_pad": count_include_pad}
+
+
+def _avg_pool(x: Value, *args: Any, **kwargs: Any) -> Value:
+    taps, attributes = _average(x.shape, *args, **kwargs)
+    return dialect.pool("average", x, taps, **attributes)
+
+
+def _avg_pool_backward(dy: Value, x: Value, *args: Any) -> Value:
+    taps, attributes = _average(x.shape, *args)
+    return dialect.pool_grad("average", dy, taps, x.shape, **attributes)
+
+
+def _adaptive_pool(kind: str, x: Value, output_size: Integers) -> Value:
+    return dialect.pool(kind, x, adaptive_window(x.shape, output_size))
+
+
+def _lp_pool(
+    x: Value,
+    norm_type: float,
+    kernel_size: Integers,
+    stride: Integers | None = None,
+) -> Value:
+    taps = window(x.shape, kernel_size, stride)
+    return dialect.pool("lp", x, taps, p=float(norm_type))
+
+
+def _interpolate(x: Value, *args: Any, **kwargs: Any) -> Value:
+    return dialect.resample(x, sampling(x.shape, x.dtype, *args, **kwargs))
+
+
+def _upsample_backward(
+    mode: str,
+    dy: Value,
+    output_size: Sequence[int],
+    input_size: Sequence[int],
+    align_corners: bool = False,
+    antialias: bool = False,
+) -> Value:
+    taps = sampling(
+        input_size, dy.dtype, output_size, None, mode, align_corners, antialias
+    )
+    return dialect.resample_grad(dy, taps, input_size)
+
+
+def _column_window(
+    shape: Sequence[int],
+    kernel_size: Integers,
+    dilation: Integers = 1,
+    padding: Integers = 0,
+    stride: Integers = 1,
+) -> Window:
+    return window(shape, kernel_size, stride, padding, dilation)
+
+
+def _unfold(x: Value, *args: Any, **kwargs: Any) -> Value:
+    columns = dialect.im2col(x, _column_window(x.shape, *args, **kwargs), tap_axis=2)
+    n, c, h, w, taps = columns.shape
+    return columns.permute(0, 1, 4, 2, 3).reshape(n, c * taps, h * w)
+
+
+def _fold(x: Value, output_size: Integers, *args: Any, **kwargs: Any) -> Value:
+    n, rows, _ = x.shape
+    plane = _each(output_size, 2)
+    taps = _column_window((n, rows, *plane), *args, **kwargs)
+    shape = (n, rows // taps.taps, *plane)
+    columns = x.reshape(n, shape[1], taps.taps, *taps.result_shape(shape)[2:])
+    return dialect.col2im(columns.permute(0, 1, 3, 4, 2), taps, shape)
+
+
+def _pixel_shuffle(x: Value, factor: int) -> Value:
+    n, c, h, w = x.shape
+    c //= factor * factor
+    blocks = x.reshape(n, c, factor, factor, h, w).permute(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(n, c, h * factor, w * factor)
+
+
+def _conv(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Integers = 1,
+    padding: Integers = 0,
+    dilation: Integers = 1,
+    groups: int = 1,
+) -> Value:
+    taps = window(x.shape, weight.shape[2:], stride, padding, dilation)
+    y = dialect.conv(x, weight, taps, groups)
+    if bias is None:
+        return y
+    stored = bias.reshape(*(bias.shape[0] if axis == 1 else 1 for axis in y.order))
+    bias = stored.permute(*(y.order.index(axis) for axis in range(y.rank)))
+    body = f"%r = arith.addf %a, %b : {dialect.scalar_type(y.dtype)}"
+    return dialect.elementwise(body, y, bias)
+
+
+def _relu(x: Value) -> Value:
+    scalar = dialect.scalar_type(x.dtype)
+    body = f"""%zero = arith.constant 0.0 : {scalar}
+               %r = arith.maximumf %a, %zero : {scalar}"""
+    return dialect.elementwise(body, x)
+
+
+class _Namespace:
+    def __init__(self, name: str, functions: dict[str, Callable[..., Any]]) -> None:
+        self._name = name
+        for pattern, function in functions.items():
+            for rank in 1, 2, 3:
+                setattr(self, pattern.replace("#", str(rank)), function)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        raise UnsupportedError(f"no translator for {self._name}.{name}")
+
+
+_partial = functools.partial
+
+F = _Namespace(
+    "F",
+    {
+        "adaptive_avg_pool#d": _partial(_adaptive_pool, "average"),
+        "adaptive_max_pool#d": _partial(_adaptive_pool, "max"),
+        "avg_pool#d": _avg_pool,
+        "conv#d": _conv,
+        "fold": _fold,
+        "interpolate": _interpolate,
+        "lp_pool#d": _lp_pool,
+        "max_pool#d": _max_pool,
+        "pixel_shuffle": _pixel_shuffle,
+        "relu": _relu,
+        "unfold": _unfold,
+    },
+)
+
+aten = _Namespace(
+    "aten",
+    {
+        "avg_pool#d_backward": _avg_pool_backward,
+        "max_pool#d_with_indices": _partial(_max_pool, return_indices=True),
+        "max_pool#d_with_indices_backward": _max_pool_backward,
+        "upsample_nearest#d_backward": _partial(_upsample_backward, "nearest"),
+        "upsample_bilinear2d_backward": _partial(_upsample_backward, "bilinear"),
+        "upsample_trilinear3d_backward": _partial(_upsample_backward, "trilinear"),
+        "upsample_bicubic2d_backward": _partial(_upsample_backward, "bicubic"),
+        "_upsample_bilinear2d_aa_backward": _partial(
+            _upsample_backward, "bilinear", antialias=True
+        ),
+    },
+)
