@@ -23,8 +23,8 @@ struct DivisionKind {
 /// Inclusive bounds. They are signed numbers of `getExactWidth` bits, so that
 /// signed and unsigned values, and sums of a few, compare as integers do.
 struct Interval {
-  APInt min = APInt();
-  APInt max = APInt();
+  APInt min;
+  APInt max;
 
   bool fitsUnsigned(unsigned width) const {
     return min.isNonNegative() && max.isIntN(width);

@@ -7,12 +7,9 @@
 #include "warpfold/Arith/Passes.h"
 
 #include "ConstantDivision.h"
+#include "OperandRanges.h"
 
-#include "mlir/Analysis/DataFlow/ConstantPropagationAnalysis.h"
-#include "mlir/Analysis/DataFlow/DeadCodeAnalysis.h"
-#include "mlir/Analysis/DataFlow/IntegerRangeAnalysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/MapVector.h"
@@ -26,7 +23,6 @@ namespace mlir::wf {
 
 using namespace mlir;
 using namespace mlir::wf;
-using dataflow::IntegerValueRangeLattice;
 
 /// The width of a GPU's integer unit.
 static constexpr unsigned kWordBits = 32;
@@ -35,8 +31,8 @@ namespace {
 struct Division {
   Operation *op;
   DivisionKind kind;
-  Interval numerator = {};
-  Interval divisor = {};
+  Interval numerator;
+  Interval divisor;
 };
 } // namespace
 
@@ -63,96 +59,14 @@ static APInt makeExact(const APInt &value, bool isSigned) {
   return isSigned ? value.sext(width) : value.zext(width);
 }
 
-//===----------------------------------------------------------------------===//
-// Ranges
-//===----------------------------------------------------------------------===//
-
-namespace {
-/// Upstream's analysis, without two of its answers that can be too narrow.
-struct RangeAnalysis : dataflow::IntegerRangeAnalysis {
-  using IntegerRangeAnalysis::IntegerRangeAnalysis;
-
-  /// Upstream negates the ceiling quotient of the lowest integer.
-  LogicalResult
-  visitOperation(Operation *op,
-                 ArrayRef<const IntegerValueRangeLattice *> operands,
-                 ArrayRef<IntegerValueRangeLattice *> results) override {
-    if (!isa<arith::CeilDivSIOp>(op) || !mayBeNegative(*operands[0]) ||
-        !operands[0]->getValue().getValue().smin().isMinSignedValue())
-      return IntegerRangeAnalysis::visitOperation(op, operands, results);
-    setAllToEntryStates(results);
-    return success();
-  }
-
-  /// Upstream reads the bounds of an unsigned loop as signed.
-  void
-  visitNonControlFlowArguments(Operation *op, const RegionSuccessor &successor,
-                               ArrayRef<IntegerValueRangeLattice *> lattices,
-                               unsigned firstIndex) override {
-    auto loop = dyn_cast<scf::ForOp>(op);
-    auto boundMayBeNegative = [&](Value bound) {
-      return mayBeNegative(
-          *getLatticeElementFor(getProgramPointBefore(loop.getBody()), bound));
-    };
-    if (loop && loop.getUnsignedCmp() &&
-        llvm::any_of(op->getOperands().take_front(loop.getNumControlOperands()),
-                     boundMayBeNegative))
-      return setToEntryState(getLatticeElement(loop.getInductionVar()));
-    IntegerRangeAnalysis::visitNonControlFlowArguments(op, successor, lattices,
-                                                       firstIndex);
-  }
-
-  static bool mayBeNegative(const IntegerValueRangeLattice &lattice) {
-    return !lattice.getValue().isUninitialized() &&
-           lattice.getValue().getValue().smin().isNegative();
-  }
-};
-} // namespace
-
-static Interval getInterval(DataFlowSolver &solver, Value value,
+static Interval getInterval(const OperandRanges &ranges, Value value,
                             bool isSigned) {
-  auto range = ConstantIntRanges::maxRange(getWidth(value.getType()));
-  const auto *lattice = solver.lookupState<IntegerValueRangeLattice>(value);
-  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
-    range = ConstantIntRanges::constant(constant);
-  else if (lattice && !lattice->getValue().isUninitialized())
-    range = lattice->getValue().getValue();
-  Interval interval = {
-      makeExact(isSigned ? range.smin() : range.umin(), isSigned),
-      makeExact(isSigned ? range.smax() : range.umax(), isSigned)};
+  ConstantIntRanges range = ranges.lookup(value);
+  APInt min = makeExact(isSigned ? range.smin() : range.umin(), isSigned);
+  APInt max = makeExact(isSigned ? range.smax() : range.umax(), isSigned);
   // Only poison has an empty range.
-  interval.max = llvm::APIntOps::smax(interval.min, interval.max);
-  return interval;
+  return {min, llvm::APIntOps::smax(min, max)};
 }
-
-/// Fills in the operands' intervals for the `divisions` under `scope`.
-static LogicalResult findIntervals(Operation *scope,
-                                   MutableArrayRef<Division> divisions) {
-  DataFlowSolver solver(DataFlowConfig().setInterprocedural(false));
-  solver.load<dataflow::DeadCodeAnalysis>();
-  solver.load<RangeAnalysis>();
-  // Calling every branch undecided saves running constant propagation.
-  scope->walk([&](Operation *op) {
-    if (op->getNumRegions() == 0 && !op->hasTrait<OpTrait::IsTerminator>())
-      return;
-    using dataflow::ConstantValue;
-    for (Value operand : op->getOperands())
-      (void)solver.getOrCreateState<dataflow::Lattice<ConstantValue>>(operand)
-          ->join(ConstantValue::getUnknownConstant());
-  });
-  if (failed(solver.initializeAndRun(scope)))
-    return failure();
-
-  for (auto &[op, kind, numerator, divisor] : divisions) {
-    numerator = getInterval(solver, op->getOperand(0), kind.isSigned);
-    divisor = getInterval(solver, op->getOperand(1), kind.isSigned);
-  }
-  return success();
-}
-
-//===----------------------------------------------------------------------===//
-// Rewriting
-//===----------------------------------------------------------------------===//
 
 static Type withWidth(Type type, unsigned width) {
   Type element = IntegerType::get(type.getContext(), width);
@@ -289,32 +203,45 @@ static void reduce(const Division &division) {
   op->erase();
 }
 
+static bool isDivision(Operation *op) {
+  if (!getDivisionKind(op))
+    return false;
+  // A tensor of unknown shape can have no constant beside it.
+  Type type = op->getResult(0).getType();
+  auto tensor = dyn_cast<TensorType>(type);
+  return getWidth(type) != 0 && (!tensor || tensor.hasStaticShape());
+}
+
+static LogicalResult reduceAll(Operation *scope, ArrayRef<Operation *> ops) {
+  OperandRanges ranges;
+  if (failed(ranges.analyze(scope, ops)))
+    return failure();
+  // Read every range before any operand is replaced.
+  auto divisions = llvm::map_to_vector<0>(ops, [&](Operation *op) {
+    DivisionKind kind = *getDivisionKind(op);
+    return Division{op, kind,
+                    getInterval(ranges, op->getOperand(0), kind.isSigned),
+                    getInterval(ranges, op->getOperand(1), kind.isSigned)};
+  });
+  llvm::for_each(divisions, reduce);
+  return success();
+}
+
 namespace {
 struct ReduceDivisionPass
     : wf::impl::ReduceDivisionPassBase<ReduceDivisionPass> {
   void runOnOperation() override {
-    // Only the functions that divide are analysed.
-    Operation *root = getOperation();
-    llvm::MapVector<Operation *, SmallVector<Division, 0>> scopes;
-    root->walk([&](Operation *op) {
-      std::optional<DivisionKind> kind = getDivisionKind(op);
-      if (!kind)
-        return;
-      Type type = op->getResult(0).getType();
-      auto shaped = dyn_cast<ShapedType>(type);
-      if (getWidth(type) != 0 &&
-          (!shaped || isa<VectorType>(type) || shaped.hasStaticShape()))
+    llvm::MapVector<Operation *, SmallVector<Operation *>> scopes;
+    getOperation()->walk([&](Operation *op) {
+      if (isDivision(op))
         scopes[op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()]
-            .push_back({op, *kind});
+            .push_back(op);
     });
-
     if (scopes.empty())
       return markAllAnalysesPreserved();
-    for (auto &[scope, divisions] : scopes) {
-      if (failed(findIntervals(scope, divisions)))
+    for (auto &[scope, ops] : scopes)
+      if (failed(reduceAll(scope, ops)))
         return signalPassFailure();
-      llvm::for_each(divisions, reduce);
-    }
   }
 };
 } // namespace

@@ -210,3 +210,50 @@ func.func @variable_kept(%x: i32, %y: i32) -> (i64, i32) {
   %q = arith.divui %x, %y : i32
   return %p, %q : i64, i32
 }
+
+// A value carried round a loop keeps growing, and one chosen by a branch takes
+// both ranges.
+// CHECK-LABEL: @control_flow
+// CHECK: %[[SUM:.*]] = scf.for
+// CHECK: %[[EITHER:.*]] = scf.if
+// CHECK: %[[P:.*]] = arith.shrui %[[SUM]]
+// CHECK: %[[Q:.*]] = arith.shrui %[[EITHER]]
+// CHECK: return %[[P]], %[[Q]], %[[EITHER]]
+func.func @control_flow(%end: i32, %choice: i1) -> (i32, i32, i32) {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c8 = arith.constant 8 : i32
+  %c9 = arith.constant 9 : i32
+  %sum = scf.for %i = %c0 to %end step %c1 iter_args(%a = %c0) -> i32 : i32 {
+    %b = arith.addi %a, %c1 : i32
+    scf.yield %b : i32
+  }
+  %either = scf.if %choice -> i32 {
+    scf.yield %c1 : i32
+  } else {
+    %b = arith.addi %c0, %c8 : i32
+    scf.yield %b : i32
+  }
+  %p = arith.divui %sum, %c8 : i32
+  %q = arith.divui %either, %c8 : i32
+  %r = arith.remui %either, %c9 : i32
+  return %p, %q, %r : i32, i32, i32
+}
+
+// CHECK-LABEL: @branches
+// CHECK: ^bb1(%[[N:.*]]: i32):
+// CHECK: %[[Q:.*]] = arith.shrui %[[N]]
+// CHECK: return %[[Q]], %[[N]]
+func.func @branches(%choice: i1) -> (i32, i32) {
+  %c1 = arith.constant 1 : i32
+  %c8 = arith.constant 8 : i32
+  %c9 = arith.constant 9 : i32
+  cf.cond_br %choice, ^join(%c1 : i32), ^later
+^join(%n: i32):
+  %q = arith.divui %n, %c8 : i32
+  %r = arith.remui %n, %c9 : i32
+  return %q, %r : i32, i32
+^later:
+  %b = arith.muli %c1, %c8 : i32
+  cf.br ^join(%b : i32)
+}

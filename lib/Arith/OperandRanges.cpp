@@ -1,0 +1,150 @@
+//===- OperandRanges.cpp - Integer ranges of a few ops' operands ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "OperandRanges.h"
+
+#include "mlir/Analysis/DataFlow/ConstantPropagationAnalysis.h"
+#include "mlir/Analysis/DataFlow/DeadCodeAnalysis.h"
+#include "mlir/Analysis/DataFlow/IntegerRangeAnalysis.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace mlir::dataflow;
+using namespace mlir::wf;
+
+static unsigned getWidth(Value value) {
+  return ConstantIntRanges::getStorageBitwidth(value.getType());
+}
+
+static bool isControlFlow(Operation *op) {
+  return op->getNumRegions() != 0 || op->hasTrait<OpTrait::IsTerminator>();
+}
+
+/// Returns `ops` and every op that can affect their integer operands.
+static SetVector<Operation *> getSlice(ArrayRef<Operation *> ops) {
+  SetVector<Operation *> slice(ops.begin(), ops.end());
+  for (size_t i = 0; i < slice.size(); ++i) {
+    Operation *op = slice[i];
+    for (Value operand : op->getOperands()) {
+      if (isControlFlow(op) && getWidth(operand) == 0)
+        continue;
+      Operation *producer = operand.getDefiningOp();
+      slice.insert(producer ? producer
+                            : operand.getParentBlock()->getParentOp());
+    }
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        if (block.mightHaveTerminator())
+          slice.insert(block.getTerminator());
+  }
+  return slice;
+}
+
+static bool mayBeNegative(const IntegerValueRangeLattice &lattice) {
+  return !lattice.getValue().isUninitialized() &&
+         lattice.getValue().getValue().smin().isNegative();
+}
+
+namespace {
+/// Upstream's analysis on a slice, less two answers that can be too narrow.
+class SliceAnalysis : public IntegerRangeAnalysis {
+public:
+  SliceAnalysis(DataFlowSolver &solver, SetVector<Operation *> slice)
+      : IntegerRangeAnalysis(solver), slice(std::move(slice)) {}
+
+  LogicalResult initialize(Operation *scope) override {
+    WalkResult walk = scope->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (!slice.contains(op))
+        return WalkResult::advance();
+      return WalkResult(visitFirst(op, op == scope));
+    });
+    return failure(walk.wasInterrupted());
+  }
+
+  LogicalResult visit(ProgramPoint *point) override {
+    if (!slice.contains(point->isBlockStart() ? point->getBlock()->getParentOp()
+                                              : point->getPrevOp()))
+      return success();
+    return IntegerRangeAnalysis::visit(point);
+  }
+
+  /// Upstream negates the ceiling quotient of the lowest integer.
+  LogicalResult
+  visitOperation(Operation *op,
+                 ArrayRef<const IntegerValueRangeLattice *> operands,
+                 ArrayRef<IntegerValueRangeLattice *> results) override {
+    if (!isa<arith::CeilDivSIOp>(op) || !mayBeNegative(*operands[0]) ||
+        !operands[0]->getValue().getValue().smin().isMinSignedValue())
+      return IntegerRangeAnalysis::visitOperation(op, operands, results);
+    setAllToEntryStates(results);
+    return success();
+  }
+
+  /// Upstream reads the bounds of an unsigned loop as signed.
+  void
+  visitNonControlFlowArguments(Operation *op, const RegionSuccessor &successor,
+                               ArrayRef<IntegerValueRangeLattice *> lattices,
+                               unsigned firstIndex) override {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    auto boundMayBeNegative = [&](Value bound) {
+      return mayBeNegative(
+          *getLatticeElementFor(getProgramPointBefore(loop.getBody()), bound));
+    };
+    if (loop && loop.getUnsignedCmp() &&
+        llvm::any_of(op->getOperands().take_front(loop.getNumControlOperands()),
+                     boundMayBeNegative))
+      return setToEntryState(getLatticeElement(loop.getInductionVar()));
+    IntegerRangeAnalysis::visitNonControlFlowArguments(op, successor, lattices,
+                                                       firstIndex);
+  }
+
+private:
+  /// Visits `op` and its blocks now, and again when they become live.
+  LogicalResult visitFirst(Operation *op, bool isScope) {
+    auto visitIn = [&](Block *block, ProgramPoint *point) {
+      addDependency(getOrCreate<Executable>(getProgramPointBefore(block)),
+                    point);
+      return visit(point);
+    };
+    if (!isScope && failed(visitIn(op->getBlock(), getProgramPointAfter(op))))
+      return failure();
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        if (failed(visitIn(&block, getProgramPointBefore(&block))))
+          return failure();
+    return success();
+  }
+
+  SetVector<Operation *> slice;
+};
+} // namespace
+
+LogicalResult OperandRanges::analyze(Operation *scope,
+                                     ArrayRef<Operation *> ops) {
+  solver.load<DeadCodeAnalysis>();
+  solver.load<SliceAnalysis>(getSlice(ops));
+  // Calling every branch undecided saves running constant propagation.
+  scope->walk([&](Operation *op) {
+    if (isControlFlow(op))
+      for (Value operand : op->getOperands())
+        (void)solver.getOrCreateState<Lattice<ConstantValue>>(operand)->join(
+            ConstantValue::getUnknownConstant());
+  });
+  return solver.initializeAndRun(scope);
+}
+
+ConstantIntRanges OperandRanges::lookup(Value operand) const {
+  // The analysis says nothing of unreachable code.
+  if (APInt constant; matchPattern(operand, m_ConstantInt(&constant)))
+    return ConstantIntRanges::constant(constant);
+  const auto *lattice = solver.lookupState<IntegerValueRangeLattice>(operand);
+  if (!lattice || lattice->getValue().isUninitialized())
+    return ConstantIntRanges::maxRange(getWidth(operand));
+  return lattice->getValue().getValue();
+}
