@@ -26,17 +26,19 @@ static bool isControlFlow(Operation *op) {
   return op->getNumRegions() != 0 || op->hasTrait<OpTrait::IsTerminator>();
 }
 
-/// Returns `ops` and every op that can affect their integer operands.
-static SetVector<Operation *> getSlice(ArrayRef<Operation *> ops) {
-  SetVector<Operation *> slice(ops.begin(), ops.end());
+using Slice = SetVector<Operation *>;
+
+/// Returns `ops`, what holds them and what can affect their integer operands.
+static Slice getSlice(Operation *scope, ArrayRef<Operation *> ops) {
+  Slice slice(ops.begin(), ops.end());
   for (size_t i = 0; i < slice.size(); ++i) {
     Operation *op = slice[i];
-    for (Value operand : op->getOperands()) {
-      if (isControlFlow(op) && getWidth(operand) == 0)
-        continue;
-      Operation *producer = operand.getDefiningOp();
-      slice.insert(producer ? producer
-                            : operand.getParentBlock()->getParentOp());
+    if (op != scope) {
+      slice.insert(op->getParentOp());
+      for (Value operand : op->getOperands())
+        if (Operation *producer = operand.getDefiningOp();
+            producer && (!isControlFlow(op) || getWidth(operand) != 0))
+          slice.insert(producer);
     }
     for (Region &region : op->getRegions())
       for (Block &block : region)
@@ -52,11 +54,28 @@ static bool mayBeNegative(const IntegerValueRangeLattice &lattice) {
 }
 
 namespace {
-/// Upstream's analysis on a slice, less two answers that can be too narrow.
-class SliceAnalysis : public IntegerRangeAnalysis {
+/// Keeps an analysis from spreading past a slice.
+template <typename Analysis>
+class OnSlice : public Analysis {
 public:
-  SliceAnalysis(DataFlowSolver &solver, SetVector<Operation *> slice)
-      : IntegerRangeAnalysis(solver), slice(std::move(slice)) {}
+  OnSlice(DataFlowSolver &solver, Slice slice)
+      : Analysis(solver), slice(std::move(slice)) {}
+
+  LogicalResult visit(ProgramPoint *point) override {
+    if (!slice.contains(point->isBlockStart() ? point->getBlock()->getParentOp()
+                                              : point->getPrevOp()))
+      return success();
+    return Analysis::visit(point);
+  }
+
+protected:
+  Slice slice;
+};
+
+/// Upstream's analysis, less two answers that can be too narrow.
+class RangeAnalysis : public OnSlice<IntegerRangeAnalysis> {
+public:
+  using OnSlice::OnSlice;
 
   LogicalResult initialize(Operation *scope) override {
     WalkResult walk = scope->walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -65,13 +84,6 @@ public:
       return WalkResult(visitFirst(op, op == scope));
     });
     return failure(walk.wasInterrupted());
-  }
-
-  LogicalResult visit(ProgramPoint *point) override {
-    if (!slice.contains(point->isBlockStart() ? point->getBlock()->getParentOp()
-                                              : point->getPrevOp()))
-      return success();
-    return IntegerRangeAnalysis::visit(point);
   }
 
   /// Upstream negates the ceiling quotient of the lowest integer.
@@ -120,22 +132,19 @@ private:
           return failure();
     return success();
   }
-
-  SetVector<Operation *> slice;
 };
 } // namespace
 
 LogicalResult OperandRanges::analyze(Operation *scope,
                                      ArrayRef<Operation *> ops) {
-  solver.load<DeadCodeAnalysis>();
-  solver.load<SliceAnalysis>(getSlice(ops));
+  Slice slice = getSlice(scope, ops);
+  solver.load<OnSlice<DeadCodeAnalysis>>(slice);
+  solver.load<RangeAnalysis>(slice);
   // Calling every branch undecided saves running constant propagation.
-  scope->walk([&](Operation *op) {
-    if (isControlFlow(op))
-      for (Value operand : op->getOperands())
-        (void)solver.getOrCreateState<Lattice<ConstantValue>>(operand)->join(
-            ConstantValue::getUnknownConstant());
-  });
+  for (Operation *op : llvm::make_filter_range(slice, isControlFlow))
+    for (Value operand : op->getOperands())
+      (void)solver.getOrCreateState<Lattice<ConstantValue>>(operand)->join(
+          ConstantValue::getUnknownConstant());
   return solver.initializeAndRun(scope);
 }
 
