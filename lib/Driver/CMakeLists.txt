@@ -1,1 +1,1 @@
-warpfold_add_library(WarpfoldDriver Registration.cpp LINK WarpfoldArith WarpfoldDialect)
+warpfold_add_library(WarpfoldDriver Registration.cpp LINK WarpfoldArith WarpfoldDialect WarpfoldTransforms)

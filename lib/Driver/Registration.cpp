@@ -8,6 +8,7 @@
 
 #include "warpfold/Arith/Passes.h"
 #include "warpfold/Dialect/WfAttrs.h"
+#include "warpfold/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -29,4 +30,8 @@ void wf::registerDialects(DialectRegistry &registry) {
                   ub::UBDialect, vector::VectorDialect, WfDialect>();
 }
 
-void wf::registerPasses() { registerArithPasses(); }
+void wf::registerPasses() {
+  registerArithPasses();
+  registerTensorPasses();
+  registerTensorPipeline();
+}

@@ -1,0 +1,79 @@
+//===- Passes.td - Passes on tensor graphs --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_TRANSFORMS_PASSES_TD
+#define WARPFOLD_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def CollapseLayoutPass : Pass<"wf-collapse-layout", "func::FuncOp"> {
+  let summary = "Gives each op the fewest axes that describe it";
+  let description = [{
+    Drops unit axes and merges neighbours that an op treats alike, and wraps the
+    smaller op in `wf.reshape`.
+
+    | op | what merges |
+    |---|---|
+    | `transpose` | axes that stay neighbours; an identity becomes a reshape |
+    | `map`, `cast` | axes along which the same inputs broadcast; every input gets the result's rank |
+    | `pool`, `im2col` and their gradients | axes outside the window, and axes that it covers whole |
+    | `resample` and its gradient | axes that are not sampled |
+    | `unpool` and its gradient | axes outside `index_axes`, and axes that follow each other in it |
+
+    An axis that a window or a sampling leaves unchanged counts as outside it. An
+    adaptive window that divides its axes evenly becomes a sliding one. Nothing
+    merges across a `tap_axis`, or so as to change an index.
+
+    ```mlir
+    %y = wf.transpose %x [0, 2, 3, 1]
+        : (tensor<1x3x4x5xf32>) -> tensor<1x4x5x3xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = wf.reshape %x : (tensor<1x3x4x5xf32>) -> tensor<3x20xf32>
+    %1 = wf.transpose %0 [1, 0] : (tensor<3x20xf32>) -> tensor<20x3xf32>
+    %y = wf.reshape %1 : (tensor<20x3xf32>) -> tensor<1x4x5x3xf32>
+    ```
+  }];
+}
+
+def ConvToIm2colPass : Pass<"wf-conv-to-im2col", "func::FuncOp"> {
+  let summary = "Rewrites convolution as im2col and a matrix product";
+  let description = [{
+    With `N` images of `C` channels, `K` filters of `T` taps, `G` groups and `P`
+    output positions, a convolution becomes one of two products:
+
+    | layout | product |
+    |---|---|
+    | channels last, one group | columns `[N*P, T*C]` times the transposed filter `[K, T*C]` |
+    | any other | filter `[G, K/G, C/G*T]` times columns `[N, G, C/G*T, P]`, without `G` if it is 1 |
+
+    Transposes of the image, the filter and the result make the layouts fit. Only
+    a reshape lies between the columns and the product. A window of one tap with
+    no stride or padding needs no columns.
+
+    ```mlir
+    %y = wf.conv %x, %w <axes = [2], size = [3]>
+        {layout = "ncw", filter_layout = "oiw"}
+        : (tensor<2x4x9xf32>, tensor<8x4x3xf32>) -> tensor<2x8x7xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = wf.im2col %x <axes = [2], size = [3]> {tap_axis = 2}
+        : (tensor<2x4x9xf32>) -> tensor<2x4x3x7xf32>
+    %1 = wf.reshape %0 : (tensor<2x4x3x7xf32>) -> tensor<2x12x7xf32>
+    %2 = wf.reshape %w : (tensor<8x4x3xf32>) -> tensor<8x12xf32>
+    %y = wf.matmul %2, %1
+        : (tensor<8x12xf32>, tensor<2x12x7xf32>) -> tensor<2x8x7xf32>
+    ```
+  }];
+}
+
+#endif // WARPFOLD_TRANSFORMS_PASSES_TD

@@ -1,0 +1,29 @@
+//===- Pipeline.cpp - The order of the tensor passes ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+void wf::buildTensorPipeline(OpPassManager &pm) {
+  OpPassManager &graph = pm.nest<func::FuncOp>();
+  graph.addPass(createConvToIm2colPass());
+  // Neighbouring transposes combine only until reshapes come between them.
+  graph.addPass(createCanonicalizerPass());
+  graph.addPass(createCollapseLayoutPass());
+  graph.addPass(createCanonicalizerPass());
+  graph.addPass(createCSEPass());
+}
+
+void wf::registerTensorPipeline() {
+  PassPipelineRegistration<>("wf-tensor-pipeline",
+                             "Prepares tensor graphs for code generation",
+                             buildTensorPipeline);
+}

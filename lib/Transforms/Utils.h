@@ -1,0 +1,33 @@
+//===- Utils.h - What the tensor passes share -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_TRANSFORMS_UTILS_H
+#define WARPFOLD_LIB_TRANSFORMS_UTILS_H
+
+#include "warpfold/Dialect/WfOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::wf {
+
+/// Creates no op if `value` already has these extents.
+inline Value reshape(ImplicitLocOpBuilder &builder, Value value,
+                     ArrayRef<AffineExpr> extents) {
+  Type type = getTensorType(extents, getElementTypeOrSelf(value));
+  if (type == value.getType())
+    return value;
+  return ReshapeOp::create(builder, type, value);
+}
+
+/// Whether a sliding window gives each input back.
+inline bool isPointwise(const AxisWindow &window) {
+  return !window.adaptive && window.size == 1 && window.stride == 1 &&
+         window.padBegin == 0 && window.padEnd == 0;
+}
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_TRANSFORMS_UTILS_H
