@@ -111,6 +111,12 @@ const char *wfModuleGetTarget(const WfModule *module) {
   return getTargetName(module->module->contents.target);
 }
 
+const void *wfModuleGetSource(const WfModule *module, size_t *size) {
+  const std::string &source = module->module->contents.source;
+  *size = source.size();
+  return source.empty() ? nullptr : source.data();
+}
+
 size_t wfModuleGetNumInputs(const WfModule *module) {
   return module->module->getNumInputs();
 }

@@ -3,6 +3,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import lit.formats
@@ -28,3 +29,8 @@ if shutil.which("ptxas", path=f"{cuda}/bin"):
     config.available_features.add("ptxas")
 if Path(cuda, "nvvm/libdevice/libdevice.10.bc").exists():
     config.available_features.add("libdevice")
+
+python = shutil.which("python3")
+config.substitutions.append(("%python", f"'{python}'"))
+if subprocess.run([python, "-c", "import numpy"], capture_output=True).returncode == 0:
+    config.available_features.add("numpy")

@@ -96,6 +96,9 @@ WF_API void wfModuleDestroy(WfModule *module);
 /// Returns "host", "sm_80" or "sm_90a".
 WF_API const char *wfModuleGetTarget(const WfModule *module);
 
+/// Returns what the module was compiled from, or NULL if it does not keep that.
+WF_API const void *wfModuleGetSource(const WfModule *module, size_t *size);
+
 WF_API size_t wfModuleGetNumInputs(const WfModule *module);
 WF_API size_t wfModuleGetNumOutputs(const WfModule *module);
 WF_API size_t wfModuleGetNumSymbols(const WfModule *module);

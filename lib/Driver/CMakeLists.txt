@@ -1,1 +1,42 @@
-warpfold_add_library(WarpfoldDriver Registration.cpp LINK WarpfoldArith WarpfoldDialect WarpfoldTransforms)
+warpfold_add_library(
+  WarpfoldDriver
+  Driver.cpp
+  Registration.cpp
+  LINK
+  WarpfoldArith
+  WarpfoldDialect
+  WarpfoldTarget
+  WarpfoldTransforms)
+
+add_library(WarpfoldCompiler SHARED CApi.cpp)
+set(exports ${PROJECT_SOURCE_DIR}/runtime/Exports.map)
+set_target_properties(WarpfoldCompiler PROPERTIES OUTPUT_NAME warpfold-compiler
+                                                  LINK_DEPENDS ${exports})
+target_compile_options(WarpfoldCompiler PRIVATE -fno-exceptions)
+target_include_directories(WarpfoldCompiler
+                           PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(WarpfoldCompiler SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+target_link_libraries(WarpfoldCompiler PRIVATE WarpfoldDriver)
+target_link_options(WarpfoldCompiler PRIVATE LINKER:--version-script=${exports})
+
+option(WARPFOLD_STATIC_MLIR "Link MLIR and LLVM into libwarpfold-compiler" OFF)
+if(WARPFOLD_STATIC_MLIR)
+  # By file, because MLIR's own CMake targets insist on the shared LLVM. lld
+  # takes what it needs from archives in any order.
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a
+       ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  set(targets ${archives})
+  list(FILTER targets INCLUDE REGEX "LLVM(NVPTX|X86)(CodeGen|Desc|Info)")
+  list(REMOVE_ITEM archives ${targets})
+  list(JOIN targets "," targets)
+  target_sources(WarpfoldCompiler PRIVATE UnusedTargets.cpp)
+  target_link_libraries(
+    WarpfoldCompiler PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${targets}>"
+                             ${archives})
+  target_link_options(
+    WarpfoldCompiler PRIVATE -fuse-ld=lld
+    LINKER:--no-undefined,--as-needed,--gc-sections,--icf=safe,--strip-all
+    LINKER:-z,pack-relative-relocs)
+else()
+  target_link_libraries(WarpfoldCompiler PRIVATE MLIR LLVM)
+endif()

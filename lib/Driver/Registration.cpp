@@ -8,12 +8,15 @@
 
 #include "warpfold/Arith/Passes.h"
 #include "warpfold/Dialect/WfAttrs.h"
+#include "warpfold/Driver/Driver.h"
+#include "warpfold/Target/Passes.h"
 #include "warpfold/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -26,12 +29,36 @@ using namespace mlir;
 void wf::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
                   func::FuncDialect, gpu::GPUDialect, math::MathDialect,
-                  memref::MemRefDialect, nvgpu::NVGPUDialect, scf::SCFDialect,
-                  ub::UBDialect, vector::VectorDialect, WfDialect>();
+                  memref::MemRefDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect,
+                  LLVM::LLVMDialect, scf::SCFDialect, ub::UBDialect,
+                  vector::VectorDialect, WfDialect>();
+  registerTargetTranslations(registry);
 }
+
+namespace {
+
+struct TargetOptions : PassPipelineOptions<TargetOptions> {
+  Option<wf::Target> target{
+      *this, "target", llvm::cl::desc("What to compile for"),
+      llvm::cl::init(wf::Target::Host), wf::getTargetNames()};
+};
+
+} // namespace
 
 void wf::registerPasses() {
   registerArithPasses();
+  registerTargetPasses();
   registerTensorPasses();
   registerTensorPipeline();
+
+  PassPipelineRegistration<TargetOptions>(
+      "wf-lower-kernels", "Lower the gpu stage's kernels to the LLVM dialect",
+      [](OpPassManager &pm, const TargetOptions &options) {
+        buildTargetPipeline(pm, options.target);
+      });
+  PassPipelineRegistration<TargetOptions>(
+      "wf-compile", "Lower a graph as far as wf-serialize",
+      [](OpPassManager &pm, const TargetOptions &options) {
+        buildPipeline(pm, Stage::Tensor, Stage::LLVM, options.target);
+      });
 }

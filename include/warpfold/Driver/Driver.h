@@ -1,0 +1,40 @@
+//===- Driver.h - From source text to a result ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DRIVER_DRIVER_H
+#define WARPFOLD_DRIVER_DRIVER_H
+
+#include "warpfold/Target/Target.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBufferRef.h"
+
+namespace mlir {
+class OpPassManager;
+namespace func {
+class FuncOp;
+} // namespace func
+} // namespace mlir
+
+namespace mlir::wf {
+
+/// The forms that a graph takes, in order.
+enum class Stage { Tensor, GPU, LLVM, PTX, Module };
+
+/// Adds the passes that turn input of stage `from` into a finished `to`.
+void buildPipeline(OpPassManager &pm, Stage from, Stage to, Target target);
+
+/// Parses and verifies `source` in a new context, and calls `action` on its one
+/// function. If anything fails, the error holds the diagnostics.
+llvm::Error withGraph(llvm::MemoryBufferRef source,
+                      function_ref<LogicalResult(func::FuncOp)> action);
+
+/// Compiles a graph on tensors, or one at the gpu stage, as far as `stage`.
+llvm::Expected<std::string> compile(llvm::MemoryBufferRef source, Stage stage,
+                                    Target target);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_DRIVER_DRIVER_H

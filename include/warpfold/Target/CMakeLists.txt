@@ -1,0 +1,2 @@
+warpfold_tablegen(WarpfoldTargetPassesIncGen Passes.td
+                  Passes.h.inc "-gen-pass-decls -name Target")

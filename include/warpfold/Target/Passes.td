@@ -1,0 +1,81 @@
+//===- Passes.td - Passes that lower kernels ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_TARGET_PASSES_TD
+#define WARPFOLD_TARGET_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ConvertToNVVMPass : Pass<"wf-convert-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Convert kernels to the LLVM and NVVM dialects";
+  let description = [{
+    Converts everything in a `gpu.module` in one step. Buffers become bare
+    pointers and `index` becomes `i64`.
+
+    A `math` op with one correct result, such as `math.sqrt`, becomes an LLVM
+    intrinsic. Only the others call libdevice.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect",
+    "::mlir::LLVM::LLVMDialect",
+    "::mlir::NVVM::NVVMDialect",
+  ];
+}
+
+def EmulateGPUPass : Pass<"wf-emulate-gpu", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Turn kernels into checked functions of one GPU thread";
+  let description = [{
+    Replaces each kernel with a function that follows `runtime/HostAbi.h`. Ids,
+    shared memory, barriers and shuffles come from its `Thread` argument, and
+    an asynchronous copy happens at once.
+
+    Each access is preceded by a check of its bounds and alignment:
+
+    ```mlir
+    call @wf_check(%thread, %argument, %address, %begin, %end,
+                   %offset, %bytes, %alignment)
+    %0 = vector.load %buffer[%i] {alignment = 16} : memref<64xf32>, vector<4xf32>
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect",
+    "::mlir::scf::SCFDialect",
+  ];
+}
+
+def ConvertToHostPass : Pass<"wf-convert-to-host", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Convert emulated kernels to the LLVM dialect";
+  let description = [{
+    The counterpart of `wf-convert-to-nvvm` for the result of `wf-emulate-gpu`.
+    It calls libm where that pass calls libdevice.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect",
+    "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect",
+    "::mlir::vector::VectorDialect",
+  ];
+}
+
+def SerializePass : Pass<"wf-serialize", "::mlir::ModuleOp"> {
+  let summary = "Write a lowered module as a .wfm file";
+  let description = [{
+    Compiles the kernels to machine code, and records the function that has a
+    `wf.signature` as a list of steps, with its integer arithmetic as a table of
+    expressions. The IR does not change.
+  }];
+  let options = [
+    Option<"target", "target", "::mlir::wf::Target", "Target::Host",
+           "The target that the kernels were lowered for", "getTargetNames()">,
+    Option<"path", "path", "std::string", [{"a.wfm"}], "The file to write">,
+  ];
+}
+
+#endif // WARPFOLD_TARGET_PASSES_TD

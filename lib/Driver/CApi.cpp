@@ -1,0 +1,104 @@
+//===- CApi.cpp - The C API of libwarpfold-compiler -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold-c/Compiler.h"
+#include "warpfold/Driver/Driver.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+struct WfResult {
+  std::optional<std::string> error;
+  std::string data;
+  std::vector<DLTensor> tensors;
+};
+
+static WfResult *makeFailure(llvm::Error error) {
+  auto *result = new WfResult;
+  result->error = llvm::toString(std::move(error));
+  return result;
+}
+
+static llvm::MemoryBufferRef wrap(const void *source, size_t size,
+                                  const char *name) {
+  return {StringRef(static_cast<const char *>(source), size),
+          name ? name : "<source>"};
+}
+
+template <typename T>
+static llvm::Error choose(StringRef what, StringRef text,
+                          ArrayRef<std::pair<StringRef, T>> choices, T &value) {
+  for (auto [name, choice] : choices) {
+    if (name == text) {
+      value = choice;
+      return llvm::Error::success();
+    }
+  }
+  return llvm::createStringError(
+      "error: unknown " + what + " '" + text + "'; expected one of " +
+      llvm::join(llvm::make_first_range(choices), ", "));
+}
+
+static llvm::Error parseOption(WfOption option, Stage &stage, Target &target) {
+  StringRef name = option.name;
+  if (name == "target")
+    return choose<Target>("target", option.value,
+                          {{"host", Target::Host},
+                           {"sm_80", Target::Sm80},
+                           {"sm_90a", Target::Sm90a}},
+                          target);
+  if (name == "emit")
+    return choose<Stage>("stage", option.value,
+                         {{"module", Stage::Module},
+                          {"wf", Stage::Tensor},
+                          {"gpu", Stage::GPU},
+                          {"llvm", Stage::LLVM},
+                          {"ptx", Stage::PTX}},
+                         stage);
+  return llvm::createStringError("error: unknown option '" + name + "'");
+}
+
+WfResult *wfCompile(const void *source, size_t size, const char *name,
+                    const WfOption *options, size_t numOptions) {
+  Stage stage = Stage::Module;
+  Target target = Target::Host;
+  for (WfOption option : ArrayRef(options, numOptions))
+    if (llvm::Error error = parseOption(option, stage, target))
+      return makeFailure(std::move(error));
+
+  llvm::Expected<std::string> data =
+      compile(wrap(source, size, name), stage, target);
+  if (!data)
+    return makeFailure(data.takeError());
+  auto *result = new WfResult;
+  result->data = std::move(*data);
+  return result;
+}
+
+WfResult *wfEvaluate(const void *source, size_t size, const char *name,
+                     const DLTensor *inputs, size_t numInputs) {
+  return makeFailure(llvm::createStringError(
+      "error: this build has no reference interpreter"));
+}
+
+const char *wfResultGetError(const WfResult *result) {
+  return result->error ? result->error->c_str() : nullptr;
+}
+
+const void *wfResultGetData(const WfResult *result, size_t *size) {
+  *size = result->data.size();
+  return result->data.data();
+}
+
+const DLTensor *wfResultGetTensors(const WfResult *result, size_t *count) {
+  *count = result->tensors.size();
+  return result->tensors.data();
+}
+
+void wfResultDestroy(WfResult *result) { delete result; }

@@ -1,0 +1,126 @@
+//===- Driver.cpp - From source text to a result --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Driver/Driver.h"
+
+#include "warpfold/Dialect/Shapes.h"
+#include "warpfold/Driver/Registration.h"
+#include "warpfold/Target/Passes.h"
+#include "warpfold/Transforms/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+void wf::buildPipeline(OpPassManager &pm, Stage from, Stage to, Target target) {
+  if (from == Stage::Tensor)
+    buildTensorPipeline(pm);
+  if (to >= Stage::LLVM)
+    buildTargetPipeline(pm, target);
+}
+
+/// Prints one line, without the source's own: that may hold megabytes of data.
+static void print(const Diagnostic &diagnostic, StringRef name,
+                  raw_ostream &os) {
+  os << name;
+  auto loc = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+  if (loc && loc.getFilename() == name && loc.getLine())
+    os << ':' << loc.getLine() << ':' << loc.getColumn();
+  bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
+  os << (isError ? ": error: " : ": note: ") << diagnostic << '\n';
+}
+
+static LogicalResult
+parseAndRun(llvm::MemoryBufferRef source, MLIRContext &context,
+            function_ref<LogicalResult(func::FuncOp)> action) {
+  if (source.getBuffer().starts_with("WARPFOLD"))
+    return emitError(UnknownLoc::get(&context),
+                     "this is a compiled module, not a source");
+
+  // The copy has the terminating zero that the lexer needs.
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(source.getBuffer(),
+                                           source.getBufferIdentifier()),
+      SMLoc());
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  if (!module)
+    return failure();
+
+  auto functions = llvm::to_vector(module->getOps<func::FuncOp>());
+  if (functions.size() != 1)
+    return module->emitError("expected one func.func, but found ")
+           << functions.size();
+  if (!functions.front().getBody().hasOneBlock())
+    return functions.front().emitError("expected a body of one block");
+  return action(functions.front());
+}
+
+llvm::Error wf::withGraph(llvm::MemoryBufferRef source,
+                          function_ref<LogicalResult(func::FuncOp)> action) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+
+  // Later errors follow from the first.
+  std::string message;
+  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Error ||
+        !message.empty())
+      return;
+    llvm::raw_string_ostream os(message);
+    print(diagnostic, source.getBufferIdentifier(), os);
+    for (const Diagnostic &note : diagnostic.getNotes())
+      print(note, source.getBufferIdentifier(), os);
+  });
+  if (succeeded(parseAndRun(source, context, action)))
+    return llvm::Error::success();
+  return llvm::createStringError(StringRef(message).rtrim());
+}
+
+static FailureOr<std::string> emit(ModuleOp module, Stage stage, Target target,
+                                   StringRef source) {
+  if (stage == Stage::Module)
+    return serializeModule(module, target, source);
+  if (stage == Stage::PTX)
+    return translateToPTX(module, target);
+  if (stage == Stage::LLVM)
+    return translateToLLVMIR(module, target);
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  module.print(os, OpPrintingFlags().assumeVerified());
+  return text;
+}
+
+llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
+                                        Stage stage, Target target) {
+  if (stage == Stage::PTX && target == Target::Host)
+    return llvm::createStringError(
+        "error: the host target has no PTX; choose sm_80 or sm_90a");
+
+  FailureOr<std::string> output;
+  auto run = [&](func::FuncOp graph) -> LogicalResult {
+    Stage from = graph->hasAttr(kSignatureAttr) ? Stage::GPU : Stage::Tensor;
+    if (stage < from)
+      return graph.emitError("the function is already past the wf stage");
+    auto module = graph->getParentOfType<ModuleOp>();
+    PassManager pm(module->getName());
+    buildPipeline(pm, from, stage, target);
+    if (failed(pm.run(module)))
+      return failure();
+    output = emit(module, stage, target, source.getBuffer());
+    return output;
+  };
+  if (llvm::Error error = withGraph(source, run))
+    return error;
+  return std::move(*output);
+}

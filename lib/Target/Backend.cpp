@@ -1,0 +1,220 @@
+//===- Backend.cpp - LLVM IR to machine code ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Backend.h"
+
+#include "llvm-c/Target.h"
+#include "llvm/AsmParser/Parser.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IRReader/IRReader.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Transforms/IPO/Internalize.h"
+
+#include <mutex>
+
+using namespace llvm;
+using mlir::wf::Backend;
+
+/// Kernels arrive unrolled and `ptxas` optimises again, so this only tidies.
+/// NVPTX's code generator adds address-space inference, constant offsets in
+/// addresses and strength reduction.
+static constexpr StringLiteral kCudaPipeline =
+    "nvvm-reflect,always-inline,globaldce,"
+    "function(nvvm-intr-range,sroa,early-cse,simplifycfg,"
+    "instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),simplifycfg,"
+    "early-cse<memssa>,instcombine<no-verify-fixpoint>,adce)";
+
+/// Enough to dissolve memref descriptors.
+static constexpr StringLiteral kHostPipeline = "function(early-cse,adce)";
+
+/// What x86's code generator calls, and libc and libm lack. A double narrows
+/// through a float that is rounded to odd, so that it is rounded only once.
+static constexpr StringLiteral kHostBuiltins = R"(
+define internal float @wf_round_to_odd(double %x) {
+  %nearest = fptrunc double %x to float
+  %back = fpext float %nearest to double
+  %x.abs = call double @llvm.fabs(double %x)
+  %back.abs = call double @llvm.fabs(double %back)
+  %grew = fcmp ogt double %back.abs, %x.abs
+  %inexact = fcmp one double %back, %x
+  %bits = bitcast float %nearest to i32
+  %step = zext i1 %grew to i32
+  %truncated = sub i32 %bits, %step
+  %sticky = zext i1 %inexact to i32
+  %odd = or i32 %truncated, %sticky
+  %result = bitcast i32 %odd to float
+  ret float %result
+}
+
+define hidden bfloat @__truncsfbf2(float %x) {
+  %bits = bitcast float %x to i32
+  %high = lshr i32 %bits, 16
+  %odd = and i32 %high, 1
+  %bias = add i32 %odd, u0x7FFF
+  %sum = add i32 %bits, %bias
+  %rounded = lshr i32 %sum, 16
+  %nan = fcmp uno float %x, %x
+  %wide = select i1 %nan, i32 u0x7FFF, i32 %rounded
+  %narrow = trunc i32 %wide to i16
+  %result = bitcast i16 %narrow to bfloat
+  ret bfloat %result
+}
+
+define hidden bfloat @__truncdfbf2(double %x) {
+  %odd = call float @wf_round_to_odd(double %x)
+  %result = fptrunc float %odd to bfloat
+  ret bfloat %result
+}
+
+define hidden half @__truncdfhf2(double %x) {
+  %odd = call float @wf_round_to_odd(double %x)
+  %result = fptrunc float %odd to half
+  ret half %result
+}
+
+define hidden double @__powidf2(double %x, i32 %n) {
+  %y = sitofp i32 %n to double
+  %result = call double @llvm.pow(double %x, double %y)
+  ret double %result
+}
+
+define hidden float @__powisf2(float %x, i32 %n) {
+  %wide = fpext float %x to double
+  %power = call double @__powidf2(double %wide, i32 %n)
+  %result = fptrunc double %power to float
+  ret float %result
+}
+)";
+
+static void initializeTargets() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+}
+
+/// Runs `action`, and returns the errors that LLVM would otherwise exit on.
+static Error catchErrors(LLVMContext &context, function_ref<void()> action) {
+  std::string message;
+  context.setDiagnosticHandlerCallBack(
+      [](const DiagnosticInfo *info, void *message) {
+        raw_string_ostream os(*static_cast<std::string *>(message));
+        DiagnosticPrinterRawOStream printer(os);
+        if (info->getSeverity() == DS_Error && os.str().empty())
+          info->print(printer);
+      },
+      &message);
+  action();
+  context.setDiagnosticHandlerCallBack(nullptr);
+  return message.empty() ? Error::success() : createStringError(message);
+}
+
+static Error link(Module &module, std::unique_ptr<Module> library,
+                  Linker::Flags flags) {
+  library->setTargetTriple(module.getTargetTriple());
+  library->setDataLayout(module.getDataLayout());
+  return catchErrors(module.getContext(), [&] {
+    Linker::linkModules(module, std::move(library), flags);
+  });
+}
+
+static Error linkHostBuiltins(Module &module) {
+  SMDiagnostic error;
+  return link(module,
+              parseAssemblyString(kHostBuiltins, error, module.getContext()),
+              Linker::None);
+}
+
+static Error linkLibdevice(Module &module) {
+  auto call = find_if(module, [](Function &function) {
+    return function.isDeclaration() && function.getName().starts_with("__nv_");
+  });
+  if (call == module.end())
+    return Error::success();
+
+  StringRef file = "nvvm/libdevice/libdevice.10.bc";
+  std::optional<std::string> path = mlir::wf::findCudaFile(file);
+  if (!path)
+    return createStringError("'" + call->getName() + "' needs CUDA's " + file +
+                             "; set CUDA_HOME to a folder that has it");
+  SMDiagnostic error;
+  std::unique_ptr<Module> libdevice =
+      getLazyIRFileModule(*path, error, module.getContext());
+  if (!libdevice)
+    return createStringError("cannot read " + *path + ": " +
+                             error.getMessage());
+  if (Error error = link(module, std::move(libdevice), Linker::LinkOnlyNeeded))
+    return error;
+  internalizeModule(module, [](const GlobalValue &value) {
+    return !value.getName().starts_with("__nv_");
+  });
+  return Error::success();
+}
+
+Backend::Backend(mlir::wf::Target target) : target(target) {
+  static std::once_flag once;
+  std::call_once(once, initializeTargets);
+
+  bool isHost = target == Target::Host;
+  Triple triple(isHost ? "x86_64-unknown-linux-gnu" : "nvptx64-nvidia-cuda");
+  TargetOptions options;
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  std::string error;
+  machine.reset(TargetRegistry::lookupTarget(triple, error)
+                    ->createTargetMachine(triple, getProcessor(target),
+                                          isHost ? "" : "+ptx80", options,
+                                          Reloc::PIC_, std::nullopt,
+                                          isHost ? CodeGenOptLevel::None
+                                                 : CodeGenOptLevel::Default));
+}
+
+Error Backend::optimize(Module &module) {
+  bool isHost = target == Target::Host;
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  if (Error error = isHost ? linkHostBuiltins(module) : linkLibdevice(module))
+    return error;
+
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  PassBuilder builder(machine.get());
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes,
+                                     isHost ? kHostPipeline : kCudaPipeline));
+  return catchErrors(module.getContext(), [&] { passes.run(module, modules); });
+}
+
+Expected<std::string> Backend::generateCode(Module &module) {
+  SmallString<0> code;
+  raw_svector_ostream os(code);
+  legacy::PassManager passes;
+  machine->addPassesToEmitFile(passes, os, /*DwoOut=*/nullptr,
+                               target == Target::Host
+                                   ? CodeGenFileType::ObjectFile
+                                   : CodeGenFileType::AssemblyFile);
+  if (Error error =
+          catchErrors(module.getContext(), [&] { passes.run(module); }))
+    return error;
+  return std::string(code);
+}

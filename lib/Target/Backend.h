@@ -1,0 +1,63 @@
+//===- Backend.h - LLVM IR to machine code --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_TARGET_BACKEND_H
+#define WARPFOLD_LIB_TARGET_BACKEND_H
+
+#include "warpfold/Target/Target.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <memory>
+#include <string>
+
+namespace llvm {
+class Module;
+} // namespace llvm
+
+namespace mlir::wf {
+
+/// Takes a module of kernels through LLVM for one target.
+class Backend {
+public:
+  explicit Backend(Target target);
+
+  /// Links in the functions that `module` calls, and optimises it. Only its
+  /// kernels may have external linkage.
+  llvm::Error optimize(llvm::Module &module);
+
+  /// Returns PTX, or on the host an object file.
+  llvm::Expected<std::string> generateCode(llvm::Module &module);
+
+private:
+  Target target;
+  std::unique_ptr<llvm::TargetMachine> machine;
+};
+
+/// Returns the cubin for `ptx`, which is empty if there is no `ptxas`.
+llvm::Expected<std::string> assemblePTX(StringRef ptx, Target target);
+
+/// Returns a shared object that needs only libc and libm.
+llvm::Expected<std::string> linkSharedObject(StringRef object);
+
+/// Looks for `path` in each folder that may hold CUDA.
+std::optional<std::string> findCudaFile(StringRef path);
+
+inline StringRef getProcessor(Target target) {
+  switch (target) {
+  case Target::Host:
+    return "x86-64-v3";
+  case Target::Sm80:
+    return "sm_80";
+  case Target::Sm90a:
+    return "sm_90a";
+  }
+  llvm_unreachable("unknown target");
+}
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_TARGET_BACKEND_H

@@ -1,0 +1,127 @@
+//===- ExprTable.cpp - A module's table of expressions --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ExprTable.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/Support/CheckedArithmetic.h"
+
+using namespace mlir;
+using wf::ExprTable;
+
+ExprTable::Id ExprTable::intern(Op op, Id lhs, Id rhs, int64_t value) {
+  auto [entry, isNew] = ids.try_emplace({op, lhs, rhs, value}, nodes.size());
+  if (isNew)
+    nodes.emplace_back(op, lhs, rhs, value);
+  return entry->second;
+}
+
+std::optional<int64_t> ExprTable::getValueIfConstant(Id id) const {
+  if (nodes[id].op() != Op::Constant)
+    return std::nullopt;
+  return nodes[id].value();
+}
+
+/// Folds what sizes and strides are made of. The runtime evaluates the rest.
+static std::optional<int64_t> fold(ExprTable::Op op, int64_t lhs, int64_t rhs) {
+  switch (op) {
+  case ExprTable::Op::Add:
+    return llvm::checkedAdd(lhs, rhs);
+  case ExprTable::Op::Sub:
+    return llvm::checkedSub(lhs, rhs);
+  case ExprTable::Op::Mul:
+    return llvm::checkedMul(lhs, rhs);
+  case ExprTable::Op::Min:
+    return std::min(lhs, rhs);
+  case ExprTable::Op::Max:
+    return std::max(lhs, rhs);
+  default:
+    return std::nullopt;
+  }
+}
+
+ExprTable::Id ExprTable::get(Op op, Id lhs, Id rhs) {
+  std::optional<int64_t> x = getValueIfConstant(lhs);
+  std::optional<int64_t> y = getValueIfConstant(rhs);
+  if (std::optional<int64_t> value = x && y ? fold(op, *x, *y) : std::nullopt)
+    return getConstant(*value);
+  return intern(op, lhs, rhs, 0);
+}
+
+ExprTable::Id ExprTable::get(AffineExpr expr) {
+  auto getBinary = [&](Op op) {
+    auto binary = cast<AffineBinaryOpExpr>(expr);
+    Id lhs = get(binary.getLHS());
+    return get(op, lhs, get(binary.getRHS()));
+  };
+  switch (expr.getKind()) {
+  case AffineExprKind::Constant:
+    return getConstant(cast<AffineConstantExpr>(expr).getValue());
+  case AffineExprKind::SymbolId:
+    return getSymbol(cast<AffineSymbolExpr>(expr).getPosition());
+  case AffineExprKind::Add:
+    return getBinary(Op::Add);
+  case AffineExprKind::Mul:
+    return getBinary(Op::Mul);
+  case AffineExprKind::Mod:
+    return getBinary(Op::Mod);
+  case AffineExprKind::FloorDiv:
+    return getBinary(Op::FloorDiv);
+  case AffineExprKind::CeilDiv:
+    return getBinary(Op::CeilDiv);
+  case AffineExprKind::DimId:
+    break;
+  }
+  llvm_unreachable("expected an expression of symbols");
+}
+
+static std::optional<ExprTable::Op> getBinaryOp(Operation *op) {
+  using enum ExprTable::Op;
+  if (isa<arith::AddIOp>(op))
+    return Add;
+  if (isa<arith::SubIOp>(op))
+    return Sub;
+  if (isa<arith::MulIOp>(op))
+    return Mul;
+  if (isa<arith::FloorDivSIOp, arith::DivSIOp, arith::DivUIOp>(op))
+    return FloorDiv;
+  if (isa<arith::CeilDivSIOp, arith::CeilDivUIOp>(op))
+    return CeilDiv;
+  if (isa<arith::RemSIOp, arith::RemUIOp>(op))
+    return Mod;
+  if (isa<arith::MinSIOp, arith::MinUIOp>(op))
+    return Min;
+  if (isa<arith::MaxSIOp, arith::MaxUIOp>(op))
+    return Max;
+  if (isa<arith::ShLIOp>(op))
+    return ShiftLeft;
+  if (isa<arith::ShRSIOp, arith::ShRUIOp>(op))
+    return ShiftRight;
+  return std::nullopt;
+}
+
+LogicalResult ExprTable::define(Operation *op) {
+  if (op->getNumResults() != 1 ||
+      !llvm::all_of(op->getOperands(), [&](Value v) { return contains(v); }))
+    return failure();
+  Value result = op->getResult(0);
+  Type type = result.getType();
+  if (!type.isIndex() && !type.isInteger(64) && !type.isInteger(32))
+    return failure();
+
+  if (APInt value; matchPattern(result, m_ConstantInt(&value)))
+    define(result, getConstant(value.getSExtValue()));
+  else if (isa<arith::IndexCastOp, arith::IndexCastUIOp, arith::ExtSIOp,
+               arith::ExtUIOp, arith::TruncIOp>(op))
+    define(result, get(op->getOperand(0)));
+  else if (std::optional<Op> binary = getBinaryOp(op))
+    define(result,
+           get(*binary, get(op->getOperand(0)), get(op->getOperand(1))));
+  else
+    return failure();
+  return success();
+}

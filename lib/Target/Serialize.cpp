@@ -1,0 +1,470 @@
+//===- Serialize.cpp - The gpu stage as a .wfm file -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ExprTable.h"
+#include "Kernels.h"
+#include "Translate.h"
+#include "runtime/Envelope.h"
+#include "warpfold/Dialect/WfOps.h"
+#include "warpfold/Target/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::wf {
+#define GEN_PASS_DEF_SERIALIZEPASS
+#include "warpfold/Target/Passes.h.inc"
+} // namespace mlir::wf
+
+using namespace mlir;
+using namespace mlir::wf;
+namespace format = warpfold::format;
+using format::ExprOp;
+
+static constexpr size_t kConstantAlignment = 256;
+/// A larger source is mostly constants, which the module holds already.
+static constexpr size_t kMaxSourceBytes = size_t{1} << 20;
+
+namespace {
+
+/// Records a lowered function, and what it uses, in a `Module`.
+class Serializer {
+public:
+  explicit Serializer(Target target) : target(target), exprs(module.exprs) {}
+
+  FailureOr<std::string> run(func::FuncOp function, StringRef source);
+
+private:
+  LogicalResult addSignature(func::FuncOp function);
+  LogicalResult addTensor(func::FuncOp function, RankedTensorType type,
+                          format::Storage storage);
+
+  LogicalResult add(Operation *op);
+  LogicalResult addWorkspace(memref::AllocOp op);
+  LogicalResult addView(memref::ViewOp op);
+  LogicalResult addConstant(memref::GetGlobalOp op);
+  LogicalResult addLaunch(gpu::LaunchFuncOp op);
+  LogicalResult addGemm(GemmOp op);
+  FailureOr<uint32_t> addKernel(gpu::LaunchFuncOp op);
+  FailureOr<uint32_t> addImage(gpu::GPUModuleOp kernels);
+
+  template <typename Action>
+  void addStep(Action action, ExprTable::Id bytesMoved) {
+    auto &step = module.steps.emplace_back(std::make_unique<format::StepT>());
+    step->action.Set(std::move(action));
+    step->bytes_moved = bytesMoved;
+  }
+
+  /// Returns the part of `buffer` from `offset` bytes on.
+  format::Buffer dropFront(format::Buffer buffer, ExprTable::Id offset);
+
+  Target target;
+  format::ModuleT module;
+  ExprTable exprs;
+  SymbolTableCollection symbolTables;
+  bool hasWorkspace = false;
+  DenseMap<Value, format::Buffer> buffers;
+  DenseMap<Operation *, format::Buffer> constants;
+  DenseMap<Operation *, uint32_t> images;
+  std::map<std::pair<Operation *, std::array<uint32_t, 4>>, uint32_t> kernels;
+};
+
+} // namespace
+
+static format::Target convert(Target target) {
+  switch (target) {
+  case Target::Host:
+    return format::Target::Host;
+  case Target::Sm80:
+    return format::Target::Sm80;
+  case Target::Sm90a:
+    return format::Target::Sm90a;
+  }
+  llvm_unreachable("unknown target");
+}
+
+static format::ElementType convert(Type type) {
+  using enum format::ElementType;
+  switch (type.getIntOrFloatBitWidth()) {
+  case 1:
+    return Bool;
+  case 8:
+    return type.isUnsignedInteger() ? U8 : I8;
+  case 16:
+    if (type.isInteger())
+      return type.isUnsignedInteger() ? U16 : I16;
+    return type.isBF16() ? BF16 : F16;
+  case 32:
+    return type.isInteger() ? I32 : F32;
+  default:
+    return type.isInteger() ? I64 : F64;
+  }
+}
+
+static bool isBuffer(Type type) {
+  auto memref = dyn_cast<MemRefType>(type);
+  return memref && memref.hasStaticShape() && memref.getLayout().isIdentity() &&
+         memref.getElementType().isIntOrFloat();
+}
+
+static int64_t getBytes(MemRefType type) {
+  return type.getNumElements() * getElementBytes(type.getElementType());
+}
+
+FailureOr<std::string> Serializer::run(func::FuncOp function,
+                                       StringRef source) {
+  if (source.size() <= kMaxSourceBytes)
+    module.source = source.str();
+  module.target = convert(target);
+  module.workspace_bytes = exprs.getConstant(0);
+  if (failed(addSignature(function)))
+    return failure();
+  for (Operation &op : function.front())
+    if (failed(add(&op)))
+      return failure();
+  return format::serialize(module);
+}
+
+//===----------------------------------------------------------------------===//
+// The signature
+//===----------------------------------------------------------------------===//
+
+LogicalResult Serializer::addSignature(func::FuncOp function) {
+  auto attribute = function->getAttrOfType<TypeAttr>(kSignatureAttr);
+  auto signature = dyn_cast_if_present<FunctionType>(
+      attribute ? attribute.getValue() : nullptr);
+  if (!signature)
+    return function.emitError() << kSignatureAttr << " must be a function type";
+
+  SmallVector<SymbolAttr> symbols = getSymbols(function);
+  size_t numTensors = signature.getNumInputs() + signature.getNumResults();
+  ArrayRef<Type> types = function.getArgumentTypes();
+  if (types.size() != numTensors + symbols.size() ||
+      !llvm::all_of(types.take_front(numTensors), isBuffer) ||
+      !llvm::all_of(types.drop_front(numTensors), llvm::IsaPred<IndexType>) ||
+      function.getNumResults() || !function.getBody().hasOneBlock())
+    return function.emitError(
+        "a lowered function is one block with no results, which takes a buffer "
+        "for each input and output and then an index for each symbol");
+
+  for (auto [index, symbol] : llvm::enumerate(symbols)) {
+    auto &entry =
+        module.symbols.emplace_back(std::make_unique<format::SymbolT>());
+    entry->name = symbol.getName().str();
+    entry->min = symbol.getMin();
+    entry->max = symbol.getMax();
+    entry->multiple_of = symbol.getMultipleOf();
+    exprs.define(function.getArgument(numTensors + index),
+                 exprs.getSymbol(index));
+  }
+  for (auto [tensors, storage] :
+       {std::pair(signature.getInputs(), format::Storage::Input),
+        std::pair(signature.getResults(), format::Storage::Output)})
+    for (Type type : tensors)
+      if (failed(verifyTensorType([&] { return function.emitError(); }, type,
+                                  symbols)) ||
+          failed(addTensor(function, cast<RankedTensorType>(type), storage)))
+        return failure();
+  return success();
+}
+
+LogicalResult Serializer::addTensor(func::FuncOp function,
+                                    RankedTensorType type,
+                                    format::Storage storage) {
+  bool isInput = storage == format::Storage::Input;
+  auto &tensors = isInput ? module.inputs : module.outputs;
+  uint32_t index = tensors.size();
+  unsigned position = module.inputs.size() + module.outputs.size();
+  format::TensorT &tensor =
+      *tensors.emplace_back(std::make_unique<format::TensorT>());
+
+  auto name = function.getArgAttrOfType<StringAttr>(position, kNameAttr);
+  tensor.name = name ? name.str()
+                     : (isInput ? "input" : "output") + std::to_string(index);
+  tensor.type = convert(type.getElementType());
+  tensor.alignment = getAlignment(function.getArgAttrDict(position));
+  for (AffineExpr extent : getExtents(type))
+    tensor.extents.push_back(exprs.get(extent));
+
+  ExprTable::Id span = exprs.getConstant(1);
+  if (Attribute attribute = function.getArgAttr(position, kStridesAttr)) {
+    auto strides = dyn_cast<DenseI64ArrayAttr>(attribute);
+    if (!strides || !type.hasStaticShape() || strides.size() != type.getRank())
+      return function.emitError() << kStridesAttr << " does not fit " << type;
+    for (auto [extent, stride] :
+         llvm::zip_equal(type.getShape(), strides.asArrayRef())) {
+      tensor.strides.push_back(exprs.getConstant(stride));
+      span = exprs.get(ExprOp::Add, span,
+                       exprs.scale(tensor.strides.back(), extent - 1));
+    }
+    if (type.getNumElements() == 0)
+      span = exprs.getConstant(0);
+  } else {
+    for (ExprTable::Id extent : llvm::reverse(tensor.extents)) {
+      tensor.strides.insert(tensor.strides.begin(), span);
+      span = exprs.get(ExprOp::Mul, span, extent);
+    }
+  }
+  ExprTable::Id bytes =
+      exprs.scale(span, getElementBytes(type.getElementType()));
+  buffers[function.getArgument(position)] = {storage, index,
+                                             exprs.getConstant(0), bytes};
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+LogicalResult Serializer::add(Operation *op) {
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](memref::AllocOp op) { return addWorkspace(op); })
+      .Case([&](memref::ViewOp op) { return addView(op); })
+      .Case([&](memref::GetGlobalOp op) { return addConstant(op); })
+      .Case([&](gpu::LaunchFuncOp op) { return addLaunch(op); })
+      .Case([&](GemmOp op) { return addGemm(op); })
+      .Case<memref::DeallocOp, func::ReturnOp>([](auto) { return success(); })
+      .Default([&](Operation *) -> LogicalResult {
+        if (failed(exprs.define(op)))
+          return op->emitOpError("cannot be recorded in a module");
+        return success();
+      });
+}
+
+LogicalResult Serializer::addWorkspace(memref::AllocOp op) {
+  MemRefType type = op.getType();
+  if (std::exchange(hasWorkspace, true) || type.getRank() != 1 ||
+      !type.getElementType().isInteger(8))
+    return op.emitOpError("must be the one workspace, a flat array of i8");
+  module.workspace_bytes = type.hasStaticShape()
+                               ? exprs.getConstant(type.getNumElements())
+                               : exprs.get(op.getDynamicSizes().front());
+  buffers[op] = {format::Storage::Workspace, 0, exprs.getConstant(0),
+                 module.workspace_bytes};
+  return success();
+}
+
+format::Buffer Serializer::dropFront(format::Buffer buffer,
+                                     ExprTable::Id offset) {
+  ExprTable::Id rest = exprs.get(ExprOp::Sub, buffer.size(), offset);
+  rest = exprs.get(ExprOp::Max, rest, exprs.getConstant(0));
+  return {buffer.storage(), buffer.index(),
+          exprs.get(ExprOp::Add, buffer.offset(), offset), rest};
+}
+
+LogicalResult Serializer::addView(memref::ViewOp op) {
+  if (!isBuffer(op.getType()))
+    return op.emitOpError("must give a static number of scalars");
+  format::Buffer rest =
+      dropFront(buffers.at(op.getSource()), exprs.get(op.getByteShift()));
+  ExprTable::Id size = exprs.get(ExprOp::Min, rest.size(),
+                                 exprs.getConstant(getBytes(op.getType())));
+  buffers[op] = {rest.storage(), rest.index(), rest.offset(), size};
+  return success();
+}
+
+LogicalResult Serializer::addConstant(memref::GetGlobalOp op) {
+  auto global = symbolTables.lookupNearestSymbolFrom<memref::GlobalOp>(
+      op, op.getNameAttr());
+  if (auto known = constants.find(global); known != constants.end()) {
+    buffers[op] = known->second;
+    return success();
+  }
+
+  // The bytes of every element, or of one that repeats.
+  ArrayRef<char> data;
+  Attribute value = global.getConstantInitValue();
+  auto dense = dyn_cast_if_present<DenseIntOrFPElementsAttr>(value);
+  if (dense)
+    data = dense.getRawData();
+  else if (auto blob = dyn_cast_if_present<DenseResourceElementsAttr>(value))
+    data = blob.getData();
+  MemRefType type = op.getType();
+  if (!isBuffer(type) || type.getElementTypeBitWidth() % 8 ||
+      (!dense && std::ssize(data) != getBytes(type)))
+    return global.emitOpError("must be a constant with all of its bytes");
+
+  // Half of what the format can address is left for everything else.
+  constexpr size_t limit = (format::kMaxPayloadBytes + 2) / 2;
+  std::vector<uint8_t> &pool = module.constants;
+  size_t offset = llvm::alignTo(pool.size(), kConstantAlignment);
+  size_t size = getBytes(type);
+  if (size > limit - offset)
+    return global.emitError("a module holds at most 1 GiB of constants");
+  pool.resize(offset + size);
+  for (size_t done = 0; done < size; done += data.size())
+    llvm::copy(data, pool.begin() + offset + done);
+
+  buffers[op] =
+      constants[global] = {format::Storage::Constants, 0,
+                           exprs.getConstant(offset), exprs.getConstant(size)};
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Steps
+//===----------------------------------------------------------------------===//
+
+FailureOr<uint32_t> Serializer::addImage(gpu::GPUModuleOp kernels) {
+  auto [entry, isNew] = images.try_emplace(kernels, module.images.size());
+  if (isNew) {
+    FailureOr<format::ImageT> image = compileImage(kernels, target);
+    if (failed(image))
+      return failure();
+    module.images.push_back(
+        std::make_unique<format::ImageT>(std::move(*image)));
+  }
+  return entry->second;
+}
+
+FailureOr<uint32_t> Serializer::addKernel(gpu::LaunchFuncOp op) {
+  std::array<uint32_t, 4> sizes{};
+  for (auto [size, value] : llvm::zip_equal(
+           sizes, std::array<Value, 4>{op.getBlockSizeX(), op.getBlockSizeY(),
+                                       op.getBlockSizeZ(),
+                                       op.getDynamicSharedMemorySize()})) {
+    std::optional<int64_t> constant =
+        value ? exprs.getValueIfConstant(exprs.get(value)) : 0;
+    if (!constant || !llvm::isUInt<32>(*constant))
+      return op.emitOpError("needs a constant block and shared memory size");
+    size = *constant;
+  }
+
+  Operation *function =
+      symbolTables.lookupNearestSymbolFrom(op, op.getKernel());
+  if (!function || op.hasClusterSize() || op.getAsyncToken())
+    return op.emitOpError("must be a plain launch of a kernel in a gpu.module");
+  auto [entry, isNew] =
+      kernels.try_emplace({function, sizes}, module.kernels.size());
+  if (!isNew)
+    return entry->second;
+  FailureOr<uint32_t> image =
+      addImage(function->getParentOfType<gpu::GPUModuleOp>());
+  if (failed(image))
+    return failure();
+
+  auto label = function->getAttrOfType<StringAttr>(kLabelAttr);
+  auto &kernel =
+      module.kernels.emplace_back(std::make_unique<format::KernelT>());
+  kernel->image = *image;
+  kernel->entry = getEntryName(function);
+  kernel->block = {sizes[0], sizes[1], sizes[2]};
+  kernel->shared_bytes = sizes[3];
+  kernel->synchronizes = function->hasAttr(kSynchronizesAttrName);
+  kernel->label = (label ? label : op.getKernelName()).str();
+  return entry->second;
+}
+
+LogicalResult Serializer::addLaunch(gpu::LaunchFuncOp op) {
+  AffineExpr bytesMoved = getAffineConstantExpr(0, op.getContext());
+  if (Attribute attribute = op->getAttr(kBytesMovedAttr)) {
+    auto map = dyn_cast<AffineMapAttr>(attribute);
+    if (!map || map.getValue().getNumDims() ||
+        map.getValue().getNumSymbols() > module.symbols.size() ||
+        map.getValue().getNumResults() != 1)
+      return op.emitError()
+             << kBytesMovedAttr << " must map the symbols to one number";
+    bytesMoved = map.getValue().getResult(0);
+  }
+  FailureOr<uint32_t> kernel = addKernel(op);
+  if (failed(kernel))
+    return failure();
+
+  format::LaunchT launch;
+  launch.kernel = *kernel;
+  launch.grid = {exprs.get(op.getGridSizeX()), exprs.get(op.getGridSizeY()),
+                 exprs.get(op.getGridSizeZ())};
+  for (Value operand : op.getKernelOperands()) {
+    using enum format::ArgumentKind;
+    if (isa<MemRefType>(operand.getType()))
+      launch.arguments.emplace_back(Buffer, buffers.at(operand), 0);
+    else
+      launch.arguments.emplace_back(operand.getType().isInteger(32) ? I32 : I64,
+                                    format::Buffer(), exprs.get(operand));
+  }
+  addStep(std::move(launch), exprs.get(bytesMoved));
+  return success();
+}
+
+LogicalResult Serializer::addGemm(GemmOp op) {
+  Type type = op.getC().getType().getElementType();
+  if (op.getA().getType().getElementType() != type ||
+      op.getB().getType().getElementType() != type)
+    return op.emitOpError("needs matrices of one element type");
+  int64_t elementBytes = getElementBytes(type);
+
+  format::GemmT gemm;
+  gemm.type = convert(type);
+  gemm.m = exprs.get(op.getM());
+  gemm.n = exprs.get(op.getN());
+  gemm.k = exprs.get(op.getK());
+  gemm.batch = exprs.get(op.getBatch());
+  gemm.transpose_a = op.getTransposeA();
+  gemm.transpose_b = op.getTransposeB();
+
+  ExprTable::Id elementsMoved = exprs.getConstant(0);
+  auto addMatrix = [&](Value buffer, Value offset, Value rowStride,
+                       Value batchStride, ExprTable::Id rows,
+                       ExprTable::Id columns) -> format::Matrix {
+    ExprTable::Id elements = exprs.get(ExprOp::Mul, rows, columns);
+    if (exprs.getValueIfConstant(exprs.get(batchStride)) != 0)
+      elements = exprs.get(ExprOp::Mul, elements, gemm.batch);
+    elementsMoved = exprs.get(ExprOp::Add, elementsMoved, elements);
+    return {dropFront(buffers.at(buffer),
+                      exprs.scale(exprs.get(offset), elementBytes)),
+            exprs.get(rowStride), exprs.get(batchStride)};
+  };
+  gemm.a = addMatrix(op.getA(), op.getAOffset(), op.getARowStride(),
+                     op.getABatchStride(), gemm.m, gemm.k);
+  gemm.b = addMatrix(op.getB(), op.getBOffset(), op.getBRowStride(),
+                     op.getBBatchStride(), gemm.k, gemm.n);
+  gemm.c = addMatrix(op.getC(), op.getCOffset(), op.getCRowStride(),
+                     op.getCBatchStride(), gemm.m, gemm.n);
+  addStep(std::move(gemm), exprs.scale(elementsMoved, elementBytes));
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Entry points
+//===----------------------------------------------------------------------===//
+
+FailureOr<std::string> wf::serializeModule(ModuleOp module, Target target,
+                                           StringRef source) {
+  auto functions = module.getOps<func::FuncOp>();
+  if (!llvm::hasSingleElement(functions))
+    return module.emitError("expected one function");
+  return Serializer(target).run(*functions.begin(), source);
+}
+
+namespace {
+
+struct Serialize : wf::impl::SerializePassBase<Serialize> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerTargetTranslations(registry);
+  }
+
+  void runOnOperation() override {
+    markAllAnalysesPreserved();
+    FailureOr<std::string> file = serializeModule(getOperation(), target);
+    if (failed(file))
+      return signalPassFailure();
+    if (llvm::Error error = llvm::writeToOutput(path, [&](raw_ostream &os) {
+          os << *file;
+          return llvm::Error::success();
+        })) {
+      emitError(getOperation().getLoc(), llvm::toString(std::move(error)));
+      signalPassFailure();
+    }
+  }
+};
+
+} // namespace

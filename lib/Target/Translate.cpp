@@ -1,0 +1,151 @@
+//===- Translate.cpp - Lowered kernels to images --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Translate.h"
+#include "Backend.h"
+#include "warpfold/Target/Passes.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/NVPTXAddrSpace.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+void wf::registerTargetTranslations(DialectRegistry &registry) {
+  registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+static bool isKernel(Operation &op) {
+  return op.hasAttr(gpu::GPUDialect::getKernelFuncAttrName());
+}
+
+std::string wf::getEntryName(Operation *kernel) {
+  auto position = std::count_if(kernel->getBlock()->begin(),
+                                kernel->getIterator(), isKernel);
+  return "wf_kernel_" + std::to_string(position);
+}
+
+/// MLIR defines dynamic shared memory as an empty array, which PTX would read
+/// as one static byte.
+static void declareSharedMemory(llvm::Module &module) {
+  for (llvm::GlobalVariable &global : module.globals()) {
+    if (global.getAddressSpace() != llvm::NVPTXAS::ADDRESS_SPACE_SHARED ||
+        !global.getValueType()->isEmptyTy())
+      continue;
+    global.setName("wf_shared");
+    global.setInitializer(nullptr);
+    global.setLinkage(llvm::GlobalValue::ExternalLinkage);
+    global.setAlignment(llvm::Align(128));
+  }
+}
+
+/// Exports the kernels under their entry names, and hides all else.
+static void renameDefinitions(gpu::GPUModuleOp kernels, llvm::Module &module) {
+  SmallVector<std::pair<llvm::Function *, std::string>> entries;
+  for (auto function : kernels.getOps<LLVM::LLVMFuncOp>())
+    if (isKernel(*function))
+      entries.emplace_back(module.getFunction(function.getName()),
+                           getEntryName(function));
+  for (llvm::GlobalValue &value : module.global_values()) {
+    if (value.isDeclaration())
+      continue;
+    value.setName("wf_local");
+    value.setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+  for (auto &[function, name] : entries) {
+    function->setName(name);
+    function->setLinkage(llvm::GlobalValue::ExternalLinkage);
+    function->setDSOLocal(false);
+  }
+}
+
+static FailureOr<std::string> diagnose(Operation *op,
+                                       llvm::Expected<std::string> result) {
+  if (!result)
+    return emitError(op->getLoc(), llvm::toString(result.takeError()));
+  return std::move(*result);
+}
+
+namespace {
+enum class Output { LLVMIR, Code };
+} // namespace
+
+static FailureOr<std::string> translate(gpu::GPUModuleOp kernels, Target target,
+                                        Output output) {
+  for (auto function : kernels.getOps<FunctionOpInterface>())
+    if (!isa<LLVM::LLVMFuncOp>(function) ||
+        (isKernel(*function) &&
+         function->hasAttr("nvvm.kernel") == (target == Target::Host)))
+      return function.emitOpError("has not been lowered for this target");
+
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(kernels, context, "warpfold");
+  if (!module)
+    return failure();
+  declareSharedMemory(*module);
+  renameDefinitions(kernels, *module);
+
+  Backend backend(target);
+  if (llvm::Error error = backend.optimize(*module))
+    return diagnose(kernels, std::move(error));
+  if (output == Output::Code)
+    return diagnose(kernels, backend.generateCode(*module));
+  std::string text;
+  llvm::raw_string_ostream(text) << *module;
+  return text;
+}
+
+static FailureOr<std::string> translateAll(ModuleOp module, Target target,
+                                           Output output) {
+  std::string all;
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
+    FailureOr<std::string> text = translate(kernels, target, output);
+    if (failed(text))
+      return failure();
+    all += *text;
+  }
+  return all;
+}
+
+FailureOr<std::string> wf::translateToLLVMIR(ModuleOp module, Target target) {
+  return translateAll(module, target, Output::LLVMIR);
+}
+
+FailureOr<std::string> wf::translateToPTX(ModuleOp module, Target target) {
+  assert(target != Target::Host && "the host has no PTX");
+  return translateAll(module, target, Output::Code);
+}
+
+FailureOr<warpfold::format::ImageT> wf::compileImage(gpu::GPUModuleOp kernels,
+                                                     Target target) {
+  FailureOr<std::string> code = translate(kernels, target, Output::Code);
+  if (failed(code))
+    return failure();
+  bool isHost = target == Target::Host;
+  FailureOr<std::string> binary = diagnose(
+      kernels, isHost ? linkSharedObject(*code) : assemblePTX(*code, target));
+  if (failed(binary))
+    return failure();
+
+  warpfold::format::ImageT image;
+  (isHost ? image.shared_object : image.cubin)
+      .assign(binary->begin(), binary->end());
+  if (!isHost)
+    image.ptx = std::move(*code);
+  return image;
+}

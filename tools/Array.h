@@ -1,0 +1,65 @@
+//===- Array.h - Tensors in CPU memory ------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_TOOLS_ARRAY_H
+#define WARPFOLD_TOOLS_ARRAY_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <dlpack/dlpack.h>
+#include <memory>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+namespace warpfold::tool {
+
+/// `kDLBool`, which DLPack has had only since 0.8.
+inline constexpr uint8_t kBoolCode = 6;
+
+/// A dense tensor that owns its elements.
+class Array {
+public:
+  enum class Order { RowMajor, ColumnMajor };
+
+  /// Sets every bit, so that an element that nothing writes stands out.
+  Array(DLDataType dtype, llvm::ArrayRef<int64_t> shape,
+        Order order = Order::RowMajor);
+
+  /// Floats are uniform in [-1, 1), and integers over their whole range.
+  void randomize(std::mt19937_64 &engine);
+
+  DLTensor getView();
+  llvm::MutableArrayRef<char> getBytes() { return {data.get(), size}; }
+
+private:
+  DLDataType dtype;
+  std::vector<int64_t> shape, strides;
+  size_t size;
+  std::unique_ptr<char, decltype(&std::free)> data{nullptr, std::free};
+};
+
+/// Returns nothing if the size overflows.
+std::optional<int64_t> countBytes(DLDataType dtype,
+                                  llvm::ArrayRef<int64_t> shape);
+
+/// Returns text such as "f32[2, 3]".
+std::string describe(const DLTensor &tensor);
+
+/// Allows for rounding in a long sum of this type. It is zero for integers.
+double getDefaultTolerance(DLDataType dtype);
+
+/// Compares row-major tensors, and says how they differ, if they do. An element
+/// may be off by `tolerance` times the sum of its magnitude and the root mean
+/// square of `expected`. NaN matches NaN.
+std::optional<std::string> compare(const DLTensor &actual,
+                                   const DLTensor &expected, double tolerance);
+
+} // namespace warpfold::tool
+
+#endif // WARPFOLD_TOOLS_ARRAY_H

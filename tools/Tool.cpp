@@ -1,0 +1,152 @@
+//===- Tool.cpp - What the command-line tools share -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tool.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Signals.h"
+
+#include <filesystem>
+
+using namespace llvm;
+using namespace warpfold;
+
+static StringRef programName;
+
+cl::OptionCategory &tool::getCategory() {
+  static cl::OptionCategory category("Options");
+  return category;
+}
+
+void tool::parseCommandLine(int argc, char **argv, StringRef overview) {
+  programName = sys::path::filename(argv[0]);
+  cl::HideUnrelatedOptions(getCategory());
+  cl::SetVersionPrinter(
+      [](raw_ostream &os) { os << "Warpfold " WARPFOLD_VERSION "\n"; });
+  cl::ParseCommandLineOptions(argc, argv, overview);
+}
+
+[[noreturn]] static void exitWith(const Twine &line) {
+  outs().flush();
+  errs() << line << '\n';
+  // Removes the temporary files.
+  sys::RunInterruptHandlers();
+  std::exit(1);
+}
+
+void tool::fail(const Twine &message) {
+  exitWith(programName + ": error: " + message);
+}
+
+void tool::require(WfError *error, const Twine &prefix) {
+  if (!error)
+    return;
+  std::string message = wfErrorGetMessage(error);
+  wfErrorDestroy(error);
+  fail(prefix + message);
+}
+
+tool::Result tool::require(WfResult *result) {
+  if (const char *error = wfResultGetError(result)) {
+    std::string diagnostics = error;
+    wfResultDestroy(result);
+    exitWith(diagnostics);
+  }
+  return {result, wfResultDestroy};
+}
+
+tool::Result tool::compile(MemoryBufferRef source, const std::string &target,
+                           const std::string &emit) {
+  WfOption options[] = {{"target", target.c_str()}, {"emit", emit.c_str()}};
+  return require(wfCompile(source.getBufferStart(), source.getBufferSize(),
+                           source.getBufferIdentifier().str().c_str(), options,
+                           std::size(options)));
+}
+
+StringRef tool::getData(const Result &result) {
+  size_t size;
+  const void *data = wfResultGetData(result.get(), &size);
+  return {static_cast<const char *>(data), size};
+}
+
+std::string tool::getDefaultTarget(StringRef otherwise) {
+  const char *target;
+  WfError *error = wfDeviceGetTarget(0, &target);
+  if (!error)
+    return target;
+  wfErrorDestroy(error);
+  return otherwise.str();
+}
+
+std::unique_ptr<MemoryBuffer> tool::readFile(StringRef path) {
+  auto buffer = MemoryBuffer::getFileOrSTDIN(path, /*IsText=*/false,
+                                             /*RequiresNullTerminator=*/false);
+  if (!buffer)
+    fail("cannot read " + path + ": " + buffer.getError().message());
+  return std::move(*buffer);
+}
+
+/// Follows symbolic links, so that a write goes through them.
+static std::string resolve(StringRef path) {
+  std::error_code code;
+  std::string resolved = std::filesystem::weakly_canonical(
+      std::filesystem::absolute(path.str(), code), code);
+  return code ? path.str() : resolved;
+}
+
+/// Devices and pipes are written in place.
+static bool isReplaceable(StringRef path) {
+  return path != "-" &&
+         (!sys::fs::exists(path) || sys::fs::is_regular_file(path));
+}
+
+void tool::checkOutputPaths(ArrayRef<std::string> outputs, StringRef source) {
+  StringSet<> seen;
+  for (const std::string &path : make_filter_range(outputs, isReplaceable)) {
+    if (resolve(path) == resolve(source))
+      fail("writing " + path + " would replace the graph itself");
+    if (!seen.insert(resolve(path)).second)
+      fail("two outputs would be written to " + path);
+  }
+}
+
+void tool::writeFiles(ArrayRef<OutputFile> files) {
+  auto check = [](StringRef path, std::error_code code) {
+    if (code)
+      fail("cannot write " + path + ": " + code.message());
+  };
+  auto write = [&](const OutputFile &file, StringRef path,
+                   sys::fs::CreationDisposition disposition) {
+    std::error_code code;
+    raw_fd_ostream os(path, code, disposition);
+    check(file.path, code);
+    for (StringRef piece : file.pieces)
+      os << piece;
+    os.flush();
+    check(file.path, os.error());
+  };
+
+  // Not sys::fs::TempFile, which would rewrite a '%' in a folder's name.
+  SmallVector<std::pair<StringRef, std::string>> written;
+  for (const OutputFile &file : files) {
+    if (!isReplaceable(file.path)) {
+      write(file, file.path, sys::fs::CD_OpenExisting);
+      continue;
+    }
+    std::string temporary =
+        (sys::path::parent_path(resolve(file.path)) + "/.warpfold-" +
+         Twine::utohexstr(sys::Process::GetRandomNumber()))
+            .str();
+    sys::RemoveFileOnSignal(temporary);
+    write(file, temporary, sys::fs::CD_CreateNew);
+    written.emplace_back(file.path, temporary);
+  }
+  for (auto &[path, temporary] : written)
+    check(path, sys::fs::rename(temporary, resolve(path)));
+}

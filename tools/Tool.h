@@ -1,0 +1,62 @@
+//===- Tool.h - What the command-line tools share -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_TOOLS_TOOL_H
+#define WARPFOLD_TOOLS_TOOL_H
+
+#include "warpfold-c/Compiler.h"
+#include "warpfold-c/Runtime.h"
+
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace warpfold::tool {
+
+using llvm::ArrayRef;
+using llvm::StringRef;
+using llvm::Twine;
+
+/// The options that --help lists.
+llvm::cl::OptionCategory &getCategory();
+
+void parseCommandLine(int argc, char **argv, StringRef overview);
+
+/// Prints one message, and exits with status 1.
+[[noreturn]] void fail(const Twine &message);
+
+/// Fails if the runtime returned an error.
+void require(WfError *error, const Twine &prefix = "");
+
+using Result = std::unique_ptr<WfResult, decltype(&wfResultDestroy)>;
+
+/// Fails if the compiler returned an error.
+Result require(WfResult *result);
+
+Result compile(llvm::MemoryBufferRef source, const std::string &target,
+               const std::string &emit);
+
+StringRef getData(const Result &result);
+
+/// Returns the target of the first GPU, or `otherwise` if none can be used.
+std::string getDefaultTarget(StringRef otherwise);
+
+std::unique_ptr<llvm::MemoryBuffer> readFile(StringRef path);
+
+struct OutputFile {
+  StringRef path;
+  llvm::SmallVector<StringRef, 2> pieces;
+};
+
+/// Writes every file in full before it replaces any.
+void writeFiles(ArrayRef<OutputFile> files);
+
+/// Fails if writing `outputs` would destroy `source`, or one of themselves.
+void checkOutputPaths(ArrayRef<std::string> outputs, StringRef source);
+
+} // namespace warpfold::tool
+
+#endif // WARPFOLD_TOOLS_TOOL_H

@@ -1,0 +1,280 @@
+//===- warpfold-run.cpp - Runs, checks and times a graph ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Npy.h"
+#include "Tool.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <algorithm>
+
+using namespace llvm;
+using namespace warpfold::tool;
+
+namespace {
+enum class Device { Any, Cuda, Host };
+} // namespace
+
+static cl::opt<std::string> graphPath(cl::Positional, cl::Required,
+                                      cl::desc("<graph.mlir or module.wfm>"),
+                                      cl::cat(getCategory()));
+static cl::list<std::string>
+    inputPaths("input", cl::value_desc("a.npy"),
+               cl::desc("Each input in turn; the default is random ones"),
+               cl::cat(getCategory()));
+static cl::list<std::string> outputPaths("output", cl::value_desc("y.npy"),
+                                         cl::desc("Each output in turn"),
+                                         cl::cat(getCategory()));
+static cl::opt<Device>
+    device("device",
+           cl::desc("The default is the module's, or a GPU if there is one"),
+           cl::values(clEnumValN(Device::Cuda, "cuda", "The first visible GPU"),
+                      clEnumValN(Device::Host, "host", "The CPU")),
+           cl::cat(getCategory()));
+static cl::opt<bool>
+    shouldCheck("check", cl::desc("Compare with the reference interpreter"),
+                cl::cat(getCategory()));
+static cl::opt<double>
+    tolerance("tolerance",
+              cl::desc("For --check; the default suits the element types"),
+              cl::cat(getCategory()));
+static cl::opt<bool>
+    shouldBench("bench", cl::desc("Print each kernel's time and bandwidth"),
+                cl::cat(getCategory()));
+static cl::opt<uint64_t> seed("seed", cl::desc("For random inputs"),
+                              cl::cat(getCategory()));
+static cl::list<std::string>
+    symbolValues("symbol", cl::value_desc("name=extent"),
+                 cl::desc("A symbolic extent of the random inputs"),
+                 cl::cat(getCategory()));
+
+using Module = std::unique_ptr<WfModule, decltype(&wfModuleDestroy)>;
+using Context = std::unique_ptr<WfContext, decltype(&wfContextDestroy)>;
+
+static void checkOptions() {
+  if (!inputPaths.empty() &&
+      (!symbolValues.empty() || seed.getNumOccurrences()))
+    fail("--symbol and --seed are for random inputs, so they exclude --input");
+  if (tolerance.getNumOccurrences() && (!shouldCheck || !(tolerance >= 0)))
+    fail("--tolerance needs --check, and must not be negative");
+  checkOutputPaths(outputPaths, graphPath);
+}
+
+static bool isModule(MemoryBufferRef file) {
+  return file.getBuffer().starts_with("WARPFOLD") ||
+         file.getBufferIdentifier().ends_with(".wfm");
+}
+
+static Module load(StringRef bytes) {
+  WfModule *module;
+  require(wfModuleLoadMemory(bytes.data(), bytes.size(), &module),
+          graphPath + ": ");
+  Module owner(module, wfModuleDestroy);
+  StringRef target = wfModuleGetTarget(module);
+  if (device == (target == "host" ? Device::Cuda : Device::Host))
+    fail(graphPath + " was compiled for " + target +
+         ", so it cannot run on that device");
+  return owner;
+}
+
+static std::string getTarget() {
+  if (device == Device::Any)
+    return getDefaultTarget("host");
+  const char *target = "host";
+  if (device == Device::Cuda)
+    require(wfDeviceGetTarget(0, &target));
+  return target;
+}
+
+static StringRef getKeptSource(const WfModule *module) {
+  size_t size;
+  const void *source = wfModuleGetSource(module, &size);
+  if (!source)
+    fail(graphPath +
+         " does not keep its source; use --check on the source file");
+  return {static_cast<const char *>(source), size};
+}
+
+static void checkCount(size_t given, size_t expected, StringRef role) {
+  if (given && given != expected)
+    fail(formatv("{0} has {1} {2}{3}, but the command has {4} --{2}", graphPath,
+                 expected, role, expected == 1 ? "" : "s", given));
+}
+
+//===----------------------------------------------------------------------===//
+// Inputs and outputs
+//===----------------------------------------------------------------------===//
+
+/// Returns a modest extent that is unlikely to fill a kernel's tiles.
+static int64_t getDefaultExtent(const WfSymbolInfo &symbol) {
+  int64_t step = symbol.multipleOf;
+  int64_t extent = alignTo(std::max<int64_t>(symbol.min, 101), step);
+  return std::min(extent, symbol.max / step * step);
+}
+
+static std::vector<int64_t> chooseSymbols(const WfModule *module) {
+  std::vector<StringRef> names;
+  std::vector<int64_t> extents;
+  for (size_t i = 0; const WfSymbolInfo *symbol = wfModuleGetSymbol(module, i);
+       ++i) {
+    names.push_back(symbol->name);
+    extents.push_back(getDefaultExtent(*symbol));
+  }
+  for (StringRef assignment : symbolValues) {
+    auto [name, text] = assignment.rsplit('=');
+    size_t index = find(names, name) - names.begin();
+    if (index == names.size())
+      fail(graphPath + " has no symbol '" + name + "'");
+    const WfSymbolInfo &symbol = *wfModuleGetSymbol(module, index);
+    int64_t &extent = extents[index];
+    if (text.getAsInteger(10, extent) || extent < symbol.min ||
+        extent > symbol.max)
+      fail(formatv("--symbol={0} needs an extent from {1} to {2}", name,
+                   symbol.min, symbol.max));
+  }
+  return extents;
+}
+
+static std::vector<Array> makeInputs(const WfModule *module) {
+  std::vector<Array> inputs;
+  for (StringRef path : inputPaths)
+    inputs.push_back(readNpy(path));
+  if (!inputs.empty())
+    return inputs;
+
+  std::vector<int64_t> symbols = chooseSymbols(module);
+  std::mt19937_64 engine(seed);
+  for (size_t i = 0; const WfTensorInfo *info = wfModuleGetInput(module, i);
+       ++i) {
+    std::vector<int64_t> shape(info->extents, info->extents + info->rank);
+    for (auto [axis, extent] : enumerate(shape))
+      if (info->symbols[axis] >= 0)
+        extent = symbols[info->symbols[axis]];
+    if (is_contained(shape, WF_DYNAMIC))
+      fail(formatv("input '{0}' has an extent that is a product of symbols, so "
+                   "it must come from --input",
+                   info->name));
+    inputs.emplace_back(info->dtype, shape).randomize(engine);
+  }
+  return inputs;
+}
+
+static std::vector<Array> makeOutputs(const WfModule *module,
+                                      ArrayRef<DLTensor> inputs) {
+  size_t count = wfModuleGetNumOutputs(module);
+  std::vector<DLTensor> types(count);
+  std::vector<std::vector<int64_t>> shapes(count);
+  for (size_t i = 0; i < count; ++i) {
+    shapes[i].resize(wfModuleGetOutput(module, i)->rank);
+    types[i].shape = shapes[i].data();
+  }
+  require(wfModuleInferOutputs(module, inputs.data(), inputs.size(),
+                               types.data(), count));
+  std::vector<Array> outputs;
+  for (size_t i = 0; i < count; ++i)
+    outputs.emplace_back(types[i].dtype, shapes[i]);
+  return outputs;
+}
+
+static std::vector<DLTensor> getViews(std::vector<Array> &arrays) {
+  std::vector<DLTensor> views;
+  for (Array &array : arrays)
+    views.push_back(array.getView());
+  return views;
+}
+
+static void saveOutputs(std::vector<Array> &outputs) {
+  std::vector<std::string> headers(outputPaths.size());
+  std::vector<OutputFile> files;
+  for (auto [path, output, header] : zip(outputPaths, outputs, headers)) {
+    header = getNpyHeader(output.getView());
+    ArrayRef<char> bytes = output.getBytes();
+    files.push_back({path, {header, StringRef(bytes.data(), bytes.size())}});
+  }
+  writeFiles(files);
+}
+
+//===----------------------------------------------------------------------===//
+// Reports
+//===----------------------------------------------------------------------===//
+
+/// A float is only as exact as the least exact input that it may come from.
+static double getTolerance(const DLTensor &output, ArrayRef<DLTensor> inputs) {
+  if (tolerance.getNumOccurrences())
+    return tolerance;
+  double allowed = getDefaultTolerance(output.dtype);
+  if (allowed > 0)
+    for (const DLTensor &input : inputs)
+      allowed = std::max(allowed, getDefaultTolerance(input.dtype));
+  return allowed;
+}
+
+static void check(const WfModule *module, StringRef source,
+                  ArrayRef<DLTensor> inputs, ArrayRef<DLTensor> outputs) {
+  Result reference =
+      require(wfEvaluate(source.data(), source.size(), graphPath.c_str(),
+                         inputs.data(), inputs.size()));
+  size_t count;
+  const DLTensor *expected = wfResultGetTensors(reference.get(), &count);
+  for (auto [i, actual, wanted] : enumerate(outputs, ArrayRef(expected, count)))
+    if (auto difference = compare(actual, wanted, getTolerance(actual, inputs)))
+      fail(formatv("output '{0}' differs from the reference: {1}",
+                   wfModuleGetOutput(module, i)->name, *difference));
+}
+
+static void printProfile(raw_ostream &os, StringRef target,
+                         std::vector<WfStepProfile> steps) {
+  WfStepProfile total{"total", 0, 0};
+  for (const WfStepProfile &step : steps) {
+    total.seconds += step.seconds;
+    total.bytesMoved += step.bytesMoved;
+  }
+  steps.push_back(total);
+  os << formatv("{0,12} {1,14} {2,10}  step on {3}\n", "us", "bytes", "GB/s",
+                target);
+  for (auto [label, seconds, bytes] : steps)
+    os << formatv("{0,12:F2} {1,14} {2,10:F2}  {3}\n", seconds * 1e6, bytes,
+                  seconds > 0 ? bytes / seconds / 1e9 : 0, label);
+}
+
+int main(int argc, char **argv) {
+  parseCommandLine(argc, argv, "Runs a graph or a compiled module\n");
+  checkOptions();
+  std::unique_ptr<MemoryBuffer> file = readFile(graphPath);
+  Module module = isModule(*file)
+                      ? load(file->getBuffer())
+                      : load(getData(compile(*file, getTarget(), "module")));
+  StringRef source = shouldCheck && isModule(*file)
+                         ? getKeptSource(module.get())
+                         : file->getBuffer();
+  checkCount(inputPaths.size(), wfModuleGetNumInputs(module.get()), "input");
+  checkCount(outputPaths.size(), wfModuleGetNumOutputs(module.get()), "output");
+
+  std::vector<Array> inputArrays = makeInputs(module.get());
+  std::vector<DLTensor> inputs = getViews(inputArrays);
+  std::vector<Array> outputArrays = makeOutputs(module.get(), inputs);
+  std::vector<DLTensor> outputs = getViews(outputArrays);
+
+  WfContext *context;
+  require(wfContextCreate(module.get(), 0, &context));
+  Context owner(context, wfContextDestroy);
+  std::vector<WfStepProfile> steps(wfModuleGetNumSteps(module.get()));
+  require(shouldBench ? wfContextProfile(context, inputs.data(), inputs.size(),
+                                         outputs.data(), outputs.size(),
+                                         nullptr, steps.data())
+                      : wfContextRun(context, inputs.data(), inputs.size(),
+                                     outputs.data(), outputs.size(), nullptr));
+  if (shouldCheck)
+    check(module.get(), source, inputs, outputs);
+  saveOutputs(outputArrays);
+
+  raw_ostream &os = is_contained(outputPaths, "-") ? errs() : outs();
+  for (auto [i, output] : enumerate(outputs))
+    os << wfModuleGetOutput(module.get(), i)->name << ": " << describe(output)
+       << (shouldCheck ? " matches the reference\n" : "\n");
+  if (shouldBench)
+    printProfile(os, wfModuleGetTarget(module.get()), steps);
+}
