@@ -5,6 +5,7 @@ order, and the text describes the tensors as they lie in memory.
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,6 +65,29 @@ def _dictionary(**entries: object) -> str:
     return f" {{{', '.join(parts)}}}" if parts else ""
 
 
+class Symbol(int):
+    """An extent that the text leaves until launch, with its value for one call."""
+
+    position: int
+    declaration: str
+
+    def __new__(cls, value: int, position: int = 0, **bounds: int) -> "Symbol":
+        symbol = super().__new__(cls, value)
+        symbol.position = position
+        entries = ", ".join(f"{name} = {bound}" for name, bound in bounds.items())
+        symbol.declaration = f'#wf.symbol<"n{position}", {entries}>'
+        return symbol
+
+
+def _broadcast(*shapes: Shape) -> Shape:
+    """Unlike PyTorch's, this keeps symbols."""
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple(
+        next((n for n in column if isinstance(n, Symbol) or n != 1), 1)
+        for column in columns
+    )[::-1]
+
+
 @dataclass(frozen=True)
 class Value:
     """A tensor in a graph. `order` lists its axes from the slowest in memory."""
@@ -88,8 +112,11 @@ class Value:
 
     @property
     def type(self) -> str:
-        extents = "".join(f"{extent}x" for extent in self.stored_shape)
-        return f"tensor<{extents}{TYPE_NAMES[self.dtype]}>"
+        shape = self.stored_shape
+        text = "".join("?x" if isinstance(n, Symbol) else f"{n}x" for n in shape)
+        extents = (f"s{n.position}" if isinstance(n, Symbol) else str(n) for n in shape)
+        encoding = f", #wf.extents<{', '.join(extents)}>" if "?" in text else ""
+        return f"tensor<{text}{TYPE_NAMES[self.dtype]}{encoding}>"
 
     def like(self, **changes: Any) -> "Value":
         return dataclasses.replace(self, **changes)
@@ -200,7 +227,14 @@ class Graph:
         )
         body = [*self._lines, f"return {_names(results)} : {_types(results)}"]
         indented = "".join(f"  {line}\n" for line in body)
-        return f"func.func @main({arguments}) -> ({returned}) {{\n{indented}}}\n"
+        signature = f"@main({arguments}) -> ({returned}){self._declare_symbols()}"
+        return f"func.func {signature} {{\n{indented}}}\n"
+
+    def _declare_symbols(self) -> str:
+        extents = (n for value in self.inputs for n in value.shape)
+        symbols = {n.position: n.declaration for n in extents if isinstance(n, Symbol)}
+        listed = ", ".join(symbols[position] for position in sorted(symbols))
+        return f" attributes {{wf.symbols = [{listed}]}}" if symbols else ""
 
 
 def _signature_attributes(attributes: dict[str, object]) -> str:
@@ -302,7 +336,7 @@ def elementwise(body: str, *inputs: Value, dtype: torch.dtype | None = None) -> 
 
     The first input gives the memory order, and by default the element type.
     """
-    shape = tuple(torch.broadcast_shapes(*(value.shape for value in inputs)))
+    shape = _broadcast(*(value.shape for value in inputs))
     first = inputs[0]
     order = first.order if first.rank == len(shape) else tuple(range(len(shape)))
     result = first.like(shape=shape, order=order, dtype=dtype or first.dtype)
@@ -419,7 +453,7 @@ def matmul(lhs: Value, rhs: Value) -> Value:
         transpose_lhs=lhs.order[-1] != lhs.rank - 1,
         transpose_rhs=rhs.order[-1] != rhs.rank - 1,
     )
-    batch = torch.broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
+    batch = _broadcast(lhs.shape[:-2], rhs.shape[:-2])
     shape = (*batch, lhs.shape[-2], rhs.shape[-1])
     result = lhs.like(shape=shape, order=tuple(range(len(shape))))
     op = f"matmul {lhs.name}, {rhs.name}{attributes}"

@@ -1,0 +1,125 @@
+"""Every op and gradient, over random shapes, layouts, types and schedules."""
+
+import functools
+import math
+
+import pytest
+import torch
+
+import draw
+from bench import dialect
+from families import FAMILIES, average_attributes
+from harness import Case, as_bytes, run_tool
+
+each_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+@pytest.mark.seeds(18)
+@each_family
+def test_family(any_runner, case, family):
+    FAMILIES[family](case)
+    any_runner.check(case)
+
+
+@pytest.mark.seeds(2)
+@each_family
+def test_symbolic_batch(runner, key, family):
+    bounds = Case(key).rng.choice(
+        [{"min": 0, "max": 9}, {"min": 1, "max": 999}, {"min": 2, "max": 8}]
+    )
+    step = 2 if bounds["min"] == 2 else 1
+    sources = set()
+    for extent in 3 * step, bounds["min"], 2:
+        if extent == 0 and family.startswith("pytorch"):
+            continue
+        case = Case(key, batch=dialect.Symbol(extent, **bounds, multiple_of=step))
+        FAMILIES[family](case)
+        sources.add(case.source)
+        runner.check(case)
+    assert len(sources) == 1
+
+
+@pytest.mark.seeds(1)
+@pytest.mark.parametrize("family", [f for f in FAMILIES if "pytorch" not in f])
+def test_empty_batch(any_runner, key, family):
+    case = Case(key, batch=0)
+    FAMILIES[family](case)
+    any_runner.check(case)
+
+
+@pytest.mark.seeds(2)
+@each_family
+def test_declared_alignment(runner, key, family):
+    alignment = Case(key).rng.choice([1, 1, 4, 8])
+    case = Case(key, alignment=alignment)
+    FAMILIES[family](case)
+    runner.check(case, offset=alignment)
+
+
+@pytest.mark.seeds(1)
+@each_family
+def test_same_bits_on_every_run_and_on_a_misaligned_view(runner, case, family):
+    FAMILIES[family](case)
+    first = runner.run(case)
+    case.verify(first)
+    for offset in [0] * 19 + [1]:
+        for again, output in zip(runner.run(case, offset), first, strict=True):
+            assert as_bytes(again).equal(as_bytes(output))
+
+
+@pytest.mark.seeds(1)
+@each_family
+def test_the_tool_finds_agreement_with_the_reference(runner, case, family, tmp_path):
+    FAMILIES[family](case)
+    path = tmp_path / "graph.mlir"
+    path.write_text(case.source)
+    environment = runner.announce(case.source)
+    arguments = [path, "--check", f"--device={runner.name}"]
+    result = run_tool("warpfold-run", *arguments, **environment)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("matches the reference") == len(case.results)
+
+
+def _linear_op(case, name):
+    """Returns the shape of x, and functions that apply A and its transpose."""
+    if name == "average":
+        shape, window = draw.image(case, draw.pool_window)
+        attributes = average_attributes(case.rng)
+        return (
+            shape,
+            lambda x: dialect.pool(name, x, window, **attributes),
+            lambda y: dialect.pool_grad(name, y, window, shape, **attributes),
+        )
+    if name == "columns":
+        shape, window = draw.image(case, draw.sliding_window)
+        return (
+            shape,
+            lambda x: dialect.im2col(x, window, case.rng.randint(0, x.rank)),
+            lambda y: dialect.col2im(y, window, shape),
+        )
+
+    def draw_sampling(rng, shape):
+        drawn = draw.sampling(rng, shape, name)
+        return drawn and not drawn[0].extrapolation_value and drawn
+
+    shape, sampling = draw.image(case, draw_sampling)
+    return (
+        shape,
+        functools.partial(dialect.resample, sampling=sampling),
+        functools.partial(dialect.resample_grad, sampling=sampling, shape=shape),
+    )
+
+
+@pytest.mark.seeds(5)
+@pytest.mark.parametrize("name", ["average", "columns", "nearest", "linear", "cubic"])
+def test_adjoint_identity(any_runner, case, name):
+    shape, forward, backward = _linear_op(case, name)
+    x, _ = case.input(shape, torch.float64, draw.order(case.rng, len(shape)))
+    ax = forward(x)
+    y, _ = case.input(ax.shape, ax.dtype, ax.order)
+    case.results += [ax, backward(y)]
+
+    x, y = case.stored_inputs
+    ax, aty = any_runner.run(case)
+    left, right = (ax * y).sum().item(), (x * aty).sum().item()
+    assert math.isclose(left, right, abs_tol=1e-12 * (ax * y).abs().sum().item())
