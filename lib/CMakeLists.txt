@@ -1,5 +1,6 @@
 add_subdirectory(Arith)
 add_subdirectory(Dialect)
 add_subdirectory(Driver)
+add_subdirectory(Reference)
 add_subdirectory(Target)
 add_subdirectory(Transforms)

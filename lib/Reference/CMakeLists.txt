@@ -1,0 +1,12 @@
+warpfold_add_library(
+  WarpfoldReference
+  Convolution.cpp
+  Elements.cpp
+  Elementwise.cpp
+  Interpreter.cpp
+  Pooling.cpp
+  Resampling.cpp
+  Scalars.cpp
+  Windows.cpp
+  LINK
+  WarpfoldDialect)

@@ -1,0 +1,158 @@
+//===- Convolution.cpp - Columns, convolutions and matrix products --------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Ops.h"
+#include "Windows.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+using namespace mlir::wf::reference;
+
+using Tap = Windows::Tap;
+
+// The ops that sum take `T` as `double` for floats, and as `uint64_t`, which
+// wraps, for integers.
+static bool givesFloats(const Frame &frame) {
+  return isa<FloatType>(frame.result.getElementType());
+}
+
+//===----------------------------------------------------------------------===//
+// Columns
+//===----------------------------------------------------------------------===//
+
+/// Pairs each point of the columns that is not padding with its image point.
+template <typename Op>
+static void
+forEachCopy(Op op, const Point &columnsShape, const Point &imageShape,
+            function_ref<void(const Point &column, const Point &pixel)> visit) {
+  size_t tapAxis = op.getTapAxis();
+  Point outputs = columnsShape;
+  outputs.erase(outputs.begin() + tapAxis);
+  Windows windows(op.getWindow(), imageShape);
+  forEachPoint(outputs, [&](const Point &output) {
+    windows.forEachTap(output, [&](const Tap &tap) {
+      Point column = output;
+      column.insert(column.begin() + tapAxis, tap.number);
+      visit(column, tap.input);
+    });
+  });
+}
+
+HostTensor reference::compute(Im2colOp op, const Frame &frame) {
+  auto image = load<int64_t>(frame[op.getInput()]);
+  Array<int64_t> columns(frame.result.getShape());
+  forEachCopy(op, columns.shape, image.shape,
+              [&](const Point &column, const Point &pixel) {
+                columns[column] = image[pixel];
+              });
+  return store(columns, frame.result.getElementType());
+}
+
+template <typename T>
+static HostTensor sumColumns(Col2imOp op, const Frame &frame) {
+  auto columns = load<T>(frame[op.getColumns()]);
+  Array<T> image(frame.result.getShape());
+  forEachCopy(op, columns.shape, image.shape,
+              [&](const Point &column, const Point &pixel) {
+                image[pixel] += columns[column];
+              });
+  return store(image, frame.result.getElementType());
+}
+
+HostTensor reference::compute(Col2imOp op, const Frame &frame) {
+  return givesFloats(frame) ? sumColumns<double>(op, frame)
+                            : sumColumns<uint64_t>(op, frame);
+}
+
+//===----------------------------------------------------------------------===//
+// Products
+//===----------------------------------------------------------------------===//
+
+template <typename T>
+static HostTensor convolve(ConvOp op, const Frame &frame) {
+  auto image = load<T>(frame[op.getInput()]);
+  auto filter = load<T>(frame[op.getFilter()]);
+  Array<T> result(frame.result.getShape());
+
+  StringRef layout = op.getLayout();
+  StringRef filterLayout = op.getFilterLayout();
+  size_t channelAxis = layout.find('c');
+  size_t outAxis = filterLayout.find('o');
+  size_t inAxis = filterLayout.find('i');
+  SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
+  Point tapAxes;
+  for (const AxisWindow &window : windows)
+    tapAxes.push_back(std::ptrdiff_t(filterLayout.find(layout[window.axis])));
+  int64_t groupInputs = filter.shape[inAxis];
+  int64_t groupOutputs = filter.shape[outAxis] / op.getGroups();
+
+  forEachPoint(result.shape, [&](const Point &output) {
+    int64_t group = output[channelAxis] / groupOutputs;
+    Point pixel = output;
+    Point weight(filter.shape.size());
+    weight[outAxis] = output[channelAxis];
+    T sum = 0;
+    forEachPoint(pick(filter.shape, tapAxes), [&](const Point &tap) {
+      bool inside = true;
+      for (size_t i = 0; i < windows.size(); ++i) {
+        const AxisWindow &window = windows[i];
+        int64_t at = output[window.axis] * window.stride - window.padBegin +
+                     tap[i] * window.dilation;
+        inside = inside && at >= 0 && at < image.shape[window.axis];
+        pixel[window.axis] = at;
+        weight[tapAxes[i]] = tap[i];
+      }
+      for (int64_t channel = 0; channel < groupInputs; ++channel) {
+        pixel[channelAxis] = group * groupInputs + channel;
+        weight[inAxis] = channel;
+        // Padding is zero, so an infinite weight makes NaN of it.
+        sum += (inside ? image[pixel] : 0) * filter[weight];
+      }
+    });
+    result[output] = sum;
+  });
+  return store(result, frame.result.getElementType());
+}
+
+HostTensor reference::compute(ConvOp op, const Frame &frame) {
+  return givesFloats(frame) ? convolve<double>(op, frame)
+                            : convolve<uint64_t>(op, frame);
+}
+
+template <typename T>
+static HostTensor multiply(MatmulOp op, const Frame &frame) {
+  auto lhs = load<T>(frame[op.getLhs()]);
+  auto rhs = load<T>(frame[op.getRhs()]);
+  Array<T> result(frame.result.getShape());
+
+  size_t rowAxis = lhs.shape.size() - 2;
+  size_t lhsDepthAxis = rowAxis + 1;
+  size_t rhsDepthAxis = rhs.shape.size() - 2;
+  size_t columnAxis = rhsDepthAxis + 1;
+  if (op.getTransposeLhs())
+    std::swap(rowAxis, lhsDepthAxis);
+  if (op.getTransposeRhs())
+    std::swap(columnAxis, rhsDepthAxis);
+
+  forEachPoint(result.shape, [&](const Point &output) {
+    Point left = unbroadcast(output, lhs.shape);
+    Point right = unbroadcast(output, rhs.shape);
+    left[rowAxis] = output[output.size() - 2];
+    right[columnAxis] = output.back();
+    T sum = 0;
+    for (int64_t k = 0; k < lhs.shape[lhsDepthAxis]; ++k) {
+      left[lhsDepthAxis] = right[rhsDepthAxis] = k;
+      sum += lhs[left] * rhs[right];
+    }
+    result[output] = sum;
+  });
+  return store(result, frame.result.getElementType());
+}
+
+HostTensor reference::compute(MatmulOp op, const Frame &frame) {
+  return givesFloats(frame) ? multiply<double>(op, frame)
+                            : multiply<uint64_t>(op, frame);
+}

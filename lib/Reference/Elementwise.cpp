@@ -1,0 +1,121 @@
+//===- Elementwise.cpp - Constants, casts, maps and layout ops ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Array.h"
+#include "Ops.h"
+#include "Scalars.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+using namespace mlir::wf::reference;
+
+FailureOr<HostTensor> reference::compute(ConstantOp op, const Frame &frame) {
+  HostTensor result = makeTensor(frame.result);
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue())) {
+    ArrayRef<char> bytes = resource.getData();
+    if (bytes.size() != result.bytes.size())
+      return op.emitOpError("needs ")
+             << result.bytes.size() << " bytes, but its resource holds "
+             << bytes.size();
+    llvm::copy(bytes, result.bytes.begin());
+    return result;
+  }
+
+  auto dense = cast<DenseElementsAttr>(op.getValue());
+  if (dense.getElementType().isInteger(1)) {
+    llvm::copy(dense.getValues<bool>(), result.bytes.begin());
+    return result;
+  }
+  // A splat stores only one element.
+  ArrayRef<char> stored = dense.getRawData();
+  for (size_t i = 0; i < result.bytes.size(); i += stored.size())
+    llvm::copy(stored, &result.bytes[i]);
+  return result;
+}
+
+static APInt convert(const APInt &bits, Type from, Type to) {
+  if (isa<FloatType>(from))
+    return fromReal(toReal(bits, from), to);
+  int64_t value = toInteger(bits, from);
+  if (to.isF64())
+    return fromReal(static_cast<double>(value), to);
+  if (isa<FloatType>(to))
+    return fromReal(static_cast<float>(value), to);
+  if (to.isInteger(1))
+    return {1, value != 0};
+  return APInt(64, value).trunc(to.getIntOrFloatBitWidth());
+}
+
+HostTensor reference::compute(CastOp op, const Frame &frame) {
+  const HostTensor &input = frame[op.getInput()];
+  Type from = input.type.getElementType();
+  Type to = frame.result.getElementType();
+  HostTensor result = makeTensor(frame.result);
+  for (int64_t i : llvm::seq(frame.result.getNumElements()))
+    setElement(result, i, convert(getElement(input, i), from, to));
+  return result;
+}
+
+namespace {
+/// Computes one value in the body of a map.
+struct Step {
+  ScalarFunction function;
+  /// Values are numbered in the order of their definitions.
+  SmallVector<unsigned> operands;
+};
+} // namespace
+
+FailureOr<HostTensor> reference::compute(MapOp op, const Frame &frame) {
+  DenseMap<Value, unsigned> numbers;
+  for (Value argument : op.getBody()->getArguments())
+    numbers.try_emplace(argument, numbers.size());
+  SmallVector<Step> steps;
+  for (Operation &scalar : op.getBody()->without_terminator()) {
+    auto operands = llvm::map_to_vector(
+        scalar.getOperands(), [&](Value value) { return numbers.at(value); });
+    for (OpResult result : scalar.getResults()) {
+      steps.push_back({getScalarFunction(result), operands});
+      if (!steps.back().function)
+        return scalar.emitOpError("is unknown to the reference interpreter");
+      numbers.try_emplace(result, numbers.size());
+    }
+  }
+  unsigned yielded = numbers.at(op.getBody()->back().getOperand(0));
+
+  HostTensor result = makeTensor(frame.result);
+  ArrayRef<int64_t> shape = frame.result.getShape();
+  forEachPoint(shape, [&](const Point &point) {
+    SmallVector<APInt, 16> values;
+    for (Value operand : op.getInputs()) {
+      const HostTensor &input = frame[operand];
+      ArrayRef<int64_t> extents = input.type.getShape();
+      values.push_back(
+          getElement(input, getPosition(unbroadcast(point, extents), extents)));
+    }
+    for (const Step &step : steps) {
+      SmallVector<APInt, 3> operands;
+      for (unsigned number : step.operands)
+        operands.push_back(values[number]);
+      values.push_back(step.function(operands));
+    }
+    setElement(result, getPosition(point, shape), values[yielded]);
+  });
+  return result;
+}
+
+HostTensor reference::compute(TransposeOp op, const Frame &frame) {
+  auto input = load<int64_t>(frame[op.getInput()]);
+  Array<int64_t> result(frame.result.getShape());
+  ArrayRef<int64_t> permutation = op.getPermutation();
+  forEachPoint(input.shape, [&](const Point &point) {
+    result[pick(point, permutation)] = input[point];
+  });
+  return store(result, frame.result.getElementType());
+}
+
+HostTensor reference::compute(ReshapeOp op, const Frame &frame) {
+  return {frame.result, frame[op.getInput()].bytes};
+}

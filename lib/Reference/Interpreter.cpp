@@ -1,0 +1,195 @@
+//===- Interpreter.cpp - Runs a graph op by op ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Reference/Interpreter.h"
+
+#include "Ops.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+using Results = FailureOr<std::vector<HostTensor>>;
+
+namespace {
+class Interpreter {
+public:
+  /// Gives the graph's arguments and symbols their values.
+  LogicalResult bind(func::FuncOp graph, std::vector<HostTensor> inputs);
+
+  /// Gives the op's results their values.
+  LogicalResult run(Operation *op);
+
+  DenseMap<Value, HostTensor> tensors;
+
+private:
+  LogicalResult bindSymbols(func::FuncOp graph, ArrayRef<HostTensor> inputs);
+  RankedTensorType getStaticType(Type type) const;
+
+  SmallVector<AffineExpr> symbolValues;
+};
+} // namespace
+
+static LogicalResult checkSize(Operation *op, RankedTensorType type) {
+  if (type.getNumElements() > kMaxInterpretedElements)
+    return op->emitError() << type
+                           << " is past the reference interpreter's limit of "
+                              "2^28 elements";
+  return success();
+}
+
+RankedTensorType Interpreter::getStaticType(Type type) const {
+  Extents extents = getExtents(type);
+  for (AffineExpr &extent : extents)
+    extent = extent.replaceSymbols(symbolValues);
+  return getTensorType(extents, cast<ShapedType>(type).getElementType());
+}
+
+/// Returns the first extent among the inputs that is `symbol` alone.
+static std::optional<int64_t> findValue(AffineExpr symbol, TypeRange arguments,
+                                        ArrayRef<HostTensor> inputs) {
+  for (auto [argument, input] : llvm::zip_equal(arguments, inputs))
+    for (auto [extent, value] :
+         llvm::zip_equal(getExtents(argument), input.type.getShape()))
+      if (extent == symbol)
+        return value;
+  return std::nullopt;
+}
+
+LogicalResult Interpreter::bindSymbols(func::FuncOp graph,
+                                       ArrayRef<HostTensor> inputs) {
+  MLIRContext *context = graph.getContext();
+  for (auto [i, symbol] : llvm::enumerate(getSymbols(graph))) {
+    std::optional<int64_t> value = findValue(getAffineSymbolExpr(i, context),
+                                             graph.getArgumentTypes(), inputs);
+    if (!value)
+      return graph.emitError("symbol ")
+             << symbol.getName() << " is not an extent of any argument";
+    if (*value < symbol.getMin() || *value > symbol.getMax())
+      return graph.emitError("symbol ")
+             << symbol.getName() << " must be from " << symbol.getMin()
+             << " to " << symbol.getMax() << ", got " << *value;
+    if (*value % symbol.getMultipleOf() != 0)
+      return graph.emitError("symbol ")
+             << symbol.getName() << " must be a multiple of "
+             << symbol.getMultipleOf() << ", got " << *value;
+    symbolValues.push_back(getAffineConstantExpr(*value, context));
+  }
+  return success();
+}
+
+LogicalResult Interpreter::bind(func::FuncOp graph,
+                                std::vector<HostTensor> inputs) {
+  if (graph->hasAttr(kSignatureAttr) || !graph.getBody().hasOneBlock())
+    return graph.emitError(
+        "the reference interpreter needs one block of ops on tensors");
+  if (inputs.size() != graph.getNumArguments())
+    return graph.emitError("expected ")
+           << graph.getNumArguments() << " inputs, got " << inputs.size();
+  auto refuse = [&](size_t i, Type expected) {
+    return graph.emitError("input ")
+           << i << " must be " << expected << ", got " << inputs[i].type;
+  };
+
+  for (auto [i, type] : llvm::enumerate(graph.getArgumentTypes())) {
+    if (failed(verifyTensorType([&] { return graph.emitError(); }, type,
+                                getSymbols(graph))))
+      return failure();
+    if (cast<ShapedType>(type).getRank() != inputs[i].type.getRank())
+      return refuse(i, type);
+  }
+  if (failed(bindSymbols(graph, inputs)))
+    return failure();
+  for (auto [i, argument] : llvm::enumerate(graph.getArguments())) {
+    RankedTensorType type = getStaticType(argument.getType());
+    if (type != inputs[i].type)
+      return refuse(i, type);
+    if (failed(checkSize(graph, type)))
+      return failure();
+    tensors[argument] = std::move(inputs[i]);
+  }
+  return success();
+}
+
+static Results asList(FailureOr<HostTensor> tensor) {
+  if (failed(tensor))
+    return failure();
+  std::vector<HostTensor> list;
+  list.push_back(std::move(*tensor));
+  return list;
+}
+
+LogicalResult Interpreter::run(Operation *op) {
+  auto compute = [&](auto known) -> Results {
+    reference::Frame frame = {tensors, getStaticType(op->getResultTypes()[0])};
+    if (failed(checkSize(op, frame.result)))
+      return failure();
+    if constexpr (std::is_same_v<decltype(known), PoolOp>)
+      return reference::compute(known, frame);
+    else
+      return asList(reference::compute(known, frame));
+  };
+  Results results =
+      TypeSwitch<Operation *, Results>(op)
+          .Case<ConstantOp, CastOp, MapOp, TransposeOp, ReshapeOp, PoolOp,
+                PoolGradOp, UnpoolOp, UnpoolGradOp, ResampleOp, ResampleGradOp,
+                Im2colOp, Col2imOp, ConvOp, MatmulOp>(compute)
+          .Default([](Operation *unknown) {
+            return unknown->emitOpError(
+                "is unknown to the reference interpreter");
+          });
+  if (failed(results))
+    return failure();
+  for (auto [value, tensor] : llvm::zip_equal(op->getResults(), *results))
+    tensors[value] = std::move(tensor);
+  return success();
+}
+
+Results wf::evaluate(func::FuncOp graph, std::vector<HostTensor> inputs) {
+  Interpreter interpreter;
+  if (failed(interpreter.bind(graph, std::move(inputs))))
+    return failure();
+
+  Block &body = graph.front();
+  DenseMap<Value, Operation *> lastUsers;
+  for (Operation &op : body)
+    for (Value operand : op.getOperands())
+      lastUsers[operand] = &op;
+  for (Operation &op : body.without_terminator()) {
+    if (failed(interpreter.run(&op)))
+      return failure();
+    for (Value operand : op.getOperands())
+      if (lastUsers[operand] == &op)
+        interpreter.tensors.erase(operand);
+  }
+
+  std::vector<HostTensor> outputs;
+  for (Value value : body.getTerminator()->getOperands())
+    outputs.push_back(interpreter.tensors.at(value));
+  return outputs;
+}
+
+static ElementsAttr toAttribute(const HostTensor &tensor) {
+  if (!tensor.type.getElementType().isInteger(1))
+    return DenseElementsAttr::getFromRawBuffer(tensor.type, tensor.bytes);
+  SmallVector<bool> flags(tensor.bytes.begin(), tensor.bytes.end());
+  return DenseElementsAttr::get(tensor.type, flags);
+}
+
+FailureOr<SmallVector<ElementsAttr>> wf::evaluateOnConstants(Operation *op) {
+  Interpreter interpreter;
+  for (Value operand : op->getOperands())
+    if (failed(interpreter.run(operand.getDefiningOp())))
+      return failure();
+  if (failed(interpreter.run(op)))
+    return failure();
+  SmallVector<ElementsAttr> results;
+  for (Value value : op->getResults())
+    results.push_back(toAttribute(interpreter.tensors.at(value)));
+  return results;
+}
