@@ -1,2 +1,9 @@
-warpfold_add_library(WarpfoldTransforms CollapseLayout.cpp ConvToIm2col.cpp
-                     Pipeline.cpp LINK WarpfoldDialect)
+warpfold_add_library(
+  WarpfoldTransforms
+  CollapseLayout.cpp
+  ConvToIm2col.cpp
+  FoldConstants.cpp
+  Pipeline.cpp
+  LINK
+  WarpfoldDialect
+  WarpfoldReference)

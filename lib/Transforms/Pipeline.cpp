@@ -17,6 +17,7 @@ void wf::buildTensorPipeline(OpPassManager &pm) {
   graph.addPass(createConvToIm2colPass());
   // Neighbouring transposes combine only until reshapes come between them.
   graph.addPass(createCanonicalizerPass());
+  graph.addPass(createFoldConstantsPass());
   graph.addPass(createCollapseLayoutPass());
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createCSEPass());

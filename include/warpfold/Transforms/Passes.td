@@ -76,4 +76,29 @@ def ConvToIm2colPass : Pass<"wf-conv-to-im2col", "func::FuncOp"> {
   }];
 }
 
+def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
+  let summary = "Computes ops on constants at compile time";
+  let description = [{
+    Replaces an op whose operands are all constant by what the reference
+    interpreter makes of it. An op stays if it would read more than `max-steps`
+    elements, or take more taps, products or scalar ops than that. So does one
+    whose result has more than 4096 elements and more than its operands.
+
+    ```mlir
+    %w = wf.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi32>
+    %t = wf.transpose %w [1, 0] : (tensor<2x2xi32>) -> tensor<2x2xi32>
+    ```
+
+    becomes
+
+    ```mlir
+    %t = wf.constant dense<[[1, 3], [2, 4]]> : tensor<2x2xi32>
+    ```
+  }];
+  let options = [
+    Option<"maxSteps", "max-steps", "int64_t", "1 << 20",
+           "The most work to spend on one op">
+  ];
+}
+
 #endif // WARPFOLD_TRANSFORMS_PASSES_TD

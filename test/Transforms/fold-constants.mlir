@@ -1,0 +1,72 @@
+// RUN: warpfold-opt %s --wf-fold-constants --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: warpfold-opt %s --wf-fold-constants=max-steps=7 --split-input-file --verify-diagnostics \
+// RUN:   | FileCheck %s --check-prefix=TIGHT
+
+// CHECK-LABEL: @chain
+// CHECK-NEXT{LITERAL}: wf.constant dense<[[1, 3], [2, 4]]> : tensor<2x2xi32>
+// CHECK-NEXT: wf.matmul
+// CHECK-NEXT: return
+func.func @chain(%x: tensor<2x2xi32>) -> tensor<2x2xi32> {
+  %w = wf.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi8>
+  %t = wf.transpose %w [1, 0] : (tensor<2x2xi8>) -> tensor<2x2xi8>
+  %c = wf.cast %t : (tensor<2x2xi8>) -> tensor<2x2xi32>
+  %y = wf.matmul %x, %c : (tensor<2x2xi32>, tensor<2x2xi32>) -> tensor<2x2xi32>
+  return %y : tensor<2x2xi32>
+}
+
+// CHECK-LABEL: @operand_used_twice
+// CHECK-NEXT{LITERAL}: wf.constant dense<[[7, 10], [15, 22]]>
+// CHECK-NEXT: return
+// TIGHT-LABEL: @operand_used_twice
+// TIGHT: wf.matmul
+func.func @operand_used_twice() -> tensor<2x2xi32> {
+  %w = wf.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi32>
+  %y = wf.matmul %w, %w : (tensor<2x2xi32>, tensor<2x2xi32>) -> tensor<2x2xi32>
+  return %y : tensor<2x2xi32>
+}
+
+// CHECK-LABEL: @too_costly
+// CHECK: wf.resample
+// CHECK: wf.matmul
+// CHECK: wf.pool
+// CHECK: wf.cast
+func.func @too_costly() {
+  %w = wf.constant dense<1.0> : tensor<256x256xf32>
+  %grown = wf.resample %w <axes = [0], scales = [2.0], mode = nearest> : (tensor<256x256xf32>) -> tensor<512x256xf32>
+  %product = wf.matmul %w, %w : (tensor<256x256xf32>, tensor<256x256xf32>) -> tensor<256x256xf32>
+  %pooled = wf.pool max %w <axes = [0, 1], size = [99, 99]> : (tensor<256x256xf32>) -> tensor<158x158xf32>
+  %huge = wf.constant dense<1.0> : tensor<1000000000000xf32>
+  %cast = wf.cast %huge : (tensor<1000000000000xf32>) -> tensor<1000000000000xf16>
+  return
+}
+
+// CHECK-LABEL: @empty
+// CHECK-NEXT: wf.constant dense<> : tensor<3x0xi1>
+// CHECK-NEXT: return
+func.func @empty() -> tensor<3x0xi1> {
+  %w = wf.constant dense<> : tensor<0x3xf32>
+  %t = wf.transpose %w [1, 0] : (tensor<0x3xf32>) -> tensor<3x0xf32>
+  %y = wf.cast %t : (tensor<3x0xf32>) -> tensor<3x0xi1>
+  return %y : tensor<3x0xi1>
+}
+
+// -----
+
+// CHECK-LABEL: @resource
+// CHECK-NEXT: wf.constant dense<[1, -1]> : tensor<2xi32>
+func.func @resource() -> tensor<2xi32> {
+  %w = wf.constant dense_resource<weights> : tensor<2xi8>
+  %y = wf.cast %w : (tensor<2xi8>) -> tensor<2xi32>
+  return %y : tensor<2xi32>
+}
+
+{-# dialect_resources: {builtin: {weights: "0x0100000001FF"}} #-}
+
+// -----
+
+func.func @missing_resource() -> tensor<2xi32> {
+  // expected-error @below {{needs 2 bytes, but its resource holds 0}}
+  %w = wf.constant dense_resource<absent> : tensor<2xi8>
+  %y = wf.cast %w : (tensor<2xi8>) -> tensor<2xi32>
+  return %y : tensor<2xi32>
+}
