@@ -28,5 +28,5 @@ set_target_properties(warpfold-compile warpfold-run
                       PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 install(
   TARGETS warpfold-compile warpfold-run WarpfoldCompiler WarpfoldRuntime
-  RUNTIME DESTINATION bin COMPONENT Python
-  LIBRARY DESTINATION lib COMPONENT Python)
+  RUNTIME DESTINATION warpfold/bin COMPONENT Python
+  LIBRARY DESTINATION warpfold/lib COMPONENT Python)

@@ -94,10 +94,14 @@ std::unique_ptr<MemoryBuffer> tool::readFile(StringRef path) {
 
 /// Follows symbolic links, so that a write goes through them.
 static std::string resolve(StringRef path) {
+  namespace fs = std::filesystem;
   std::error_code code;
-  std::string resolved = std::filesystem::weakly_canonical(
-      std::filesystem::absolute(path.str(), code), code);
-  return code ? path.str() : resolved;
+  fs::path file = fs::weakly_canonical(fs::absolute(path.str(), code), code);
+  if (code)
+    return path.str();
+  // What is still a link points to a file that does not exist yet.
+  fs::path target = fs::read_symlink(file, code);
+  return code ? file : file.parent_path() / target;
 }
 
 /// Devices and pipes are written in place.

@@ -35,7 +35,7 @@ if(WARPFOLD_STATIC_MLIR)
                              ${archives})
   target_link_options(
     WarpfoldCompiler PRIVATE -fuse-ld=lld
-    LINKER:--no-undefined,--as-needed,--gc-sections,--icf=safe,--strip-all
+    LINKER:--no-undefined,--as-needed,--gc-sections,--strip-all
     LINKER:-z,pack-relative-relocs)
 else()
   target_link_libraries(WarpfoldCompiler PRIVATE MLIR LLVM)

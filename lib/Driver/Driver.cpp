@@ -11,6 +11,7 @@
 #include "warpfold/Target/Passes.h"
 #include "warpfold/Transforms/Passes.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Parser/Parser.h"
@@ -41,15 +42,19 @@ static void print(const Diagnostic &diagnostic, StringRef name,
 static LogicalResult
 parseAndRun(llvm::MemoryBufferRef source, MLIRContext &context,
             function_ref<LogicalResult(func::FuncOp)> action) {
-  if (source.getBuffer().starts_with("WARPFOLD"))
+  StringRef text = source.getBuffer();
+  if (text.starts_with("WARPFOLD"))
     return emitError(UnknownLoc::get(&context),
                      "this is a compiled module, not a source");
+  if (!isBytecode(source) && text.contains('\0'))
+    return emitError(UnknownLoc::get(&context),
+                     "this is not MLIR text in UTF-8");
+  text.consume_front("\xEF\xBB\xBF");
 
   // The copy has the terminating zero that the lexer needs.
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(source.getBuffer(),
-                                           source.getBufferIdentifier()),
+      llvm::MemoryBuffer::getMemBufferCopy(text, source.getBufferIdentifier()),
       SMLoc());
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
   if (!module)

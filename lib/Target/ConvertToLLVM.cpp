@@ -77,6 +77,42 @@ static LogicalResult lowerClassTest(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Both libraries take only a 32-bit exponent.
+static LogicalResult resizeExponent(math::FPowIOp op,
+                                    PatternRewriter &rewriter) {
+  Value base = op.getLhs(), exponent = op.getRhs();
+  if (!exponent.getType().isInteger() || exponent.getType().isInteger(32))
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  if (exponent.getType().getIntOrFloatBitWidth() < 32) {
+    exponent = arith::ExtSIOp::create(b, b.getI32Type(), exponent);
+    rewriter.modifyOpInPlace(op, [&] { op.getRhsMutable().set(exponent); });
+    return success();
+  }
+  Type f64 = b.getF64Type();
+  if (op.getType() != f64)
+    base = arith::ExtFOp::create(b, f64, base);
+  Value power =
+      math::PowFOp::create(b, base, arith::SIToFPOp::create(b, f64, exponent));
+  if (op.getType() != f64)
+    power = arith::TruncFOp::create(b, op.getType(), power);
+  rewriter.replaceOp(op, power);
+  return success();
+}
+
+/// LLVM takes a rounding mode as a promise about the environment, and would
+/// round to nearest regardless.
+static LogicalResult dropRoundingModes(gpu::GPUModuleOp module) {
+  WalkResult result = module.walk([](arith::TruncFOp op) -> WalkResult {
+    auto nearest = arith::RoundingMode::to_nearest_even;
+    if (op.getRoundingmode().value_or(nearest) != nearest)
+      return op.emitOpError("can only round to the nearest even");
+    op.removeRoundingmodeAttr();
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
 /// Squares and multiplies. A negative power truncates towards zero, and is zero
 /// for a base of zero.
 static LogicalResult expandIntegerPower(math::IPowIOp op,
@@ -125,7 +161,8 @@ static LogicalResult convert(gpu::GPUModuleOp module,
                              LLVMTypeConverter &converter,
                              ConversionTarget &target,
                              RewritePatternSet &&patterns) {
-  if (failed(lowerStructuredControlFlow(module)))
+  if (failed(dropRoundingModes(module)) ||
+      failed(lowerStructuredControlFlow(module)))
     return failure();
 
   converter.addConversion([](nvgpu::DeviceAsyncTokenType token) {
@@ -136,6 +173,7 @@ static LogicalResult convert(gpu::GPUModuleOp module,
   patterns.add(lowerClassTest<math::IsInfOp, llvm::fcInf>);
   patterns.add(lowerClassTest<math::IsNormalOp, llvm::fcNormal>);
   patterns.add(expandIntegerPower);
+  patterns.add(resizeExponent, kLibraryBenefit + 1);
   math::populateExpansionPatterns(patterns, {"clampf"});
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);

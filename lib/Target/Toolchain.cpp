@@ -12,6 +12,7 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
+#include "llvm/Support/Signals.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
@@ -37,43 +38,36 @@ static Expected<std::string> readFile(const std::string &path) {
   return (*buffer)->getBuffer().str();
 }
 
-/// Passes `input` through a tool that reads one file and writes another.
-static Expected<std::string> runOnFiles(
-    StringRef input,
-    function_ref<Error(const std::string &from, const std::string &to)> tool) {
+/// Calls `tool` on a file that holds `input`, in a folder of its own.
+static Expected<std::string>
+runOnFile(StringRef input,
+          function_ref<Expected<std::string>(const std::string &path)> tool) {
   SmallString<128> folder;
   if (std::error_code code = sys::fs::createUniqueDirectory("warpfold", folder))
     return createStringError("cannot create a temporary folder: " +
                              code.message());
   scope_exit cleanup([&] { (void)sys::fs::remove_directories(folder); });
 
-  std::string from = (folder + "/kernels").str(), to = from + ".out";
-  if (Error error = writeToOutput(from, [&](raw_ostream &os) {
-        os << input;
-        return Error::success();
-      }))
-    return error;
-  if (Error error = tool(from, to))
-    return error;
-  return readFile(to);
+  std::string path = (folder + "/kernels").str();
+  if (std::error_code code = sys::writeFileWithEncoding(path, input))
+    return createFileError(path, code);
+  return tool(path);
 }
 
 Expected<std::string> wf::assemblePTX(StringRef ptx, wf::Target target) {
   std::optional<std::string> ptxas = findCudaFile("bin/ptxas");
   if (!ptxas)
     return "";
-  return runOnFiles(
-      ptx, [&](const std::string &from, const std::string &to) -> Error {
-        std::string log = to + ".log", reason;
-        if (!sys::ExecuteAndWait(
-                *ptxas, {*ptxas, "-arch", getProcessor(target), from, "-o", to},
-                /*Env=*/std::nullopt, /*Redirects=*/{"", log, log},
-                /*SecondsToWait=*/0, /*MemoryLimit=*/0, &reason))
-          return Error::success();
-        reason += expectedToOptional(readFile(log)).value_or("");
-        return createStringError(*ptxas +
-                                 " failed: " + StringRef(reason).trim());
-      });
+  return runOnFile(ptx, [&](const std::string &path) -> Expected<std::string> {
+    std::string cubin = path + ".cubin", log = path + ".log", reason;
+    if (!sys::ExecuteAndWait(
+            *ptxas, {*ptxas, "-arch", getProcessor(target), path, "-o", cubin},
+            /*Env=*/std::nullopt, /*Redirects=*/{"", log, log},
+            /*SecondsToWait=*/0, /*MemoryLimit=*/0, &reason))
+      return readFile(cubin);
+    reason += expectedToOptional(readFile(log)).value_or("");
+    return createStringError(*ptxas + " failed: " + StringRef(reason).trim());
+  });
 }
 
 /// Returns the file of a library that this process has loaded.
@@ -86,19 +80,20 @@ static const char *locateLibrary(const char *name) {
 Expected<std::string> wf::linkSharedObject(StringRef object) {
   static const char *libc = locateLibrary(LIBC_SO);
   static const char *libm = locateLibrary(LIBM_SO);
-  return runOnFiles(
-      object, [](const std::string &from, const std::string &to) -> Error {
-        // lld has global state.
-        static std::mutex mutex;
-        std::scoped_lock lock(mutex);
-        std::string log;
-        raw_string_ostream os(log);
-        if (!lld::lldMain({"ld.lld", "--shared", "--no-undefined",
-                           "--as-needed", "--strip-all", "--threads=1",
-                           from.c_str(), libm, libc, "-o", to.c_str()},
-                          os, os, {{lld::Gnu, &lld::elf::link}})
-                 .retCode)
-          return Error::success();
-        return createStringError(StringRef(log).trim());
-      });
+  auto link = [](const std::string &path) -> Expected<std::string> {
+    // lld has global state, and takes over the signals of the process.
+    static std::mutex mutex;
+    std::scoped_lock lock(mutex);
+    scope_exit restoreSignals(sys::unregisterHandlers);
+    std::string library = path + ".so", log;
+    raw_string_ostream os(log);
+    if (!lld::lldMain({"ld.lld", "--shared", "--no-undefined", "--as-needed",
+                       "--strip-all", "--threads=1", path.c_str(), libm, libc,
+                       "-o", library.c_str()},
+                      os, os, {{lld::Gnu, &lld::elf::link}})
+             .retCode)
+      return readFile(library);
+    return createStringError(StringRef(log).trim());
+  };
+  return runOnFile(object, link);
 }

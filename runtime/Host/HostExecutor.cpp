@@ -35,6 +35,8 @@ class SharedObject {
 public:
   explicit SharedObject(const std::vector<uint8_t> &bytes)
       : file(memfd_create("warpfold-kernels", MFD_CLOEXEC)) {
+    if (!__builtin_cpu_supports("avx2"))
+      fail(WfErrorUnavailable, "the host target needs a CPU with AVX2");
     if (file.descriptor < 0 ||
         write(file.descriptor, bytes.data(), bytes.size()) != std::ssize(bytes))
       fail(WfErrorIo, "cannot load host code: ", std::strerror(errno));
