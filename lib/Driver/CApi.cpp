@@ -4,9 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DLPack.h"
 #include "warpfold-c/Compiler.h"
 #include "warpfold/Driver/Driver.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -17,6 +19,9 @@ struct WfResult {
   std::optional<std::string> error;
   std::string data;
   std::vector<DLTensor> tensors;
+  /// What `tensors` point to.
+  std::vector<std::vector<char>> elements;
+  std::vector<std::vector<int64_t>> shapes;
 };
 
 static WfResult *makeFailure(llvm::Error error) {
@@ -81,10 +86,36 @@ WfResult *wfCompile(const void *source, size_t size, const char *name,
   return result;
 }
 
+static void addTensor(WfResult &result, HostTensor tensor) {
+  DLTensor &view = result.tensors.emplace_back();
+  view.data = result.elements.emplace_back(std::move(tensor.bytes)).data();
+  view.device = {kDLCPU, 0};
+  view.ndim = static_cast<int>(tensor.type.getRank());
+  view.dtype = getDLPackType(tensor.type.getElementType());
+  view.shape = result.shapes.emplace_back(tensor.type.getShape().vec()).data();
+}
+
 WfResult *wfEvaluate(const void *source, size_t size, const char *name,
                      const DLTensor *inputs, size_t numInputs) {
-  return makeFailure(llvm::createStringError(
-      "error: this build has no reference interpreter"));
+  auto result = std::make_unique<WfResult>();
+  auto run = [&](func::FuncOp graph) -> LogicalResult {
+    std::vector<HostTensor> arguments;
+    for (auto [index, input] : llvm::enumerate(ArrayRef(inputs, numInputs))) {
+      FailureOr<HostTensor> copy = importTensor(graph.getLoc(), index, input);
+      if (failed(copy))
+        return failure();
+      arguments.push_back(std::move(*copy));
+    }
+    auto outputs = evaluate(graph, std::move(arguments));
+    if (failed(outputs))
+      return failure();
+    for (HostTensor &output : *outputs)
+      addTensor(*result, std::move(output));
+    return success();
+  };
+  if (llvm::Error error = withGraph(wrap(source, size, name), run))
+    return makeFailure(std::move(error));
+  return result.release();
 }
 
 const char *wfResultGetError(const WfResult *result) {
