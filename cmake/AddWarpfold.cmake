@@ -38,10 +38,43 @@ target_include_directories(
   WarpfoldHeaders SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/include
                                    ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 
+# Most of the time that a file takes to compile, or to check with clang-tidy,
+# would otherwise go to parsing these.
+option(WARPFOLD_PRECOMPILE_HEADERS "Parse MLIR's common headers only once" OFF)
+if(WARPFOLD_PRECOMPILE_HEADERS)
+  file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
+  add_library(WarpfoldPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+  target_link_libraries(WarpfoldPrecompiled PRIVATE WarpfoldHeaders)
+  # With timestamps in it, a header from ccache would look out of date.
+  target_compile_options(
+    WarpfoldPrecompiled PRIVATE -fno-exceptions
+                                "SHELL:-Xclang -fno-pch-timestamp")
+  target_precompile_headers(
+    WarpfoldPrecompiled
+    PRIVATE
+    <llvm/ADT/TypeSwitch.h>
+    <mlir/Dialect/Arith/IR/Arith.h>
+    <mlir/Dialect/Func/IR/FuncOps.h>
+    <mlir/Dialect/GPU/IR/GPUDialect.h>
+    <mlir/Dialect/Math/IR/Math.h>
+    <mlir/Dialect/MemRef/IR/MemRef.h>
+    <mlir/Dialect/SCF/IR/SCF.h>
+    <mlir/Dialect/Utils/IndexingUtils.h>
+    <mlir/Dialect/Vector/IR/VectorOps.h>
+    <mlir/IR/IRMapping.h>
+    <mlir/IR/Matchers.h>
+    <mlir/Pass/Pass.h>
+    <mlir/Pass/PassManager.h>
+    <mlir/Transforms/GreedyPatternRewriteDriver.h>)
+endif()
+
 # warpfold_add_library(<name> <sources>... [LINK <libraries>...])
 function(warpfold_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" LINK)
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC WarpfoldHeaders ${ARG_LINK})
   target_compile_options(${name} PRIVATE -fno-exceptions)
+  if(WARPFOLD_PRECOMPILE_HEADERS)
+    target_precompile_headers(${name} REUSE_FROM WarpfoldPrecompiled)
+  endif()
 endfunction()

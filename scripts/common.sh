@@ -1,0 +1,94 @@
+# Installs what Warpfold needs and builds it, for the scripts beside this one.
+#
+#   WARPFOLD_BUILD_DIR  the build folder; default: build
+#   WARPFOLD_VENV       the Python environment; default: .venv
+#   WARPFOLD_PACKAGES   apt or conda; default: apt on Debian 12, else conda
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+build=$(realpath -m "${WARPFOLD_BUILD_DIR:-build}")
+venv=$(realpath -m "${WARPFOLD_VENV:-.venv}")
+cmake_options=()
+
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+install_from_apt() {
+  local packages=(
+    ccache clang-22 clang-format-22 clang-tidy-22 cmake flatbuffers-compiler
+    libboost-context-dev libclang-rt-22-dev libdlpack-dev libflatbuffers-dev
+    libgmock-dev libgtest-dev liblld-22-dev libmlir-22-dev libxxhash-dev
+    libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build
+    python3-dev python3-venv zlib1g-dev
+  )
+  local installed apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  installed=$(dpkg-query -Wf '${Status}\n' "${packages[@]}" 2>/dev/null |
+    grep -c 'ok installed' || true)
+  if ((installed < ${#packages[@]})); then
+    ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    "${apt[@]}" update
+    "${apt[@]}" install -y --no-install-recommends "${packages[@]}"
+  fi
+  python=/usr/bin/python3
+}
+
+install_from_conda() {
+  local prefix=$PWD/.conda conda packages=(
+    ccache clang-tools=22 clangxx=22 cmake compiler-rt=22 dlpack flatbuffers gmock
+    gtest libboost-devel lit=22 lld=22 llvmdev=22 mlir=22 ninja python=3.11 xxhash
+    zlib zstd
+  )
+  if [[ $(cat "$prefix/packages.txt" 2>/dev/null) != "${packages[*]}" ]]; then
+    conda=$(type -P micromamba mamba conda | head -n 1) || true
+    [[ $conda ]] || die "outside Debian 12, install micromamba, mamba or conda first"
+    "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge \
+      "${packages[@]}"
+    echo "${packages[*]}" >"$prefix/packages.txt"
+  fi
+  export PATH=$prefix/bin:$prefix/libexec/llvm:$PATH
+  cmake_options+=("-DCMAKE_PREFIX_PATH=$prefix")
+  python=$prefix/bin/python
+}
+
+# Installs the package's own dependencies, and one group from pyproject.toml.
+install_python_packages() {
+  if [[ ! -x $venv/bin/pip ]]; then
+    "$python" -m venv "$venv"
+  fi
+  export PATH=$venv/bin:$PATH
+  python -m pip install -q 'pip>=25.1'
+  python -m pip install -q --group "$1" -r <(python -c '
+import tomllib
+with open("pyproject.toml", "rb") as file:
+    print(*tomllib.load(file)["project"]["dependencies"], sep="\n")')
+
+  if [[ -z ${CUDA_HOME:-}${CUDA_PATH:-} && ! -x /usr/local/cuda/bin/ptxas ]]; then
+    CUDA_HOME=$(echo "$venv"/lib/python3*/site-packages/nvidia/cu13)
+    export CUDA_HOME
+  fi
+}
+
+# Takes the name of a dependency group.
+install_all() {
+  local source=conda
+  if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then
+    source=apt
+  fi
+  source=${WARPFOLD_PACKAGES:-$source}
+  [[ $source == apt || $source == conda ]] ||
+    die "WARPFOLD_PACKAGES must be apt or conda, not $source"
+  echo "== Installing from $source and PyPI"
+  "install_from_$source"
+  install_python_packages "$1"
+}
+
+# Takes the names of CMake targets.
+build_targets() {
+  echo "== Building in $build"
+  cmake --preset precompiled -B "$build" --log-level=WARNING "${cmake_options[@]}"
+  cmake --build "$build" --parallel "$(nproc)" --target "$@"
+  export PYTHONPATH=$build/python
+}

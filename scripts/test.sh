@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Installs what Warpfold needs, builds it, and runs every test and check, or
+# only the steps that the arguments name.
+
+source "$(dirname "$0")/common.sh"
+
+all_steps=(lit gtest pytest format tidy ruff mypy)
+steps=("${@:-${all_steps[@]}}")
+for step in "${steps[@]}"; do
+  [[ " ${all_steps[*]} " == *" $step "* ]] ||
+    die "no step '$step'; there are ${all_steps[*]}"
+done
+
+find_sources() {
+  find include lib runtime test tools -name "$1" -print0
+}
+
+# A step that runs tests leaves JUnit reports in $reports.
+
+step_lit() {
+  local lit
+  lit=$(sed -n 's/^WARPFOLD_LIT:FILEPATH=//p' "$build/CMakeCache.txt")
+  "$lit" -sv --no-progress-bar --xunit-xml-output "$reports/lit.xml" "$build/test"
+}
+
+step_gtest() {
+  local binary status=0
+  for binary in "$build"/bin/warpfold-*-tests; do
+    "$binary" --gtest_brief=1 "--gtest_output=xml:$reports/" || status=1
+  done
+  return $status
+}
+
+step_pytest() {
+  python -m pytest -q --numprocesses "$(nproc)" --junitxml "$reports/pytest.xml"
+}
+
+step_format() {
+  { find_sources '*.cpp' && find_sources '*.h'; } |
+    xargs -0 clang-format-22 --dry-run --Werror
+}
+
+step_tidy() {
+  find_sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p "$build"
+}
+
+step_ruff() {
+  ruff check && ruff format --check
+}
+
+step_mypy() {
+  mypy
+}
+
+install_all test
+build_targets all
+
+results=$build/test-results
+rm -rf "$results"
+for step in "${steps[@]}"; do
+  echo "== $step"
+  reports=$results/$step
+  mkdir -p "$reports"
+  SECONDS=0
+  "step_$step" || touch "$reports/failed"
+  echo "== $step took $SECONDS s"
+done
+python scripts/count_results.py "$results"
