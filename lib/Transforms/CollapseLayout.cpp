@@ -263,10 +263,13 @@ static void collapseIndexed(Op op) {
            op.getType().getDimSize(axis) == 1 &&
            (axes.empty() || axis != axes.back());
   };
-  Grouping grouping(op.getType().getRank(), drops,
-                    [&](int64_t first, int64_t second) {
-                      return keepsOrder(axes, first, second, drops);
-                    });
+  Grouping grouping(
+      op.getType().getRank(), drops, [&](int64_t first, int64_t second) {
+        // A dynamic index axis keeps one extent on both sides.
+        if (llvm::is_contained(axes, first) && op.getType().isDynamicDim(first))
+          return false;
+        return keepsOrder(axes, first, second, drops);
+      });
   op.setIndexAxes(grouping.renumber(axes));
   retype(op, grouping);
 }

@@ -131,6 +131,17 @@ func.func @unpool(%y: tensor<2x3x2x2xf32>, %i: tensor<2x3x2x2xi64>) {
   return
 }
 
+// CHECK-LABEL: @unpool_over_a_symbol
+// CHECK: wf.unpool {{.*}} {index_axes = array<i64: 0, 1>} {{.*}} -> tensor<?x16xf32, #wf.extents<s0, 16>>
+!values = tensor<?x2x2xf32, #wf.extents<s0, 2, 2>>
+!indices = tensor<?x2x2xi64, #wf.extents<s0, 2, 2>>
+func.func @unpool_over_a_symbol(%y: !values, %i: !indices)
+    attributes {wf.symbols = [#wf.symbol<"batch", min = 1, max = 9>]} {
+  %x = wf.unpool %y, %i {index_axes = array<i64: 0, 1, 2>}
+      : (!values, !indices) -> tensor<?x4x4xf32, #wf.extents<s0, 4, 4>>
+  return
+}
+
 // CHECK-LABEL: @empty
 // CHECK: wf.pool max {{.*}} : (tensor<0x4xf32>) -> tensor<0x3xf32>
 func.func @empty(%x: tensor<0x3x4xf32>) {
