@@ -311,7 +311,7 @@ def _expect_with_gradient(case, function, x, data, add_gradient, **options):
     if case.rng.random() < 0.5:
         case.expect_pytorch(function, x, **options)
         return
-    data = data.to(options.get("dtype", torch.float64)).requires_grad_()
+    data = data.to(options.get("dtype", torch.float64)).detach().requires_grad_()
     y = function(torch.nn.functional, data)
     y = y if isinstance(y, torch.Tensor) else y[0]
     dy, gradient = case.input((x.shape[0], *y.shape[1:]), x.dtype, x.order)

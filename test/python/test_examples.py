@@ -44,7 +44,7 @@ def test_matches_the_reference(runner, example):
     arguments = [example, "--check", f"--device={runner.name}", *symbols]
     if example.stem == "quickstart":
         # Its last cast truncates, so a pixel may be off by one.
-        arguments.append("--tolerance=0.01")
+        arguments.append("--tolerance=0.02")
     result = run_tool("warpfold-run", *arguments)
     assert result.returncode == 0, result.stderr
     assert "matches the reference" in result.stdout

@@ -3,6 +3,7 @@
 import functools
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -75,6 +76,14 @@ def test_the_tool_finds_agreement_with_the_reference(runner, case, family, tmp_p
     path.write_text(case.source)
     environment = runner.announce(case.source)
     arguments = [path, "--check", f"--device={runner.name}"]
+    for index, x in enumerate(case.stored_inputs):
+        is_bf16 = x.dtype == torch.bfloat16
+        array = x.view(torch.int16).numpy().view("V2") if is_bf16 else x.numpy()
+        np.save(tmp_path / f"{index}.npy", array)
+        arguments.append(f"--input={tmp_path}/{index}.npy")
+    if family in ("linear", "cubic") and not case.results[0].dtype.is_floating_point:
+        # A sum near a half may round either way.
+        arguments.append("--tolerance=0.05")
     result = run_tool("warpfold-run", *arguments, **environment)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("matches the reference") == len(case.results)
