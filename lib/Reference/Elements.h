@@ -9,6 +9,8 @@
 
 #include "warpfold/Reference/Interpreter.h"
 
+#include "llvm/ADT/APInt.h"
+
 namespace mlir::wf::reference {
 
 /// Returns a tensor of zeros.
