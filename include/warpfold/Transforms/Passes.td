@@ -96,7 +96,7 @@ def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
     ```
   }];
   let options = [
-    Option<"maxSteps", "max-steps", "int64_t", "1 << 20",
+    Option<"maxSteps", "max-steps", "int64_t", "1 << 18",
            "The most work to spend on one op">
   ];
 }
