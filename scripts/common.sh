@@ -33,6 +33,7 @@ install_from_apt() {
     "${apt[@]}" install -y --no-install-recommends "${packages[@]}"
   fi
   python=/usr/bin/python3
+  clang_suffix=-22
 }
 
 install_from_conda() {
@@ -49,8 +50,10 @@ install_from_conda() {
     echo "${packages[*]}" >"$prefix/packages.txt"
   fi
   export PATH=$prefix/bin:$prefix/libexec/llvm:$PATH
-  cmake_options+=("-DCMAKE_PREFIX_PATH=$prefix")
+  cmake_options+=("-DCMAKE_PREFIX_PATH=$prefix" -DCMAKE_C_COMPILER=clang
+    -DCMAKE_CXX_COMPILER=clang++)
   python=$prefix/bin/python
+  clang_suffix=
 }
 
 # Installs the package's own dependencies, and one group from pyproject.toml.

@@ -37,11 +37,12 @@ step_pytest() {
 
 step_format() {
   { find_sources '*.cpp' && find_sources '*.h'; } |
-    xargs -0 clang-format-22 --dry-run --Werror
+    xargs -0 "clang-format$clang_suffix" --dry-run --Werror
 }
 
 step_tidy() {
-  find_sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p "$build"
+  find_sources '*.cpp' |
+    xargs -0 -n 1 -P "$(nproc)" "clang-tidy$clang_suffix" --quiet -p "$build"
 }
 
 step_ruff() {

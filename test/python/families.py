@@ -407,7 +407,9 @@ def _pytorch_sampling(rng, shape):
             if m in (n, 2 * n) and m != n * s:
                 return None
     if mode in smooth:
-        arguments["antialias"] = len(lengths) == 2 and rng.random() < 0.4
+        # PyTorch 2.11 antialiases wrongly on the CPU when the result is one wide.
+        can_antialias = len(lengths) == 2 and sizes[1] > 1
+        arguments["antialias"] = can_antialias and rng.random() < 0.4
         arguments["align_corners"] = not arguments["antialias"] and rng.random() < 0.4
     drawn = draw.sampling_cost(
         shape, translate.sampling(shape, torch.float32, **arguments)
