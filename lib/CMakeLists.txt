@@ -1,4 +1,5 @@
 add_subdirectory(Arith)
+add_subdirectory(Codegen)
 add_subdirectory(Dialect)
 add_subdirectory(Driver)
 add_subdirectory(Reference)

@@ -1,4 +1,5 @@
 add_subdirectory(Arith)
+add_subdirectory(Codegen)
 add_subdirectory(Dialect)
 add_subdirectory(Target)
 add_subdirectory(Transforms)

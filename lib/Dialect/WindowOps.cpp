@@ -138,9 +138,10 @@ static LogicalResult verifyIndexed(Operation *op, ArrayRef<int64_t> axes,
     return failure();
   for (auto [axis, from, to] :
        llvm::enumerate(getExtents(source), getExtents(target)))
-    if (from != to && !llvm::is_contained(axes, int64_t(axis)))
+    if (from != to && (!llvm::is_contained(axes, int64_t(axis)) ||
+                       source.isDynamicDim(axis) || target.isDynamicDim(axis)))
       return op->emitOpError("cannot change the extent of axis ")
-             << axis << ", which is not in 'index_axes'";
+             << axis << ", which is dynamic or not in 'index_axes'";
   return success();
 }
 
@@ -207,19 +208,39 @@ LogicalResult BandOp::verify() {
   if ((!window && getKind() != BandKind::Sum) || (isMax && getTransposed()))
     return emitOpError("cannot combine these taps by ")
            << stringifyEnum(getKind());
-  if (bool(getIndices()) != getIndexStride().has_value() ||
+  if (bool(getIndices()) != getIndexStrides().has_value() ||
       (getIndices() ? !isMax : bool(getInputIndices())))
-    return emitOpError("has indices only for a max with an 'index_stride'");
+    return emitOpError("has indices only for a max with 'index_strides'");
+  if (getIndices() &&
+      getIndexStridesAttr().size() != getInput().getType().getRank())
+    return emitOpError("needs an index stride for each axis");
 
-  Value image = getInput();
-  Value pooled = getResult();
+  if (getIndices() && failed(verifySameShape(*this, getIndices(), getResult())))
+    return failure();
+  if (getInputIndices() &&
+      failed(verifySameShape(*this, getInputIndices(), getInput())))
+    return failure();
+
+  RankedTensorType result = getResult().getType();
+  if (failed(verifyAxes(getLoc(), getAxis(), result.getRank())))
+    return failure();
+  int64_t lanes = getLanesAttr() ? getLanesAttr().getInt() : 1;
+  if (lanes < 1 || result.getDimSize(getAxis()) % lanes != 0 ||
+      (lanes > 1 && getIndices()))
+    return emitOpError("needs 'lanes' to divide its axis, and then no indices");
+  Extents extents = getExtents(result);
+  extents[getAxis()] = extents[getAxis()].floorDiv(lanes);
+
+  Type image = getInput().getType();
+  Type pooled = getTensorType(extents, result.getElementType());
   if (getTransposed())
     std::swap(image, pooled);
-  return verifyType(*this, "the pooled side", pooled,
-                    window
-                        ? inferWindowedType(getLoc(), image.getType(), window)
-                        : inferSampledType(getLoc(), image.getType(),
-                                           cast<SamplingAttr>(getTaps())));
+  FailureOr<RankedTensorType> expected =
+      window ? inferWindowedType(getLoc(), image, window)
+             : inferSampledType(getLoc(), image, cast<SamplingAttr>(getTaps()));
+  if (succeeded(expected) && *expected != pooled)
+    return emitOpError("the pooled side must be ") << *expected;
+  return expected;
 }
 
 //===----------------------------------------------------------------------===//

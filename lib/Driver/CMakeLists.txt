@@ -4,6 +4,7 @@ warpfold_add_library(
   Registration.cpp
   LINK
   WarpfoldArith
+  WarpfoldCodegen
   WarpfoldDialect
   WarpfoldTarget
   WarpfoldTransforms)

@@ -6,6 +6,7 @@
 
 #include "warpfold/Driver/Driver.h"
 
+#include "warpfold/Codegen/Passes.h"
 #include "warpfold/Dialect/Shapes.h"
 #include "warpfold/Driver/Registration.h"
 #include "warpfold/Target/Passes.h"
@@ -16,14 +17,24 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace mlir::wf;
 
+/// Tests reach every schedule through this. It is not a stable interface.
+static unsigned getScheduleCandidate() {
+  unsigned candidate = 0;
+  llvm::to_integer(std::getenv("WARPFOLD_SCHEDULE_CANDIDATE"), candidate);
+  return candidate;
+}
+
 void wf::buildPipeline(OpPassManager &pm, Stage from, Stage to, Target target) {
   if (from == Stage::Tensor)
     buildTensorPipeline(pm);
+  if (from == Stage::Tensor && to >= Stage::GPU)
+    buildCodegenPipeline(pm, getScheduleCandidate());
   if (to >= Stage::LLVM)
     buildTargetPipeline(pm, target);
 }

@@ -7,6 +7,7 @@
 #include "warpfold/Driver/Registration.h"
 
 #include "warpfold/Arith/Passes.h"
+#include "warpfold/Codegen/Passes.h"
 #include "warpfold/Dialect/WfAttrs.h"
 #include "warpfold/Driver/Driver.h"
 #include "warpfold/Target/Passes.h"
@@ -47,6 +48,8 @@ struct TargetOptions : PassPipelineOptions<TargetOptions> {
 
 void wf::registerPasses() {
   registerArithPasses();
+  registerCodegenPasses();
+  registerCodegenPipeline();
   registerTargetPasses();
   registerTensorPasses();
   registerTensorPipeline();

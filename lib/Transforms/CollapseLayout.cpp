@@ -336,6 +336,9 @@ static void collapse(Operation *op) {
 namespace {
 struct CollapseLayoutPass
     : wf::impl::CollapseLayoutPassBase<CollapseLayoutPass> {
-  void runOnOperation() override { getOperation().walk(collapse); }
+  void runOnOperation() override {
+    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
+      collapse(&op);
+  }
 };
 } // namespace

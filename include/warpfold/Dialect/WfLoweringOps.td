@@ -41,8 +41,8 @@ def Wf_StagedAttr : Wf_Attr<"Staged", "staged"> {
 def Wf_BlasAttr : Wf_Attr<"Blas", "blas"> {
   let summary = "Internal: a schedule that ends in cuBLAS";
   let description = [{
-    An operand of the matmul that the fusion computes exists one `chunk` at a
-    time.
+    If the fusion computes an operand of its matmul, only as much of it exists at
+    a time as one `chunk` of the result needs.
   }];
   let parameters = (ins OptionalParameter<Integers>:$chunk);
 }
@@ -83,19 +83,24 @@ def Wf_BandOp : Wf_TensorOp<"band"> {
   let summary = "Internal: pools or resamples along one axis";
   let description = [{
     `taps` is a window or a sampling of one axis, and so a banded matrix, which
-    `transposed` transposes. A `max` with an `index_stride` also gives an index:
-    the chosen element of `input_indices`, if any, plus that stride times the
-    position of the maximum, or with `tap_indices` the number of its tap.
+    `transposed` transposes. A `max` with `index_strides` also gives an index:
+    the chosen element of `input_indices`, if any, plus the coordinates of the
+    maximum times those strides. With `tap_indices`, the number of its tap stands
+    for the coordinate along the band.
+
+    With `lanes`, each output becomes that many partial ones, among which its
+    taps are dealt in turn, so that many threads can share a long window.
   }];
   let arguments = (ins Wf_Tensor:$input,
                        Optional<Wf_TensorOf<[I32, I64]>>:$input_indices,
                        Wf_BandKind:$kind,
                        AnyAttrOf<[Wf_WindowAttr, Wf_SamplingAttr]>:$taps,
                        UnitAttr:$transposed,
-                       OptionalAttr<I64Attr>:$index_stride,
-                       UnitAttr:$tap_indices);
+                       OptionalAttr<DenseI64ArrayAttr>:$index_strides,
+                       UnitAttr:$tap_indices,
+                       DefaultValuedAttr<I64Attr, "1">:$lanes);
   let results = (outs Wf_Tensor:$result,
-                      Optional<Wf_TensorOf<[I32, I64]>>:$indices);
+                      Optional<Wf_TensorOf<[Wf_Signed]>>:$indices);
   let assemblyFormat = "$kind $input (`,` $input_indices^)? " # types;
   let hasVerifier = 1;
   let extraClassDeclaration = [{ int64_t getAxis(); }];

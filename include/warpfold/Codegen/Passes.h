@@ -1,0 +1,27 @@
+//===- Passes.h - From tensors to GPU kernels -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_CODEGEN_PASSES_H
+#define WARPFOLD_CODEGEN_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::wf {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "warpfold/Codegen/Passes.h.inc"
+
+/// Takes a module from the tensor pipeline's output to the `gpu` dialect.
+/// `candidate` is that of `wf-choose-schedules`.
+void buildCodegenPipeline(OpPassManager &pm, unsigned candidate = 0);
+
+/// Registers the above as `wf-codegen`.
+void registerCodegenPipeline();
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_CODEGEN_PASSES_H

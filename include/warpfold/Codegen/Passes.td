@@ -1,0 +1,65 @@
+//===- Passes.td - From tensors to GPU kernels ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_CODEGEN_PASSES_TD
+#define WARPFOLD_CODEGEN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def DecomposePass : Pass<"wf-decompose", "func::FuncOp"> {
+  let summary = "Lowers pooling, resampling and their gradients to bands";
+  let description = [{
+    Each windowed axis becomes one `wf.band`, between casts if 16-bit floats are
+    summed. A linear op's gradient is the same bands, transposed. Axes that shrink
+    go first, and a long window is split into partial results.
+
+    The gradient of a maximum stays a `wf.pool_grad`, always with indices.
+    `wf.unpool` becomes a gather through `wf.invert_indices`.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "math::MathDialect",
+                           "WfDialect"];
+}
+
+def FusePass : Pass<"wf-fuse", "func::FuncOp"> {
+  let summary = "Groups ops into the `wf.fusion` of each kernel";
+  let description = [{
+    A fusion holds elementwise ops around at most one movement of data: bands on
+    distinct axes, or one transpose, im2col, col2im or gather. A matmul takes only
+    the im2col before it. Reshapes and constants stay outside, where they cost
+    nothing. Each result of the function ends up with a fusion that writes it.
+  }];
+  let dependentDialects = ["WfDialect"];
+}
+
+def ChooseSchedulesPass : Pass<"wf-choose-schedules", "func::FuncOp"> {
+  let summary = "Gives each fusion the schedule with the least estimated time";
+  let description = [{
+    Lists the schedules that fit a fusion, and ranks them by a model of an H100.
+    A fusion of several bands is split in two where that is faster. A fusion that
+    has a schedule keeps it.
+  }];
+  let options = [
+    Option<"candidate", "candidate", "unsigned", "0",
+           "Take this place in the ranking, which wraps around">,
+    Option<"explain", "explain", "bool", "false",
+           "Report each candidate, with the work and time expected of it">];
+  let dependentDialects = ["WfDialect"];
+}
+
+def ConvertToGPUPass : Pass<"wf-to-gpu", "ModuleOp"> {
+  let summary = "Emits the kernels of scheduled fusions, and their launches";
+  let description = [{
+    The function comes to take a flat buffer for each argument and result, and
+    then the value of each symbol. Other tensors share one workspace, in which a
+    place is reused once its tensor is dead.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "gpu::GPUDialect",
+                           "memref::MemRefDialect", "nvgpu::NVGPUDialect",
+                           "scf::SCFDialect", "vector::VectorDialect",
+                           "WfDialect"];
+}
+
+#endif // WARPFOLD_CODEGEN_PASSES_TD

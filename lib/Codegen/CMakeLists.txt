@@ -1,0 +1,37 @@
+warpfold_add_library(
+  WarpfoldCodegen
+  Bands/LanedBand.cpp
+  Bands/Sampler.cpp
+  Bands/SamplingBand.cpp
+  Bands/WindowBand.cpp
+  Kernel/Buffer.cpp
+  Kernel/Index.cpp
+  Kernel/IndexBuilder.cpp
+  Kernel/KernelBuilder.cpp
+  Kernel/Program.cpp
+  Ops/BandEmitter.cpp
+  Ops/Evaluator.cpp
+  Ops/FusionAnalysis.cpp
+  Ops/Scalars.cpp
+  Ops/Taps.cpp
+  Ops/TensorEmitters.cpp
+  Ops/WindowEmitters.cpp
+  Passes/ChooseSchedules.cpp
+  Passes/ConvertToGPU.cpp
+  Passes/Decompose.cpp
+  Passes/Fuse.cpp
+  Passes/Graphs.cpp
+  Passes/Pipeline.cpp
+  Schedules/Blas.cpp
+  Schedules/FusionKernel.cpp
+  Schedules/Loop.cpp
+  Schedules/Runs.cpp
+  Schedules/Staged.cpp
+  Tuning/CostModel.cpp
+  Tuning/Plan.cpp
+  Tuning/Search.cpp
+  Tuning/TileWork.cpp
+  LINK
+  WarpfoldArith
+  WarpfoldDialect)
+target_include_directories(WarpfoldCodegen PRIVATE .)

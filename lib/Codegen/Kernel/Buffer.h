@@ -1,0 +1,86 @@
+//===- Buffer.h - Tensors in global and shared memory ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_KERNEL_BUFFER_H
+#define WARPFOLD_LIB_CODEGEN_KERNEL_BUFFER_H
+
+#include "Kernel/IndexBuilder.h"
+
+namespace mlir::wf {
+
+/// The widest access that one thread can make.
+inline constexpr int64_t kVectorBytes = 16;
+
+/// The unit in which the L2 cache is read and written.
+inline constexpr int64_t kSectorBytes = 32;
+
+using Values = SmallVector<Value>;
+
+/// Where a tensor, or a box of one, lies in a flat memref.
+struct Layout {
+  /// The tensor's coordinates of the first element.
+  Point origin;
+  Point extents;
+  Point strides;
+  Index offset = 0;
+  /// If not zero, a gap of one vector follows every so many elements, to spread
+  /// a column over the banks of shared memory.
+  int64_t skewPeriod = 0;
+
+  static Layout rowMajor(ArrayRef<Index> extents) {
+    return {Point(extents.size()), Point(extents), getRowMajorStrides(extents)};
+  }
+};
+
+/// Loads and stores single elements, and joins those that it can prove adjacent
+/// and aligned into vectors. Nothing may be stored after it has been loaded.
+class Buffer {
+public:
+  /// `alignment` is that of the memref, in bytes.
+  Buffer(IndexBuilder &builder, Value memref, Type elementType, Layout layout,
+         int64_t alignment);
+
+  Value getMemref() const { return memref; }
+  const Layout &getLayout() const { return layout; }
+  Type getElementType() const { return elementType; }
+  bool isRowMajor() const;
+
+  /// Returns the number of elements in the widest access.
+  int64_t getVectorWidth() const { return width; }
+
+  /// Returns the address of a point inside the layout, before any skew.
+  Index getAddress(ArrayRef<Index> point) const;
+  Index skew(Index address) const;
+
+  /// A point outside the layout gives some element from inside it, so callers
+  /// mask values and never branch around a load.
+  Values load(ArrayRef<Point> points);
+  Value load(const Point &point) {
+    return load(ArrayRef<Point>(point)).front();
+  }
+
+  /// These take addresses before the skew, which must be in bounds.
+  Values loadAt(ArrayRef<Index> addresses);
+  void storeAt(ArrayRef<Index> addresses, ArrayRef<Value> values);
+
+private:
+  void loadGroup(ArrayRef<Index> addresses);
+  void storeGroup(ArrayRef<std::pair<Index, Value>> stores);
+  bool fitsOneVector(Index first, Index last, int64_t count) const;
+
+  IndexBuilder &builder;
+  Value memref;
+  Type elementType;
+  Layout layout;
+  int64_t width;
+  /// An aligned vector up to this wide is in bounds if any of its elements is.
+  int64_t safeWidth;
+  DenseMap<Index, Value> loaded;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_KERNEL_BUFFER_H

@@ -1,0 +1,149 @@
+//===- IndexBuilder.cpp - Turns indices into IR ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernel/IndexBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+IndexBuilder::IndexBuilder(Location loc, Block *entry)
+    : ImplicitLocOpBuilder(loc, entry, entry->end()), entry(entry) {}
+
+Value IndexBuilder::constant(TypedAttr value) {
+  Value &known = constants[value];
+  if (!known) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(entry);
+    known = arith::ConstantOp::create(*this, value);
+  }
+  return known;
+}
+
+Value IndexBuilder::integer(Type type, int64_t value) {
+  unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  return constant(getIntegerAttr(type, APInt(64, value).trunc(width)));
+}
+
+Value IndexBuilder::real(Type type, double value) {
+  return constant(getFloatAttr(type, value));
+}
+
+bool IndexBuilder::isVisible(Value value) const {
+  return value &&
+         value.getParentRegion()->isAncestor(getInsertionBlock()->getParent());
+}
+
+Value IndexBuilder::resize(Value value, Type type) {
+  Type from = value.getType();
+  if (from == type)
+    return value;
+  if (from.isIndex() || type.isIndex())
+    return arith::IndexCastOp::create(*this, type, value);
+  if (from.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
+    return arith::ExtSIOp::create(*this, type, value);
+  return arith::TruncIOp::create(*this, type, value);
+}
+
+Type IndexBuilder::getTypeFor(std::initializer_list<Index> indices) {
+  bool fits = narrows && llvm::all_of(indices, [](Index index) {
+                return llvm::isInt<32>(index.getMin()) &&
+                       llvm::isInt<32>(index.getMax());
+              });
+  return getIntegerType(fits ? 32 : 64);
+}
+
+Value IndexBuilder::emitAtom(const Atom *atom, Type type) {
+  if (atom->kind == Atom::Kind::Opaque)
+    return resize(atom->value, type);
+  Type wide = getTypeFor({atom->lhs, atom->rhs, atom->min, atom->max});
+  Value lhs = emit(atom->lhs, wide);
+  Value rhs = emit(atom->rhs, wide);
+  auto apply = [&]() -> Value {
+    switch (atom->kind) {
+    case Atom::Kind::FloorDiv:
+      return arith::DivUIOp::create(*this, lhs, rhs);
+    case Atom::Kind::Mod:
+      return arith::RemUIOp::create(*this, lhs, rhs);
+    case Atom::Kind::Min:
+      return arith::MinSIOp::create(*this, lhs, rhs);
+    case Atom::Kind::Max:
+      return arith::MaxSIOp::create(*this, lhs, rhs);
+    default:
+      return arith::MulIOp::create(*this, lhs, rhs);
+    }
+  };
+  return resize(apply(), type);
+}
+
+Value IndexBuilder::emitSum(const Sum *sum) {
+  if (Value known = sums.lookup(sum); isVisible(known))
+    return known;
+  // Sums share their prefixes, which are also what inner loops do not change.
+  Type type = getTypeFor({Index(sum, 0)});
+  ArrayRef<Term> terms = sum->terms;
+  auto [atom, factor] = terms.back();
+  IndexContext &context = *sum->context;
+  Value value;
+  if (terms.size() > 1) {
+    Value prefix = emit(context.getSum(terms.drop_back()), type);
+    value = arith::AddIOp::create(*this, prefix,
+                                  emit(context.getSum(terms.back()), type));
+  } else if (factor != 1) {
+    Value bare = emit(context.getSum(Term{atom, 1}), type);
+    value = arith::MulIOp::create(*this, bare, integer(type, factor));
+  } else {
+    value = emitAtom(atom, type);
+  }
+  return sums[sum] = value;
+}
+
+Value IndexBuilder::emit(Index index, Type type) {
+  if (index.isConstant())
+    return integer(type, index.getOffset());
+  Value value = resize(emitSum(index.getSum()), type);
+  if (index.getOffset() == 0)
+    return value;
+  return arith::AddIOp::create(*this, value, integer(type, index.getOffset()));
+}
+
+Value IndexBuilder::emitAddress(Index address) {
+  return emit(address, getIndexType());
+}
+
+void IndexBuilder::bind(Index opaque, Value value) {
+  if (!opaque.isConstant())
+    sums[opaque.getSum()] = value;
+}
+
+Value IndexBuilder::emit(const Condition &condition) {
+  if (condition.always() || condition.never())
+    return integer(getI1Type(), condition.always());
+  Value all;
+  for (Index bound : condition.getBounds()) {
+    Value holds = bounds.lookup(bound);
+    if (!isVisible(holds)) {
+      // Comparing the negation saves an instruction in `x < n`.
+      bool negate = bound.getSum()->terms.back().factor < 0;
+      Index varying = Index(bound.getSum(), 0) * (negate ? -1 : 1);
+      Value value = emitSum(varying.getSum());
+      holds = bounds[bound] = arith::CmpIOp::create(
+          *this, negate ? arith::CmpIPredicate::sle : arith::CmpIPredicate::sge,
+          value,
+          integer(value.getType(), bound.getOffset() * (negate ? 1 : -1)));
+    }
+    all = all ? arith::AndIOp::create(*this, all, holds) : holds;
+  }
+  return all;
+}
+
+Value IndexBuilder::select(const Condition &condition, Value holds,
+                           Value otherwise) {
+  if (condition.always() || condition.never())
+    return condition.always() ? holds : otherwise;
+  return arith::SelectOp::create(*this, emit(condition), holds, otherwise);
+}

@@ -1,0 +1,229 @@
+//===- KernelBuilder.cpp - Builds one kernel and its launch ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernel/KernelBuilder.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+/// Makes a kernel that takes the symbols.
+static Operation *createFunction(Program &program, Location loc) {
+  OpBuilder builder(loc.getContext());
+  SmallVector<Type> symbols(program.getSymbols().size(), builder.getI64Type());
+  auto function = gpu::GPUFuncOp::create(builder, loc, "",
+                                         builder.getFunctionType(symbols, {}));
+  function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
+                    builder.getUnitAttr());
+  program.addKernel(function);
+  return function;
+}
+
+static Block &getBody(Operation *function) {
+  return function->getRegion(0).front();
+}
+
+KernelBuilder::KernelBuilder(Program &program, Location loc, int64_t threads)
+    : KernelBuilder(program, loc, threads, createFunction(program, loc)) {}
+
+KernelBuilder::KernelBuilder(Program &program, Location loc, int64_t threads,
+                             Operation *function)
+    : IndexBuilder(loc, &getBody(function)), program(program),
+      function(function), threads(threads),
+      extents(indices, program.getSymbols(), getBody(function).getArguments()) {
+  for (Value symbol : program.getSymbolValues()) {
+    hostValues.push_back(program.getBuilder().resize(symbol, getI64Type()));
+    argumentAttrs.push_back(getDictionaryAttr({}));
+  }
+  threadId = wrap(
+      gpu::ThreadIdOp::create(*this, gpu::Dimension::x, getIndexAttr(threads)),
+      0, threads - 1);
+}
+
+void KernelBuilder::launch(StringRef label, AffineExpr bytes) {
+  gpu::ReturnOp::create(*this);
+  auto kernel = cast<gpu::GPUFuncOp>(function);
+  kernel.setFunctionType(
+      getFunctionType(getBody(function).getArgumentTypes(), {}));
+  kernel.setAllArgAttrs(argumentAttrs);
+  kernel.setKnownBlockSize(ArrayRef<int32_t>{int32_t(threads), 1, 1});
+  kernel->setAttr(kLabelAttr, getStringAttr(label));
+  bytesMoved = bytes;
+  createLaunch();
+}
+
+void KernelBuilder::launchAgain(ValueRange parameters) {
+  for (auto [position, value] : llvm::zip_equal(parameterPositions, parameters))
+    hostValues[position] = value;
+  createLaunch();
+}
+
+void KernelBuilder::createLaunch() {
+  // The size of the grid is over this kernel's arguments, which the host knows.
+  IndexBuilder &host = program.getBuilder();
+  IndexBuilder outside(getLoc(), host.getInsertionBlock());
+  outside.disableNarrowing();
+  for (auto [symbol, value] : llvm::zip(extents.getValues(), hostValues))
+    outside.bind(symbol, value);
+
+  Value one = program.emit(1);
+  gpu::KernelDim3 grid = {outside.emitAddress(numBlocks), one, one};
+  gpu::KernelDim3 block = {program.emit(threads), one, one};
+  Value shared =
+      sharedBytes == 0 ? Value() : host.integer(getI32Type(), sharedBytes);
+  auto launch = gpu::LaunchFuncOp::create(
+      outside, cast<gpu::GPUFuncOp>(function), grid, block, shared, hostValues);
+  launch->setAttr(kBytesMovedAttr,
+                  AffineMapAttr::get(AffineMap::get(
+                      0, program.getSymbols().size(), bytesMoved)));
+}
+
+//===----------------------------------------------------------------------===//
+// Arguments and memory
+//===----------------------------------------------------------------------===//
+
+Value KernelBuilder::addArgument(Type type, Value hostValue, bool readOnly) {
+  // No kernel writes what it reads, so loads may take the read-only path.
+  NamedAttrList attributes;
+  if (isa<MemRefType>(type))
+    attributes.set("llvm.noalias", getUnitAttr());
+  if (readOnly)
+    attributes.set("llvm.readonly", getUnitAttr());
+  argumentAttrs.push_back(attributes.getDictionary(getContext()));
+  hostValues.push_back(hostValue);
+  return getBody(function).addArgument(type, getLoc());
+}
+
+Buffer &KernelBuilder::addGlobal(const Storage &storage, Type tensor,
+                                 bool readOnly) {
+  Layout layout = Layout::rowMajor(getExtents(tensor));
+  if (storage.strides)
+    layout.strides = toPoint(storage.strides.asArrayRef());
+  Value memref =
+      addArgument(storage.memref.getType(), storage.memref, readOnly);
+  return buffers.emplace_back(*this, memref, getElementTypeOrSelf(tensor),
+                              std::move(layout), storage.alignment);
+}
+
+Buffer &KernelBuilder::addInput(const Storage &storage, Type tensor) {
+  return addGlobal(storage, tensor, /*readOnly=*/true);
+}
+
+Buffer &KernelBuilder::addOutput(const Storage &storage, Type tensor) {
+  return addGlobal(storage, tensor, /*readOnly=*/false);
+}
+
+Buffer &KernelBuilder::addShared(Type elementType, Layout layout,
+                                 int64_t elements) {
+  auto space =
+      gpu::AddressSpaceAttr::get(getContext(), gpu::AddressSpace::Workgroup);
+  auto getType = [&](int64_t size, Type element) {
+    return MemRefType::get(size, element, MemRefLayoutAttrInterface(), space);
+  };
+  int64_t elementBytes = getElementBytes(elementType);
+  auto bytes = int64_t(llvm::alignTo(elements * elementBytes, kVectorBytes));
+  Value all = gpu::DynamicSharedMemoryOp::create(
+      *this, getType(ShapedType::kDynamic, getI8Type()));
+  Value view = memref::ViewOp::create(
+      *this, getType(bytes / elementBytes, getStorageType(elementType)), all,
+      emitAddress(sharedBytes), ValueRange());
+  sharedBytes += bytes;
+  return buffers.emplace_back(*this, view, elementType, std::move(layout),
+                              kVectorBytes);
+}
+
+Buffer &KernelBuilder::getTable(ElementsAttr table) {
+  Buffer *&buffer = tables[table];
+  if (!buffer)
+    buffer = &addInput(program.getConstant(table), table.getType());
+  return *buffer;
+}
+
+Index KernelBuilder::addParameter(int64_t max) {
+  parameterPositions.push_back(hostValues.size());
+  Value zero = program.getBuilder().integer(getI64Type(), 0);
+  return wrap(addArgument(getI64Type(), zero), 0, max);
+}
+
+//===----------------------------------------------------------------------===//
+// Indices
+//===----------------------------------------------------------------------===//
+
+Index KernelBuilder::spreadOverBlocks(Index count) {
+  numBlocks = count;
+  int64_t bound = std::min<int64_t>(count.getMax(), INT32_MAX);
+  return wrap(
+      gpu::BlockIdOp::create(*this, gpu::Dimension::x, getIndexAttr(bound)), 0,
+      bound - 1);
+}
+
+void KernelBuilder::spreadOverThreads(Index count,
+                                      function_ref<void(Index)> body) {
+  Index id = spreadOverBlocks(ceilDiv(count, threads)) * threads + threadId;
+  when(Condition::less(id, count),
+       [&] { body(assume(id, 0, count.getMax() - 1)); });
+}
+
+Index KernelBuilder::wrap(Value value, int64_t min, int64_t max) {
+  return indices.getOpaque(value, min, max);
+}
+
+Index KernelBuilder::assume(Index index, int64_t min, int64_t max) {
+  if (index.getMin() >= min && index.getMax() <= max)
+    return index;
+  min = std::max(min, index.getMin());
+  max = std::min(max, index.getMax());
+  bool narrow = llvm::isInt<32>(min) && llvm::isInt<32>(max);
+  return wrap(emit(index, getIntegerType(narrow ? 32 : 64)), min, max);
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+void KernelBuilder::when(const Condition &condition,
+                         function_ref<void()> body) {
+  if (condition.never())
+    return;
+  if (condition.always())
+    return body();
+  auto branch = scf::IfOp::create(*this, emit(condition));
+  InsertionGuard guard(*this);
+  setInsertionPoint(branch.thenYield());
+  body();
+}
+
+Values KernelBuilder::loop(Index count, const Values &initial,
+                           function_ref<Values(Index, Values)> body) {
+  if (count.getMax() <= 0)
+    return initial;
+  if (count == 1)
+    return body(0, initial);
+  Type type = getIntegerType(llvm::isInt<32>(count.getMax()) ? 32 : 64);
+  auto forOp = scf::ForOp::create(
+      *this, integer(type, 0), emit(count, type), integer(type, 1), initial,
+      [](OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(forOp.getBody());
+  Values next = body(wrap(forOp.getInductionVar(), 0, count.getMax() - 1),
+                     Values(forOp.getRegionIterArgs()));
+  scf::YieldOp::create(*this, next);
+  return forOp.getResults();
+}
+
+void KernelBuilder::distribute(int64_t count, function_ref<void(Index)> body) {
+  loop(ceilDiv(count, threads), {}, [&](Index turn, const Values &) {
+    Index item = turn * threads + threadId;
+    when(Condition::less(item, count),
+         [&] { body(assume(item, 0, count - 1)); });
+    return Values();
+  });
+}
+
+void KernelBuilder::barrier() { gpu::BarrierOp::create(*this); }

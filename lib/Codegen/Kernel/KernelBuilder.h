@@ -1,0 +1,104 @@
+//===- KernelBuilder.h - Builds one kernel and its launch -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_KERNEL_KERNELBUILDER_H
+#define WARPFOLD_LIB_CODEGEN_KERNEL_KERNELBUILDER_H
+
+#include "Kernel/Buffer.h"
+#include "Kernel/Program.h"
+
+namespace mlir::wf {
+
+/// Builds a `gpu.func` with one-dimensional blocks and grid.
+class KernelBuilder : public IndexBuilder {
+public:
+  KernelBuilder(Program &program, Location loc, int64_t threads);
+
+  /// Adds a launch to the host function, once the body is complete.
+  void launch(StringRef label, AffineExpr bytesMoved);
+
+  /// Launches the same kernel again, with other values for its parameters.
+  void launchAgain(ValueRange parameters);
+
+  //===--------------------------------------------------------------------===//
+  // Arguments and memory
+  //===--------------------------------------------------------------------===//
+
+  Point getExtents(Type tensor) const { return extents.get(tensor); }
+
+  Buffer &addInput(const Storage &storage, Type tensor);
+  Buffer &addOutput(const Storage &storage, Type tensor);
+  Buffer &addShared(Type elementType, Layout layout, int64_t elements);
+
+  /// Returns a buffer that holds `table`.
+  Buffer &getTable(ElementsAttr table);
+
+  /// Adds an argument in [0, max], which is zero in the first launch.
+  Index addParameter(int64_t max);
+
+  //===--------------------------------------------------------------------===//
+  // Indices
+  //===--------------------------------------------------------------------===//
+
+  int64_t getNumThreads() const { return threads; }
+  Index getThreadId() const { return threadId; }
+
+  /// Sets the size of the grid, and returns the block's place in it.
+  Index spreadOverBlocks(Index count);
+
+  /// Sizes the grid for `count` threads, and runs `body` on each of them.
+  void spreadOverThreads(Index count, function_ref<void(Index)> body);
+
+  /// Wraps an integer value that lies in [min, max].
+  Index wrap(Value value, int64_t min, int64_t max);
+
+  /// Narrows the range of `index`, at the price of hiding its structure.
+  Index assume(Index index, int64_t min, int64_t max);
+
+  //===--------------------------------------------------------------------===//
+  // Control flow
+  //===--------------------------------------------------------------------===//
+
+  void when(const Condition &condition, function_ref<void()> body);
+
+  /// Runs `body` `count` times, passing values from each turn to the next.
+  Values loop(Index count, const Values &initial,
+              function_ref<Values(Index, Values)> body);
+
+  /// Shares `count` items among the threads of the block.
+  void distribute(int64_t count, function_ref<void(Index)> body);
+
+  void barrier();
+
+private:
+  KernelBuilder(Program &program, Location loc, int64_t threads,
+                Operation *function);
+
+  Value addArgument(Type type, Value hostValue, bool readOnly = false);
+  Buffer &addGlobal(const Storage &storage, Type tensor, bool readOnly);
+  void createLaunch();
+
+  Program &program;
+  Operation *function;
+  int64_t threads;
+  IndexContext indices;
+  SymbolicExtents extents;
+  Index threadId;
+  Index numBlocks = 1;
+  int64_t sharedBytes = 0;
+  AffineExpr bytesMoved;
+
+  /// What the host passes for each argument.
+  Values hostValues;
+  SmallVector<DictionaryAttr> argumentAttrs;
+  SmallVector<unsigned> parameterPositions;
+  std::deque<Buffer> buffers;
+  DenseMap<Attribute, Buffer *> tables;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_KERNEL_KERNELBUILDER_H

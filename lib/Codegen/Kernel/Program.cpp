@@ -1,0 +1,95 @@
+//===- Program.cpp - The host side of a lowered graph ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernel/Program.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+SymbolicExtents::SymbolicExtents(IndexContext &context,
+                                 ArrayRef<SymbolAttr> symbols,
+                                 ValueRange values) {
+  for (auto [symbol, value] : llvm::zip_equal(symbols, values)) {
+    Index whole = context.getOpaque(value, symbol.getMin(), symbol.getMax());
+    this->values.push_back(whole);
+    factored.push_back(floorDiv(whole, symbol.getMultipleOf()) *
+                       symbol.getMultipleOf());
+  }
+}
+
+Index SymbolicExtents::get(AffineExpr extent) const {
+  if (auto constant = dyn_cast<AffineConstantExpr>(extent))
+    return constant.getValue();
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(extent))
+    return factored[symbol.getPosition()];
+  auto multiplied = cast<AffineBinaryOpExpr>(extent);
+  return get(multiplied.getLHS()) * get(multiplied.getRHS());
+}
+
+Point SymbolicExtents::get(Type tensor) const {
+  return llvm::map_to_vector<6>(wf::getExtents(tensor),
+                                [&](AffineExpr extent) { return get(extent); });
+}
+
+static Operation *createKernelModule(SymbolTable &globals) {
+  Operation *module = globals.getOp();
+  OpBuilder builder(module->getContext());
+  module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
+                  builder.getUnitAttr());
+  auto kernels = gpu::GPUModuleOp::create(builder, module->getLoc(), "kernels");
+  globals.insert(kernels, module->getRegion(0).front().begin());
+  return kernels;
+}
+
+Program::Program(ModuleOp module, Block *host, ArrayRef<SymbolAttr> symbols)
+    : globals(module), kernels(createKernelModule(globals)),
+      builder(host->getParentOp()->getLoc(), host), symbols(symbols),
+      symbolValues(host->getArguments().take_back(symbols.size())),
+      extents(indices, symbols, symbolValues) {
+  builder.disableNarrowing();
+}
+
+Value Program::emit(Index index) { return builder.emitAddress(index); }
+
+/// Gives the same bytes the type of a flat buffer.
+static ElementsAttr flatten(ElementsAttr elements) {
+  Type element = elements.getElementType();
+  Type storage = getStorageType(element);
+  auto type = RankedTensorType::get(elements.getNumElements(), storage);
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements))
+    return DenseResourceElementsAttr::get(type, resource.getRawHandle());
+  auto dense = cast<DenseElementsAttr>(elements);
+  if (element.isInteger(1))
+    dense = dense.mapValues(storage, [](const APInt &b) { return b.zext(8); });
+  return dense.bitcast(storage).reshape(type);
+}
+
+Storage Program::getConstant(ElementsAttr elements) {
+  elements = flatten(elements);
+  Value &memref = constants[elements];
+  if (!memref) {
+    auto type =
+        MemRefType::get(elements.getNumElements(), elements.getElementType());
+    OpBuilder detached(builder.getContext());
+    auto global = memref::GlobalOp::create(
+        detached, builder.getLoc(),
+        "constant" + std::to_string(constants.size()),
+        builder.getStringAttr("private"), type, elements, /*constant=*/true,
+        /*alignment=*/nullptr);
+    memref = memref::GetGlobalOp::create(
+        builder, type, globals.insert(global, kernels.getOp()->getIterator()));
+  }
+  return {memref};
+}
+
+void Program::addKernel(Operation *kernel) {
+  SymbolTable::setSymbolName(kernel, "kernel" + std::to_string(numKernels++));
+  kernels.insert(kernel);
+}

@@ -1,0 +1,82 @@
+//===- Program.h - The host side of a lowered graph -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_KERNEL_PROGRAM_H
+#define WARPFOLD_LIB_CODEGEN_KERNEL_PROGRAM_H
+
+#include "Kernel/IndexBuilder.h"
+
+#include "warpfold/Dialect/Shapes.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/SymbolTable.h"
+
+namespace mlir::wf {
+
+/// Where a tensor lives, as the host function sees it.
+struct Storage {
+  /// Flat, and large enough for any value of the symbols.
+  Value memref;
+  int64_t alignment = kDefaultAlignment;
+  /// Null if the tensor is row-major.
+  DenseI64ArrayAttr strides = nullptr;
+};
+
+/// The symbols of a graph, as indices over some values that hold them.
+class SymbolicExtents {
+public:
+  SymbolicExtents(IndexContext &context, ArrayRef<SymbolAttr> symbols,
+                  ValueRange values);
+
+  Point get(Type tensor) const;
+
+  /// Returns the opaque index of each symbol's value.
+  ArrayRef<Index> getValues() const { return values; }
+
+private:
+  Index get(AffineExpr extent) const;
+
+  SmallVector<Index> values;
+  /// The same, in a form that shows what they are multiples of.
+  SmallVector<Index> factored;
+};
+
+/// Builds the host function, and keeps the module's constants and kernels.
+class Program {
+public:
+  /// The last arguments of `host` are the values of `symbols`.
+  Program(ModuleOp module, Block *host, ArrayRef<SymbolAttr> symbols);
+
+  IndexBuilder &getBuilder() { return builder; }
+  IndexContext &getIndices() { return indices; }
+  ArrayRef<SymbolAttr> getSymbols() const { return symbols; }
+  ValueRange getSymbolValues() const { return symbolValues; }
+  Point getExtents(Type tensor) const { return extents.get(tensor); }
+
+  /// Emits an index as an `index` value.
+  Value emit(Index index);
+
+  /// Stores each distinct constant once.
+  Storage getConstant(ElementsAttr elements);
+
+  /// Adds a `gpu.func` to the module under a fresh name.
+  void addKernel(Operation *kernel);
+
+private:
+  SymbolTable globals;
+  SymbolTable kernels;
+  unsigned numKernels = 0;
+  IndexContext indices;
+  IndexBuilder builder;
+  SmallVector<SymbolAttr> symbols;
+  SmallVector<Value> symbolValues;
+  SymbolicExtents extents;
+  DenseMap<Attribute, Value> constants;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_KERNEL_PROGRAM_H

@@ -1,0 +1,271 @@
+//===- BandEmitter.cpp - Elements of wf.band ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Ops/Scalars.h"
+#include "Ops/Taps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+namespace {
+class BandEmitter {
+public:
+  BandEmitter(Evaluator &evaluator, BandOp op, ArrayRef<Point> points)
+      : evaluator(evaluator), kernel(evaluator.getKernel()), op(op),
+        band(*evaluator.getAnalysis().getBands(op).front().band),
+        points(points), element(getElementTypeOrSelf(op.getResult())) {}
+
+  Values emitSum();
+  Values emitMax();
+  Values emitArgmax();
+
+private:
+  using Combine = function_ref<Value(Value, Value)>;
+
+  Value reduce(ArrayRef<Read> reads, ArrayRef<Value> values, Value identity,
+               Value carried, Combine combine);
+  Value addWeighted(const Read &read, Value value, Value sum, Value zero);
+  TypedAttr getLowest() const;
+  bool arePairs() const;
+  bool mayReadEmptyWindows() const;
+
+  Evaluator &evaluator;
+  KernelBuilder &kernel;
+  mutable BandOp op;
+  const Band &band;
+  ArrayRef<Point> points;
+  Type element;
+};
+} // namespace
+
+/// Combines unweighted taps. Overlapping windows are split where a multiple of
+/// the window's size falls and folded outwards from there. Neighbours then have
+/// their partial results in common, and an output costs three operations
+/// whatever the size (van Herk's method).
+Value BandEmitter::reduce(ArrayRef<Read> reads, ArrayRef<Value> values,
+                          Value identity, Value carried, Combine combine) {
+  constexpr int64_t kMinSharedTaps = 4;
+  auto getPosition = [&](size_t i) { return reads[i].taps[0].position; };
+  size_t pivot = 0;
+  if (band.getNumTaps() >= kMinSharedTaps && reads.size() > 1 &&
+      band.getAdvance() < band.getNumTaps()) {
+    int64_t gap = std::max(1L, (getPosition(1) - getPosition(0)).getOffset());
+    while (pivot < reads.size() &&
+           mod(getPosition(pivot).getOffset(), gap * band.getNumTaps())
+                   .getOffset() >= gap)
+      ++pivot;
+  }
+
+  auto join = [&](Value lhs, Value rhs) {
+    return lhs == identity ? rhs : rhs == identity ? lhs : combine(lhs, rhs);
+  };
+  auto fold = [&](auto order) {
+    Value result = identity;
+    for (size_t i : order)
+      result = join(result, kernel.select(reads[i].valid, values[i], identity));
+    return result;
+  };
+  Value before = fold(llvm::reverse(llvm::seq(pivot)));
+  return join(carried, join(before, fold(llvm::seq(pivot, reads.size()))));
+}
+
+Value BandEmitter::addWeighted(const Read &read, Value value, Value sum,
+                               Value zero) {
+  const Tap &tap = read.taps.front();
+  Value term = kernel.select(read.valid, value, zero);
+  if (tap.weight)
+    term = multiply(kernel, tap.weight, term);
+  Value next = sum == zero ? term : add(kernel, sum, term);
+  if (!tap.weightMayBeZero)
+    return next;
+  Value counts = arith::CmpFOp::create(kernel, arith::CmpFPredicate::UNE,
+                                       tap.weight, zero);
+  return arith::SelectOp::create(kernel, counts, next, sum);
+}
+
+Values BandEmitter::emitSum() {
+  Value zero = kernel.constant(kernel.getZeroAttr(getScalarType(element)));
+  Values sums = foldTaps(
+      evaluator, op, points, Values(points.size(), zero),
+      [&](Reads &reads, Values partial) {
+        SmallVector<Values> inputs = reads.evaluate(evaluator, op.getInput());
+        for (auto [sum, taps, values] :
+             llvm::zip_equal(partial, reads, inputs)) {
+          if (llvm::none_of(taps, [](Read &r) { return r.taps[0].weight; })) {
+            sum = reduce(taps, values, zero, sum,
+                         [&](Value a, Value b) { return add(kernel, a, b); });
+            continue;
+          }
+          for (auto [read, value] : llvm::zip_equal(taps, values))
+            sum = addWeighted(read, value, sum, zero);
+        }
+        return partial;
+      });
+
+  DenseMap<Index, Value> scales;
+  for (auto [sum, point] : llvm::zip_equal(sums, points)) {
+    auto [entry, isNew] = scales.try_emplace(point[op.getAxis()]);
+    if (isNew)
+      entry->second = band.getScale(kernel, entry->first);
+    if (entry->second)
+      sum = multiply(kernel, sum, entry->second);
+  }
+  return sums;
+}
+
+TypedAttr BandEmitter::getLowest() const {
+  if (auto real = dyn_cast<FloatType>(element))
+    return FloatAttr::get(
+        real, APFloat::getInf(real.getFloatSemantics(), /*Negative=*/true));
+  unsigned width = element.getIntOrFloatBitWidth();
+  return IntegerAttr::get(getScalarType(element),
+                          element.isUnsignedInteger()
+                              ? APInt::getZero(width)
+                              : APInt::getSignedMinValue(width));
+}
+
+/// Says whether the points come in pairs of 16-bit floats with the same taps,
+/// which one instruction handles.
+bool BandEmitter::arePairs() const {
+  if (getAccumulatorType(element) == element || points.size() % 2 != 0)
+    return false;
+  for (size_t i = 0; i < points.size(); i += 2)
+    if (points[i][op.getAxis()] != points[i + 1][op.getAxis()])
+      return false;
+  return true;
+}
+
+Values BandEmitter::emitMax() {
+  auto maximum = [&](Value lhs, Value rhs) -> Value {
+    if (!element.isInteger())
+      return arith::MaximumFOp::create(kernel, lhs, rhs);
+    if (element.isUnsignedInteger())
+      return arith::MaxUIOp::create(kernel, lhs, rhs);
+    return arith::MaxSIOp::create(kernel, lhs, rhs);
+  };
+  size_t lanes = arePairs() ? 2 : 1;
+  auto pair = VectorType::get(2, getScalarType(element));
+  Value lowest = kernel.constant(
+      lanes == 1 ? getLowest() : DenseElementsAttr::get(pair, getLowest()));
+
+  Values maxima = foldTaps(
+      evaluator, op, points, Values(points.size() / lanes, lowest),
+      [&](Reads &reads, Values partial) {
+        SmallVector<Values> inputs = reads.evaluate(evaluator, op.getInput());
+        for (auto [i, best] : llvm::enumerate(partial)) {
+          Values &values = inputs[i * lanes];
+          if (lanes == 2)
+            for (auto [low, high] : llvm::zip_equal(values, inputs[2 * i + 1]))
+              low = vector::FromElementsOp::create(kernel, pair,
+                                                   ValueRange{low, high});
+          best = reduce(reads[i * lanes], values, lowest, best, maximum);
+        }
+        return partial;
+      });
+  if (lanes == 1)
+    return maxima;
+  Values scalars;
+  for (Value packed : maxima)
+    llvm::append_range(
+        scalars, vector::ToElementsOp::create(kernel, packed).getResults());
+  return scalars;
+}
+
+bool BandEmitter::mayReadEmptyWindows() const {
+  for (Value indices = op.getInputIndices(); indices;) {
+    auto earlier = indices.getDefiningOp<BandOp>();
+    if (!earlier || !evaluator.getAnalysis()
+                         .getBands(earlier)
+                         .front()
+                         .band->coversEveryOutput())
+      return true;
+    indices = earlier.getInputIndices();
+  }
+  return false;
+}
+
+Values BandEmitter::emitArgmax() {
+  Point strides = toPoint(op.getIndexStridesAttr().asArrayRef());
+  Index bound = linearize(kernel.getExtents(op.getInput().getType()), strides);
+  if (op.getTapIndices())
+    bound = strides[op.getAxis()] * band.getNumTaps();
+  Value earlier = op.getInputIndices();
+  Type type = earlier
+                  ? getElementTypeOrSelf(earlier)
+                  : kernel.getIntegerType(bound.getMax() > INT32_MAX ? 64 : 32);
+  Value none = kernel.integer(type, -1);
+  auto compare = [&](arith::CmpIPredicate predicate, Value lhs, Value rhs) {
+    return arith::CmpIOp::create(kernel, predicate, lhs, rhs);
+  };
+  auto beats = [&](Value value, Value best) -> Value {
+    if (element.isInteger())
+      return compare(element.isUnsignedInteger() ? arith::CmpIPredicate::ugt
+                                                 : arith::CmpIPredicate::sgt,
+                     value, best);
+    return arith::OrIOp::create(
+        kernel,
+        arith::CmpFOp::create(kernel, arith::CmpFPredicate::OGT, value, best),
+        arith::CmpFOp::create(kernel, arith::CmpFPredicate::UNO, value, value));
+  };
+
+  size_t count = points.size();
+  bool skipsEmpty = mayReadEmptyWindows();
+  Values initial(count, kernel.constant(getLowest()));
+  initial.append(count, none);
+  Values results = foldTaps(
+      evaluator, op, points, initial, [&](Reads &reads, Values partial) {
+        SmallVector<Values> inputs = reads.evaluate(evaluator, op.getInput());
+        SmallVector<Values> inner;
+        if (earlier)
+          inner = reads.evaluate(evaluator, earlier);
+        for (size_t i = 0; i < count; ++i) {
+          Value &best = partial[i];
+          Value &where = partial[count + i];
+          bool found = false;
+          for (auto [tap, read] : llvm::enumerate(reads[i])) {
+            if (op.getTapIndices())
+              read.source[op.getAxis()] = read.taps[0].number;
+            Value index = kernel.emit(linearize(read.source, strides), type);
+            if (earlier)
+              index = add(kernel, index, inner[i][tap]);
+
+            // The first valid tap is taken even if it is the lowest value.
+            Value take = kernel.emit(Condition());
+            if (where != none)
+              take = beats(inputs[i][tap], best);
+            if (where != none && !found)
+              take = arith::OrIOp::create(
+                  kernel, take, compare(arith::CmpIPredicate::eq, where, none));
+            take = kernel.createOrFold<arith::AndIOp>(take,
+                                                      kernel.emit(read.valid));
+            if (skipsEmpty)
+              take = arith::AndIOp::create(
+                  kernel, take,
+                  compare(arith::CmpIPredicate::ne, inner[i][tap], none));
+            found |= read.valid.always() && !skipsEmpty;
+            best = kernel.createOrFold<arith::SelectOp>(take, inputs[i][tap],
+                                                        best);
+            where = kernel.createOrFold<arith::SelectOp>(take, index, where);
+          }
+        }
+        return partial;
+      });
+  for (Value &where : MutableArrayRef(results).drop_front(count))
+    where = kernel.resize(where, getElementTypeOrSelf(op.getIndices()));
+  return results;
+}
+
+Values wf::emitElements(Evaluator &evaluator, BandOp op,
+                        ArrayRef<Point> points) {
+  BandEmitter emitter(evaluator, op, points);
+  if (op.getKind() != BandKind::Max)
+    return emitter.emitSum();
+  return op.getIndices() ? emitter.emitArgmax() : emitter.emitMax();
+}

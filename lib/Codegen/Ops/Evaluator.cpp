@@ -1,0 +1,91 @@
+//===- Evaluator.cpp - Computes elements of a fusion's tensors ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Ops/Evaluator.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+Values Evaluator::evaluate(Value tensor, ArrayRef<Point> points) {
+  if (Buffer *buffer = buffers.lookup(tensor))
+    return buffer->load(points);
+
+  auto result = cast<OpResult>(tensor);
+  Operation *op = result.getOwner();
+  auto &elements = known[op];
+  auto missing = llvm::filter_to_vector(points, [&](const Point &point) {
+    auto entry = elements.find(point);
+    return entry == elements.end() ||
+           !llvm::all_of(entry->second,
+                         [&](Value value) { return kernel.isVisible(value); });
+  });
+  llvm::sort(missing);
+  missing.erase(llvm::unique(missing), missing.end());
+
+  if (!missing.empty()) {
+    Location outer = kernel.getLoc();
+    kernel.setLoc(op->getLoc());
+    Values values =
+        TypeSwitch<Operation *, Values>(op)
+            .Case<BandOp, CastOp, Col2imOp, ConstantOp, Im2colOp, MapOp,
+                  MatmulOp, PoolGradOp, ReshapeOp, TransposeOp, UnpoolGradOp>(
+                [&](auto typed) {
+                  return emitElements(*this, typed, missing);
+                });
+    kernel.setLoc(outer);
+    for (auto [i, point] : llvm::enumerate(missing)) {
+      SmallVector<Value, 2> &slot = elements[point];
+      slot.clear();
+      for (size_t at = i; at < values.size(); at += missing.size())
+        slot.push_back(values[at]);
+    }
+  }
+  return llvm::map_to_vector(points, [&](const Point &point) {
+    return elements[point][result.getResultNumber()];
+  });
+}
+
+Index Evaluator::getStart(const Band &band, Index output) {
+  if (auto [start, witness] = starts.lookup({&band, output});
+      kernel.isVisible(witness))
+    return start;
+
+  Index start = band.getStart(kernel, output);
+  auto entry = promises.find(&band);
+  if (entry == promises.end())
+    return start;
+  auto [outputs, inputs] = entry->second;
+  if (!band.hasDenseRows() ||
+      !Condition::within(output - outputs.origin, outputs.extent).always())
+    return start;
+  Index local = start - inputs.origin;
+  int64_t last = inputs.extent - band.getNumTaps();
+  if (Condition::within(local, inputs.extent).always())
+    return start;
+  Value witness = kernel.emit(local, kernel.getI32Type());
+  start = inputs.origin + kernel.wrap(witness, 0, last);
+  starts[{&band, output}] = {start, witness};
+  return start;
+}
+
+int64_t Evaluator::countTaps(Value tensor) const {
+  if (buffers.contains(tensor))
+    return 1;
+  Operation *op = tensor.getDefiningOp();
+  int64_t taps = 1;
+  for (Value operand : op->getOperands()) {
+    // The two results of a band would otherwise be counted by both paths.
+    taps = std::max(taps, countTaps(operand));
+    if (isa<BandOp>(op))
+      break;
+  }
+  for (const AxisBand &along : analysis.getBands(op))
+    taps = std::min<int64_t>(taps * std::max(along.band->getNumTaps(), 1L),
+                             1 << 20);
+  return taps;
+}

@@ -1,0 +1,94 @@
+//===- Evaluator.h - Computes elements of a fusion's tensors --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_OPS_EVALUATOR_H
+#define WARPFOLD_LIB_CODEGEN_OPS_EVALUATOR_H
+
+// Ops say what an element is, and schedules say which thread wants which. They
+// meet here: a schedule asks for a list of points, and each op asks its
+// operands for the points that it needs, down to the buffers.
+
+#include "Kernel/KernelBuilder.h"
+#include "Ops/FusionAnalysis.h"
+
+namespace mlir::wf {
+
+/// The part of one axis that a block holds.
+struct Interval {
+  Index origin;
+  int64_t extent = 0;
+};
+
+class Evaluator {
+public:
+  Evaluator(KernelBuilder &kernel, const FusionAnalysis &analysis)
+      : kernel(kernel), analysis(analysis) {}
+
+  KernelBuilder &getKernel() const { return kernel; }
+  const FusionAnalysis &getAnalysis() const { return analysis; }
+
+  /// From now on, `tensor` is read from `buffer`.
+  void bind(Value tensor, Buffer &buffer) { buffers[tensor] = &buffer; }
+
+  /// Records that the taps of `outputs` lie in `inputs`. Ranges alone cannot
+  /// show that for a band that does not repeat.
+  void promise(const Band &band, Interval outputs, Interval inputs) {
+    promises[&band] = {outputs, inputs};
+  }
+
+  /// Returns a scalar for each point, computing each point only once. A point
+  /// outside the tensor gives an arbitrary value.
+  Values evaluate(Value tensor, ArrayRef<Point> points);
+
+  /// Returns `Band::getStart`, in the terms of any promise.
+  Index getStart(const Band &band, Index output);
+
+  /// Returns how many taps one element of `tensor` takes to compute.
+  int64_t countTaps(Value tensor) const;
+
+private:
+  KernelBuilder &kernel;
+  const FusionAnalysis &analysis;
+  DenseMap<Value, Buffer *> buffers;
+  DenseMap<const Band *, std::pair<Interval, Interval>> promises;
+  DenseMap<std::pair<const Band *, Index>, std::pair<Index, Value>> starts;
+  std::map<Operation *, std::map<Point, SmallVector<Value, 2>>> known;
+};
+
+/// What each op implements: the elements of its result at `points`, which are
+/// distinct and sorted. Those of a second result follow those of the first.
+Values emitElements(Evaluator &evaluator, BandOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, CastOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, Col2imOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, ConstantOp op,
+                    ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, Im2colOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, MapOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, MatmulOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, PoolGradOp op,
+                    ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, ReshapeOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, TransposeOp op,
+                    ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, UnpoolGradOp op,
+                    ArrayRef<Point> points);
+
+/// Returns the point of a broadcast operand that `point` reads.
+Point getBroadcastPoint(ArrayRef<Index> point, ArrayRef<Index> extents);
+
+/// Returns the row-major position of `point` over `axes` alone.
+Index encodePosition(ArrayRef<Index> point, ArrayRef<int64_t> axes,
+                     ArrayRef<Index> extents);
+
+/// The inverse, for a position that is data. The other coordinates come from
+/// `point`. Also returns whether the position is in range.
+std::pair<Point, Value> decodePosition(KernelBuilder &kernel, Value position,
+                                       Point point, ArrayRef<int64_t> axes,
+                                       ArrayRef<Index> extents);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_OPS_EVALUATOR_H

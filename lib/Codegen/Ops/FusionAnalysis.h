@@ -1,0 +1,87 @@
+//===- FusionAnalysis.h - What each part of a fusion reads ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_OPS_FUSIONANALYSIS_H
+#define WARPFOLD_LIB_CODEGEN_OPS_FUSIONANALYSIS_H
+
+#include "Bands/Band.h"
+
+#include "warpfold/Dialect/WfOps.h"
+
+namespace mlir::wf {
+
+using Shape = SmallVector<int64_t, 6>;
+
+/// A band, and the axis of the op's image that it runs along.
+struct AxisBand {
+  int64_t axis;
+  std::unique_ptr<Band> band;
+};
+
+/// How the range read along one axis follows from a box that is written.
+struct AxisMap {
+  /// The axis of the box that it follows; none if all of the axis is read.
+  std::optional<unsigned> source = std::nullopt;
+  /// Null if it is the same range.
+  const Band *band = nullptr;
+
+  bool operator==(const AxisMap &) const = default;
+};
+
+using Projection = SmallVector<AxisMap, 6>;
+
+/// All that schedules know about the ops of a fusion.
+class FusionAnalysis {
+public:
+  /// Emits an error if an op is past a limit.
+  static FailureOr<FusionAnalysis> create(FusionOp fusion);
+
+  FusionOp getFusion() const { return fusion; }
+
+  /// Returns the largest shape that `tensor` can have.
+  const Shape &getShape(Value tensor) const { return shapes.at(tensor); }
+  const Shape &getResultShape() const;
+
+  ArrayRef<AxisBand> getBands(Operation *op) const;
+
+  /// Relates an operand to the result of its op. There is no such relation if
+  /// the op reshapes, contracts or gathers.
+  std::optional<Projection> getProjection(OpOperand &operand) const;
+
+  /// Relates a value to the results of the fusion, or returns null.
+  const Projection *getProjection(Value tensor) const;
+
+  /// Returns the extents of `tensor` that a box of the results reads.
+  Shape getFootprint(Value tensor, ArrayRef<int64_t> box) const;
+
+private:
+  explicit FusionAnalysis(FusionOp fusion) : fusion(fusion) {}
+
+  LogicalResult createBands(Operation *op);
+  void project(Value tensor, std::optional<Projection> projection);
+
+  FusionOp fusion;
+  DenseMap<Value, Shape> shapes;
+  DenseMap<Operation *, SmallVector<AxisBand, 1>> bands;
+  DenseMap<Value, std::optional<Projection>> projections;
+};
+
+/// Says whether a staged schedule copies this operand to shared memory. Threads
+/// read what is broadcast, or irregular, from where it is.
+bool isWorthStaging(const FusionAnalysis &analysis, Value operand);
+
+/// Returns how many of `taps` taps one turn of their loop takes, when each
+/// brings `nestedTaps` more with it. All of them means that there is no loop.
+int64_t getTapsPerTurn(int64_t taps, int64_t nestedTaps);
+
+/// Returns the position among its results that `wf.im2col` gives an axis.
+inline int64_t skipTapAxis(int64_t axis, uint64_t tapAxis) {
+  return axis + int64_t(axis >= int64_t(tapAxis));
+}
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_OPS_FUSIONANALYSIS_H

@@ -1,0 +1,166 @@
+//===- Scalars.cpp - Arithmetic on single elements ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Ops/Scalars.h"
+
+#include "warpfold/Dialect/Shapes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::wf;
+using arith::CmpFPredicate;
+using arith::CmpIPredicate;
+
+Value wf::add(IndexBuilder &builder, Value lhs, Value rhs) {
+  if (lhs.getType().isInteger())
+    return arith::AddIOp::create(builder, lhs, rhs);
+  return arith::AddFOp::create(builder, lhs, rhs,
+                               arith::FastMathFlags::contract);
+}
+
+Value wf::multiply(IndexBuilder &builder, Value lhs, Value rhs) {
+  if (lhs.getType().isInteger())
+    return arith::MulIOp::create(builder, lhs, rhs);
+  return arith::MulFOp::create(builder, lhs, rhs,
+                               arith::FastMathFlags::contract);
+}
+
+static Value resizeFloat(IndexBuilder &builder, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  Type f32 = builder.getF32Type();
+  if (value.getType() != f32 && type != f32)
+    value = resizeFloat(builder, value, f32);
+  if (value.getType().getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
+    return arith::ExtFOp::create(builder, type, value);
+  return arith::TruncFOp::create(builder, type, value);
+}
+
+static Value saturateToInteger(IndexBuilder &builder, Value value, Type type,
+                               bool isUnsigned) {
+  value = resizeFloat(builder, value, getAccumulatorType(value.getType()));
+  unsigned width = type.getIntOrFloatBitWidth();
+  Value result;
+  if (isUnsigned)
+    result = arith::FPToUIOp::create(builder, type, value);
+  else
+    result = arith::FPToSIOp::create(builder, type, value);
+  auto replace = [&](CmpFPredicate predicate, double bound, uint64_t with) {
+    Value beyond = arith::CmpFOp::create(builder, predicate, value,
+                                         builder.real(value.getType(), bound));
+    result = arith::SelectOp::create(
+        builder, beyond, builder.integer(type, int64_t(with)), result);
+  };
+  if (isUnsigned) {
+    replace(CmpFPredicate::OGE, std::ldexp(1, int(width)),
+            llvm::maxUIntN(width));
+    replace(CmpFPredicate::ULE, 0, 0);
+    return result;
+  }
+  double limit = std::ldexp(1, int(width) - 1);
+  replace(CmpFPredicate::OGE, limit, llvm::maxIntN(width));
+  replace(CmpFPredicate::OLE, -limit, llvm::minIntN(width));
+  replace(CmpFPredicate::UNO, 0, 0);
+  return result;
+}
+
+Value wf::convert(IndexBuilder &builder, Value value, Type from, Type to) {
+  if (from == to)
+    return value;
+  Type scalar = getScalarType(to);
+  if (to.isInteger(1)) {
+    Value zero = builder.constant(builder.getZeroAttr(value.getType()));
+    if (from.isInteger())
+      return arith::CmpIOp::create(builder, CmpIPredicate::ne, value, zero);
+    return arith::CmpFOp::create(builder, CmpFPredicate::UNE, value, zero);
+  }
+  if (!from.isInteger())
+    return to.isInteger() ? saturateToInteger(builder, value, scalar,
+                                              to.isUnsignedInteger())
+                          : resizeFloat(builder, value, to);
+
+  bool isUnsigned = from.isUnsignedInteger() || from.isInteger(1);
+  if (to.isInteger()) {
+    if (isUnsigned && from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
+      return arith::ExtUIOp::create(builder, scalar, value);
+    return builder.resize(value, scalar);
+  }
+  if (isUnsigned)
+    value = arith::UIToFPOp::create(builder, getAccumulatorType(to), value);
+  else
+    value = arith::SIToFPOp::create(builder, getAccumulatorType(to), value);
+  return resizeFloat(builder, value, to);
+}
+
+static Operation *cloneWith(IndexBuilder &builder, Operation *op,
+                            ValueRange operands) {
+  Operation *copy = builder.clone(*op);
+  copy->setOperands(operands);
+  return copy;
+}
+
+/// These fold, so that a constant divisor or shift stays a constant.
+static Value compare(IndexBuilder &builder, CmpIPredicate predicate, Value lhs,
+                     int64_t rhs) {
+  return builder.createOrFold<arith::CmpIOp>(
+      predicate, lhs, builder.integer(lhs.getType(), rhs));
+}
+
+static Value choose(IndexBuilder &builder, Value condition, Value holds,
+                    Value otherwise) {
+  return builder.createOrFold<arith::SelectOp>(condition, holds, otherwise);
+}
+
+static Value emitDivision(IndexBuilder &builder, Operation *op, Value dividend,
+                          Value divisor) {
+  Value zero = builder.integer(divisor.getType(), 0);
+  Value one = builder.integer(divisor.getType(), 1);
+  bool isRemainder = isa<arith::RemSIOp, arith::RemUIOp>(op);
+  Value byZero = compare(builder, CmpIPredicate::eq, divisor, 0);
+  Value numerator = dividend;
+  if (!isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op)) {
+    // x / -1 is -x / 1, which wraps.
+    Value byMinusOne = compare(builder, CmpIPredicate::eq, divisor, -1);
+    numerator =
+        choose(builder, byMinusOne,
+               arith::SubIOp::create(builder, zero, dividend), dividend);
+    divisor = choose(builder, byMinusOne, one, divisor);
+  }
+  divisor = choose(builder, byZero, one, divisor);
+  return choose(builder, byZero, isRemainder ? dividend : zero,
+                cloneWith(builder, op, {numerator, divisor})->getResult(0));
+}
+
+static Value emitShift(IndexBuilder &builder, Operation *op, Value value,
+                       Value amount) {
+  Type type = value.getType();
+  int64_t last = type.getIntOrFloatBitWidth() - 1;
+  Value tooFar = compare(builder, CmpIPredicate::ugt, amount, last);
+  amount = choose(builder, tooFar, builder.integer(type, last), amount);
+  Value shifted = cloneWith(builder, op, {value, amount})->getResult(0);
+  if (isa<arith::ShRSIOp>(op))
+    return shifted;
+  return choose(builder, tooFar, builder.integer(type, 0), shifted);
+}
+
+SmallVector<Value, 2> wf::emitTotal(IndexBuilder &builder, Operation *op,
+                                    ValueRange operands) {
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return {builder.constant(constant.getValue())};
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+          arith::FloorDivSIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(op))
+    return {emitDivision(builder, op, operands[0], operands[1])};
+  if (isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(op))
+    return {emitShift(builder, op, operands[0], operands[1])};
+  if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
+    return {saturateToInteger(builder, operands[0], op->getResultTypes()[0],
+                              isa<arith::FPToUIOp>(op))};
+  return cloneWith(builder, op, operands)->getResults();
+}

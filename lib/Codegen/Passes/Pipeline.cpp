@@ -1,0 +1,36 @@
+//===- Pipeline.cpp - The order of the code generation passes -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Codegen/Passes.h"
+
+#include "warpfold/Arith/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+void wf::buildCodegenPipeline(OpPassManager &pm, unsigned candidate) {
+  OpPassManager &graph = pm.nest<func::FuncOp>();
+  graph.addPass(createDecomposePass());
+  graph.addPass(createCSEPass());
+  graph.addPass(createFusePass());
+  graph.addPass(createChooseSchedulesPass({candidate}));
+  pm.addPass(createConvertToGPUPass());
+
+  // The emitters have folded their indices, so there is no canonicalizer here.
+  OpPassManager &kernels = pm.nest("gpu.module");
+  kernels.addPass(createCSEPass());
+  kernels.addPass(createReduceDivisionPass());
+  kernels.addPass(createCSEPass());
+}
+
+void wf::registerCodegenPipeline() {
+  PassPipelineRegistration<>(
+      "wf-codegen", "Lowers prepared tensor graphs to the gpu dialect",
+      [](OpPassManager &pm) { buildCodegenPipeline(pm); });
+}

@@ -1,0 +1,261 @@
+//===- Blas.cpp - Hands a matmul to cuBLAS --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// An operand that the fusion computes, such as the columns of a convolution,
+// is made one chunk at a time by a kernel, so the workspace stays bounded.
+
+#include "Schedules/Schedules.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+namespace {
+
+/// An operand or the result of a matmul.
+struct Matrices {
+  Value tensor;
+  /// For each of its axes, the result's axis that it follows. The contracted
+  /// axis and broadcast axes follow none.
+  SmallVector<std::optional<size_t>> follows;
+};
+
+/// Matrices in memory, by the axes of the result.
+struct PlacedMatrices {
+  Value memref;
+  Index rowStride;
+  Point strides;
+  bool isChunk;
+};
+
+/// Some batch axes of the result that act as one.
+struct BatchAxis {
+  Index extent;
+  size_t innermost;
+};
+
+} // namespace
+
+static MatmulOp getMatmul(const FusionAnalysis &analysis) {
+  return analysis.getFusion().getYielded().front().getDefiningOp<MatmulOp>();
+}
+
+static std::array<Matrices, 3> getMatrices(MatmulOp op) {
+  size_t rank = op.getType().getRank();
+  auto describe = [&](Value tensor, std::optional<size_t> rows,
+                      std::optional<size_t> columns, bool transposed) {
+    Matrices matrices = {tensor, {}};
+    Extents extents = getExtents(tensor.getType());
+    for (auto [axis, extent] : llvm::enumerate(llvm::drop_end(extents, 2)))
+      matrices.follows.push_back(
+          extent == 1 ? std::nullopt
+                      : std::optional(axis + rank - extents.size()));
+    matrices.follows.append(
+        {transposed ? columns : rows, transposed ? rows : columns});
+    return matrices;
+  };
+  return {describe(op.getLhs(), rank - 2, std::nullopt, op.getTransposeLhs()),
+          describe(op.getRhs(), std::nullopt, rank - 1, op.getTransposeRhs()),
+          describe(op.getResult(), rank - 2, rank - 1, false)};
+}
+
+static std::optional<Matrices> getComputedOperand(MatmulOp op) {
+  std::array<Matrices, 3> all = getMatrices(op);
+  for (const Matrices &operand : ArrayRef(all).drop_back())
+    if (operand.tensor.getDefiningOp())
+      return operand;
+  return std::nullopt;
+}
+
+RankedTensorType wf::getScratchType(const FusionAnalysis &analysis,
+                                    BlasAttr schedule) {
+  MatmulOp op = getMatmul(analysis);
+  std::optional<Matrices> computed = getComputedOperand(op);
+  if (!computed)
+    return {};
+  Shape shape = analysis.getShape(computed->tensor);
+  for (auto [extent, axis] : llvm::zip_equal(shape, computed->follows))
+    if (axis)
+      extent = schedule.getChunk()[*axis];
+  return RankedTensorType::get(shape, op.getType().getElementType());
+}
+
+BlasAttr wf::planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes) {
+  // Rows of a chunk stay aligned for tensor cores.
+  constexpr int64_t kRowMultiple = 64;
+  // Past this, a call for each entry of a second batch axis is not worth it.
+  constexpr int64_t kMaxCalls = 4096;
+
+  MatmulOp op = getMatmul(analysis);
+  if (!op || op.getType().getElementType().isInteger() ||
+      llvm::is_contained(analysis.getShape(op.getLhs()), 0))
+    return {};
+  Shape chunk = analysis.getResultShape();
+  ArrayRef<int64_t> batch = ArrayRef(chunk).drop_back(2);
+  if (!batch.empty() &&
+      llvm::product_of(batch) / *llvm::max_element(batch) > kMaxCalls)
+    return {};
+
+  if (std::optional<Matrices> computed = getComputedOperand(op)) {
+    int64_t bytes = llvm::product_of(analysis.getShape(computed->tensor)) *
+                    getElementBytes(op.getType().getElementType());
+    for (std::optional<size_t> axis : computed->follows) {
+      if (!axis || bytes <= maxScratchBytes)
+        continue;
+      int64_t extent = chunk[*axis];
+      bytes /= extent;
+      int64_t most = std::max(maxScratchBytes / bytes, 1L);
+      int64_t even =
+          llvm::divideCeilSigned(extent, llvm::divideCeilSigned(extent, most));
+      chunk[*axis] = std::min<int64_t>(most, llvm::alignTo(even, kRowMultiple));
+      if (*axis < batch.size())
+        chunk[*axis] = even;
+      bytes *= chunk[*axis];
+    }
+  }
+  return BlasAttr::get(op.getContext(),
+                       DenseI64ArrayAttr::get(op.getContext(), chunk));
+}
+
+static PlacedMatrices place(const PlacedFusion &placed,
+                            const Matrices &matrices,
+                            RankedTensorType scratchType) {
+  Value tensor = matrices.tensor;
+  auto argument = dyn_cast<BlockArgument>(tensor);
+  bool isChunk = !argument && tensor != getMatmul(placed.analysis);
+  const Storage &storage = argument  ? placed.inputs[argument.getArgNumber()]
+                           : isChunk ? placed.scratch
+                                     : placed.outputs.front();
+  Point extents =
+      placed.program.getExtents(isChunk ? scratchType : tensor.getType());
+  PlacedMatrices result = {storage.memref, maximum(extents.back(), 1),
+                           Point(placed.analysis.getResultShape().size()),
+                           isChunk};
+  for (auto [stride, axis] :
+       llvm::zip_equal(getRowMajorStrides(extents), matrices.follows))
+    if (axis)
+      result.strides[*axis] = stride;
+  return result;
+}
+
+/// Merges the batch axes that all matrices cross evenly, and puts the longest
+/// of what remains last.
+static SmallVector<BatchAxis> getBatchAxes(ArrayRef<Index> extents,
+                                           ArrayRef<PlacedMatrices> all) {
+  SmallVector<BatchAxis> axes;
+  for (auto [axis, extent] : llvm::enumerate(extents.drop_back(2))) {
+    if (extent == 1)
+      continue;
+    if (!axes.empty() && llvm::all_of(all, [&](const PlacedMatrices &each) {
+          return each.strides[axes.back().innermost] ==
+                 each.strides[axis] * extent;
+        }))
+      axes.back() = {axes.back().extent * extent, axis};
+    else
+      axes.push_back({extent, axis});
+  }
+  llvm::sort(axes, [](const BatchAxis &lhs, const BatchAxis &rhs) {
+    return lhs.extent.getMax() < rhs.extent.getMax();
+  });
+  return axes;
+}
+
+/// Computes the part of the result at `origin`, which may be empty.
+static void emitGemms(Program &program, MatmulOp op,
+                      ArrayRef<PlacedMatrices> all, ArrayRef<Index> origin,
+                      ArrayRef<Index> extents) {
+  Point lhs = program.getExtents(op.getLhs().getType());
+  Index depth = lhs[lhs.size() - (op.getTransposeLhs() ? 2 : 1)];
+
+  // cuBLAS takes one batch axis. Any others need a call for each entry.
+  SmallVector<BatchAxis> outer = getBatchAxes(extents, all);
+  BatchAxis batch = outer.empty() ? BatchAxis{1, 0} : outer.pop_back_val();
+  auto bounds = llvm::map_to_vector(
+      outer, [](const BatchAxis &axis) { return Index(axis.extent.getMax()); });
+  for (int64_t call = 0; call < product(bounds).getOffset(); ++call) {
+    Index count = batch.extent;
+    Point local(extents.size());
+    for (auto [axis, entry] :
+         llvm::zip_equal(outer, delinearize(call, bounds))) {
+      local[axis.innermost] = entry;
+      count = count * maximum(minimum(axis.extent - entry, 1), 0);
+    }
+    Index present = minimum(count * product(extents.take_back(2)), 1);
+
+    Values operands;
+    for (const PlacedMatrices &each : all) {
+      Index offset = linearize(local, each.strides) +
+                     (each.isChunk ? 0 : linearize(origin, each.strides));
+      operands.append(
+          {each.memref, program.emit(offset * present),
+           program.emit(each.rowStride),
+           program.emit(batch.extent == 1 ? 0
+                                          : each.strides[batch.innermost])});
+    }
+    for (Index size :
+         {count, extents[extents.size() - 2], extents.back(), depth})
+      operands.push_back(program.emit(size));
+    auto gemm = GemmOp::create(program.getBuilder(), op.getLoc(), TypeRange(),
+                               operands);
+    gemm.setTransposeA(op.getTransposeLhs());
+    gemm.setTransposeB(op.getTransposeRhs());
+  }
+}
+
+/// Builds and launches the kernel for the first chunk. Its parameters say which
+/// chunk it makes.
+static void emitProducer(FusionKernel &producer, const PlacedFusion &placed,
+                         const Matrices &operand, RankedTensorType scratchType,
+                         ArrayRef<Index> numChunks) {
+  auto which = llvm::map_to_vector(numChunks, [&](Index count) {
+    return producer.kernel.addParameter(count.getOffset() - 1);
+  });
+  Buffer *scratch = &producer.kernel.addOutput(placed.scratch, scratchType);
+  producer.fillByVectors(scratch, [&](size_t, ArrayRef<Point> local) {
+    SmallVector<Point> points(local);
+    for (Point &point : points)
+      for (auto [coordinate, axis, extent] :
+           llvm::zip_equal(point, operand.follows, scratchType.getShape()))
+        if (axis)
+          coordinate = coordinate + which[*axis] * extent;
+    return producer.evaluator.evaluate(operand.tensor, points);
+  });
+  producer.launch(BlasAttr::getMnemonic(), scratchType);
+}
+
+void wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
+  constexpr int64_t kThreads = 256;
+  Program &program = placed.program;
+  MatmulOp op = getMatmul(placed.analysis);
+  RankedTensorType scratchType = getScratchType(placed.analysis, schedule);
+  auto all = llvm::map_to_vector(getMatrices(op), [&](const Matrices &each) {
+    return place(placed, each, scratchType);
+  });
+
+  ArrayRef<int64_t> chunk = schedule.getChunk();
+  Point numChunks;
+  for (auto [extent, size] :
+       llvm::zip_equal(placed.analysis.getResultShape(), chunk))
+    numChunks.push_back(ceilDiv(extent, size));
+
+  std::optional<FusionKernel> producer;
+  for (int64_t i = 0; i < product(numChunks).getOffset(); ++i) {
+    Point origin = delinearize(i, numChunks);
+    if (producer)
+      producer->kernel.launchAgain(llvm::map_to_vector(origin, [&](Index at) {
+        return program.getBuilder().emit(at, program.getBuilder().getI64Type());
+      }));
+    else if (std::optional<Matrices> computed = getComputedOperand(op))
+      emitProducer(producer.emplace(placed, kThreads), placed, *computed,
+                   scratchType, numChunks);
+
+    Point extents = program.getExtents(op.getType());
+    for (auto [first, extent, size] : llvm::zip_equal(origin, extents, chunk)) {
+      first = first * size;
+      extent = maximum(minimum(extent - first, size), 0);
+    }
+    emitGemms(program, op, all, origin, extents);
+  }
+}

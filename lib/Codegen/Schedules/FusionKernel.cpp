@@ -1,0 +1,143 @@
+//===- FusionKernel.cpp - What the schedules have in common ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Schedules/Schedules.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+int64_t wf::getCommonVectorWidth(ArrayRef<Buffer *> buffers) {
+  int64_t width = kVectorBytes;
+  for (Buffer *buffer : buffers)
+    width = std::min(width, buffer->getVectorWidth());
+  return width;
+}
+
+FusionKernel::FusionKernel(const PlacedFusion &placed, int64_t threads)
+    : fusion(placed.analysis.getFusion()),
+      kernel(placed.program, fusion.getLoc(), threads),
+      evaluator(kernel, placed.analysis), placed(placed) {
+  for (auto [argument, storage] :
+       llvm::zip_equal(fusion.getBody()->getArguments(), placed.inputs)) {
+    inputs.push_back(&kernel.addInput(storage, argument.getType()));
+    evaluator.bind(argument, *inputs.back());
+  }
+}
+
+SmallVector<Buffer *> FusionKernel::addOutputs() {
+  SmallVector<Buffer *> outputs;
+  for (auto [type, storage] :
+       llvm::zip_equal(fusion.getResultTypes(), placed.outputs))
+    outputs.push_back(&kernel.addOutput(storage, type));
+  return outputs;
+}
+
+void FusionKernel::storeInside(Buffer &target, ArrayRef<Point> points,
+                               ArrayRef<Value> values) {
+  struct Group {
+    Condition inside;
+    SmallVector<Index> addresses = {};
+    Values values = {};
+  };
+  SmallVector<Group> groups;
+  const Layout &layout = target.getLayout();
+  for (auto [point, value] : llvm::zip_equal(points, values)) {
+    Condition inside;
+    for (auto [coordinate, origin, extent] :
+         llvm::zip_equal(point, layout.origin, layout.extents))
+      inside = inside && Condition::within(coordinate - origin, extent);
+    auto *group = llvm::find_if(
+        groups, [&](const Group &other) { return other.inside == inside; });
+    if (group == groups.end())
+      group = &groups.emplace_back(Group{inside});
+    group->addresses.push_back(target.getAddress(point));
+    group->values.push_back(value);
+  }
+  for (Group &group : groups)
+    kernel.when(group.inside,
+                [&] { target.storeAt(group.addresses, group.values); });
+}
+
+void FusionKernel::computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
+                               ArrayRef<Index> corner, ArrayRef<int64_t> tile) {
+  Point extents = toPoint(tile);
+  SmallVector<Point> points;
+  for (int64_t i = 0, e = llvm::product_of(tile); i < e; ++i) {
+    Point &point = points.emplace_back(delinearize(i, extents));
+    for (auto [coordinate, origin] : llvm::zip_equal(point, corner))
+      coordinate = coordinate + origin;
+  }
+
+  // A window marches along its outer axis, one slice at a time. The evaluator
+  // remembers what slices share, and the rest need not stay in registers.
+  size_t slice = points.size();
+  ArrayRef<int64_t> inner = tile.drop_while([](int64_t n) { return n == 1; });
+  if (evaluator.countTaps(tensors.front()) > 1 && inner.size() > 1 &&
+      (inner.size() > 2 ||
+       targets.front()->getLayout().extents.back() != inner.back()))
+    slice /= inner.front();
+
+  for (ArrayRef<Point> rest = points; !rest.empty();
+       rest = rest.drop_front(slice))
+    for (auto [tensor, target] : llvm::zip_equal(tensors, targets))
+      storeInside(*target, rest.take_front(slice),
+                  evaluator.evaluate(tensor, rest.take_front(slice)));
+}
+
+void FusionKernel::fillByVectors(
+    ArrayRef<Buffer *> targets,
+    function_ref<Values(size_t, ArrayRef<Point>)> compute) {
+  Point extents = targets.front()->getLayout().extents;
+  auto fill = [&](Index first, int64_t count) {
+    auto addresses = llvm::map_to_vector(llvm::seq(count),
+                                         [&](int64_t i) { return first + i; });
+    auto points = llvm::map_to_vector(
+        addresses, [&](Index at) { return delinearize(at, extents); });
+    for (auto [i, target] : llvm::enumerate(targets))
+      target->storeAt(addresses, compute(i, points));
+  };
+
+  int64_t width = getCommonVectorWidth(targets);
+  Index elements = product(extents);
+  Index vectors = floorDiv(elements, width);
+  Index left = mod(elements, width);
+  kernel.spreadOverThreads(maximum(vectors, left), [&](Index id) {
+    kernel.when(Condition::less(id, vectors), [&] {
+      fill(kernel.assume(id, 0, vectors.getMax() - 1) * width, width);
+    });
+    kernel.when(Condition::less(id, left), [&] {
+      fill(vectors * width + kernel.assume(id, 0, left.getMax() - 1), 1);
+    });
+  });
+}
+
+/// Names the ops as their user wrote them.
+static std::string describeOps(FusionOp fusion) {
+  llvm::SmallSetVector<StringRef, 4> names;
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    if (auto band = dyn_cast<BandOp>(op)) {
+      StringRef name =
+          isa<WindowAttr>(band.getTaps()) ? "pool_grad" : "resample_grad";
+      names.insert(band.getTransposed() ? name : name.split('_').first);
+    } else if (!isa<CastOp, ConstantOp, ReshapeOp>(op)) {
+      names.insert(op.getName().stripDialect());
+    }
+  }
+  return names.empty() ? "copy" : llvm::join(names, "+");
+}
+
+void FusionKernel::launch(StringRef schedule, TypeRange written) {
+  AffineExpr bytes = kernel.getAffineConstantExpr(0);
+  for (TypeRange types : {TypeRange(fusion.getInputs()), written})
+    for (Type type : types)
+      bytes = bytes + multiplyExtents(type.getContext(), getExtents(type)) *
+                          getElementBytes(getElementTypeOrSelf(type));
+  kernel.launch(describeOps(fusion) + " (" + schedule.str() + ")", bytes);
+}

@@ -1,0 +1,75 @@
+//===- Schedules.h - Turns a scheduled fusion into kernels ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_SCHEDULES_SCHEDULES_H
+#define WARPFOLD_LIB_CODEGEN_SCHEDULES_SCHEDULES_H
+
+#include "Ops/Evaluator.h"
+
+namespace mlir::wf {
+
+/// A fusion, and where its tensors live.
+struct PlacedFusion {
+  Program &program;
+  const FusionAnalysis &analysis;
+  SmallVector<Storage> inputs;
+  SmallVector<Storage> outputs;
+  /// As large as `getScratchType` asks.
+  Storage scratch;
+};
+
+void emitSchedule(const PlacedFusion &placed, BlasAttr schedule);
+void emitSchedule(const PlacedFusion &placed, LoopAttr schedule);
+void emitSchedule(const PlacedFusion &placed, ScatterAttr schedule);
+void emitSchedule(const PlacedFusion &placed, StagedAttr schedule);
+
+/// Returns the type of one chunk of the operand that a cuBLAS fusion computes,
+/// or null if it computes none.
+RankedTensorType getScratchType(const FusionAnalysis &analysis,
+                                BlasAttr schedule);
+
+/// Returns the schedule that hands a fusion's matmul to cuBLAS, or null if it
+/// has none that cuBLAS can take.
+BlasAttr planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes);
+
+/// A kernel that reads the inputs of a fusion.
+class FusionKernel {
+public:
+  FusionKernel(const PlacedFusion &placed, int64_t threads);
+
+  /// Makes the results of the fusion arguments of the kernel.
+  SmallVector<Buffer *> addOutputs();
+
+  /// Computes a tile of `tensors`, and stores what lies inside the `targets`.
+  void computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
+                   ArrayRef<Index> corner, ArrayRef<int64_t> tile);
+
+  /// Gives each thread of the grid one vector of the row-major `targets`, and
+  /// stores there what `compute` makes of its points.
+  void fillByVectors(ArrayRef<Buffer *> targets,
+                     function_ref<Values(size_t, ArrayRef<Point>)> compute);
+
+  /// Reports the traffic of reading the inputs and writing `written`.
+  void launch(StringRef schedule, TypeRange written);
+
+  FusionOp fusion;
+  KernelBuilder kernel;
+  Evaluator evaluator;
+  SmallVector<Buffer *> inputs;
+
+private:
+  void storeInside(Buffer &target, ArrayRef<Point> points,
+                   ArrayRef<Value> values);
+
+  const PlacedFusion &placed;
+};
+
+/// Returns the most elements that one access can move in all of `buffers`.
+int64_t getCommonVectorWidth(ArrayRef<Buffer *> buffers);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_SCHEDULES_SCHEDULES_H

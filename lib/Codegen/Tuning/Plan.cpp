@@ -1,0 +1,155 @@
+//===- Plan.cpp - Loop and staged schedules as plain data -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tuning/Plan.h"
+
+#include "Schedules/Schedules.h"
+#include "Tuning/CostModel.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+static Shape toShape(DenseI64ArrayAttr array) {
+  return array ? Shape(array.asArrayRef()) : Shape();
+}
+
+std::optional<Plan> Plan::get(Attribute schedule) {
+  if (auto loop = dyn_cast<LoopAttr>(schedule))
+    return Plan{.threads = loop.getThreads(), .tile = toShape(loop.getTile())};
+  auto staged = dyn_cast<StagedAttr>(schedule);
+  if (!staged)
+    return std::nullopt;
+  Plan plan = {.threads = staged.getThreads(),
+               .box = toShape(staged.getBox()),
+               .tile = toShape(staged.getTile()),
+               .inputs = staged.getInputs(),
+               .outputs = staged.getOutputs(),
+               .shift = staged.getShift()};
+  if (ArrayAttr passes = staged.getPasses())
+    for (Attribute tile : passes)
+      plan.passes.push_back(toShape(dyn_cast<DenseI64ArrayAttr>(tile)));
+  return plan;
+}
+
+Attribute Plan::getAttribute(MLIRContext *context) const {
+  Builder builder(context);
+  DenseI64ArrayAttr tileAttr =
+      tile.empty() ? nullptr : builder.getDenseI64ArrayAttr(tile);
+  if (box.empty())
+    return LoopAttr::get(context, threads, tileAttr);
+  ArrayAttr passesAttr;
+  if (!llvm::all_of(passes, std::mem_fn(&Shape::empty)))
+    passesAttr = builder.getArrayAttr(
+        llvm::map_to_vector(passes, [&](const Shape &pass) -> Attribute {
+          return builder.getDenseI64ArrayAttr(pass);
+        }));
+  return StagedAttr::get(context, threads, builder.getDenseI64ArrayAttr(box),
+                         tileAttr, inputs, passesAttr, outputs, shift);
+}
+
+bool wf::isRegular(const FusionAnalysis &analysis) {
+  auto isPlain = [&](Value tensor) {
+    return analysis.getProjection(tensor) &&
+           !llvm::is_contained(analysis.getShape(tensor), 0);
+  };
+  Block *body = analysis.getFusion().getBody();
+  return !analysis.getResultShape().empty() &&
+         llvm::all_of(body->getArguments(), isPlain) &&
+         llvm::all_of(body->without_terminator(), [&](Operation &op) {
+           return llvm::all_of(op.getResults(), isPlain);
+         });
+}
+
+size_t wf::getRunAxis(ArrayRef<int64_t> shape, ArrayRef<int64_t> box) {
+  size_t axis = shape.size() - 1;
+  while (axis > 0 && box[axis] >= shape[axis])
+    --axis;
+  return axis;
+}
+
+bool wf::canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box) {
+  FusionOp fusion = analysis.getFusion();
+  const Shape &shape = analysis.getResultShape();
+  auto type = cast<RankedTensorType>(fusion.getResultTypes().front());
+  size_t axis = getRunAxis(shape, box);
+  int64_t runBytes = llvm::product_of(box.drop_front(axis)) *
+                     getElementBytes(type.getElementType());
+  return fusion.getNumResults() == 1 && box[axis] < shape[axis] &&
+         runBytes % kSectorBytes == 0 &&
+         ShapedType::isStaticShape(type.getShape().drop_front(axis + 1)) &&
+         llvm::all_of(
+             *fusion.getBody(),
+             [&](Operation &op) { return analysis.getBands(&op).empty(); });
+}
+
+static bool fitsShape(ArrayRef<int64_t> part, ArrayRef<int64_t> shape) {
+  return part.size() == shape.size() &&
+         llvm::all_of(llvm::zip(part, shape), [](auto pair) {
+           return std::get<0>(pair) >= 1 &&
+                  std::get<0>(pair) <= std::get<1>(pair);
+         });
+}
+
+/// Returns what is wrong with `plan`, or nothing.
+static StringRef findFault(const FusionAnalysis &analysis, const Plan &plan) {
+  const Shape &shape = analysis.getResultShape();
+  if (plan.box.empty() && plan.tile.empty())
+    return {};
+  if (!isRegular(analysis))
+    return "these ops take no tile or box";
+  auto isTile = [](const Shape &tile, const Shape &within) {
+    return tile.empty() || (fitsShape(tile, within) &&
+                            llvm::product_of(tile) <= kMaxTilePoints);
+  };
+  if (!isTile(plan.tile, shape) ||
+      !(plan.box.empty() || fitsShape(plan.box, shape)))
+    return "a tile or box does not fit the results";
+  for (auto [tile, box, extent] : llvm::zip(plan.tile, plan.box, shape))
+    if (box % tile != 0 && box != extent)
+      return "the tile must divide the box";
+  for (auto [op, tile] :
+       llvm::zip(analysis.getFusion().getOps<BandOp>(), plan.passes))
+    if (!isTile(tile, analysis.getShape(op.getResult())))
+      return "the tile of a pass does not fit its band";
+  if (plan.shift && (!plan.tile.empty() || !canShift(analysis, plan.box)))
+    return "this box cannot be shifted";
+  if (estimateWork(analysis, plan).sharedBytes > kMaxSharedBytes)
+    return "it needs too much shared memory";
+  return {};
+}
+
+LogicalResult wf::verifySchedule(const FusionAnalysis &analysis) {
+  FusionOp fusion = analysis.getFusion();
+  Attribute schedule = fusion.getScheduleAttr();
+  if (!schedule)
+    return fusion.emitOpError("needs a schedule; run wf-choose-schedules");
+
+  StringRef fault;
+  int64_t threads = kWarpSize;
+  auto inversions = llvm::to_vector(fusion.getOps<InvertIndicesOp>());
+  if (auto scatter = dyn_cast<ScatterAttr>(schedule)) {
+    threads = scatter.getThreads();
+    if (inversions.size() != 1 ||
+        !llvm::equal(fusion.getYielded(), inversions.front()->getResults()))
+      fault = "the fusion must end in one wf.invert_indices";
+  } else if (!inversions.empty()) {
+    fault = "wf.invert_indices needs #wf.scatter";
+  } else if (std::optional<Plan> plan = Plan::get(schedule)) {
+    threads = plan->threads;
+    fault = findFault(analysis, *plan);
+  } else if (DenseI64ArrayAttr chunk = cast<BlasAttr>(schedule).getChunk();
+             !planBlas(analysis, INT64_MAX) || !chunk ||
+             !fitsShape(chunk, analysis.getResultShape())) {
+    fault = "cuBLAS cannot take this fusion in such chunks";
+  }
+  if (threads < 1 || threads > 1024)
+    fault = "a block has 1 to 1024 threads";
+  if (!fault.empty())
+    return fusion.emitOpError("cannot follow its schedule: ") << fault;
+  return success();
+}

@@ -1,0 +1,47 @@
+//===- Plan.h - Loop and staged schedules as plain data -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_TUNING_PLAN_H
+#define WARPFOLD_LIB_CODEGEN_TUNING_PLAN_H
+
+#include "Ops/FusionAnalysis.h"
+
+namespace mlir::wf {
+
+/// A `#wf.staged`, or with no box a `#wf.loop`, in a form that a search can
+/// edit. An empty shape stands for an absent one.
+struct Plan {
+  int64_t threads = 256;
+  Shape box = {};
+  Shape tile = {};
+  SmallVector<Shape, 3> passes = {};
+  bool inputs = false;
+  bool outputs = false;
+  bool shift = false;
+
+  /// Returns nothing for another kind of schedule.
+  static std::optional<Plan> get(Attribute schedule);
+  Attribute getAttribute(MLIRContext *context) const;
+
+  bool operator==(const Plan &) const = default;
+};
+
+/// Says whether every tensor of the fusion has elements and a projection. Other
+/// fusions can only be computed a vector at a time.
+bool isRegular(const FusionAnalysis &analysis);
+
+/// Says whether the rows of `box` can be moved back to the start of a sector.
+bool canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box);
+
+/// Returns the first of the inner axes that make one contiguous run of `box`.
+size_t getRunAxis(ArrayRef<int64_t> shape, ArrayRef<int64_t> box);
+
+/// Checks that the fusion has a schedule, and that an emitter can follow it.
+LogicalResult verifySchedule(const FusionAnalysis &analysis);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_TUNING_PLAN_H

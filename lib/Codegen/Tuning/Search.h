@@ -1,0 +1,25 @@
+//===- Search.h - Lists the schedules worth considering -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_TUNING_SEARCH_H
+#define WARPFOLD_LIB_CODEGEN_TUNING_SEARCH_H
+
+#include "Tuning/CostModel.h"
+
+namespace mlir::wf {
+
+struct Candidate {
+  Plan plan;
+  /// Estimated, in microseconds.
+  double time;
+};
+
+/// Returns at least one plan for the fusion, fastest first.
+std::vector<Candidate> rankPlans(const FusionAnalysis &analysis);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_TUNING_SEARCH_H

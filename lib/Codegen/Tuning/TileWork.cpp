@@ -1,0 +1,535 @@
+//===- TileWork.cpp - What one thread does for one tile -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tuning/TileWork.h"
+
+#include "Kernel/Buffer.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::wf;
+using llvm::divideCeilSigned;
+
+int64_t wf::getElementBytes(Value tensor) {
+  return getElementBytes(getElementTypeOrSelf(tensor));
+}
+
+namespace {
+
+/// Where along one axis the points lie that a thread asks for.
+struct Sweep {
+  int64_t count = 1;
+  /// From the first point to just past the last.
+  int64_t length = 1;
+  /// What the places of two threads differ by a multiple of. Zero if the
+  /// coordinates are constants.
+  int64_t step = 0;
+  /// Whether the points reach into those of a neighbour.
+  bool overhangs = false;
+  /// The axis of the phase that moves the points, and by how much.
+  std::optional<unsigned> source = std::nullopt;
+  double ratio = 1;
+};
+
+/// The points of a tensor that a thread asks for.
+struct Request {
+  SmallVector<Sweep, 6> sweeps;
+  /// How many such sets of points the code holds.
+  double copies = 1;
+  /// How many times loops run that code.
+  double turns = 1;
+
+  double countPoints() const {
+    double points = copies;
+    for (const Sweep &sweep : sweeps)
+      points *= double(sweep.count);
+    return points;
+  }
+};
+
+/// How a request becomes memory instructions.
+struct Access {
+  double count;
+  int64_t bytes;
+  /// The byte address of each lane of the first warp.
+  SmallVector<int64_t, kWarpSize> addresses;
+};
+
+class TileWalk {
+public:
+  TileWalk(const FusionAnalysis &analysis, const Phase &phase,
+           const SharedBoxes &shared)
+      : analysis(analysis), phase(phase), shared(shared) {}
+
+  TileWork run();
+
+private:
+  Request dealTiles();
+  Request dealVectors();
+  void visit(Value tensor, const Request &request);
+  void crossBands(Operation *op, Request &request);
+  Sweep cross(const Band &band, Sweep outputs, int64_t taps, Request &request);
+  int64_t countNestedTaps(Value tensor) const;
+  const Shape *findShared(Value tensor) const;
+
+  Access getAccess(Value tensor, const Request &request,
+                   ArrayRef<int64_t> layout, bool isStore) const;
+  void load(Value tensor, const Request &request);
+  void store(Value tensor, const Request &request);
+  void spend(double &counter, double instructions, const Request &request) {
+    counter += instructions * request.turns;
+    work.codeSize += instructions;
+  }
+
+  const FusionAnalysis &analysis;
+  const Phase &phase;
+  const SharedBoxes &shared;
+  TileWork work;
+  /// Where in the box each lane of the first warp starts.
+  SmallVector<Shape, kWarpSize> lanes;
+  SmallPtrSet<const void *, 16> visited;
+  /// Loads that wait for a table add a trip to memory.
+  bool readsTables = false;
+};
+
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Dealing out threads
+//===----------------------------------------------------------------------===//
+
+/// Returns the corners of the first tiles of `box`, in row-major order.
+static SmallVector<Shape, kWarpSize> getFirstCorners(ArrayRef<int64_t> box,
+                                                     ArrayRef<int64_t> tile,
+                                                     int64_t count,
+                                                     int64_t spacing = 1) {
+  SmallVector<Shape, kWarpSize> corners;
+  Shape corner(box.size());
+  while (std::ssize(corners) < std::min(count, kWarpSize)) {
+    corners.push_back(corner);
+    corner.back() += tile.back() * spacing;
+    for (size_t axis = box.size() - 1; axis > 0; --axis) {
+      int64_t padded = divideCeilSigned(box[axis], tile[axis]) * tile[axis];
+      if (corner[axis] < padded)
+        break;
+      corner[axis - 1] += corner[axis] / padded * tile[axis - 1];
+      corner[axis] %= padded;
+    }
+  }
+  return corners;
+}
+
+Request TileWalk::dealTiles() {
+  const Shape &shape = analysis.getShape(phase.tensors.front());
+  Request request;
+  int64_t tiles = 1;
+  for (auto [axis, tile, box, extent] :
+       llvm::enumerate(phase.tile, phase.box, shape)) {
+    tiles *= divideCeilSigned(box, tile);
+    request.sweeps.push_back(
+        {tile, tile, tile >= extent ? 0 : tile, false, axis});
+    if (tile < box)
+      spend(work.indexing,
+            llvm::isPowerOf2_64(divideCeilSigned(box, tile)) ? 3 : 5, request);
+    if (extent % tile != 0)
+      spend(work.indexing, 3 * double(tile), request);
+  }
+  work.tiles = double(tiles);
+  lanes = getFirstCorners(phase.box, phase.tile, tiles);
+
+  ArrayRef<int64_t> inner =
+      ArrayRef(phase.tile).drop_while([](int64_t n) { return n == 1; });
+  if (countNestedTaps(phase.tensors.front()) > 1 && inner.size() > 1 &&
+      (inner.size() > 2 || inner.back() != shape.back()))
+    work.slices = double(inner.front());
+  return request;
+}
+
+Request TileWalk::dealVectors() {
+  const Shape &shape = analysis.getShape(phase.tensors.front());
+  int64_t width = kVectorBytes;
+  for (Value tensor : phase.tensors)
+    width = std::min(width, kVectorBytes / getElementBytes(tensor));
+  int64_t vectors = divideCeilSigned(llvm::product_of(phase.box), width);
+  work.tiles = double(vectors);
+  lanes = getFirstCorners(phase.box, Shape(shape.size(), 1), vectors, width);
+
+  Request request;
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    request.sweeps.push_back({1, 1, extent == 1 ? 0 : 1, false, axis});
+  auto moving =
+      double(llvm::count_if(phase.box, [](int64_t n) { return n > 1; }));
+  bool aligned = shape.back() % width == 0;
+  if (aligned || phase.box.back() < shape.back()) {
+    request.sweeps.back() = {width, width, aligned ? width : 1, false,
+                             shape.size() - 1};
+    spend(work.indexing, 4 * moving + (aligned ? 0 : 10), request);
+  } else {
+    // A vector may wrap to the next row, so each element is placed on its own.
+    request.copies = double(width);
+    size_t wrapping = shape.size() - getRunAxis(shape, phase.box);
+    spend(work.indexing, 4 * (moving + double(wrapping * width)), request);
+  }
+  return request;
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+const Shape *TileWalk::findShared(Value tensor) const {
+  for (const auto &[staged, box] : shared)
+    if (staged == tensor && !llvm::is_contained(phase.tensors, tensor))
+      return &box;
+  return nullptr;
+}
+
+/// As `Evaluator::countTaps`.
+int64_t TileWalk::countNestedTaps(Value tensor) const {
+  Operation *op = tensor.getDefiningOp();
+  if (!op || findShared(tensor))
+    return 1;
+  int64_t taps = 1;
+  for (Value operand : op->getOperands().take_front(isa<BandOp>(op) ? 1 : 2))
+    taps = std::max(taps, countNestedTaps(operand));
+  for (const AxisBand &along : analysis.getBands(op))
+    taps = std::min<int64_t>(taps * along.band->getNumTaps(), 1 << 20);
+  return taps;
+}
+
+/// Returns the inputs that `taps` taps of each of `outputs` read.
+Sweep TileWalk::cross(const Band &band, Sweep outputs, int64_t taps,
+                      Request &request) {
+  auto spendOnRows = [&](double perTap, double loads) {
+    spend(work.indexing, double(outputs.count * taps) * perTap, request);
+    if (!band.isTabulated())
+      return;
+    readsTables = true;
+    loads *= double(outputs.count * (taps + 1));
+    spend(work.accesses, loads, request);
+    work.lines += loads * request.turns;
+    work.loadedRegisters += double(outputs.count * taps);
+  };
+
+  Sweep inputs = outputs;
+  int64_t period = band.getPeriod();
+  if (int64_t count = band.getNumLanes(); count > 1) {
+    inputs.step = std::gcd(outputs.step, count);
+    if (band.getNumOutputs() > count)
+      inputs.step =
+          std::gcd(inputs.step, period == count ? band.getAdvance() : 1);
+    request.copies *= double(taps);
+    spendOnRows(3 / double(std::gcd(inputs.step, outputs.count)), 1);
+    return inputs;
+  }
+
+  inputs.ratio *= double(band.getNumInputs()) / double(band.getNumOutputs());
+  bool isLooped = taps < band.getNumTaps();
+  if (outputs.step != 0 && (period == 0 || outputs.step % period != 0)) {
+    inputs.count = inputs.length = outputs.count * taps;
+    inputs.step = 1;
+    spendOnRows(
+        4 + 5 / double(taps),
+        1 / double(std::gcd(std::gcd(outputs.step, 4), band.getNumOutputs())));
+    return inputs;
+  }
+
+  if (period != 0) {
+    inputs.ratio = outputs.ratio * double(band.getAdvance()) / double(period);
+    inputs.step = outputs.step / period * band.getAdvance();
+  }
+  inputs.length =
+      std::clamp(band.getSpan(outputs.length) - band.getNumTaps() + taps, 1L,
+                 band.getNumInputs());
+  inputs.count = std::min(inputs.length, outputs.count * taps);
+  inputs.overhangs = outputs.step != 0 && inputs.length > inputs.step;
+  if (isLooped) {
+    inputs.step = std::gcd(inputs.step, taps);
+    spendOnRows(2, 1);
+  } else if (outputs.step != 0) {
+    int64_t halo = std::clamp(inputs.length - inputs.step, 0L, inputs.count);
+    spend(work.indexing, double(4 * halo), request);
+  }
+  return inputs;
+}
+
+/// Returns the instructions that `op` spends on one tap of one point.
+static double getTapCost(Operation *op) {
+  auto band = dyn_cast<BandOp>(op);
+  if (!band)
+    return isa<PoolGradOp>(op) ? 3 : 2;
+  if (band.getIndices())
+    return 5;
+  if (band.getKind() == BandKind::Max && getElementBytes(band.getResult()) == 2)
+    return 0.5;
+  return 1;
+}
+
+/// Turns a request for the result of `op` into one for its operands.
+void TileWalk::crossBands(Operation *op, Request &request) {
+  auto columns = dyn_cast<Im2colOp>(op);
+  int64_t nested = countNestedTaps(op->getOperand(0));
+  int64_t tapsInTile = columns ? request.sweeps[columns.getTapAxis()].count : 0;
+  double points = request.countPoints();
+  double masks = 0;
+  double tapsOfPoint = 1;
+  for (const AxisBand &along : llvm::reverse(analysis.getBands(op))) {
+    const Band &band = *along.band;
+    int64_t taps = band.getNumTaps();
+    Sweep &sweep =
+        request.sweeps[columns ? skipTapAxis(along.axis, columns.getTapAxis())
+                               : along.axis];
+    Sweep outputs = sweep;
+    if (columns) {
+      bool whole = tapsInTile % taps == 0;
+      tapsInTile = whole ? tapsInTile / taps : 1;
+      sweep = cross(band, outputs, whole ? taps : 1, request);
+      masks = 0.5;
+      continue;
+    }
+
+    int64_t perTurn = getTapsPerTurn(taps, nested);
+    nested *= taps;
+    request.turns *= double(divideCeilSigned(taps, perTurn));
+    sweep = cross(band, outputs, perTurn, request);
+    auto effective = double(perTurn);
+    if (isa<Col2imOp>(op)) {
+      // Each tap has its own plane of columns, so neighbours share nothing.
+      int64_t own = std::max(sweep.count - perTurn + 1, 1L);
+      request.copies *= double(outputs.count * perTurn) / double(own);
+      sweep.count = sweep.length = own;
+    } else if (auto pool = dyn_cast<BandOp>(op); pool && !pool.getIndices() &&
+                                                 !band.isTabulated() &&
+                                                 band.getAdvance() == 1) {
+      effective = std::min(effective, 2 + effective / double(outputs.count));
+    }
+    tapsOfPoint *= effective;
+    if (sweep.overhangs)
+      masks += double(sweep.length - sweep.step) / double(outputs.count);
+    else if (sweep.step == 1 && band.getPeriod() != 1 && taps > 1)
+      masks += effective;
+  }
+  if (columns || (tapsOfPoint == 1 && isa<BandOp>(op)))
+    tapsOfPoint = 0;
+  spend(work.arithmetic,
+        points * (tapsOfPoint + masks) * (columns ? 2 : getTapCost(op)),
+        request);
+  if (request.turns > 1)
+    spend(work.indexing, 4, request);
+}
+
+static double getPointCost(Operation *op) {
+  if (auto map = dyn_cast<MapOp>(op)) {
+    double cost = 0;
+    for (Operation &scalar : map.getBody()->without_terminator())
+      if (scalar.getNumOperands() != 0)
+        cost += scalar.getName().getDialectNamespace() == "math" ? 8 : 1;
+    return cost;
+  }
+  if (isa<CastOp>(op)) {
+    if (getElementTypeOrSelf(op->getResult(0)).isInteger())
+      return 5;
+    return getElementBytes(op->getResult(0)) == 2 ? 0.5 : 1;
+  }
+  // Small elements are shuffled within registers.
+  int64_t bytes = getElementBytes(op->getResult(0));
+  return isa<TransposeOp>(op) && bytes < 4 ? 1 / double(bytes) : 0;
+}
+
+void TileWalk::visit(Value tensor, const Request &request) {
+  Operation *op = tensor.getDefiningOp();
+  if (!op || findShared(tensor)) {
+    if (visited.insert(tensor.getAsOpaquePointer()).second)
+      load(tensor, request);
+    return;
+  }
+  if (!visited.insert(op).second)
+    return;
+
+  Request inner = request;
+  if (analysis.getBands(op).empty()) {
+    spend(work.arithmetic, request.countPoints() * getPointCost(op), request);
+  } else {
+    crossBands(op, inner);
+    // A slice keeps what it shares with the next, about a window's worth.
+    double share =
+        double(analysis.getBands(op).front().band->getNumTaps()) / work.slices;
+    work.liveRegisters =
+        std::max(work.liveRegisters,
+                 (request.countPoints() / work.slices +
+                  inner.countPoints() * std::min(share, 1.0) / 2) *
+                     double(getElementBytes(tensor) * op->getNumResults()) / 4);
+  }
+  for (OpOperand &operand : op->getOpOperands()) {
+    Request own = {{}, inner.copies, inner.turns};
+    for (const AxisMap &map :
+         analysis.getProjection(operand).value_or(Projection()))
+      own.sweeps.push_back(map.source ? inner.sweeps[*map.source] : Sweep());
+    visit(operand.get(), own);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+/// Groups the points into vectors, as `Buffer` would in a row-major `layout`.
+Access TileWalk::getAccess(Value tensor, const Request &request,
+                           ArrayRef<int64_t> layout, bool isStore) const {
+  int64_t bytes = getElementBytes(tensor);
+  // Rows in shared memory are as far from alignment as in the tensor.
+  bool keepsAlignment =
+      isa<BlockArgument>(tensor) ||
+      llvm::is_contained(analysis.getFusion().getYielded(), tensor);
+  ArrayRef<int64_t> aligned =
+      keepsAlignment ? analysis.getShape(tensor) : layout;
+
+  int64_t width = kVectorBytes / bytes;
+  Sweep run;
+  bool extendsRun = true;
+  int64_t stride = 1;
+  for (auto [sweep, extent] :
+       llvm::reverse(llvm::zip(request.sweeps, aligned))) {
+    if (sweep.step != 0)
+      width = std::gcd(width, std::gcd(sweep.step, extent) * stride);
+    if (extendsRun) {
+      run = {run.count * sweep.count, stride * sweep.length, 0,
+             sweep.overhangs};
+      extendsRun = sweep.step == 0 && sweep.count == extent;
+    }
+    stride *= extent;
+  }
+  width =
+      std::min<int64_t>(width, isStore ? llvm::bit_floor(uint64_t(run.length))
+                                       : llvm::bit_ceil(uint64_t(run.length)));
+  int64_t vectors =
+      std::min(run.count, divideCeilSigned(run.length, width) +
+                              int64_t(run.overhangs && width > 1 &&
+                                      run.length % width != 1));
+
+  Access access = {request.countPoints() / double(run.count) * double(vectors),
+                   width * bytes,
+                   {}};
+  SmallVector<int64_t> strides = computeSuffixProduct(layout);
+  for (const Shape &lane : lanes) {
+    int64_t address = 0;
+    for (auto [sweep, distance] : llvm::zip(request.sweeps, strides))
+      if (sweep.source)
+        address +=
+            int64_t(double(lane[*sweep.source]) * sweep.ratio) * distance;
+    access.addresses.push_back(address * bytes);
+  }
+  return access;
+}
+
+/// Returns how many pieces of `granule` bytes a warp touches. It may start
+/// anywhere that its vectors can.
+static double countPieces(const Access &access, int64_t granule) {
+  SmallVector<int64_t, kWarpSize> addresses(access.addresses);
+  llvm::sort(addresses);
+  double pieces = 1;
+  if (access.bytes == kVectorBytes) {
+    for (auto [previous, next] :
+         llvm::zip(addresses, llvm::drop_begin(addresses)))
+      pieces += double(previous / granule != next / granule);
+    return pieces;
+  }
+  for (auto [previous, next] :
+       llvm::zip(addresses, llvm::drop_begin(addresses)))
+    pieces += std::min(double(next - previous) / double(granule), 1.0);
+  return pieces;
+}
+
+/// Returns how many turns the banks of shared memory take to serve a warp.
+static double countWavefronts(const Access &access) {
+  constexpr int64_t kRowBytes = 128;
+  int64_t unit = std::max<int64_t>(access.bytes, 4);
+  size_t together = kRowBytes / unit;
+  int64_t wavefronts = 0;
+  for (ArrayRef<int64_t> rest = access.addresses; !rest.empty();) {
+    SmallVector<int64_t, kWarpSize> words;
+    for (int64_t address : rest.take_front(together))
+      words.push_back(address / unit);
+    rest = rest.drop_front(words.size());
+    llvm::sort(words);
+    words.erase(llvm::unique(words), words.end());
+    std::array<int64_t, kWarpSize> banks{};
+    for (int64_t word : words)
+      ++banks[word % together];
+    wavefronts += *llvm::max_element(banks);
+  }
+  return double(wavefronts);
+}
+
+void TileWalk::load(Value tensor, const Request &request) {
+  const Shape *box = findShared(tensor);
+  Access access =
+      getAccess(tensor, request, box ? *box : analysis.getShape(tensor), false);
+  double count = access.count * request.turns;
+  spend(work.accesses, access.count, request);
+  if (access.bytes < 4)
+    spend(work.arithmetic, access.count / 2, request);
+  if (box) {
+    double wavefronts = countWavefronts(access);
+    // Columns that vectors are gathered along are skewed across the banks.
+    if (phase.tile.empty())
+      wavefronts = std::min(wavefronts, double(access.bytes + 4) / 4);
+    work.wavefronts += count * wavefronts;
+    spend(work.indexing, access.count / 4, request);
+    return;
+  }
+  spend(work.indexing, access.count, request);
+  work.lines +=
+      count * std::max(countPieces(access, 128), double(access.bytes) / 4);
+  work.loadedSectors += count * countPieces(access, kSectorBytes);
+  work.loadedRegisters +=
+      access.count * double(divideCeilSigned(access.bytes, 4));
+  work.waits = std::max(work.waits, request.turns);
+}
+
+void TileWalk::store(Value tensor, const Request &request) {
+  Access access = getAccess(
+      tensor, request,
+      phase.storesToShared ? phase.box : analysis.getShape(tensor), true);
+  if (phase.tile.empty()) {
+    work.accesses += 1;
+    work.lines += 4;
+    work.storedSectors += 16;
+    return;
+  }
+  spend(work.accesses, access.count, request);
+  spend(work.indexing, access.count / 2, request);
+  if (phase.storesToShared) {
+    work.wavefronts += access.count * countWavefronts(access);
+    return;
+  }
+  double sectors = countPieces(access, kSectorBytes);
+  double filled = double(access.bytes * std::ssize(lanes)) / kSectorBytes;
+  work.lines += access.count * countPieces(access, 128);
+  work.storedSectors += access.count * sectors;
+  work.partialSectors +=
+      access.count * std::clamp(2 * (sectors - filled), 0.0, sectors);
+}
+
+TileWork TileWalk::run() {
+  Request request = phase.tile.empty() ? dealVectors() : dealTiles();
+  spend(work.indexing, 6, request);
+  for (Value tensor : phase.tensors) {
+    visit(tensor, request);
+    store(tensor, request);
+  }
+  work.waits += readsTables ? 0.5 : 0;
+  return work;
+}
+
+TileWork wf::estimateTileWork(const FusionAnalysis &analysis,
+                              const Phase &phase, const SharedBoxes &shared) {
+  return TileWalk(analysis, phase, shared).run();
+}
