@@ -9,7 +9,7 @@
 #include "warpfold/Dialect/Shapes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/IRMapping.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cmath>
 
@@ -162,5 +162,11 @@ SmallVector<Value, 2> wf::emitTotal(IndexBuilder &builder, Operation *op,
   if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
     return {saturateToInteger(builder, operands[0], op->getResultTypes()[0],
                               isa<arith::FPToUIOp>(op))};
+  if (Type type = op->getResultTypes()[0];
+      isa<math::RsqrtOp>(op) && getAccumulatorType(type) != type) {
+    // The root and the division would otherwise each round to 16 bits.
+    Value wide = resizeFloat(builder, operands[0], getAccumulatorType(type));
+    return {resizeFloat(builder, math::RsqrtOp::create(builder, wide), type)};
+  }
   return cloneWith(builder, op, operands)->getResults();
 }

@@ -49,6 +49,19 @@ static Values sumTaps(Evaluator &evaluator, Operation *op,
   return sums;
 }
 
+/// Returns an index in 32 bits, or -1 if it does not fit, so that each of the
+/// many comparisons with it is one instruction.
+static Value narrowIndex(KernelBuilder &kernel, Value index) {
+  Type i32 = kernel.getI32Type();
+  Value narrow = kernel.resize(index, i32);
+  if (!index.getType().isInteger(64))
+    return narrow;
+  Value fits =
+      arith::CmpIOp::create(kernel, arith::CmpIPredicate::ule, index,
+                            kernel.integer(index.getType(), INT32_MAX));
+  return arith::SelectOp::create(kernel, fits, narrow, kernel.integer(i32, -1));
+}
+
 /// An element gets the gradient of each window that holds it and chose it.
 Values wf::emitElements(Evaluator &evaluator, PoolGradOp op,
                         ArrayRef<Point> points) {
@@ -61,6 +74,8 @@ Values wf::emitElements(Evaluator &evaluator, PoolGradOp op,
       for (auto [read, index] : llvm::zip_equal(taps, chosen)) {
         Index own = axes ? encodePosition(point, *axes, extents)
                          : getTapNumber(read, op.getWindow());
+        if (own.getMax() <= INT32_MAX)
+          index = narrowIndex(kernel, index);
         index = kernel.createOrFold<arith::AndIOp>(
             arith::CmpIOp::create(kernel, arith::CmpIPredicate::eq, index,
                                   kernel.emit(own, index.getType())),
