@@ -61,12 +61,10 @@ tool::Result tool::require(WfResult *result) {
   return {result, wfResultDestroy};
 }
 
-tool::Result tool::compile(MemoryBufferRef source, const std::string &target,
-                           const std::string &emit) {
-  WfOption options[] = {{"target", target.c_str()}, {"emit", emit.c_str()}};
+tool::Result tool::compile(MemoryBufferRef source, ArrayRef<WfOption> options) {
   return require(wfCompile(source.getBufferStart(), source.getBufferSize(),
-                           source.getBufferIdentifier().str().c_str(), options,
-                           std::size(options)));
+                           source.getBufferIdentifier().str().c_str(),
+                           options.data(), options.size()));
 }
 
 StringRef tool::getData(const Result &result) {

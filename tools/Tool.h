@@ -36,8 +36,7 @@ using Result = std::unique_ptr<WfResult, decltype(&wfResultDestroy)>;
 /// Fails if the compiler returned an error.
 Result require(WfResult *result);
 
-Result compile(llvm::MemoryBufferRef source, const std::string &target,
-               const std::string &emit);
+Result compile(llvm::MemoryBufferRef source, ArrayRef<WfOption> options);
 
 StringRef getData(const Result &result);
 

@@ -24,6 +24,10 @@ static cl::opt<std::string> emit("emit", cl::init("module"),
                                  cl::value_desc("module|wf|gpu|llvm|ptx"),
                                  cl::desc("The stage to stop at"),
                                  cl::cat(getCategory()));
+static cl::opt<std::string> fusion("fusion", cl::init("on"),
+                                   cl::value_desc("on|off"),
+                                   cl::desc("Whether ops may share a kernel"),
+                                   cl::cat(getCategory()));
 
 int main(int argc, char **argv) {
   parseCommandLine(argc, argv, "Compiles a graph to a Warpfold module\n");
@@ -36,6 +40,8 @@ int main(int argc, char **argv) {
   std::unique_ptr<MemoryBuffer> source = readFile(inputPath);
   if (!target.getNumOccurrences())
     target = getDefaultTarget(emit == "ptx" ? "sm_80" : "host");
-  Result result = compile(*source, target, emit);
+  Result result = compile(*source, {{"target", target.c_str()},
+                                    {"emit", emit.c_str()},
+                                    {"fusion", fusion.c_str()}});
   writeFiles({{outputPath, {getData(result)}}});
 }

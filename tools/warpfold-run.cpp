@@ -34,6 +34,10 @@ static cl::opt<Device>
            cl::values(clEnumValN(Device::Cuda, "cuda", "The first visible GPU"),
                       clEnumValN(Device::Host, "host", "The CPU")),
            cl::cat(getCategory()));
+static cl::opt<std::string> fusion("fusion", cl::init("on"),
+                                   cl::value_desc("on|off"),
+                                   cl::desc("Whether ops may share a kernel"),
+                                   cl::cat(getCategory()));
 static cl::opt<bool>
     shouldCheck("check", cl::desc("Compare with the reference interpreter"),
                 cl::cat(getCategory()));
@@ -244,9 +248,13 @@ int main(int argc, char **argv) {
   parseCommandLine(argc, argv, "Runs a graph or a compiled module\n");
   checkOptions();
   std::unique_ptr<MemoryBuffer> file = readFile(graphPath);
-  Module module = isModule(*file)
-                      ? load(file->getBuffer())
-                      : load(getData(compile(*file, getTarget(), "module")));
+  if (isModule(*file) && fusion.getNumOccurrences())
+    fail("--fusion needs a source, but " + graphPath + " is already compiled");
+  Module module =
+      isModule(*file)
+          ? load(file->getBuffer())
+          : load(getData(compile(*file, {{"target", getTarget().c_str()},
+                                         {"fusion", fusion.c_str()}})));
   StringRef source = shouldCheck && isModule(*file)
                          ? getKeptSource(module.get())
                          : file->getBuffer();

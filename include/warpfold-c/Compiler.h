@@ -27,6 +27,7 @@ typedef struct WfResult WfResult;
 ///
 ///   target   host, sm_80, sm_90a
 ///   emit     module, wf, gpu, llvm, ptx
+///   fusion   on, off
 typedef struct WfOption {
   const char *name;
   const char *value;

@@ -50,14 +50,14 @@ static llvm::Error choose(StringRef what, StringRef text,
       llvm::join(llvm::make_first_range(choices), ", "));
 }
 
-static llvm::Error parseOption(WfOption option, Stage &stage, Target &target) {
+static llvm::Error parseOption(WfOption option, CompileOptions &options) {
   StringRef name = option.name;
   if (name == "target")
     return choose<Target>("target", option.value,
                           {{"host", Target::Host},
                            {"sm_80", Target::Sm80},
                            {"sm_90a", Target::Sm90a}},
-                          target);
+                          options.target);
   if (name == "emit")
     return choose<Stage>("stage", option.value,
                          {{"module", Stage::Module},
@@ -65,20 +65,21 @@ static llvm::Error parseOption(WfOption option, Stage &stage, Target &target) {
                           {"gpu", Stage::GPU},
                           {"llvm", Stage::LLVM},
                           {"ptx", Stage::PTX}},
-                         stage);
+                         options.stage);
+  if (name == "fusion")
+    return choose<bool>("fusion", option.value, {{"on", true}, {"off", false}},
+                        options.fuse);
   return llvm::createStringError("error: unknown option '" + name + "'");
 }
 
 WfResult *wfCompile(const void *source, size_t size, const char *name,
                     const WfOption *options, size_t numOptions) {
-  Stage stage = Stage::Module;
-  Target target = Target::Host;
+  CompileOptions parsed;
   for (WfOption option : ArrayRef(options, numOptions))
-    if (llvm::Error error = parseOption(option, stage, target))
+    if (llvm::Error error = parseOption(option, parsed))
       return makeFailure(std::move(error));
 
-  llvm::Expected<std::string> data =
-      compile(wrap(source, size, name), stage, target);
+  llvm::Expected<std::string> data = compile(wrap(source, size, name), parsed);
   if (!data)
     return makeFailure(data.takeError());
   auto *result = new WfResult;

@@ -30,13 +30,14 @@ static unsigned getScheduleCandidate() {
   return candidate;
 }
 
-void wf::buildPipeline(OpPassManager &pm, Stage from, Stage to, Target target) {
+void wf::buildPipeline(OpPassManager &pm, Stage from,
+                       const CompileOptions &options) {
   if (from == Stage::Tensor)
-    buildTensorPipeline(pm);
-  if (from == Stage::Tensor && to >= Stage::GPU)
+    buildTensorPipeline(pm, options.fuse);
+  if (from == Stage::Tensor && options.stage >= Stage::GPU)
     buildCodegenPipeline(pm, getScheduleCandidate());
-  if (to >= Stage::LLVM)
-    buildTargetPipeline(pm, target);
+  if (options.stage >= Stage::LLVM)
+    buildTargetPipeline(pm, options.target);
 }
 
 /// Prints one line, without the source's own: that may hold megabytes of data.
@@ -118,22 +119,22 @@ static FailureOr<std::string> emit(ModuleOp module, Stage stage, Target target,
 }
 
 llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
-                                        Stage stage, Target target) {
-  if (stage == Stage::PTX && target == Target::Host)
+                                        const CompileOptions &options) {
+  if (options.stage == Stage::PTX && options.target == Target::Host)
     return llvm::createStringError(
         "error: the host target has no PTX; choose sm_80 or sm_90a");
 
   FailureOr<std::string> output;
   auto run = [&](func::FuncOp graph) -> LogicalResult {
     Stage from = graph->hasAttr(kSignatureAttr) ? Stage::GPU : Stage::Tensor;
-    if (stage < from)
+    if (options.stage < from)
       return graph.emitError("the function is already past the wf stage");
     auto module = graph->getParentOfType<ModuleOp>();
     PassManager pm(module->getName());
-    buildPipeline(pm, from, stage, target);
+    buildPipeline(pm, from, options);
     if (failed(pm.run(module)))
       return failure();
-    output = emit(module, stage, target, source.getBuffer());
+    output = emit(module, options.stage, options.target, source.getBuffer());
     return output;
   };
   if (llvm::Error error = withGraph(source, run))

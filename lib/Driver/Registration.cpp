@@ -62,6 +62,6 @@ void wf::registerPasses() {
   PassPipelineRegistration<TargetOptions>(
       "wf-compile", "Lower a graph as far as wf-serialize",
       [](OpPassManager &pm, const TargetOptions &options) {
-        buildPipeline(pm, Stage::Tensor, Stage::LLVM, options.target);
+        buildPipeline(pm, Stage::Tensor, {Stage::LLVM, options.target});
       });
 }

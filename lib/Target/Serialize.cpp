@@ -408,6 +408,8 @@ LogicalResult Serializer::addGemm(GemmOp op) {
   gemm.batch = exprs.get(op.getBatch());
   gemm.transpose_a = op.getTransposeA();
   gemm.transpose_b = op.getTransposeB();
+  gemm.alpha = op.getAlpha().convertToDouble();
+  gemm.beta = op.getBeta().convertToDouble();
 
   ExprTable::Id elementsMoved = exprs.getConstant(0);
   auto addMatrix = [&](Value buffer, Value offset, Value rowStride,
@@ -425,8 +427,10 @@ LogicalResult Serializer::addGemm(GemmOp op) {
                      op.getABatchStride(), gemm.m, gemm.k);
   gemm.b = addMatrix(op.getB(), op.getBOffset(), op.getBRowStride(),
                      op.getBBatchStride(), gemm.k, gemm.n);
+  // With a beta, each row is read as well as written.
   gemm.c = addMatrix(op.getC(), op.getCOffset(), op.getCRowStride(),
-                     op.getCBatchStride(), gemm.m, gemm.n);
+                     op.getCBatchStride(), gemm.m,
+                     exprs.scale(gemm.n, gemm.beta == 0 ? 1 : 2));
   addStep(std::move(gemm), exprs.scale(elementsMoved, elementBytes));
   return success();
 }

@@ -12,7 +12,7 @@
 
 using namespace mlir;
 
-void wf::buildTensorPipeline(OpPassManager &pm) {
+void wf::buildTensorPipeline(OpPassManager &pm, bool /*fuse*/) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createConvToIm2colPass());
   // Neighbouring transposes combine only until reshapes come between them.
@@ -24,7 +24,7 @@ void wf::buildTensorPipeline(OpPassManager &pm) {
 }
 
 void wf::registerTensorPipeline() {
-  PassPipelineRegistration<>("wf-tensor-pipeline",
-                             "Prepares tensor graphs for code generation",
-                             buildTensorPipeline);
+  PassPipelineRegistration<>(
+      "wf-tensor-pipeline", "Prepares tensor graphs for code generation",
+      [](OpPassManager &pm) { buildTensorPipeline(pm); });
 }

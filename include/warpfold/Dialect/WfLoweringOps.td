@@ -121,21 +121,24 @@ def Wf_InvertIndicesOp : Wf_TensorOp<"invert_indices"> {
 def Wf_GemmOp : Wf_Op<"gemm"> {
   let summary = "Internal: a batched matrix product in cuBLAS";
   let description = [{
-    Sets `c` to the product of `a` (`m` by `k`) and `b` (`k` by `n`), each after
-    its optional transposition. Matrices are row-major in flat buffers. The
-    brackets hold the offset of the first matrix, the distance between stored
-    rows and the distance between matrices, in elements. Nothing happens if
-    `batch`, `m` or `n` is zero.
+    Sets `c` to `alpha * a * b + beta * c`, where `a` is `m` by `k` and `b` is
+    `k` by `n`, each after its optional transposition. `c` is not read if `beta`
+    is zero. Matrices are row-major in flat buffers. The brackets hold the
+    offset of the first matrix, the distance between stored rows and the
+    distance between matrices, in elements. Nothing happens if `batch`, `m` or
+    `n` is zero.
   }];
   let arguments = (ins
     Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemRead]>:$a,
     Index:$a_offset, Index:$a_row_stride, Index:$a_batch_stride,
     Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemRead]>:$b,
     Index:$b_offset, Index:$b_row_stride, Index:$b_batch_stride,
-    Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemWrite]>:$c,
+    Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemRead, MemWrite]>:$c,
     Index:$c_offset, Index:$c_row_stride, Index:$c_batch_stride,
     Index:$batch, Index:$m, Index:$n, Index:$k,
-    UnitAttr:$transpose_a, UnitAttr:$transpose_b);
+    UnitAttr:$transpose_a, UnitAttr:$transpose_b,
+    DefaultValuedAttr<F64Attr, "1.0">:$alpha,
+    DefaultValuedAttr<F64Attr, "0.0">:$beta);
   let assemblyFormat = [{
     $a `[` $a_offset `,` $a_row_stride `,` $a_batch_stride `]` `,`
     $b `[` $b_offset `,` $b_row_stride `,` $b_batch_stride `]` `,`

@@ -23,17 +23,25 @@ namespace mlir::wf {
 /// The forms that a graph takes, in order.
 enum class Stage { Tensor, GPU, LLVM, PTX, Module };
 
-/// Adds the passes that turn input of stage `from` into a finished `to`.
-void buildPipeline(OpPassManager &pm, Stage from, Stage to, Target target);
+struct CompileOptions {
+  /// Where to stop.
+  Stage stage = Stage::Module;
+  Target target = Target::Host;
+  bool fuse = true;
+};
+
+/// Adds the passes that compile input of stage `from`.
+void buildPipeline(OpPassManager &pm, Stage from,
+                   const CompileOptions &options);
 
 /// Parses and verifies `source` in a new context, and calls `action` on its one
 /// function. If anything fails, the error holds the diagnostics.
 llvm::Error withGraph(llvm::MemoryBufferRef source,
                       function_ref<LogicalResult(func::FuncOp)> action);
 
-/// Compiles a graph on tensors, or one at the gpu stage, as far as `stage`.
-llvm::Expected<std::string> compile(llvm::MemoryBufferRef source, Stage stage,
-                                    Target target);
+/// Compiles a graph on tensors, or one at the gpu stage.
+llvm::Expected<std::string> compile(llvm::MemoryBufferRef source,
+                                    const CompileOptions &options);
 
 } // namespace mlir::wf
 

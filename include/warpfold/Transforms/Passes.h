@@ -15,8 +15,9 @@ namespace mlir::wf {
 #define GEN_PASS_REGISTRATION
 #include "warpfold/Transforms/Passes.h.inc"
 
-/// Adds the passes that prepare a module's graphs for code generation.
-void buildTensorPipeline(OpPassManager &pm);
+/// Adds the passes that prepare a module's graphs for code generation. Without
+/// `fuse`, ops do not share kernels.
+void buildTensorPipeline(OpPassManager &pm, bool fuse = true);
 
 /// Registers that pipeline as `wf-tensor-pipeline`.
 void registerTensorPipeline();
