@@ -1,2 +1,11 @@
-warpfold_add_library(WarpfoldDialect Shapes.cpp WfAttrs.cpp WfDialect.cpp
-                     TensorOps.cpp WindowOps.cpp)
+warpfold_add_library(
+  WarpfoldDialect
+  ElementwiseOps.cpp
+  FusionOp.cpp
+  IndexingOps.cpp
+  LayoutOps.cpp
+  ReductionOps.cpp
+  Shapes.cpp
+  WfAttrs.cpp
+  WfDialect.cpp
+  WindowOps.cpp)

@@ -95,6 +95,12 @@ FailureOr<Extents> wf::broadcastExtents(ArrayRef<AffineExpr> lhs,
   return result;
 }
 
+bool wf::broadcastsTo(Type from, Type to) {
+  Extents target = getExtents(to);
+  FailureOr<Extents> both = broadcastExtents(getExtents(from), target);
+  return succeeded(both) && *both == target;
+}
+
 SmallVector<SymbolAttr> wf::getSymbols(Operation *op) {
   for (; op; op = op->getParentOp())
     if (auto symbols = op->getAttrOfType<ArrayAttr>(kSymbolsAttr);
@@ -118,7 +124,7 @@ int64_t wf::getAlignment(DictionaryAttr attributes) {
   return alignment ? alignment.getInt() : kDefaultAlignment;
 }
 
-static bool isElementType(Type type) {
+bool wf::isElementType(Type type) {
   if (auto integer = dyn_cast<IntegerType>(type))
     return integer.isSignless()
                ? llvm::is_contained({1U, 8U, 16U, 32U, 64U}, integer.getWidth())
@@ -195,17 +201,26 @@ LogicalResult wf::verifyAxes(std::optional<Location> loc,
   return success();
 }
 
+LogicalResult wf::verifyStaticAxes(std::optional<Location> loc,
+                                   ArrayRef<int64_t> axes, Type tensor) {
+  auto type = cast<RankedTensorType>(tensor);
+  if (failed(verifyAxes(loc, axes, type.getRank())))
+    return failure();
+  for (int64_t axis : axes)
+    if (type.isDynamicDim(axis))
+      return emitOptionalError(loc, "axis ", axis, " must be static");
+  return success();
+}
+
 /// Replaces the extent of each of `axes` by what `resize` makes of it.
 static FailureOr<RankedTensorType>
 resizeAxes(std::optional<Location> loc, Type input, ArrayRef<int64_t> axes,
            function_ref<FailureOr<int64_t>(unsigned, int64_t)> resize) {
   auto type = cast<RankedTensorType>(input);
-  if (failed(verifyAxes(loc, axes, type.getRank())))
+  if (failed(verifyStaticAxes(loc, axes, type)))
     return failure();
   Extents extents = getExtents(type);
   for (auto [i, axis] : llvm::enumerate(axes)) {
-    if (type.isDynamicDim(axis))
-      return emitOptionalError(loc, "axis ", axis, " must be static");
     FailureOr<int64_t> extent = resize(i, type.getDimSize(axis));
     if (failed(extent))
       return failure();

@@ -50,6 +50,9 @@ AffineExpr multiplyExtents(MLIRContext *context, ArrayRef<AffineExpr> extents);
 FailureOr<Extents> broadcastExtents(ArrayRef<AffineExpr> lhs,
                                     ArrayRef<AffineExpr> rhs);
 
+/// Returns whether the tensor type `from` broadcasts to the shape of `to`.
+bool broadcastsTo(Type from, Type to);
+
 /// Returns the `wf.symbols` of the function that is or holds `op`.
 SmallVector<SymbolAttr> getSymbols(Operation *op);
 
@@ -59,6 +62,8 @@ SmallVector<int64_t> getMaxShape(Type tensor, ArrayRef<SymbolAttr> symbols);
 /// Returns the `wf.alignment` among an argument's attributes, which may be
 /// null, or the default.
 int64_t getAlignment(DictionaryAttr attributes);
+
+bool isElementType(Type type);
 
 /// Checks the element type, the extents and the limits above.
 LogicalResult verifyTensorType(function_ref<InFlightDiagnostic()> emitError,
@@ -86,6 +91,10 @@ FailureOr<RankedTensorType> inferSampledType(std::optional<Location> loc,
 /// Checks that `axes` are distinct axes of a tensor of rank `rank`.
 LogicalResult verifyAxes(std::optional<Location> loc, ArrayRef<int64_t> axes,
                          int64_t rank);
+
+/// Checks that `axes` are distinct static axes of `tensor`.
+LogicalResult verifyStaticAxes(std::optional<Location> loc,
+                               ArrayRef<int64_t> axes, Type tensor);
 
 } // namespace mlir::wf
 

@@ -1,4 +1,4 @@
-//===- TensorOps.cpp - Elementwise, layout and matrix ops -----------------===//
+//===- ElementwiseOps.cpp - Fills and elementwise ops ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -6,8 +6,8 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/APSInt.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -115,104 +115,37 @@ OpFoldResult MapOp::fold(FoldAdaptor) {
 }
 
 //===----------------------------------------------------------------------===//
-// TransposeOp and ReshapeOp
+// IotaOp and RandomOp
 //===----------------------------------------------------------------------===//
 
-LogicalResult TransposeOp::inferReturnTypes(MLIRContext *,
-                                            std::optional<Location> loc,
-                                            Adaptor adaptor,
-                                            SmallVectorImpl<Type> &types) {
-  auto input = cast<RankedTensorType>(adaptor.getInput().getType());
-  ArrayRef<int64_t> permutation = adaptor.getPermutation();
-  if (std::ssize(permutation) != input.getRank())
-    return emitOptionalError(loc, "the permutation has ", permutation.size(),
-                             " entries for rank ", input.getRank());
-  if (failed(verifyAxes(loc, permutation, input.getRank())))
-    return failure();
-  types.push_back(
-      getTensorType(applyPermutation(getExtents(input), permutation),
-                    input.getElementType()));
-  return success();
+LogicalResult IotaOp::verify() {
+  return verifyAxes(getLoc(), getAxisAttr().getInt(), getType().getRank());
 }
 
-OpFoldResult TransposeOp::fold(FoldAdaptor adaptor) {
-  if (isIdentityPermutation(getPermutation()))
-    return getInput();
-  if (auto splat = dyn_cast_or_null<SplatElementsAttr>(adaptor.getInput()))
-    return splat.resizeSplat(getType());
-  auto producer = getInput().getDefiningOp<TransposeOp>();
-  if (!producer)
+OpFoldResult IotaOp::fold(FoldAdaptor) {
+  if (!getType().hasStaticShape() || getType().getDimSize(getAxis()) != 1)
     return {};
-  setPermutation(applyPermutation(producer.getPermutation(), getPermutation()));
-  getInputMutable().assign(producer.getInput());
-  return getResult();
+  return Builder(getContext()).getZeroAttr(getType());
 }
 
-LogicalResult ReshapeOp::verify() {
-  if (multiplyExtents(getContext(), getExtents(getInput().getType())) !=
-      multiplyExtents(getContext(), getExtents(getType())))
-    return emitOpError("cannot change the number of elements");
-  return success();
-}
-
-OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
-  if (getInput().getType() == getType())
-    return getInput();
-  if (auto dense = dyn_cast_or_null<DenseElementsAttr>(adaptor.getInput()))
-    return dense.reshape(getType());
-  auto producer = getInput().getDefiningOp<ReshapeOp>();
-  if (!producer)
-    return {};
-  getInputMutable().assign(producer.getInput());
-  return getResult();
-}
-
-//===----------------------------------------------------------------------===//
-// MatmulOp
-//===----------------------------------------------------------------------===//
-
-LogicalResult MatmulOp::inferReturnTypes(MLIRContext *,
-                                         std::optional<Location> loc,
-                                         Adaptor adaptor,
-                                         SmallVectorImpl<Type> &types) {
-  Type element = getElementTypeOrSelf(adaptor.getLhs());
-  if (element != getElementTypeOrSelf(adaptor.getRhs()))
-    return emitOptionalError(loc, "the operands' element types differ");
-  Extents lhs = getExtents(adaptor.getLhs().getType());
-  Extents rhs = getExtents(adaptor.getRhs().getType());
-  if (lhs.size() < 2 || rhs.size() < 2)
-    return emitOptionalError(loc, "each operand needs at least two axes");
-
-  AffineExpr lhsDepth = lhs.pop_back_val();
-  AffineExpr rows = lhs.pop_back_val();
-  AffineExpr columns = rhs.pop_back_val();
-  AffineExpr rhsDepth = rhs.pop_back_val();
-  if (adaptor.getTransposeLhs())
-    std::swap(rows, lhsDepth);
-  if (adaptor.getTransposeRhs())
-    std::swap(columns, rhsDepth);
-  if (lhsDepth != rhsDepth)
-    return emitOptionalError(loc, "the contracted extents differ");
-  FailureOr<Extents> batch = broadcastExtents(lhs, rhs);
-  if (failed(batch))
-    return emitOptionalError(loc, "the batch axes do not broadcast together");
-  batch->append({rows, columns});
-  types.push_back(getTensorType(*batch, element));
-  return success();
-}
-
-//===----------------------------------------------------------------------===//
-// FusionOp
-//===----------------------------------------------------------------------===//
-
-LogicalResult FusionOp::verifyRegions() {
-  if (!llvm::equal(getBody()->getArgumentTypes(), getOperandTypes()))
-    return emitOpError("body must take the types of the inputs");
-  if (!isa<YieldOp>(getBody()->back()) || getNumResults() == 0 ||
-      !llvm::equal(getYielded().getTypes(), getResultTypes()))
-    return emitOpError("body must yield the types of the results");
-  for (Type type : getResultTypes())
-    if (getExtents(type) != getExtents(getResultTypes().front()))
-      return emitOpError("results must have one shape");
+LogicalResult RandomOp::verify() {
+  auto integer = dyn_cast<IntegerType>(getType().getElementType());
+  if (!integer) {
+    if (getLow() || getHigh())
+      return emitOpError("takes low and high only for integers");
+    return success();
+  }
+  if (getDistribution() == Distribution::Normal)
+    return emitOpError("normal needs floats");
+  if (!getLow() || !getHigh())
+    return emitOpError("needs low and high for integers");
+  int64_t low = getLowAttr().getInt();
+  int64_t high = getHighAttr().getInt();
+  if (low >= high)
+    return emitOpError("needs low below high");
+  if (low < APSInt::getMinValue(integer.getWidth(), integer.isUnsigned()) ||
+      high - 1 > APSInt::getMaxValue(integer.getWidth(), integer.isUnsigned()))
+    return emitOpError("range [")
+           << low << ", " << high << ") does not fit " << integer;
   return success();
 }

@@ -1,0 +1,137 @@
+//===- WfElementwiseOps.td - Fills and elementwise ops --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_WFELEMENTWISEOPS_TD
+#define WARPFOLD_DIALECT_WFELEMENTWISEOPS_TD
+
+def Wf_ConstantOp : Wf_TensorOp<"constant",
+    [ConstantLike, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor known at compile time";
+  let description = [{
+    ```mlir
+    %w = wf.constant dense<[1.0, 2.0, 1.0]> : tensor<3xf32>
+    ```
+  }];
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "attr-dict $value";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Wf_CastOp : Wf_TensorOp<"cast"> {
+  let summary = "Converts each element";
+  let description = [{
+    A float becomes an integer by truncation, saturating, and NaN becomes 0.
+    Integers wrap. Anything but zero becomes a true `i1`, and true becomes 1. A
+    conversion to a 16-bit float goes through `f32`.
+
+    ```mlir
+    %y = wf.cast %x : (tensor<8xui8>) -> tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins Wf_Tensor:$input);
+  let results = (outs Wf_Tensor:$result);
+  let builders = [OpBuilder<(ins "Value":$input, "Type":$elementType)>];
+  let skipDefaultBuilders = 1;
+  let assemblyFormat = "$input " # types;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Wf_MapOp : Wf_TensorOp<"map", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "Applies a scalar function, with broadcasting";
+  let description = [{
+    The inputs broadcast as in NumPy. The body holds scalar `arith` and `math`
+    ops, and sees unsigned elements as signless.
+
+    What `arith` leaves undefined is defined here. An integer division by zero
+    gives 0, and its remainder is the dividend. The lowest integer over -1 wraps.
+    A shift by the width or more shifts every bit out. A float converts to an
+    integer as in `wf.cast`.
+
+    ```mlir
+    %y = wf.map %x, %bias : (tensor<4x8xf32>, tensor<8xf32>) -> tensor<4x8xf32> {
+    ^bb0(%a: f32, %b: f32):
+      %sum = arith.addf %a, %b : f32
+      wf.yield %sum : f32
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Wf_Tensor>:$inputs);
+  let results = (outs Wf_Tensor:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let builders = [OpBuilder<(ins "ValueRange":$inputs, "Type":$elementType,
+      "function_ref<Value(OpBuilder &, Location, ValueRange)>":$buildBody)>];
+  let assemblyFormat = "$inputs " # types # " $region";
+  let hasFolder = 1;
+  let hasRegionVerifier = 1;
+}
+
+def Wf_YieldOp : Wf_Op<"yield",
+    [Pure, Terminator, ParentOneOf<["MapOp", "FusionOp"]>]> {
+  let summary = "Gives the results of a region";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Wf_IotaOp : Wf_TensorOp<"iota"> {
+  let summary = "Gives each element its position along an axis";
+  let description = [{
+    Positions are converted from `i64` as in `wf.cast`. The axis may be symbolic.
+
+    ```mlir
+    %columns = wf.iota {axis = 1} : tensor<4x6xi32>
+    ```
+  }];
+  let arguments = (ins I64Attr:$axis);
+  let results = (outs Wf_NumberTensor:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Wf_Distribution : Wf_Enum<"Distribution", "What a random fill draws", [
+  I32EnumAttrCase<"Uniform", 0, "uniform">,
+  I32EnumAttrCase<"Normal", 1, "normal">]>;
+
+def Wf_Word : 0DTensorOf<[I64]>,
+    BuildableType<"::mlir::RankedTensorType::get({}, $_builder.getI64Type())">;
+
+def Wf_RandomOp : Wf_TensorOp<"random"> {
+  let summary = "Draws from a counter-based generator";
+  let description = [{
+    Element `i`, in row-major order, is draw `offset + i` of the stream of `seed`,
+    so a shorter fill is the start of a longer one. Both count as unsigned, and
+    the sum wraps.
+
+    The stream is Philox4x32-10 with `seed` as its key and 0, 1, 2, ... as its
+    counter, low words first. Each counter gives four draws of 32 bits for `f16`,
+    `bf16` and `f32`, and two of 64 bits for the other types.
+
+    - A `uniform` float is in `[0, 1)`. It is the top `p` bits of its draw over
+      `2^p`, where `p` is the precision of its type, so nothing is rounded.
+    - A `uniform` integer is in `[low, high)`. It is
+      `low + floor(draw * (high - low) / 2^64)`.
+    - `normal` gives floats of mean 0 and variance 1, in pairs. If an even draw and
+      the next are the uniform `u` and `v`, in `f32` or `f64`, they give
+      `r * cos(2 pi v)` and `r * sin(2 pi v)`, where `r` is `sqrt(-2 log(1 - u))`.
+
+    ```mlir
+    %noise = wf.random normal %seed, %offset : tensor<4x6xf32>
+    %dice = wf.random uniform %seed, %offset {low = 1, high = 7} : tensor<9xi8>
+    ```
+  }];
+  let arguments = (ins Wf_Distribution:$distribution, Wf_Word:$seed,
+                       Wf_Word:$offset, OptionalAttr<I64Attr>:$low,
+                       OptionalAttr<I64Attr>:$high);
+  let results = (outs Wf_NumberTensor:$result);
+  let assemblyFormat =
+      "$distribution $seed `,` $offset attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+#endif // WARPFOLD_DIALECT_WFELEMENTWISEOPS_TD

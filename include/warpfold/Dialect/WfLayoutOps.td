@@ -1,0 +1,153 @@
+//===- WfLayoutOps.td - Ops that move elements to known places ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_WFLAYOUTOPS_TD
+#define WARPFOLD_DIALECT_WFLAYOUTOPS_TD
+
+def Wf_TransposeOp : Wf_TensorOp<"transpose", [Inferred]> {
+  let summary = "Permutes axes";
+  let description = [{
+    Axis `i` of the result is axis `permutation[i]` of the input.
+
+    ```mlir
+    %chw = wf.transpose %hwc [2, 0, 1] : (tensor<4x6x3xui8>) -> tensor<3x4x6xui8>
+    ```
+  }];
+  let arguments = (ins Wf_Tensor:$input, DenseI64ArrayAttr:$permutation);
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "$input $permutation " # types;
+  let hasFolder = 1;
+}
+
+def Wf_ReshapeOp : Wf_TensorOp<"reshape", [KeepsElements]> {
+  let summary = "Gives the same elements, in row-major order, another shape";
+  let description = [{
+    ```mlir
+    %y = wf.reshape %x : (tensor<4x6xf32>) -> tensor<2x12xf32>
+    ```
+  }];
+  let arguments = (ins Wf_Tensor:$input);
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "$input " # types;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Wf_BroadcastOp : Wf_TensorOp<"broadcast", [KeepsElements]> {
+  let summary = "Repeats elements to fill a larger shape";
+  let description = [{
+    The input broadcasts to the result as in NumPy. To fill a tensor with a number
+    known only at launch, broadcast a tensor of rank 0.
+
+    ```mlir
+    %y = wf.broadcast %x : (tensor<4x1xf32>) -> tensor<2x4x6xf32>
+    ```
+  }];
+  let arguments = (ins Wf_Tensor:$input);
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "$input " # types;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Wf_SliceOp : Wf_TensorOp<"slice", [KeepsElements]> {
+  let summary = "Takes evenly spaced elements along each axis";
+  let description = [{
+    Each list has one entry for each axis. Output `o` is input `start + o * step`,
+    which must exist. A step may be negative, but not zero. The result's type
+    gives the extents. A symbolic axis must be taken whole.
+
+    ```mlir
+    %y = wf.slice %x {starts = array<i64: 1, 5>, steps = array<i64: 2, -1>}
+        : (tensor<4x6xf32>) -> tensor<2x6xf32>
+    ```
+  }];
+  let arguments = (ins Wf_Tensor:$input, DenseI64ArrayAttr:$starts,
+                       DenseI64ArrayAttr:$steps);
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "$input " # types;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Wf_PadMode : Wf_Enum<"PadMode", "What padding holds", [
+  I32EnumAttrCase<"Constant", 0, "constant">,
+  I32EnumAttrCase<"Reflect", 1, "reflect">,
+  I32EnumAttrCase<"Edge", 2, "edge">,
+  I32EnumAttrCase<"Wrap", 3, "wrap">]>;
+
+defvar PadAttributes = (ins Wf_PadMode:$mode, DenseI64ArrayAttr:$begin,
+                            DenseI64ArrayAttr:$end,
+                            OptionalAttr<DenseI64ArrayAttr>:$interior);
+
+def Wf_PadOp : Wf_TensorOp<"pad", [Inferred]> {
+  let summary = "Adds elements before and after each axis";
+  let description = [{
+    Each list has one entry for each axis, which is not negative and may exceed
+    the extent. A padded axis must be static. The modes are NumPy's:
+
+    | mode | `a b c`, padded by 3 and 3 |
+    |---|---|
+    | `constant` | `0 0 0 a b c 0 0 0` |
+    | `reflect` | `b c b a b c b a b` |
+    | `edge` | `a a a a b c c c c` |
+    | `wrap` | `a b c a b c a b c` |
+
+    `constant` pads with `value`, converted as in `wf.cast`, or with zero. It also
+    puts `interior` elements between neighbours, which makes it the gradient of a
+    slice. The other modes cannot pad an empty axis.
+
+    ```mlir
+    %y = wf.pad reflect %x {begin = array<i64: 0, 2>, end = array<i64: 0, 1>}
+        : (tensor<4x6xf32>) -> tensor<4x9xf32>
+    ```
+  }];
+  let arguments = !con((ins Wf_Tensor:$input), PadAttributes,
+                       (ins OptionalAttr<TypedAttrInterface>:$value));
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "$mode $input " # types;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Returns what `constant` pads with, in the scalar type of the elements.
+    TypedAttr getPaddingScalar();
+  }];
+}
+
+def Wf_PadGradOp : Wf_TensorOp<"pad_grad"> {
+  let summary = "The gradient of `wf.pad` with respect to its input";
+  let description = [{
+    The attributes are those of the pad, and the result has the type of its input.
+
+    ```mlir
+    %dx = wf.pad_grad edge %dy {begin = array<i64: 0, 2>, end = array<i64: 0, 1>}
+        : (tensor<4x9xf32>) -> tensor<4x6xf32>
+    ```
+  }];
+  let arguments = !con((ins Wf_FloatTensor:$gradient), PadAttributes);
+  let results = (outs Wf_FloatTensor:$result);
+  let assemblyFormat = "$mode $gradient " # types;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Wf_ConcatOp : Wf_TensorOp<"concat", [Inferred]> {
+  let summary = "Joins tensors along an axis";
+  let description = [{
+    The axis must be static, and the inputs agree along all the others.
+
+    ```mlir
+    %y = wf.concat %a, %b {axis = 1}
+        : (tensor<4x6xf32>, tensor<4x2xf32>) -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Wf_Tensor>:$inputs, I64Attr:$axis);
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "$inputs " # types;
+  let hasFolder = 1;
+}
+
+#endif // WARPFOLD_DIALECT_WFLAYOUTOPS_TD

@@ -1,0 +1,86 @@
+//===- WfReductionOps.td - Reductions and matrix products -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_WFREDUCTIONOPS_TD
+#define WARPFOLD_DIALECT_WFREDUCTIONOPS_TD
+
+def Wf_ReduceKind : Wf_Enum<"ReduceKind", "How axes are reduced", [
+  I32EnumAttrCase<"Sum", 0, "sum">,
+  I32EnumAttrCase<"Product", 1, "product">,
+  I32EnumAttrCase<"Min", 2, "min">,
+  I32EnumAttrCase<"Max", 3, "max">,
+  I32EnumAttrCase<"ArgMin", 4, "argmin">,
+  I32EnumAttrCase<"ArgMax", 5, "argmax">]>;
+
+def Wf_ReduceOp : Wf_TensorOp<"reduce"> {
+  let summary = "Reduces some axes to one element";
+  let description = [{
+    The axes must be static, and they stay, with an extent of 1. Every run gives
+    the same bits.
+
+    - `sum` and `product` do not take `i1`. Integers wrap, and 16-bit floats are
+      kept in `f32` and rounded once. Of no elements they give 0 and 1.
+    - In `min` and `max`, NaN beats every number. Of no elements they give an
+      infinity, or the highest and the lowest integer.
+    - `argmin` and `argmax` give the row-major position over `axes`, in that order,
+      of the first extreme or the first NaN. They need at least one element, and a
+      signed result type that holds every position.
+
+    ```mlir
+    %y = wf.reduce sum %x [0, 2] : (tensor<4x6x8xf32>) -> tensor<1x6x1xf32>
+    %i = wf.reduce argmax %x [2] : (tensor<4x6x8xf32>) -> tensor<4x6x1xi64>
+    ```
+  }];
+  let arguments = (ins Wf_ReduceKind:$kind, Wf_Tensor:$input,
+                       DenseI64ArrayAttr:$axes);
+  let results = (outs Wf_Tensor:$result);
+  let builders = [OpBuilder<(ins "ReduceKind":$kind, "Value":$input,
+      "ArrayRef<int64_t>":$axes, CArg<"Type", "{}">:$positionType)>];
+  let assemblyFormat = "$kind $input $axes " # types;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    bool givesPositions() {
+      return getKind() == ReduceKind::ArgMin || getKind() == ReduceKind::ArgMax;
+    }
+
+    /// Returns how many elements each result stands for.
+    int64_t getReducedCount();
+  }];
+}
+
+def Wf_MatmulOp : Wf_TensorOp<"matmul", [Inferred]> {
+  let summary = "Multiplies batches of matrices";
+  let description = [{
+    Gives `alpha * lhs * rhs + beta * addend`, rounded once. The last two axes of
+    `lhs` and `rhs` are a matrix, which its flag transposes. The axes before them
+    broadcast as in NumPy, and the addend broadcasts to the result. If `beta` is 0
+    the addend is not read. Integers wrap, and take no `alpha` or `beta`.
+
+    A vector is a matrix with one row or column. For a leading dimension, slice the
+    operand or give it `wf.strides`.
+
+    ```mlir
+    %c = wf.matmul %a, %b {transpose_rhs}
+        : (tensor<2x4x8xf32>, tensor<6x8xf32>) -> tensor<2x4x6xf32>
+    %y = wf.matmul %m, %x, %y0 {alpha = 2.0, beta = 0.5}
+        : (tensor<4x8xf32>, tensor<8x1xf32>, tensor<4x1xf32>) -> tensor<4x1xf32>
+    ```
+  }];
+  let arguments = (ins Wf_NumberTensor:$lhs, Wf_NumberTensor:$rhs,
+                       Optional<Wf_NumberTensor>:$addend,
+                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
+                       DefaultValuedOptionalAttr<F64Attr, "1.0">:$alpha,
+                       DefaultValuedOptionalAttr<F64Attr, "1.0">:$beta);
+  let results = (outs Wf_NumberTensor:$result);
+  let builders = [OpBuilder<(ins "Value":$lhs, "Value":$rhs,
+      "bool":$transpose_lhs, "bool":$transpose_rhs)>];
+  let assemblyFormat = "$lhs `,` $rhs (`,` $addend^)? " # types;
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+#endif // WARPFOLD_DIALECT_WFREDUCTIONOPS_TD

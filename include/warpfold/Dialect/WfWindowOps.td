@@ -1,0 +1,210 @@
+//===- WfWindowOps.td - Pooling, resampling and convolution ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_WFWINDOWOPS_TD
+#define WARPFOLD_DIALECT_WFWINDOWOPS_TD
+
+//===----------------------------------------------------------------------===//
+// Pooling
+//===----------------------------------------------------------------------===//
+
+defvar PoolAttributes = (ins Wf_PoolKind:$kind, Wf_WindowAttr:$window,
+                             UnitAttr:$count_include_pad,
+                             OptionalAttr<I64Attr>:$divisor,
+                             OptionalAttr<F64Attr>:$p,
+                             OptionalAttr<DenseI64ArrayAttr>:$index_axes);
+
+def Wf_PoolOp : Wf_TensorOp<"pool"> {
+  let summary = "Reduces each window";
+  let description = [{
+    Taps in the padding are left out.
+
+    - `max` takes floats or integers. NaN beats every number. A window with no
+      tap gives -inf, or the lowest integer.
+    - `average` divides the sum by `divisor` if there is one, and otherwise by
+      the number of taps inside the input or, with `count_include_pad`, inside
+      the padded input. A window with no tap gives 0.
+    - `lp` gives `(sum |x|^p)^(1/p)`, for a finite `p` above 0.
+
+    `max` may also say where each result came from: the first of equal maxima
+    in tap order, or the last NaN. With `index_axes`, which include the window's,
+    that is the row-major position over those axes of the input, in that order.
+    PyTorch counts over the spatial axes and ONNX over all of them. Without
+    `index_axes` it is the number of the tap, which often fits `i8`. A window with
+    no tap gives -1.
+
+    ```mlir
+    %y, %i = wf.pool max %x <axes = [2, 3], size = [2, 2], strides = [2, 2]>
+        {index_axes = array<i64: 2, 3>}
+        : (tensor<1x3x8x8xf32>) -> (tensor<1x3x4x4xf32>, tensor<1x3x4x4xi64>)
+    ```
+  }];
+  let arguments = !con((ins Wf_NumberTensor:$input), PoolAttributes);
+  let results = (outs Wf_NumberTensor:$result,
+                      Optional<Wf_TensorOf<[Wf_Signed]>>:$indices);
+  let assemblyFormat = "$kind $input $window " # types;
+  let hasVerifier = 1;
+}
+
+def Wf_PoolGradOp : Wf_TensorOp<"pool_grad", [AttrSizedOperandSegments]> {
+  let summary = "The gradient of `wf.pool` with respect to its input";
+  let description = [{
+    The attributes are those of the pool, and the result has the type of its
+    input. `max` needs either that `input` or the pool's `indices`, and ignores an
+    index that lies outside its own window. `lp` needs the `input`, and gives 0
+    where the input or the pooled value is 0.
+
+    ```mlir
+    %dx = wf.pool_grad max %dy indices(%i)
+        <axes = [2, 3], size = [2, 2], strides = [2, 2]>
+        {index_axes = array<i64: 2, 3>}
+        : (tensor<1x3x4x4xf32>, tensor<1x3x4x4xi64>) -> tensor<1x3x8x8xf32>
+    ```
+  }];
+  let arguments = !con((ins Wf_FloatTensor:$gradient,
+                            Optional<Wf_FloatTensor>:$input,
+                            Optional<Wf_TensorOf<[Wf_Signed]>>:$indices),
+                       PoolAttributes);
+  let results = (outs Wf_FloatTensor:$result);
+  let assemblyFormat = [{
+    $kind $gradient (`input` `(` $input^ `)`)? (`indices` `(` $indices^ `)`)?
+    $window }] # types;
+  let hasVerifier = 1;
+}
+
+class Wf_IndexedOp<string mnemonic> : Wf_TensorOp<mnemonic, [KeepsElements]> {
+  let arguments = (ins Wf_NumberTensor:$input,
+                       Wf_TensorOf<[Wf_Signed]>:$indices,
+                       DenseI64ArrayAttr:$index_axes);
+  let results = (outs Wf_NumberTensor:$result);
+  let assemblyFormat = "$input `,` $indices " # types;
+  let hasVerifier = 1;
+}
+
+def Wf_UnpoolOp : Wf_IndexedOp<"unpool"> {
+  let summary = "Puts each element where its index says, among zeros";
+  let description = [{
+    An index is a row-major position over the result's `index_axes`, in that
+    order. The other axes keep their extents. An index out of range is ignored.
+    Of elements with the same index, the one at the highest position over the
+    input's `index_axes` wins.
+
+    ```mlir
+    %x = wf.unpool %y, %i {index_axes = array<i64: 2, 3>}
+        : (tensor<1x3x4x4xf32>, tensor<1x3x4x4xi64>) -> tensor<1x3x8x8xf32>
+    ```
+  }];
+}
+
+def Wf_UnpoolGradOp : Wf_IndexedOp<"unpool_grad"> {
+  let summary = "The gradient of `wf.unpool`: reads the element at each index";
+  let description = [{
+    The result has the shape of the indices, which are positions over the
+    input's `index_axes`. An index out of range gives 0.
+
+    ```mlir
+    %dy = wf.unpool_grad %dx, %i {index_axes = array<i64: 2, 3>}
+        : (tensor<1x3x8x8xf32>, tensor<1x3x4x4xi64>) -> tensor<1x3x4x4xf32>
+    ```
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Resampling
+//===----------------------------------------------------------------------===//
+
+def Wf_ResampleOp : Wf_TensorOp<"resample", [Inferred]> {
+  let summary = "Resizes axes by interpolation";
+  let description = [{
+    `nearest` takes any type. The other modes take floats, or 8- and 16-bit
+    integers, which are computed in `f32`, rounded to nearest even and saturated.
+
+    ```mlir
+    %y = wf.resample %x <axes = [2, 3], scales = [2.0, 2.0], mode = linear>
+        : (tensor<1x3x8x8xf32>) -> tensor<1x3x16x16xf32>
+    ```
+  }];
+  let arguments = (ins Wf_Tensor:$input, Wf_SamplingAttr:$sampling);
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "$input $sampling " # types;
+}
+
+def Wf_ResampleGradOp : Wf_TensorOp<"resample_grad"> {
+  let summary = "The gradient of `wf.resample` with respect to its input";
+  let description = [{
+    ```mlir
+    %dx = wf.resample_grad %dy <axes = [2, 3], sizes = [16, 16], mode = linear>
+        : (tensor<1x3x16x16xf32>) -> tensor<1x3x8x8xf32>
+    ```
+  }];
+  let arguments = (ins Wf_FloatTensor:$gradient, Wf_SamplingAttr:$sampling);
+  let results = (outs Wf_FloatTensor:$result);
+  let assemblyFormat = "$gradient $sampling " # types;
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Convolution
+//===----------------------------------------------------------------------===//
+
+def Wf_Im2colOp : Wf_TensorOp<"im2col", [Inferred]> {
+  let summary = "Copies out every window";
+  let description = [{
+    The result has the shape of a pool with this window, with one more axis at
+    `tap_axis` that runs over the taps. Padding reads as zero.
+
+    ```mlir
+    %columns = wf.im2col %x <axes = [2, 3], size = [3, 3]> {tap_axis = 2}
+        : (tensor<1x4x8x8xf32>) -> tensor<1x4x9x6x6xf32>
+    ```
+  }];
+  let arguments = (ins Wf_Tensor:$input, Wf_WindowAttr:$window,
+                       I64Attr:$tap_axis);
+  let results = (outs Wf_Tensor:$result);
+  let assemblyFormat = "$input $window " # types;
+}
+
+def Wf_Col2imOp : Wf_TensorOp<"col2im"> {
+  let summary = "Sums columns back into an image";
+  let description = [{
+    This and `wf.im2col` with the same attributes are each other's gradients.
+
+    ```mlir
+    %x = wf.col2im %columns <axes = [2, 3], size = [3, 3]> {tap_axis = 2}
+        : (tensor<1x4x9x6x6xf32>) -> tensor<1x4x8x8xf32>
+    ```
+  }];
+  let arguments = (ins Wf_NumberTensor:$columns, Wf_WindowAttr:$window,
+                       I64Attr:$tap_axis);
+  let results = (outs Wf_NumberTensor:$result);
+  let assemblyFormat = "$columns $window " # types;
+  let hasVerifier = 1;
+}
+
+def Wf_ConvOp : Wf_TensorOp<"conv", [Inferred]> {
+  let summary = "Convolution, without flipping the filter";
+  let description = [{
+    `layout` names each axis of the input and the result by a letter: `n` for
+    the batch, `c` for channels and any others for the spatial axes.
+    `filter_layout` has `o` for output channels, `i` for the input channels of one
+    group, and the same spatial letters. The window lists every spatial axis of
+    the input, and its size is the filter's.
+
+    ```mlir
+    %y = wf.conv %x, %w <axes = [1, 2], size = [3, 3], strides = [2, 2]>
+        {layout = "nhwc", filter_layout = "ohwi"}
+        : (tensor<1x9x9x4xf16>, tensor<8x3x3x4xf16>) -> tensor<1x4x4x8xf16>
+    ```
+  }];
+  let arguments = (ins Wf_NumberTensor:$input, Wf_NumberTensor:$filter,
+                       Wf_WindowAttr:$window, StrAttr:$layout,
+                       StrAttr:$filter_layout,
+                       DefaultValuedAttr<I64Attr, "1">:$groups);
+  let results = (outs Wf_NumberTensor:$result);
+  let assemblyFormat = "$input `,` $filter $window " # types;
+}
+
+#endif // WARPFOLD_DIALECT_WFWINDOWOPS_TD

@@ -1,0 +1,134 @@
+//===- ReductionOps.cpp - Reductions and matrix products ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Dialect/WfOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+//===----------------------------------------------------------------------===//
+// ReduceOp
+//===----------------------------------------------------------------------===//
+
+static RankedTensorType getReducedType(Type input, ArrayRef<int64_t> axes,
+                                       Type element) {
+  Extents extents = getExtents(input);
+  for (int64_t axis : axes)
+    extents[axis] = getAffineConstantExpr(1, input.getContext());
+  return getTensorType(extents, element);
+}
+
+void ReduceOp::build(OpBuilder &builder, OperationState &state, ReduceKind kind,
+                     Value input, ArrayRef<int64_t> axes, Type positionType) {
+  Type element = positionType ? positionType : getElementTypeOrSelf(input);
+  build(builder, state, getReducedType(input.getType(), axes, element), kind,
+        input, axes);
+}
+
+int64_t ReduceOp::getReducedCount() {
+  int64_t count = 1;
+  for (int64_t axis : getAxes())
+    count *= getInput().getType().getDimSize(axis);
+  return count;
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(verifyStaticAxes(getLoc(), getAxes(), getInput().getType())))
+    return failure();
+  Type element =
+      getElementTypeOrSelf(givesPositions() ? getResult() : getInput());
+  Type expected = getReducedType(getInput().getType(), getAxes(), element);
+  if (getType() != expected)
+    return emitOpError("result must be ") << expected;
+
+  StringRef kind = stringifyReduceKind(getKind());
+  if (element.isInteger(1) &&
+      (getKind() == ReduceKind::Sum || getKind() == ReduceKind::Product))
+    return emitOpError() << kind << " does not take i1";
+  if (!givesPositions())
+    return success();
+  if (getReducedCount() == 0)
+    return emitOpError() << kind << " needs at least one element";
+  if (!element.isSignlessInteger() || element.isInteger(1) ||
+      !llvm::isIntN(element.getIntOrFloatBitWidth(), getReducedCount() - 1))
+    return emitOpError() << kind << " needs a signed integer result that holds "
+                         << getReducedCount() - 1;
+  return success();
+}
+
+OpFoldResult ReduceOp::fold(FoldAdaptor) {
+  if (getReducedCount() != 1)
+    return {};
+  if (!givesPositions())
+    return getInput();
+  if (!getType().hasStaticShape())
+    return {};
+  return Builder(getContext()).getZeroAttr(getType());
+}
+
+//===----------------------------------------------------------------------===//
+// MatmulOp
+//===----------------------------------------------------------------------===//
+
+void MatmulOp::build(OpBuilder &builder, OperationState &state, Value lhs,
+                     Value rhs, bool transposeLhs, bool transposeRhs) {
+  auto flag = [&](bool set) { return set ? builder.getUnitAttr() : nullptr; };
+  build(builder, state, lhs, rhs, /*addend=*/Value(), flag(transposeLhs),
+        flag(transposeRhs), /*alpha=*/FloatAttr(), /*beta=*/FloatAttr());
+}
+
+LogicalResult MatmulOp::inferReturnTypes(MLIRContext *,
+                                         std::optional<Location> loc,
+                                         Adaptor adaptor,
+                                         SmallVectorImpl<Type> &types) {
+  Type element = getElementTypeOrSelf(adaptor.getLhs());
+  if (element != getElementTypeOrSelf(adaptor.getRhs()))
+    return emitOptionalError(loc, "the operands' element types differ");
+  Extents lhs = getExtents(adaptor.getLhs().getType());
+  Extents rhs = getExtents(adaptor.getRhs().getType());
+  if (lhs.size() < 2 || rhs.size() < 2)
+    return emitOptionalError(loc, "each operand needs at least two axes");
+
+  AffineExpr lhsDepth = lhs.pop_back_val();
+  AffineExpr rows = lhs.pop_back_val();
+  AffineExpr columns = rhs.pop_back_val();
+  AffineExpr rhsDepth = rhs.pop_back_val();
+  if (adaptor.getTransposeLhs())
+    std::swap(rows, lhsDepth);
+  if (adaptor.getTransposeRhs())
+    std::swap(columns, rhsDepth);
+  if (lhsDepth != rhsDepth)
+    return emitOptionalError(loc, "the contracted extents differ");
+  FailureOr<Extents> batch = broadcastExtents(lhs, rhs);
+  if (failed(batch))
+    return emitOptionalError(loc, "the batch axes do not broadcast together");
+  batch->append({rows, columns});
+  types.push_back(getTensorType(*batch, element));
+  return success();
+}
+
+LogicalResult MatmulOp::verify() {
+  Type element = getType().getElementType();
+  bool hasBeta = !getBeta().isExactlyValue(1);
+  if (element.isInteger() && (hasBeta || !getAlpha().isExactlyValue(1)))
+    return emitOpError("takes alpha and beta only for floats");
+  if (!getAddend())
+    return hasBeta ? emitOpError("takes beta only with an addend") : success();
+  if (getElementTypeOrSelf(getAddend()) != element ||
+      !broadcastsTo(getAddend().getType(), getType()))
+    return emitOpError("addend does not broadcast to ") << getType();
+  return success();
+}
+
+OpFoldResult MatmulOp::fold(FoldAdaptor) {
+  if (!getBeta().isZero())
+    return {};
+  getAddendMutable().clear();
+  removeBetaAttr();
+  return getResult();
+}
