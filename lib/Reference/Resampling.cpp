@@ -82,21 +82,21 @@ double SampledAxis::getF64Position(double o) const {
   case Coordinates::PytorchHalfPixel:
     return m == 1 ? 0 : unscale(o + 0.5) - 0.5;
   case Coordinates::AlignCorners:
-    return w == 1 ? 0 : o * (n - 1) / (w - 1);
+    return m == 1 ? 0 : o * (n - 1) / (m - 1);
   case Coordinates::Asymmetric:
     return unscale(o);
   case Coordinates::TfHalfPixelForNn:
     return unscale(o + 0.5);
   case Coordinates::TfCropAndResize:
-    return w == 1 ? (a + b) / 2 * (n - 1)
-                  : a * (n - 1) + o * (b - a) * (n - 1) / (w - 1);
+    return m == 1 ? (a + b) / 2 * (n - 1)
+                  : a * (n - 1) + o * (b - a) * (n - 1) / (m - 1);
   }
   llvm_unreachable("unknown coordinates");
 }
 
 float SampledAxis::getF32Step() const {
   if (sampling.getCoordinates() == Coordinates::AlignCorners)
-    return w == 1 ? 0 : static_cast<float>((n - 1) / (w - 1));
+    return m == 1 ? 0 : static_cast<float>((n - 1) / (m - 1));
   return static_cast<float>(unscale(1));
 }
 

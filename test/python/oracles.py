@@ -150,7 +150,6 @@ def _scale(sampling, entry, n):
 def sample_positions(sampling, entry, n):
     """Returns where each output samples its axis, as exact fractions."""
     m, s = sampling.extent(entry, n), _scale(sampling, entry, n)
-    w = n * s
     a, b = 0, 1
     if sampling.roi:
         a, b = map(Fraction, sampling.roi[entry :: len(sampling.axes)])
@@ -161,18 +160,18 @@ def sample_positions(sampling, entry, n):
             case None | "half_pixel":
                 return centred
             case "half_pixel_symmetric":
-                return centred + n * _HALF * (1 - m / w)
+                return centred + n * _HALF * (1 - m / (n * s))
             case "pytorch_half_pixel":
                 return centred if m > 1 else Fraction(0)
             case "asymmetric":
                 return o / s
             case "tf_half_pixel_for_nn":
                 return centred + _HALF
-            case "align_corners" if w == 1:
+            case "align_corners" if m == 1:
                 return Fraction(0)
-            case "tf_crop_and_resize" if w == 1:
+            case "tf_crop_and_resize" if m == 1:
                 return (a + b) / 2 * (n - 1)
-        return (a + o * (b - a) / (w - 1)) * (n - 1)
+        return (a + o * (b - a) / (m - 1)) * (n - 1)
 
     return [position(o) for o in range(m)]
 

@@ -27,10 +27,7 @@ def _draw_resize(case, mode):
         if not sampling or sampling.coordinates == "tf_half_pixel_for_nn":
             continue
         # ONNX's releases disagree on these, and it rounds ties inexactly.
-        is_corners = sampling.roi or sampling.coordinates == "align_corners"
-        is_unsettled = (is_corners and sampling.scales) or (
-            1 in sampling.result_shape(shape)[1:]
-        )
+        is_unsettled = 1 in sampling.result_shape(shape)[1:]
         has_ties = any(
             x.denominator <= 2
             for entry, axis in enumerate(sampling.axes)

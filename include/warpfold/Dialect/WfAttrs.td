@@ -130,17 +130,17 @@ def Wf_SamplingAttr : Wf_Attr<"Sampling", "sampling"> {
     The parameters and their defaults are those of ONNX's Resize. An axis of `n`
     inputs gets `m` outputs: its entry of `sizes`, or without them
     `floor(n * scale)`. Its scale `s` is its entry of `scales`, or without them
-    `m / n`, and `w` is `n * s`. Output `o` samples the input at:
+    `m / n`. Output `o` samples the input at:
 
     | `coordinates` | position |
     |---|---|
     | `half_pixel` | `(o + 0.5) / s - 0.5` |
-    | `half_pixel_symmetric` | the same, plus `n / 2 * (1 - m / w)` |
+    | `half_pixel_symmetric` | the same, plus `n / 2 * (1 - m / (n * s))` |
     | `pytorch_half_pixel` | as `half_pixel`, but 0 if `m` is 1 |
-    | `align_corners` | `o * (n - 1) / (w - 1)`, or 0 if `w` is 1 |
+    | `align_corners` | `o * (n - 1) / (m - 1)`, or 0 if `m` is 1 |
     | `asymmetric` | `o / s` |
     | `tf_half_pixel_for_nn` | `(o + 0.5) / s` |
-    | `tf_crop_and_resize` | `a * (n - 1) + o * (b - a) * (n - 1) / (w - 1)`, or `(a + b) / 2 * (n - 1)` if `w` is 1 |
+    | `tf_crop_and_resize` | `a * (n - 1) + o * (b - a) * (n - 1) / (m - 1)`, or `(a + b) / 2 * (n - 1)` if `m` is 1 |
 
     `roi` lists `a` for every axis and then `b` for every axis. With
     `tf_crop_and_resize`, a position outside `[0, n - 1]` gives
@@ -148,7 +148,7 @@ def Wf_SamplingAttr : Wf_Attr<"Sampling", "sampling"> {
 
     Positions are computed in `f64`, and without `scales` the division comes
     last, so ties are exact. `f32_coordinates` asks for PyTorch's arithmetic
-    instead: the step `1 / s`, `n / m` or `(n - 1) / (w - 1)` is rounded to `f32`,
+    instead: the step `1 / s`, `n / m` or `(n - 1) / (m - 1)` is rounded to `f32`,
     as is each operation on it.
 
     A tap outside the input reads the edge, or with `exclude_outside` is dropped.

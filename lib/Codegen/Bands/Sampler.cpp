@@ -22,7 +22,7 @@ Sampler::Sampler(SamplingAttr sampling, int64_t inputs)
   denominator = scales ? 1 : double(inputs);
   width = scales ? scales[0] * double(inputs) : double(outputs);
   if (sampling.getCoordinates() == Coordinates::AlignCorners)
-    f32Step = width == 1 ? 0 : float(inputs - 1) / float(width - 1);
+    f32Step = outputs == 1 ? 0 : float(inputs - 1) / float(outputs - 1);
   else
     f32Step = scales ? float(1 / scales[0]) : float(inputs) / float(outputs);
   if (sampling.getAntialias() && outputs != 0)
@@ -61,7 +61,7 @@ double Sampler::getPosition(int64_t output) const {
   case Coordinates::PytorchHalfPixel:
     return outputs == 1 ? 0 : centre - 0.5;
   case Coordinates::AlignCorners:
-    return width == 1 ? 0 : index * last / (width - 1);
+    return outputs == 1 ? 0 : index * last / double(outputs - 1);
   case Coordinates::Asymmetric:
     return index * denominator / numerator;
   case Coordinates::TfHalfPixelForNn:
@@ -69,9 +69,9 @@ double Sampler::getPosition(int64_t output) const {
   case Coordinates::TfCropAndResize: {
     double begin = sampling.getRoi()[0];
     double end = sampling.getRoi()[1];
-    return width == 1
-               ? (begin + end) / 2 * last
-               : begin * last + index * (end - begin) * last / (width - 1);
+    return outputs == 1 ? (begin + end) / 2 * last
+                        : begin * last + index * (end - begin) * last /
+                                             double(outputs - 1);
   }
   }
   llvm_unreachable("unknown coordinates");
