@@ -3,8 +3,12 @@ warpfold_add_library(
   Convolution.cpp
   Elements.cpp
   Elementwise.cpp
+  Indexing.cpp
   Interpreter.cpp
+  Layout.cpp
   Pooling.cpp
+  Random.cpp
+  Reduction.cpp
   Resampling.cpp
   Scalars.cpp
   Windows.cpp

@@ -1,4 +1,4 @@
-//===- Convolution.cpp - Columns, convolutions and matrix products --------===//
+//===- Convolution.cpp - Columns and convolution --------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -15,10 +15,6 @@ using Tap = Windows::Tap;
 
 // The ops that sum take `T` as `double` for floats, and as `uint64_t`, which
 // wraps, for integers.
-static bool givesFloats(const Frame &frame) {
-  return isa<FloatType>(frame.result.getElementType());
-}
-
 //===----------------------------------------------------------------------===//
 // Columns
 //===----------------------------------------------------------------------===//
@@ -63,8 +59,8 @@ static HostTensor sumColumns(Col2imOp op, const Frame &frame) {
 }
 
 HostTensor reference::compute(Col2imOp op, const Frame &frame) {
-  return givesFloats(frame) ? sumColumns<double>(op, frame)
-                            : sumColumns<uint64_t>(op, frame);
+  return frame.givesFloats() ? sumColumns<double>(op, frame)
+                             : sumColumns<uint64_t>(op, frame);
 }
 
 //===----------------------------------------------------------------------===//
@@ -118,41 +114,6 @@ static HostTensor convolve(ConvOp op, const Frame &frame) {
 }
 
 HostTensor reference::compute(ConvOp op, const Frame &frame) {
-  return givesFloats(frame) ? convolve<double>(op, frame)
-                            : convolve<uint64_t>(op, frame);
-}
-
-template <typename T>
-static HostTensor multiply(MatmulOp op, const Frame &frame) {
-  auto lhs = load<T>(frame[op.getLhs()]);
-  auto rhs = load<T>(frame[op.getRhs()]);
-  Array<T> result(frame.result.getShape());
-
-  size_t rowAxis = lhs.shape.size() - 2;
-  size_t lhsDepthAxis = rowAxis + 1;
-  size_t rhsDepthAxis = rhs.shape.size() - 2;
-  size_t columnAxis = rhsDepthAxis + 1;
-  if (op.getTransposeLhs())
-    std::swap(rowAxis, lhsDepthAxis);
-  if (op.getTransposeRhs())
-    std::swap(columnAxis, rhsDepthAxis);
-
-  forEachPoint(result.shape, [&](const Point &output) {
-    Point left = unbroadcast(output, lhs.shape);
-    Point right = unbroadcast(output, rhs.shape);
-    left[rowAxis] = output[output.size() - 2];
-    right[columnAxis] = output.back();
-    T sum = 0;
-    for (int64_t k = 0; k < lhs.shape[lhsDepthAxis]; ++k) {
-      left[lhsDepthAxis] = right[rhsDepthAxis] = k;
-      sum += lhs[left] * rhs[right];
-    }
-    result[output] = sum;
-  });
-  return store(result, frame.result.getElementType());
-}
-
-HostTensor reference::compute(MatmulOp op, const Frame &frame) {
-  return givesFloats(frame) ? multiply<double>(op, frame)
-                            : multiply<uint64_t>(op, frame);
+  return frame.givesFloats() ? convolve<double>(op, frame)
+                             : convolve<uint64_t>(op, frame);
 }

@@ -1,4 +1,4 @@
-//===- Elementwise.cpp - Constants, casts, maps and layout ops ------------===//
+//===- Elementwise.cpp - Constants, iotas, casts and maps -----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -59,6 +59,18 @@ HostTensor reference::compute(CastOp op, const Frame &frame) {
   return result;
 }
 
+HostTensor reference::compute(IotaOp op, const Frame &frame) {
+  Type from = IntegerType::get(op.getContext(), 64);
+  Type to = frame.result.getElementType();
+  HostTensor result = makeTensor(frame.result);
+  size_t position = 0;
+  forEachPoint(frame.result.getShape(), [&](const Point &point) {
+    setElement(result, position++,
+               convert(APInt(64, point[op.getAxis()]), from, to));
+  });
+  return result;
+}
+
 namespace {
 /// Computes one value in the body of a map.
 struct Step {
@@ -104,18 +116,4 @@ FailureOr<HostTensor> reference::compute(MapOp op, const Frame &frame) {
     setElement(result, getPosition(point, shape), values[yielded]);
   });
   return result;
-}
-
-HostTensor reference::compute(TransposeOp op, const Frame &frame) {
-  auto input = load<int64_t>(frame[op.getInput()]);
-  Array<int64_t> result(frame.result.getShape());
-  ArrayRef<int64_t> permutation = op.getPermutation();
-  forEachPoint(input.shape, [&](const Point &point) {
-    result[pick(point, permutation)] = input[point];
-  });
-  return store(result, frame.result.getElementType());
-}
-
-HostTensor reference::compute(ReshapeOp op, const Frame &frame) {
-  return {frame.result, frame[op.getInput()].bytes};
 }

@@ -136,9 +136,12 @@ LogicalResult Interpreter::run(Operation *op) {
   };
   Results results =
       TypeSwitch<Operation *, Results>(op)
-          .Case<ConstantOp, CastOp, MapOp, TransposeOp, ReshapeOp, PoolOp,
-                PoolGradOp, UnpoolOp, UnpoolGradOp, ResampleOp, ResampleGradOp,
-                Im2colOp, Col2imOp, ConvOp, MatmulOp>(compute)
+          .Case<ConstantOp, CastOp, MapOp, IotaOp, RandomOp, TransposeOp,
+                ReshapeOp, BroadcastOp, SliceOp, PadOp, PadGradOp, ConcatOp,
+                GatherOp, GatherElementsOp, ScatterOp, ScatterElementsOp,
+                ReduceOp, PoolOp, PoolGradOp, UnpoolOp, UnpoolGradOp,
+                ResampleOp, ResampleGradOp, Im2colOp, Col2imOp, ConvOp,
+                MatmulOp>(compute)
           .Default([](Operation *unknown) {
             return unknown->emitOpError(
                 "is unknown to the reference interpreter");

@@ -18,6 +18,8 @@ struct Frame {
     return tensors.at(operand);
   }
 
+  bool givesFloats() const { return isa<FloatType>(result.getElementType()); }
+
   const DenseMap<Value, HostTensor> &tensors;
   /// The type of the op's first result, with a static shape.
   RankedTensorType result;
@@ -26,8 +28,24 @@ struct Frame {
 FailureOr<HostTensor> compute(ConstantOp op, const Frame &frame);
 HostTensor compute(CastOp op, const Frame &frame);
 FailureOr<HostTensor> compute(MapOp op, const Frame &frame);
+HostTensor compute(IotaOp op, const Frame &frame);
+HostTensor compute(RandomOp op, const Frame &frame);
+
 HostTensor compute(TransposeOp op, const Frame &frame);
 HostTensor compute(ReshapeOp op, const Frame &frame);
+HostTensor compute(BroadcastOp op, const Frame &frame);
+HostTensor compute(SliceOp op, const Frame &frame);
+HostTensor compute(PadOp op, const Frame &frame);
+HostTensor compute(PadGradOp op, const Frame &frame);
+HostTensor compute(ConcatOp op, const Frame &frame);
+
+HostTensor compute(GatherOp op, const Frame &frame);
+HostTensor compute(GatherElementsOp op, const Frame &frame);
+HostTensor compute(ScatterOp op, const Frame &frame);
+HostTensor compute(ScatterElementsOp op, const Frame &frame);
+
+HostTensor compute(ReduceOp op, const Frame &frame);
+HostTensor compute(MatmulOp op, const Frame &frame);
 
 std::vector<HostTensor> compute(PoolOp op, const Frame &frame);
 HostTensor compute(PoolGradOp op, const Frame &frame);
@@ -40,7 +58,6 @@ HostTensor compute(ResampleGradOp op, const Frame &frame);
 HostTensor compute(Im2colOp op, const Frame &frame);
 HostTensor compute(Col2imOp op, const Frame &frame);
 HostTensor compute(ConvOp op, const Frame &frame);
-HostTensor compute(MatmulOp op, const Frame &frame);
 
 } // namespace mlir::wf::reference
 

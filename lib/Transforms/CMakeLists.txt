@@ -2,6 +2,7 @@ warpfold_add_library(
   WarpfoldTransforms
   CollapseLayout.cpp
   ConvToIm2col.cpp
+  ExpandRandom.cpp
   FoldConstants.cpp
   Pipeline.cpp
   LINK

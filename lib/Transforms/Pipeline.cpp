@@ -18,6 +18,7 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool /*fuse*/) {
   // Neighbouring transposes combine only until reshapes come between them.
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createFoldConstantsPass());
+  graph.addPass(createExpandRandomPass());
   graph.addPass(createCollapseLayoutPass());
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createCSEPass());

@@ -76,6 +76,28 @@ def ConvToIm2colPass : Pass<"wf-conv-to-im2col", "func::FuncOp"> {
   }];
 }
 
+def ExpandRandomPass : Pass<"wf-expand-random", "func::FuncOp"> {
+  let summary = "Rewrites random fills as maps";
+  let description = [{
+    Each `wf.random` becomes a `wf.map` of its seed, its offset and the row-major
+    position of each element, and so fuses like any other map.
+
+    ```mlir
+    %y = wf.random uniform %seed, %offset : tensor<4x6xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = wf.iota {axis = 0} : tensor<24xi64>
+    %1 = wf.reshape %0 : (tensor<24xi64>) -> tensor<4x6xi64>
+    %y = wf.map %seed, %offset, %1
+        : (tensor<i64>, tensor<i64>, tensor<4x6xi64>) -> tensor<4x6xf32> { ... }
+    ```
+  }];
+  let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
+}
+
 def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
   let summary = "Computes ops on constants at compile time";
   let description = [{

@@ -1,0 +1,119 @@
+//===- Reduction.cpp - Reductions and matrix products ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Array.h"
+#include "Ops.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::wf;
+using namespace mlir::wf::reference;
+
+/// Returns the elements that the result at `output` stands for, in the order of
+/// their positions.
+template <typename T>
+static std::vector<T> collect(const Array<T> &input, Point output,
+                              ArrayRef<int64_t> axes) {
+  std::vector<T> elements;
+  forEachPoint(pick(input.shape, axes), [&](const Point &inner) {
+    for (auto [axis, coordinate] : llvm::zip_equal(axes, inner))
+      output[axis] = coordinate;
+    elements.push_back(input[output]);
+  });
+  return elements;
+}
+
+template <typename T>
+static HostTensor accumulate(ReduceOp op, const Frame &frame) {
+  auto input = load<T>(frame[op.getInput()]);
+  bool adds = op.getKind() == ReduceKind::Sum;
+  Array<T> result(frame.result.getShape(), adds ? 0 : 1);
+  forEachPoint(result.shape, [&](const Point &output) {
+    T &total = result[output];
+    for (T element : collect(input, output, op.getAxes()))
+      total = adds ? total + element : total * element;
+  });
+  return store(result, frame.result.getElementType());
+}
+
+template <typename T>
+static HostTensor findExtreme(ReduceOp op, const Frame &frame, T lowest,
+                              T highest) {
+  auto input = load<T>(frame[op.getInput()]);
+  bool isMax =
+      op.getKind() == ReduceKind::Max || op.getKind() == ReduceKind::ArgMax;
+  Array<T> values(frame.result.getShape(), isMax ? lowest : highest);
+  Array<int64_t> positions(values.shape);
+  forEachPoint(values.shape, [&](const Point &output) {
+    T &best = values[output];
+    std::vector<T> elements = collect(input, output, op.getAxes());
+    for (size_t i = 0; i < elements.size() && !std::isnan(best); ++i) {
+      if (isMax ? elements[i] <= best : elements[i] >= best)
+        continue;
+      best = elements[i];
+      positions[output] = static_cast<int64_t>(i);
+    }
+  });
+  Type element = frame.result.getElementType();
+  return op.givesPositions() ? store(positions, element)
+                             : store(values, element);
+}
+
+HostTensor reference::compute(ReduceOp op, const Frame &frame) {
+  if (op.getKind() == ReduceKind::Sum || op.getKind() == ReduceKind::Product)
+    return frame.givesFloats() ? accumulate<double>(op, frame)
+                               : accumulate<uint64_t>(op, frame);
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  Type element = op.getInput().getType().getElementType();
+  if (isa<FloatType>(element))
+    return findExtreme(op, frame, -kInfinity, kInfinity);
+  if (element.isInteger(1))
+    return findExtreme<int64_t>(op, frame, 0, 1);
+  return findExtreme(op, frame,
+                     toInteger(fromReal(-kInfinity, element), element),
+                     toInteger(fromReal(kInfinity, element), element));
+}
+
+template <typename T>
+static HostTensor multiply(MatmulOp op, const Frame &frame) {
+  auto lhs = load<T>(frame[op.getLhs()]);
+  auto rhs = load<T>(frame[op.getRhs()]);
+  Array<T> result(frame.result.getShape());
+  auto alpha = static_cast<T>(op.getAlpha().convertToDouble());
+  auto beta = static_cast<T>(op.getBeta().convertToDouble());
+  Array<T> addend = op.getAddend() && beta != 0 ? load<T>(frame[op.getAddend()])
+                                                : Array<T>(Point());
+
+  size_t rowAxis = lhs.shape.size() - 2;
+  size_t lhsDepthAxis = rowAxis + 1;
+  size_t rhsDepthAxis = rhs.shape.size() - 2;
+  size_t columnAxis = rhsDepthAxis + 1;
+  if (op.getTransposeLhs())
+    std::swap(rowAxis, lhsDepthAxis);
+  if (op.getTransposeRhs())
+    std::swap(columnAxis, rhsDepthAxis);
+
+  forEachPoint(result.shape, [&](const Point &output) {
+    Point left = unbroadcast(output, lhs.shape);
+    Point right = unbroadcast(output, rhs.shape);
+    left[rowAxis] = output[output.size() - 2];
+    right[columnAxis] = output.back();
+    T sum = 0;
+    for (int64_t k = 0; k < lhs.shape[lhsDepthAxis]; ++k) {
+      left[lhsDepthAxis] = right[rhsDepthAxis] = k;
+      sum += lhs[left] * rhs[right];
+    }
+    result[output] =
+        alpha * sum + beta * addend[unbroadcast(output, addend.shape)];
+  });
+  return store(result, frame.result.getElementType());
+}
+
+HostTensor reference::compute(MatmulOp op, const Frame &frame) {
+  return frame.givesFloats() ? multiply<double>(op, frame)
+                             : multiply<uint64_t>(op, frame);
+}
