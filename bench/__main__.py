@@ -22,7 +22,11 @@ _PEERS = ("eager", "inductor", "cudnn")
 def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
-    add("--family", nargs="+", help="only these; 'memory' is the memory-bound ones")
+    add(
+        "--family",
+        nargs="+",
+        help="only these; 'memory' is the single memory-bound ops",
+    )
     add("--case", nargs="+", metavar="GLOB", help="only cases with these names")
     add("--random", type=int, metavar="N", help="draw N cases in place of the list")
     add("--seed", type=int, default=0, help="for --random")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 
 from . import dialect, translate
 from .dialect import Graph, Value
+from .tensor import Tensor
 
 MEMORY_FAMILIES = (
     "transpose",
@@ -20,6 +22,7 @@ MEMORY_FAMILIES = (
     "resample_grad",
     "im2col",
 )
+GRAPH_FAMILIES = ("math", "fused")
 CONV_FAMILIES = ("depthwise", "conv")
 
 DTYPES = {name.replace("ui", "u"): dtype for dtype, name in dialect.TYPE_NAMES.items()}
@@ -120,14 +123,18 @@ _ROW_MAJOR_OPS = (
 
 def translate_case(case: Case) -> Translation:
     """Raises `translate.UnsupportedError` for a case with no translator."""
-    if case.family not in MEMORY_FAMILIES + CONV_FAMILIES:
+    if case.family not in MEMORY_FAMILIES + GRAPH_FAMILIES + CONV_FAMILIES:
         raise translate.UnsupportedError(f"no translator for the family {case.family}")
-    namespaces = {"F": translate.F, "aten": translate.aten}
-    graph = Graph()
+    namespaces = {
+        "F": translate.F,
+        "aten": translate.aten,
+        "torch": translate.top_level,
+    }
+    graph = Graph(Tensor)
     values: dict[str, Value] = {}
     for name, spec in case.inputs.items():
         if "torch" in spec:
-            scratch = Graph()
+            scratch = Graph(Tensor)
             earlier = [value.like(graph=scratch) for value in values.values()]
             like = _define(spec["torch"], list(values), **namespaces)(*earlier)
             values[name] = graph.input(like.shape, like.dtype, like.order)
@@ -137,13 +144,25 @@ def translate_case(case: Case) -> Translation:
     result = case.function(**namespaces)(**values)
     if any(op in case.torch for op in _ROW_MAJOR_OPS):
         result = result.contiguous()
-    graph.drop_unused_inputs(result)
+    graph.drop_unused(result)
     inputs = {i: v for i, v in enumerate(values.values()) if v in graph.inputs}
     return Translation(graph.text(result), inputs, result)
 
 
+def _shrink_batch(case: Case) -> Case:
+    batch, *sample = next(iter(case.inputs.values()))["shape"]
+    small = min(batch, max(100_000 // math.prod(sample), 1))
+    inputs = dict(case.inputs)
+    for name, spec in case.inputs.items():
+        if len(spec["shape"]) == 1 + len(sample) and spec["shape"][0] == batch:
+            inputs[name] = spec | {"shape": [small, *spec["shape"][1:]]}
+    return dataclasses.replace(case, inputs=inputs)
+
+
 def shrink(case: Case) -> Case:
     """Returns a case of the same kind that is small enough for the host target."""
+    if case.family in GRAPH_FAMILIES:
+        return _shrink_batch(case)
     inputs, expression = dict(case.inputs), case.torch
     for position, (name, spec) in enumerate(case.inputs.items()):
         if "torch" in spec or (case.family in CONV_FAMILIES and position > 0):

@@ -7,9 +7,10 @@ order, and the text describes the tensors as they lie in memory.
 import dataclasses
 import itertools
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 
@@ -42,6 +43,8 @@ def channels_last(rank: int) -> Shape:
 def _literal(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"0x{struct.pack('>d', value).hex()} : f64"
     if isinstance(value, float):
         # MLIR wants a point before an exponent.
         return f"{value:.17e}" if "e" in repr(value) else repr(value)
@@ -57,7 +60,8 @@ def _dictionary(**entries: object) -> str:
         if value is True:
             parts.append(name)
         elif isinstance(value, list | tuple):
-            parts.append(f"{name} = array<i64: {', '.join(map(str, value))}>")
+            listed = f": {', '.join(map(str, value))}" if value else ""
+            parts.append(f"{name} = array<i64{listed}>")
         elif isinstance(value, str):
             parts.append(f'{name} = "{value}"')
         elif value is not None and value is not False:
@@ -79,13 +83,16 @@ class Symbol(int):
         return symbol
 
 
-def _broadcast(*shapes: Shape) -> Shape:
+def _is_unit(extent: int) -> bool:
+    return extent == 1 and not isinstance(extent, Symbol)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
     """Unlike PyTorch's, this keeps symbols."""
     columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
-    return tuple(
-        next((n for n in column if isinstance(n, Symbol) or n != 1), 1)
-        for column in columns
-    )[::-1]
+    return tuple(next((n for n in column if not _is_unit(n)), 1) for column in columns)[
+        ::-1
+    ]
 
 
 @dataclass(frozen=True)
@@ -118,12 +125,16 @@ class Value:
         encoding = f", #wf.extents<{', '.join(extents)}>" if "?" in text else ""
         return f"tensor<{text}{TYPE_NAMES[self.dtype]}{encoding}>"
 
-    def like(self, **changes: Any) -> "Value":
+    def like(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
     def positions(self, axes: Sequence[int] | None) -> list[int] | None:
         """Returns where these axes are in memory order."""
         return None if axes is None else [self.order.index(axis) for axis in axes]
+
+    def in_stored_order(self, entries: Sequence[int]) -> list[int]:
+        """Reorders a list that has an entry for each axis."""
+        return [entries[axis] for axis in self.order]
 
     def to_stored(self, tensor: torch.Tensor) -> torch.Tensor:
         """Returns the row-major tensor that a module takes for a logical one."""
@@ -132,39 +143,90 @@ class Value:
     def to_logical(self, stored: torch.Tensor) -> torch.Tensor:
         return stored.permute([self.order.index(axis) for axis in range(self.rank)])
 
-    def permute(self, *axes: int) -> "Value":
+    def permute(self, *axes: int) -> Self:
         """Renumbers the axes, and like PyTorch's moves nothing."""
         return self.like(
             shape=tuple(self.shape[axis] for axis in axes),
             order=tuple(axes.index(axis) for axis in self.order),
         )
 
-    def in_order(self, order: Sequence[int]) -> "Value":
+    def in_order(self, order: Sequence[int]) -> Self:
         if tuple(order) == self.order:
             return self
         text = f"transpose {self.name} {self.positions(order)}"
         return self.graph.add(text, [self], self.like(order=tuple(order)))
 
-    def contiguous(self) -> "Value":
+    def _long_axes(self, order: Sequence[int]) -> list[int]:
+        return [axis for axis in order if not _is_unit(self.shape[axis])]
+
+    def reordered(self, order: Sequence[int]) -> Self:
+        """As `in_order`, but a reshape if only axes of extent 1 move."""
+        if self._long_axes(order) == self._long_axes(self.order):
+            return self.view(self.shape, order)
+        return self.in_order(order)
+
+    def view(self, shape: Sequence[int], order: Sequence[int]) -> Self:
+        """Gives the same memory another shape and order."""
+        result = self.like(shape=tuple(shape), order=tuple(order))
+        if result.type == self.type:
+            return result
+        return self.graph.add(f"reshape {self.name}", [self], result)
+
+    def aligned(self, order: Sequence[int]) -> Self:
+        """Returns what broadcasts, as stored, to a tensor with this order."""
+        extra = len(order) - self.rank
+        if not self._long_axes(self.order) or (
+            tuple(order[extra:]) == tuple(axis + extra for axis in self.order)
+        ):
+            return self
+        kept = self.reordered([axis - extra for axis in order if axis >= extra])
+        return kept.view((1,) * extra + self.shape, order)
+
+    def squeeze(self, axes: Sequence[int]) -> Self:
+        kept = [axis for axis in range(self.rank) if axis not in axes]
+        order = [kept.index(axis) for axis in self.order if axis in kept]
+        return self.view([self.shape[axis] for axis in kept], order)
+
+    def contiguous(self) -> Self:
         return self.in_order(range(self.rank))
 
-    def reshape(self, *shape: int) -> "Value":
+    def reshape(self, *shape: int) -> Self:
         source = self.contiguous()
         result = self.like(shape=shape, order=tuple(range(len(shape))))
         return self.graph.add(f"reshape {source.name}", [source], result)
 
-    def to(self, dtype: torch.dtype) -> "Value":
+    def to(self, dtype: torch.dtype) -> Self:
         return self.graph.add(f"cast {self.name}", [self], self.like(dtype=dtype))
 
 
-class Graph:
-    """One function, built op by op."""
+V = TypeVar("V", bound=Value)
 
-    def __init__(self) -> None:
+
+class _Op(NamedTuple):
+    results: Sequence[str]
+    operands: Sequence[Value]
+    text: str
+
+
+class Graph:
+    """One function, built op by op. Its values are instances of `value_class`."""
+
+    def __init__(self, value_class: type[Value] = Value) -> None:
         self.inputs: list[Value] = []
+        self._value_class = value_class
         self._attributes: dict[str, str] = {}
-        self._lines: list[str] = []
-        self._used: set[str] = set()
+        self._ops: list[_Op] = []
+        self._numbers = itertools.count()
+
+    def value(
+        self,
+        shape: Sequence[int],
+        dtype: torch.dtype,
+        order: Sequence[int] | None = None,
+    ) -> Value:
+        """Returns a value with no name, which stands for its type."""
+        order = range(len(shape)) if order is None else order
+        return self._value_class(self, "", tuple(shape), dtype, tuple(order))
 
     def input(
         self,
@@ -174,9 +236,8 @@ class Graph:
         **attributes: object,
     ) -> Value:
         """Adds an argument. `alignment=2` gives it `wf.alignment`, and so on."""
-        order = range(len(shape)) if order is None else order
         name = f"%arg{len(self._attributes)}"
-        self.inputs.append(Value(self, name, tuple(shape), dtype, tuple(order)))
+        self.inputs.append(self.value(shape, dtype, order).like(name=name))
         self._attributes[name] = _signature_attributes(attributes)
         return self.inputs[-1]
 
@@ -185,35 +246,47 @@ class Graph:
         elements = (
             tensor.tolist() if tensor.dtype == torch.bool else f'"0x{data.hex()}"'
         )
-        name, order = f"%{len(self._lines)}", tuple(range(tensor.ndim))
-        value = Value(self, name, tuple(tensor.shape), tensor.dtype, order)
-        self._lines.append(
-            f"{name} = wf.constant dense<{_literal(elements)}> : {value.type}"
-        )
-        return value
+        op = f"constant dense<{_literal(elements)}>"
+        return self.add_fill(op, [], self.value(tensor.shape, tensor.dtype))
 
-    def add_many(
-        self, op: str, operands: Sequence[Value], *likes: Value, region: str = ""
-    ) -> list[Value]:
-        """Appends `wf.<op>`, whose results have the types of `likes`."""
-        stem = f"%{len(self._lines)}"
+    def scalar(self, number: float, dtype: torch.dtype) -> Value:
+        """Adds a constant of rank 0. A float must be finite."""
+        number = float(number) if dtype.is_floating_point else number
+        op = f"constant dense<{_literal(number)}>"
+        return self.add_fill(op, [], self.value((), dtype))
+
+    def _append(self, text: str, operands: Sequence[Value], *likes: V) -> list[V]:
+        number = next(self._numbers)
         names = (
-            [f"%r{stem[1:]}_{i}" for i in range(len(likes))] if likes[1:] else [stem]
+            [f"%r{number}_{i}" for i in range(len(likes))]
+            if likes[1:]
+            else [f"%{number}"]
         )
-        self._used.update(operand.name for operand in operands)
-        self._lines.append(
-            f"{', '.join(names)} = wf.{op} : ({_types(operands)}) -> "
-            f"({_types(likes)}){region}"
-        )
+        self._ops.append(_Op(names, operands, f"{', '.join(names)} = wf.{text}"))
         return [like.like(name=name) for like, name in zip(likes, names, strict=True)]
 
-    def add(
-        self, op: str, operands: Sequence[Value], like: Value, region: str = ""
-    ) -> Value:
+    def add_fill(self, op: str, operands: Sequence[Value], like: V) -> V:
+        """Appends an op whose text gives the type of its result alone."""
+        return self._append(f"{op} : {like.type}", operands, like)[0]
+
+    def add_many(
+        self, op: str, operands: Sequence[Value], *likes: V, region: str = ""
+    ) -> list[V]:
+        """Appends `wf.<op>`, whose results have the types of `likes`."""
+        text = f"{op} : ({_types(operands)}) -> ({_types(likes)}){region}"
+        return self._append(text, operands, *likes)
+
+    def add(self, op: str, operands: Sequence[Value], like: V, region: str = "") -> V:
         return self.add_many(op, operands, like, region=region)[0]
 
-    def drop_unused_inputs(self, *results: Value) -> None:
-        used = self._used | {result.name for result in results}
+    def drop_unused(self, *results: Value) -> None:
+        """Removes the ops and inputs that these results do not need."""
+        used, kept = {result.name for result in results}, []
+        for op in reversed(self._ops):
+            if used.intersection(op.results):
+                used.update(operand.name for operand in op.operands)
+                kept.append(op)
+        self._ops = kept[::-1]
         self.inputs = [value for value in self.inputs if value.name in used]
 
     def text(self, *results: Value, **attributes: object) -> str:
@@ -225,7 +298,8 @@ class Graph:
         returned = ", ".join(
             r.type + _signature_attributes(attributes) for r in results
         )
-        body = [*self._lines, f"return {_names(results)} : {_types(results)}"]
+        body = [op.text for op in self._ops]
+        body.append(f"return {_names(results)} : {_types(results)}")
         indented = "".join(f"  {line}\n" for line in body)
         signature = f"@main({arguments}) -> ({returned}){self._declare_symbols()}"
         return f"func.func {signature} {{\n{indented}}}\n"
@@ -331,14 +405,21 @@ class Sampling(_PerAxis):
         return math.floor(length * self.scales[entry])
 
 
-def elementwise(body: str, *inputs: Value, dtype: torch.dtype | None = None) -> Value:
+def elementwise(
+    body: str,
+    *inputs: V,
+    dtype: torch.dtype | None = None,
+    order: Shape | None = None,
+) -> V:
     """Adds a map whose body computes `%r` from `%a`, `%b` and so on.
 
-    The first input gives the memory order, and by default the element type.
+    By default the first input gives the element type and the memory order.
     """
-    shape = _broadcast(*(value.shape for value in inputs))
+    shape = broadcast_shapes(*(value.shape for value in inputs))
     first = inputs[0]
-    order = first.order if first.rank == len(shape) else tuple(range(len(shape)))
+    if order is None:
+        order = first.order if first.rank == len(shape) else tuple(range(len(shape)))
+    inputs = tuple(value.aligned(order) for value in inputs)
     result = first.like(shape=shape, order=order, dtype=dtype or first.dtype)
     arguments = ", ".join(
         f"%{letter}: {scalar_type(value.dtype)}"
@@ -447,14 +528,150 @@ def conv(x: Value, weight: Value, window: Window, groups: int = 1) -> Value:
     return x.graph.add(op, [x, weight], x.like(shape=shape))
 
 
-def matmul(lhs: Value, rhs: Value) -> Value:
-    """Each operand is row-major, or stored with its last two axes swapped."""
+def matmul(
+    lhs: Value,
+    rhs: Value,
+    addend: Value | None = None,
+    alpha: float | None = None,
+    beta: float | None = None,
+) -> Value:
+    """Each factor is row-major, or stored with its last two axes swapped."""
     attributes = _dictionary(
         transpose_lhs=lhs.order[-1] != lhs.rank - 1,
         transpose_rhs=rhs.order[-1] != rhs.rank - 1,
+        alpha=alpha,
+        beta=beta,
     )
-    batch = _broadcast(lhs.shape[:-2], rhs.shape[:-2])
+    batch = broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
     shape = (*batch, lhs.shape[-2], rhs.shape[-1])
     result = lhs.like(shape=shape, order=tuple(range(len(shape))))
-    op = f"matmul {lhs.name}, {rhs.name}{attributes}"
-    return lhs.graph.add(op, [lhs, rhs], result)
+    operands = [lhs, rhs, addend.contiguous()] if addend else [lhs, rhs]
+    return lhs.graph.add(f"matmul {_names(operands)}{attributes}", operands, result)
+
+
+def reduce(
+    kind: str, x: V, axes: Sequence[int], position_type: torch.dtype = torch.int64
+) -> V:
+    """The reduced axes stay."""
+    result = x.like(
+        shape=tuple(1 if axis in axes else n for axis, n in enumerate(x.shape)),
+        dtype=position_type if kind.startswith("arg") else x.dtype,
+    )
+    return x.graph.add(f"reduce {kind} {x.name} {x.positions(axes)}", [x], result)
+
+
+def iota(like: Value, axis: int) -> Value:
+    op = f"iota{_dictionary(axis=like.order.index(axis))}"
+    return like.graph.add_fill(op, [], like)
+
+
+def random(
+    distribution: str, like: Value, seed: Value, offset: Value, **bounds: int
+) -> Value:
+    """The draws follow each other in memory."""
+    op = f"random {distribution} {seed.name}, {offset.name}{_dictionary(**bounds)}"
+    return like.graph.add_fill(op, [seed, offset], like)
+
+
+def broadcast(
+    x: Value, shape: Sequence[int], order: Sequence[int] | None = None
+) -> Value:
+    result = x.graph.value(shape, x.dtype, order)
+    x = x.aligned(result.order)
+    return x.graph.add(f"broadcast {x.name}", [x], result)
+
+
+def strided_slice(
+    x: Value, starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]
+) -> Value:
+    attributes = _dictionary(
+        starts=x.in_stored_order(starts), steps=x.in_stored_order(steps)
+    )
+    return x.graph.add(f"slice {x.name}{attributes}", [x], x.like(shape=tuple(shape)))
+
+
+@dataclass(frozen=True)
+class Padding:
+    """What `wf.pad` and `wf.pad_grad` share."""
+
+    mode: str
+    begin: Sequence[int]
+    end: Sequence[int]
+    interior: Sequence[int] | None = None
+
+    def result_shape(self, shape: Sequence[int]) -> Shape:
+        interior = self.interior or [0] * len(shape)
+        return tuple(
+            n + begin + end + max(n - 1, 0) * between if begin or end or between else n
+            for n, begin, end, between in zip(
+                shape, self.begin, self.end, interior, strict=True
+            )
+        )
+
+    def on(self, x: Value, value: float | None = None) -> str:
+        """Returns the text of an op that acts on `x`, after its name."""
+        attributes = _dictionary(
+            begin=x.in_stored_order(self.begin),
+            end=x.in_stored_order(self.end),
+            interior=self.interior and x.in_stored_order(self.interior),
+            value=value,
+        )
+        return f"{self.mode} {x.name}{attributes}"
+
+
+def pad(x: Value, padding: Padding, value: float | None = None) -> Value:
+    result = x.like(shape=padding.result_shape(x.shape))
+    return x.graph.add(f"pad {padding.on(x, value)}", [x], result)
+
+
+def pad_grad(dy: Value, padding: Padding, shape: Sequence[int]) -> Value:
+    return dy.graph.add(f"pad_grad {padding.on(dy)}", [dy], dy.like(shape=tuple(shape)))
+
+
+def concat(values: Sequence[Value], axis: int) -> Value:
+    """The first value gives the memory order."""
+    first = values[0]
+    values = [value.in_order(first.order) for value in values]
+    shape = list(first.shape)
+    shape[axis] = sum(value.shape[axis] for value in values)
+    op = f"concat {_names(values)}{_dictionary(axis=first.order.index(axis))}"
+    return first.graph.add(op, values, first.like(shape=tuple(shape)))
+
+
+def _gathered(x: Value, indices: Value, axis: int) -> Value:
+    order: list[int] = []
+    for old in x.order:
+        if old == axis:
+            order += [axis + inner for inner in indices.order]
+        else:
+            order.append(old if old < axis else old + indices.rank - 1)
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    return x.like(shape=shape, order=tuple(order))
+
+
+def _along(op: str, axis: int, like: Value, *operands: Value) -> Value:
+    attributes = _dictionary(axis=operands[0].order.index(axis))
+    return like.graph.add(f"{op} {_names(operands)}{attributes}", operands, like)
+
+
+def gather(x: Value, indices: Value, axis: int) -> Value:
+    return _along("gather", axis, _gathered(x, indices, axis), x, indices)
+
+
+def gather_elements(x: Value, indices: Value, axis: int) -> Value:
+    result = x.like(shape=indices.shape)
+    return _along("gather_elements", axis, result, x, indices.in_order(x.order))
+
+
+def scatter(kind: str, base: Value, indices: Value, updates: Value, axis: int) -> Value:
+    """The updates apply in the logical order of the indices."""
+    indices = indices.contiguous()
+    updates = updates.in_order(_gathered(base, indices, axis).order)
+    return _along(f"scatter {kind}", axis, base, base, indices, updates)
+
+
+def scatter_elements(
+    kind: str, base: Value, indices: Value, updates: Value, axis: int
+) -> Value:
+    indices, updates = indices.in_order(base.order), updates.in_order(base.order)
+    return _along(f"scatter_elements {kind}", axis, base, base, indices, updates)

@@ -1,7 +1,9 @@
 """Checks and times one case."""
 
 import contextlib
+import dataclasses
 import functools
+import re
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -60,9 +62,29 @@ def count_wrong(case: Case, actual: torch.Tensor, expected: torch.Tensor) -> int
         return expected.numel()
     if case.family == "transpose" or not actual.is_floating_point():
         return int((actual != expected).sum())
+    expected = expected.to(torch.promote_types(expected.dtype, torch.float32))
     scale = expected.abs() + expected.square().mean().sqrt()
     is_close = (actual - expected).abs() <= _TOLERANCES[actual.dtype] * scale
     return int((~is_close).sum())
+
+
+def count_wrong_positions(
+    case: Case, inputs: Sequence[torch.Tensor], actual: torch.Tensor
+) -> int | None:
+    """For an argmin or argmax of computed scores, which rounding may reorder.
+
+    Any position whose score is close to the best is right. Other cases give None.
+    """
+    match = re.fullmatch(r"(.+\))\.arg(min|max)\((-?\d)\)", case.torch)
+    if not match:
+        return None
+    scores = compute_expected(dataclasses.replace(case, torch=match[1]), inputs)
+    axis = int(match[3])
+    best = scores.amax(axis) if match[2] == "max" else scores.amin(axis)
+    inside = actual.clamp(0, scores.shape[axis] - 1)
+    chosen = scores.gather(axis, inside.unsqueeze(axis)).squeeze(axis)
+    chosen[inside != actual] = torch.nan
+    return count_wrong(case, chosen.to(inputs[0].dtype), best)
 
 
 def compile_with_inductor(case: Case) -> Callable[..., Any]:
@@ -135,7 +157,10 @@ def measure_case(
     run()
     actual = translation.result.to_logical(output)
     expected = compute_expected(case, inputs)
-    if wrong := count_wrong(case, actual, expected):
+    wrong = count_wrong_positions(case, inputs, actual)
+    if wrong is None:
+        wrong = count_wrong(case, actual, expected)
+    if wrong:
         result.status = "wrong"
         result.note = f"{wrong} of {expected.numel()} elements differ from PyTorch's"
         return result

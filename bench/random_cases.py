@@ -171,6 +171,146 @@ def _convolution(rng: Random, depthwise: bool) -> Draw:
     )
 
 
+_WIDTHS = (64, 128, 197, 384, 512, 768, 1000, 1024, 1280, 2048, 4096, 5120, 32000)
+
+
+def _rows(rng: Random, expression: str, *others: str) -> Draw:
+    """`x` is a batch of sequences. `y` and `z` are the "same", a "row" or "scalar"."""
+    length, width = rng.choice((1, 49, 77, 128, 197, 512)), rng.choice(_WIDTHS)
+    dtype = rng.choice(("f16", "f16", "bf16", "f32", "f32"))
+
+    def draw(batch: int) -> tuple[dict[str, dict[str, Any]], str]:
+        shapes = {"same": [batch, length, width], "row": [width], "scalar": []}
+        kinds = zip("xyz", ("same", *others), strict=False)
+        inputs = {name: _tensor(shapes[kind], dtype) for name, kind in kinds}
+        return inputs, expression.format(width=width)
+
+    return draw
+
+
+def _with_channels(x: _Image, expression: str, *, is_flat: bool = False) -> Draw:
+    """`y` and `z` have a number for each channel."""
+    vector = _tensor([x.channels, *[1] * (0 if is_flat else x.rank)], x.dtype)
+    return lambda batch: ({"x": x.tensor(batch), "y": vector, "z": vector}, expression)
+
+
+def _pointwise(rng: Random) -> Draw:
+    if rng.random() < 0.3:
+        expressions = ("x * y + z", "F.silu(x * y + z)", "(x + y).clamp(0, 6)")
+        return _with_channels(_Image(rng), rng.choice(expressions))
+    chains = (
+        ("0.125 * x",),
+        ("1.5 * x + y", "same"),
+        ("z * x + y", "same", "scalar"),
+        ("x * y + z", "same", "same"),
+        ("F.relu(x + y)", "same"),
+        ("F.gelu(x + y)", "row"),
+        ("x.sigmoid() * y", "same"),
+        ("x.tanh()",),
+    )
+    return _rows(rng, *rng.choice(chains))
+
+
+def _reduction(rng: Random) -> Draw:
+    kind = rng.choice(("sum", "sum", "mean", "amax", "amin", "argmax"))
+    if rng.random() < 0.15:
+        return _rows(rng, rng.choice(("(x * y).sum(2)", "(x * y).mean()")), "same")
+    if rng.random() < 0.4:
+        axes = ("2", "2", "0", "") + (() if kind == "argmax" else ("(0, 1)",))
+        return _rows(rng, f"x.{kind}({rng.choice(axes)})")
+    x = _Image(rng)
+    plane = tuple(range(2, 2 + x.rank))
+    several = () if kind == "argmax" else (plane, (0, *plane), (1, *plane))
+    return x.unary(f"x.{kind}({rng.choice((1, plane[0], plane[-1], *several))})")
+
+
+def _math(rng: Random) -> Draw:
+    return rng.choice((_pointwise, _reduction, _reduction))(rng)
+
+
+def _preprocess(rng: Random) -> Draw:
+    frame = rng.choice(([480, 640], [720, 1280], [1080, 1920], [375, 500], [512, 512]))
+    size = rng.choice(([224, 224], [384, 384], [640, 640], [n // 2 for n in frame]))
+    resized = f"F.interpolate(x.permute(0, 3, 1, 2).float(), {size}, mode='bilinear')"
+    ending = rng.choice((".half().contiguous()", ".contiguous()", ".bfloat16()"))
+    vector = _tensor([3, 1, 1], "f32")
+    return lambda batch: (
+        {"x": _tensor([batch, *frame, 3], "u8"), "y": vector, "z": vector},
+        f"(({resized} / 255 - y) / z){ending}",
+    )
+
+
+def _around_pool(rng: Random) -> Draw:
+    x = _Image(rng, (2, 2, 2, 3))
+    pool = f"F.{rng.choice(('max', 'max', 'avg'))}_pool{x.rank}d"
+    window = ", ".join(map(str, _geometry(rng, x.rank)))
+    expressions = (
+        f"{pool}(F.relu(x * y + z), {window})",
+        f"{pool}(F.relu(x * y + z), {window})",
+        f"F.relu({pool}(x, {window}) * y + z)",
+        f"F.adaptive_avg_pool{x.rank}d(F.silu(x * y + z), 1)",
+    )
+    return _with_channels(x, rng.choice(expressions))
+
+
+def _after_upsampling(rng: Random) -> Draw:
+    x = _Image(rng, (2,))
+    scale, mode = rng.choice((2, 2, 2, 4)), rng.choice(("nearest", "bilinear"))
+    larger = f"F.interpolate(x, scale_factor={scale}, mode={mode!r})"
+    plane = [n * scale for n in x.plane]
+    match rng.randrange(3):
+        case 0:
+            channels, expression = x.channels, f"{larger} + y"
+        case 1:
+            channels, expression = rng.choice(_CHANNELS), f"torch.cat([{larger}, y], 1)"
+        case _:
+            x.channels = rng.choice((2, 8, 19, 21))
+            return x.unary(f"{larger.replace('nearest', 'bilinear')}.argmax(1)")
+    return lambda batch: (
+        {
+            "x": x.tensor(batch),
+            "y": _tensor([batch, channels, *plane], x.dtype, x.last),
+        },
+        expression,
+    )
+
+
+def _normalise_rows(rng: Random) -> Draw:
+    chains = (
+        ("F.softmax(x, -1)",),
+        ("F.softmax(0.125 * x + y, -1)", "row"),
+        ("F.log_softmax(x, -1)",),
+        ("F.layer_norm(x, [{width}], y, z)", "row", "row"),
+        ("F.layer_norm(x, [{width}], y, z)", "row", "row"),
+        ("F.layer_norm(x + y, [{width}], z)", "same", "row"),
+    )
+    return _rows(rng, *rng.choice(chains))
+
+
+def _normalise_images(rng: Random) -> Draw:
+    x = _Image(rng, (2,))
+    groups = math.gcd(x.channels, 32)
+    expressions = (
+        f"F.group_norm(x, {groups}, y, z)",
+        f"F.silu(F.group_norm(x, {groups}, y, z))",
+        "F.instance_norm(x, weight=y, bias=z)",
+        "F.softmax(x, 1)",
+    )
+    ending = ".contiguous(memory_format=torch.channels_last)" * x.last
+    return _with_channels(x, rng.choice(expressions) + ending, is_flat=True)
+
+
+def _fused(rng: Random) -> Draw:
+    draws = (
+        _preprocess,
+        _around_pool,
+        _after_upsampling,
+        _normalise_rows,
+        _normalise_images,
+    )
+    return rng.choices(draws, (1, 2, 3, 2, 2))[0](rng)
+
+
 _FAMILIES: dict[str, Callable[[Random], Draw]] = {
     "transpose": _transpose,
     "pool": _pool,
@@ -178,6 +318,8 @@ _FAMILIES: dict[str, Callable[[Random], Draw]] = {
     "resample": _resample,
     "resample_grad": _resample_grad,
     "im2col": _im2col,
+    "math": _math,
+    "fused": _fused,
     "depthwise": lambda rng: _convolution(rng, depthwise=True),
     "conv": lambda rng: _convolution(rng, depthwise=False),
 }
@@ -196,7 +338,7 @@ def draw_case(family: str, seed: int, index: int) -> Case:
             batch = batch // 8 * 8
         case = Case(name, family, *draw(batch))
         # Some of PyTorch's kernels give the batch a grid dimension of 16 bits.
-        is_plausible = family == "transpose" or batch <= 2048
+        is_plausible = family in ("transpose", "math") or batch <= 2048
         if is_plausible and MIN_BYTES <= translate_case(case).bytes <= MAX_BYTES:
             return case
 

@@ -1,8 +1,9 @@
 """PyTorch's operators in the wf dialect.
 
-`F` and `aten` stand in for `torch.nn.functional` and `torch.ops.aten`, with the
-same signatures, on the values of `dialect`. A result has the memory order of
-its first operand.
+`F`, `aten` and `top_level` stand in for `torch.nn.functional`, `torch.ops.aten`
+and `torch`, with the same signatures, on the values of a `Graph(Tensor)`. A
+result has the memory order that PyTorch gives it on a GPU, which for a window op
+is that of its first operand.
 """
 
 import functools
@@ -13,7 +14,8 @@ from typing import Any
 import torch
 
 from . import dialect
-from .dialect import Sampling, Value, Window
+from .dialect import Padding, Sampling, V, Value, Window
+from .tensor import Tensor, mean_in_place
 
 Integers = int | Sequence[int]
 
@@ -206,21 +208,97 @@ def _conv(
     y = dialect.conv(x, weight, taps, groups)
     if bias is None:
         return y
-    stored = bias.reshape(*(bias.shape[0] if axis == 1 else 1 for axis in y.order))
-    bias = stored.permute(*(y.order.index(axis) for axis in range(y.rank)))
     body = f"%r = arith.addf %a, %b : {dialect.scalar_type(y.dtype)}"
-    return dialect.elementwise(body, y, bias)
+    return dialect.elementwise(body, y, _per_channel(bias, y))
+
+
+def _per_channel(vector: V, x: Value) -> V:
+    shape = [vector.shape[0] if axis == 1 else 1 for axis in range(x.rank)]
+    return vector.view(shape, x.order)
 
 
 def _relu(x: Value) -> Value:
+    if isinstance(x, Tensor) and x.unrounded:
+        return x.maximum(0)
     scalar = dialect.scalar_type(x.dtype)
     body = f"""%zero = arith.constant 0.0 : {scalar}
                %r = arith.maximumf %a, %zero : {scalar}"""
     return dialect.elementwise(body, x)
 
 
+def _silu(x: Tensor) -> Tensor:
+    return x / (1 + (-x).exp())
+
+
+def _gelu(x: Tensor) -> Tensor:
+    return 0.5 * x * (1 + (x * math.sqrt(0.5)).erf())
+
+
+def _softmax(x: Tensor, dim: int, *, is_log: bool = False) -> Tensor:
+    wide, axes = x.widened(), x.axes(dim)
+    shifted = wide - dialect.reduce("max", wide, axes)
+    powers = shifted.exp()
+    total = dialect.reduce("sum", powers, axes)
+    y = shifted - total.log() if is_log else powers * (1 / total)
+    return y.contiguous().rounded(x.dtype)
+
+
+def _standardise(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
+    centred = x - mean_in_place(x, axes)
+    return centred * (mean_in_place(centred.square(), axes) + eps).rsqrt()
+
+
+def _layer_norm(
+    x: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    y = _standardise(x.widened(), range(x.rank - len(normalized_shape), x.rank), eps)
+    y = y * weight if weight else y
+    y = y + bias if bias else y
+    return y.contiguous().rounded(x.dtype)
+
+
+def _group_norm(
+    x: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    n, channels, *plane = x.shape
+    order = [axis + (axis > 1) for axis in x.order]
+    order.insert(order.index(1) + 1, 2)
+    groups = x.widened().view((n, num_groups, channels // num_groups, *plane), order)
+    y = _standardise(groups, range(2, groups.rank), eps).view(x.shape, x.order)
+    y = y * _per_channel(weight, x) if weight else y
+    y = y + _per_channel(bias, x) if bias else y
+    return y.contiguous().rounded(x.dtype)
+
+
+def _instance_norm(x: Tensor, **options: Any) -> Tensor:
+    return _group_norm(x, x.shape[1], **options)
+
+
+def _pad(
+    x: Value, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Value:
+    pads = [*pad, *[0] * (2 * x.rank - len(pad))]
+    mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+    return dialect.pad(x, Padding(mode, pads[-2::-2], pads[::-2]), value)
+
+
+def _cat(values: Sequence[Value], dim: int = 0) -> Value:
+    first, *rest = values
+    if any(value.order != dialect.channels_last(first.rank) for value in values):
+        first = first.contiguous()
+    return dialect.concat([first, *rest], dim % first.rank)
+
+
 class _Namespace:
-    def __init__(self, name: str, functions: dict[str, Callable[..., Any]]) -> None:
+    def __init__(self, name: str, functions: dict[str, Any]) -> None:
         self._name = name
         for pattern, function in functions.items():
             for rank in 1, 2, 3:
@@ -240,11 +318,19 @@ F = _Namespace(
         "avg_pool#d": _avg_pool,
         "conv#d": _conv,
         "fold": _fold,
+        "gelu": _gelu,
+        "group_norm": _group_norm,
+        "instance_norm": _instance_norm,
         "interpolate": _interpolate,
+        "layer_norm": _layer_norm,
+        "log_softmax": _partial(_softmax, is_log=True),
         "lp_pool#d": _lp_pool,
         "max_pool#d": _max_pool,
+        "pad": _pad,
         "pixel_shuffle": _pixel_shuffle,
         "relu": _relu,
+        "silu": _silu,
+        "softmax": _softmax,
         "unfold": _unfold,
     },
 )
@@ -264,3 +350,5 @@ aten = _Namespace(
         ),
     },
 )
+
+top_level = _Namespace("torch", {"cat": _cat, "channels_last": torch.channels_last})

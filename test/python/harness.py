@@ -11,6 +11,7 @@ import torch
 
 import warpfold
 from bench import dialect, translate
+from bench.tensor import Tensor
 from warpfold._capi import PACKAGE
 from warpfold._compiler import default_target, evaluate
 
@@ -88,7 +89,7 @@ class Case:
     def __init__(self, key, *, batch=None, alignment=None):
         self.rng = random.Random(key)
         self.generator = torch.Generator().manual_seed(self.rng.getrandbits(63))
-        self.graph = dialect.Graph()
+        self.graph = dialect.Graph(Tensor)
         self.batch = batch
         self.alignment = alignment
         self.results = []
