@@ -1,5 +1,6 @@
 warpfold_add_library(
   WarpfoldDialect
+  Canonicalize.cpp
   ElementwiseOps.cpp
   FusionOp.cpp
   IndexingOps.cpp

@@ -1,5 +1,7 @@
 warpfold_add_library(
   WarpfoldTransforms
+  Axes.cpp
+  AxisGroups.cpp
   CollapseLayout.cpp
   ConvToIm2col.cpp
   ExpandRandom.cpp

@@ -9,6 +9,7 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::wf {
@@ -20,6 +21,13 @@ inline Value reshape(ImplicitLocOpBuilder &builder, Value value,
   if (type == value.getType())
     return value;
   return ReshapeOp::create(builder, type, value);
+}
+
+/// Gives the same elements another shape. A resource is not copied.
+inline ElementsAttr reshapeElements(ElementsAttr elements, ShapedType type) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements))
+    return DenseResourceElementsAttr::get(type, resource.getRawHandle());
+  return cast<DenseElementsAttr>(elements).reshape(type);
 }
 
 /// Whether a sliding window gives each input back.

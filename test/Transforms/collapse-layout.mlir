@@ -19,13 +19,12 @@ func.func @units_between(%x: tensor<2x1x3x5x1xi8>) -> tensor<1x5x2x1x3xi8> {
   return %y : tensor<1x5x2x1x3xi8>
 }
 
-// CHECK-LABEL: @copies
+// CHECK-LABEL: @only_units_move
 // CHECK-NOT: wf.transpose
 // CHECK: return
-func.func @copies(%x: tensor<1x3x4xf32>, %e: tensor<2x0x3xf32>) -> (tensor<3x1x4xf32>, tensor<3x0x2xf32>) {
+func.func @only_units_move(%x: tensor<1x3x4xf32>) -> tensor<3x1x4xf32> {
   %y = wf.transpose %x [1, 0, 2] : (tensor<1x3x4xf32>) -> tensor<3x1x4xf32>
-  %z = wf.transpose %e [2, 1, 0] : (tensor<2x0x3xf32>) -> tensor<3x0x2xf32>
-  return %y, %z : tensor<3x1x4xf32>, tensor<3x0x2xf32>
+  return %y : tensor<3x1x4xf32>
 }
 
 // CHECK-LABEL: @minimal
@@ -79,35 +78,55 @@ func.func @pool_indices(%x: tensor<2x3x4x4xf32>) {
 // The taps of this one run down the columns.
 // CHECK: wf.pool max %{{.*}} <axes = [2, 1], size = [7, 7]>
 func.func @global_pool(%x: tensor<2x3x7x7xf32>) {
-  %y = wf.pool average %x <axes = [2, 3], adaptive = [1, 1]> : (tensor<2x3x7x7xf32>) -> tensor<2x3x1x1xf32>
+  %y = wf.pool average %x <axes = [2, 3], size = [7, 7]> : (tensor<2x3x7x7xf32>) -> tensor<2x3x1x1xf32>
   %dx = wf.pool_grad average %y <axes = [2, 3], size = [7, 7]> : (tensor<2x3x1x1xf32>) -> tensor<2x3x7x7xf32>
   %m:2 = wf.pool max %x <axes = [3, 2], size = [7, 7]>
       : (tensor<2x3x7x7xf32>) -> (tensor<2x3x1x1xf32>, tensor<2x3x1x1xi8>)
   return
 }
 
-// CHECK-LABEL: @identity_windows
-// CHECK: wf.pool max %{{.*}} <axes = [1], size = [3]> : (tensor<12x8xf32>)
-// CHECK: wf.pool max %{{.*}} <axes = [1], adaptive = [3]> : (tensor<12x8xf32>)
-// CHECK: wf.pool lp %{{.*}} <axes = [1], size = [1]> {{.*}} : (tensor<12x8xf32>)
-// CHECK-NOT: wf.pool
-// CHECK: return %arg0
-func.func @identity_windows(%x: tensor<3x4x8xf32>) -> tensor<3x4x8xf32> {
-  %a = wf.pool max %x <axes = [1, 2], size = [1, 3]> : (tensor<3x4x8xf32>) -> tensor<3x4x6xf32>
-  %b = wf.pool max %x <axes = [1, 2], adaptive = [4, 3]> : (tensor<3x4x8xf32>) -> tensor<3x4x3xf32>
-  %c = wf.pool lp %x <axes = [1, 2], size = [1, 1]> {p = 2.0} : (tensor<3x4x8xf32>) -> tensor<3x4x8xf32>
-  %d = wf.pool average %x <axes = [1, 2], size = [1, 1]> : (tensor<3x4x8xf32>) -> tensor<3x4x8xf32>
-  return %d : tensor<3x4x8xf32>
-}
-
 // CHECK-LABEL: @sampling
 // CHECK: wf.resample %{{.*}} <axes = [1], scales = [2.000000e+00], mode = linear> : (tensor<24x5xf32>)
 // CHECK: wf.resample_grad %{{.*}} <axes = [1, 2], scales = [1.100000e+00, 2.000000e+00], mode = linear> : (tensor<6x4x10xf32>)
 func.func @sampling(%x: tensor<2x3x4x5xf32>) {
-  %y = wf.resample %x <axes = [0, 1, 2, 3], scales = [1.0, 1.0, 1.0, 2.0], mode = linear>
+  %y = wf.resample %x <axes = [3], scales = [2.0], mode = linear>
       : (tensor<2x3x4x5xf32>) -> tensor<2x3x4x10xf32>
   %dx = wf.resample_grad %y <axes = [2, 3], scales = [1.1, 2.0], mode = linear>
       : (tensor<2x3x4x10xf32>) -> tensor<2x3x4x5xf32>
+  return
+}
+
+// CHECK-LABEL: @slice_and_pad
+// CHECK: wf.slice {{.*}} {starts = array<i64: 0, 4>, steps = array<i64: 1, -1>} : (tensor<24x5xf32>)
+// CHECK: wf.pad constant {{.*}} {begin = array<i64: 0, 1, 0>, end = array<i64: 0, 0, 0>, interior = array<i64: 0, 2, 0>} : (tensor<2x3x20xf32>)
+// CHECK: wf.concat {{.*}} {axis = 1 : i64} : (tensor<6x4x5xf32>, tensor<6x4x5xf32>)
+// CHECK: wf.iota {axis = 0 : i64} : tensor<3x20xi32>
+func.func @slice_and_pad(%x: tensor<2x3x4x5xf32>) {
+  %a = wf.slice %x {starts = array<i64: 0, 0, 0, 4>, steps = array<i64: 1, 1, 1, -1>}
+      : (tensor<2x3x4x5xf32>) -> tensor<2x3x4x5xf32>
+  %b = wf.pad constant %x {begin = array<i64: 0, 1, 0, 0>, end = array<i64: 0, 0, 0, 0>, interior = array<i64: 0, 2, 0, 0>}
+      : (tensor<2x3x4x5xf32>) -> tensor<2x8x4x5xf32>
+  %c = wf.concat %x, %x {axis = 2} : (tensor<2x3x4x5xf32>, tensor<2x3x4x5xf32>) -> tensor<2x3x8x5xf32>
+  %d = wf.iota {axis = 1} : tensor<1x3x4x5xi32>
+  return
+}
+
+// CHECK-LABEL: @lookups
+// CHECK: wf.gather {{.*}} {axis = 1 : i64} : (tensor<6x4x5xf32>, tensor<42xi32>) -> tensor<6x42x5xf32>
+// CHECK: wf.scatter add {{.*}} {axis = 1 : i64} : (tensor<6x4x5xf32>, tensor<42xi32>, tensor<6x42x5xf32>)
+func.func @lookups(%x: tensor<2x3x4x5xf32>, %i: tensor<6x7xi32>) {
+  %y = wf.gather %x, %i {axis = 2} : (tensor<2x3x4x5xf32>, tensor<6x7xi32>) -> tensor<2x3x6x7x5xf32>
+  %z = wf.scatter add %x, %i, %y {axis = 2}
+      : (tensor<2x3x4x5xf32>, tensor<6x7xi32>, tensor<2x3x6x7x5xf32>) -> tensor<2x3x4x5xf32>
+  return
+}
+
+// CHECK-LABEL: @reductions
+// CHECK: wf.reduce sum %{{.*}} [1] : (tensor<6x20xf32>)
+// CHECK: wf.reduce argmax %{{.*}} [2, 1] : (tensor<6x4x5xf32>)
+func.func @reductions(%x: tensor<2x3x4x5xf32>) {
+  %y = wf.reduce sum %x [3, 2] : (tensor<2x3x4x5xf32>) -> tensor<2x3x1x1xf32>
+  %i = wf.reduce argmax %x [3, 2] : (tensor<2x3x4x5xf32>) -> tensor<2x3x1x1xi32>
   return
 }
 

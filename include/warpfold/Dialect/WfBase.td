@@ -40,6 +40,7 @@ def Wf_Dialect : Dialect {
         attributes {wf.symbols = [#wf.symbol<"rows", min = 1, max = 4096>]}
     ```
   }];
+  let hasCanonicalizer = 1;
   let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;

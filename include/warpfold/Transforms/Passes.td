@@ -10,22 +10,29 @@
 include "mlir/Pass/PassBase.td"
 
 def CollapseLayoutPass : Pass<"wf-collapse-layout", "func::FuncOp"> {
-  let summary = "Gives each op the fewest axes that describe it";
+  let summary = "Gives each kernel the fewest axes that describe it";
   let description = [{
-    Drops unit axes and merges neighbours that an op treats alike, and wraps the
-    smaller op in `wf.reshape`.
+    Drops unit axes that nothing acts on, merges neighbours that are treated
+    alike, and wraps the smaller op in `wf.reshape`.
 
     | op | what merges |
     |---|---|
-    | `transpose` | axes that stay neighbours; an identity becomes a reshape |
-    | `map`, `cast` | axes along which the same inputs broadcast; every input gets the result's rank |
+    | `transpose` | axes that stay neighbours; an identity goes |
+    | `map`, `broadcast` | axes along which the same inputs broadcast |
+    | `reduce` | axes that are kept, and axes that are reduced |
     | `pool`, `im2col` and their gradients | axes outside the window, and axes that it covers whole |
-    | `resample` and its gradient | axes that are not sampled |
     | `unpool` and its gradient | axes outside `index_axes`, and axes that follow each other in it |
+    | `gather`, `scatter` | axes before `axis`, axes after it, and those of the indices |
+    | `matmul`, `conv`, `random` | nothing |
+    | any other | axes that it leaves unchanged |
 
-    An axis that a window or a sampling leaves unchanged counts as outside it. An
-    adaptive window that divides its axes evenly becomes a sliding one. Nothing
-    merges across a `tap_axis`, or so as to change an index.
+    Nothing merges across a `tap_axis`, or so as to change an index. Outside a
+    fusion's body, every input of a map gets the result's rank.
+
+    A `wf.fusion` collapses as a unit: axes merge if every op of its body allows
+    it, and the reshapes go on its operands and results. The two sides of a
+    reshape in the body collapse independently. An argument with `wf.strides` is
+    reshaped inside. A fusion with a schedule or a `wf.band` stays as it is.
 
     ```mlir
     %y = wf.transpose %x [0, 2, 3, 1]

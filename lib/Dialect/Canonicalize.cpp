@@ -1,0 +1,126 @@
+//===- Canonicalize.cpp - Drops what windows and samplings leave alone ----===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Dialect/WfOps.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+template <typename Op>
+static RankedTensorType getImageType(Op op) {
+  if constexpr (llvm::is_one_of<Op, Im2colOp, PoolOp, ResampleOp>::value)
+    return op.getInput().getType();
+  else
+    return op.getType();
+}
+
+static LogicalResult replaceByReshape(Operation *op,
+                                      PatternRewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<ReshapeOp>(op, op->getResult(0).getType(),
+                                         op->getOperand(0));
+  return success();
+}
+
+/// Returns the windows that change their axes of `image`, as sliding ones if
+/// all of them can be.
+static SmallVector<AxisWindow> getActiveWindows(WindowAttr window,
+                                                RankedTensorType image) {
+  SmallVector<AxisWindow> active;
+  for (const AxisWindow &along : window.getAxisWindows())
+    if (along.adaptive ? along.adaptive != image.getDimSize(along.axis)
+                       : along.size != 1 || along.stride != 1 ||
+                             along.padBegin || along.padEnd)
+      active.push_back(along);
+
+  SmallVector<AxisWindow> sliding;
+  for (const AxisWindow &along : active) {
+    int64_t inputs = image.getDimSize(along.axis);
+    int64_t outputs = along.adaptive.value_or(0);
+    if (outputs == 0 || inputs % outputs != 0)
+      return active;
+    int64_t size = inputs / outputs;
+    sliding.push_back({along.axis, size, outputs == 1 ? 1 : size});
+  }
+  return sliding;
+}
+
+template <typename Op>
+static LogicalResult simplifyWindow(Op op, PatternRewriter &rewriter) {
+  SmallVector<AxisWindow> windows =
+      getActiveWindows(op.getWindow(), getImageType(op));
+  if (windows.empty()) {
+    bool computes = false;
+    if constexpr (llvm::is_one_of<Op, PoolOp, PoolGradOp>::value)
+      computes =
+          op.getKind() == PoolKind::Lp || op.getDivisor() || op.getIndices();
+    if (!computes)
+      return replaceByReshape(op, rewriter);
+    // It keeps one axis to compute on.
+    if (ArrayRef<int64_t> axes = op.getWindow().getAxes(); !axes.empty())
+      windows.push_back({axes.back()});
+  }
+  auto window = WindowAttr::get(op.getContext(), windows);
+  if (window == op.getWindow())
+    return failure();
+  rewriter.modifyOpInPlace(op, [&] { op.setWindowAttr(window); });
+  return success();
+}
+
+/// Whether entry `i` of `sampling` gives each of `extent` inputs back.
+static bool isIdentity(SamplingAttr sampling, unsigned i, int64_t extent) {
+  // An f32 holds half-integers only up to here.
+  constexpr int64_t kMaxExactExtent = 1 << 23;
+  if (sampling.getOutputExtent(i, extent) != extent ||
+      (sampling.getScales() && sampling.getScales()[i] != 1) ||
+      (sampling.getF32Coordinates() && extent > kMaxExactExtent))
+    return false;
+  if (DenseF64ArrayAttr roi = sampling.getRoi())
+    return roi[i] == 0 && roi[i + sampling.getAxes().size()] == 1;
+  if (sampling.getCoordinates() != Coordinates::TfHalfPixelForNn)
+    return true;
+  return sampling.getMode() == SamplingMode::Nearest &&
+         (sampling.getRounding() == Rounding::Floor ||
+          sampling.getRounding() == Rounding::RoundPreferFloor);
+}
+
+template <typename Op>
+static LogicalResult simplifySampling(Op op, PatternRewriter &rewriter) {
+  SamplingAttr sampling = op.getSampling();
+  SmallVector<unsigned> entries;
+  SmallVector<int64_t> axes;
+  for (auto [i, axis] : llvm::enumerate(sampling.getAxes().asArrayRef())) {
+    if (isIdentity(sampling, i, getImageType(op).getDimSize(axis)))
+      continue;
+    entries.push_back(i);
+    axes.push_back(axis);
+  }
+  if (axes.empty())
+    return replaceByReshape(op, rewriter);
+  if (std::ssize(axes) == sampling.getAxes().size())
+    return failure();
+  rewriter.modifyOpInPlace(
+      op, [&] { op.setSamplingAttr(sampling.select(entries, axes)); });
+  return success();
+}
+
+static LogicalResult simplifyEmptyTranspose(TransposeOp op,
+                                            PatternRewriter &rewriter) {
+  if (!llvm::is_contained(op.getType().getShape(), 0))
+    return failure();
+  return replaceByReshape(op, rewriter);
+}
+
+void WfDialect::getCanonicalizationPatterns(RewritePatternSet &patterns) const {
+  patterns.add(simplifyWindow<Col2imOp>)
+      .add(simplifyWindow<Im2colOp>)
+      .add(simplifyWindow<PoolGradOp>)
+      .add(simplifyWindow<PoolOp>)
+      .add(simplifySampling<ResampleGradOp>)
+      .add(simplifySampling<ResampleOp>)
+      .add(simplifyEmptyTranspose);
+}
