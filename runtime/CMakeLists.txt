@@ -53,6 +53,7 @@ add_library(
   Cuda/Driver.cpp
   Cuda/Graph.cpp
   Cuda/Launcher.cpp
+  Cuda/Replay.cpp
   Cuda/StridedCopy.cpp
   Host/Gemm.cpp
   Host/Grid.cpp

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "runtime/Cuda/Graph.h"
+#include "runtime/Cuda/Replay.h"
 #include "runtime/Cuda/StridedCopy.h"
 #include "runtime/Executor.h"
 
@@ -50,8 +50,8 @@ public:
   }
 
   void run(const CallList &calls) override {
-    if (!isCapturing && prepareGraph(calls))
-      return graph->launch(stream);
+    if (!isCapturing)
+      return replay.run(calls, stream);
     for (const Call &call : calls.getCalls())
       if (!isEmpty(call))
         launcher.enqueue(call, stream);
@@ -86,53 +86,15 @@ private:
     return device.own(event, driver.eventDestroy);
   }
 
-  /// Returns whether `graph` now holds `list`, or else to launch directly.
-  bool prepareGraph(const CallList &list) {
-    if (graphVersion != list.getVersion()) {
-      std::span<const Call> calls = list.getCalls();
-      graphVersion.reset();
-      if (graph && canUpdate(graph->getCalls(), calls))
-        graph->update(calls);
-      else if (deservesNewGraph(calls))
-        graph.emplace(launcher, calls);
-      else
-        return false;
-      graphVersion = list.getVersion();
-    }
-    repeats = 0;
-    return true;
-  }
-
-  /// Building a graph costs many launches, so it waits until runs repeat, and
-  /// twice as long each time: a caller who keeps changing what cuBLAS is given
-  /// soon stops paying for graphs.
-  bool deservesNewGraph(std::span<const Call> calls) {
-    if (std::ranges::count_if(calls, std::not_fn(isEmpty)) < 2)
-      return false;
-    if (!canUpdate(candidate, calls)) {
-      candidate.assign(calls.begin(), calls.end());
-      repeats = 0;
-    }
-    if (repeats++ < patience)
-      return false;
-    patience *= 2;
-    return true;
-  }
-
   Launcher launcher;
   const Device &device;
   const Driver &driver;
+  Replay replay{launcher};
 
   /// The current run.
   std::optional<Device::Scope> scope;
   CUstream stream = nullptr;
   bool isCapturing = false;
-
-  std::optional<Graph> graph;
-  std::optional<uint64_t> graphVersion;
-  /// What the last `repeats` runs launched directly.
-  std::vector<Call> candidate;
-  uint64_t repeats = 0, patience = 1;
 };
 
 } // namespace

@@ -10,8 +10,10 @@
 #include <bit>
 #include <cstring>
 #include <dlfcn.h>
+#include <latch>
 #include <numeric>
 #include <random>
+#include <thread>
 #include <utility>
 
 using namespace warpfold::test;
@@ -28,6 +30,13 @@ struct View {
 };
 
 enum Mode { OnHost, OnGpu, OnGpuFromCpu };
+
+template <typename... Arguments>
+void callDriver(const char *name, Arguments... arguments) {
+  void *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+  ASSERT_EQ(reinterpret_cast<int (*)(Arguments...)>(function)(arguments...), 0)
+      << name;
+}
 
 /// Keeps all tensors in one arena of random bytes, so that comparing the whole
 /// of it also finds stray writes.
@@ -59,9 +68,9 @@ protected:
     ASSERT_EQ(take(wfContextCreate(module.load().get(), 0, &context)), "");
   }
 
-  /// Starts a module that adds 3 to each byte, through the workspace.
-  void startAdding(size_t rank, ElementType type = ElementType::U8,
-                   int bytes = 1) {
+  /// Returns a module that adds 3 to each byte, through the workspace.
+  TestModule makeAdding(size_t rank, ElementType type = ElementType::U8,
+                        int bytes = 1) const {
     TestModule module(target);
     std::vector<uint32_t> extents(rank);
     for (uint32_t &extent : extents)
@@ -71,7 +80,12 @@ protected:
     Buffer workspace = module.addWorkspace(x.size());
     module.addLaunch("add", x, workspace, 5).shared_bytes = 96 * 1024;
     module.addLaunch("add", workspace, y, -2);
-    start(module);
+    return module;
+  }
+
+  void startAdding(size_t rank, ElementType type = ElementType::U8,
+                   int bytes = 1) {
+    start(makeAdding(rank, type, bytes));
   }
 
   DLTensor describe(View &view) {
@@ -179,6 +193,9 @@ protected:
   }
 };
 
+/// The tensors are where the kernels run.
+class LocalRun : public AnyRun {};
+
 class GpuRun : public AnyRun {};
 
 std::string getModeName(const testing::TestParamInfo<Mode> &info) {
@@ -188,6 +205,8 @@ std::string getModeName(const testing::TestParamInfo<Mode> &info) {
 } // namespace
 
 INSTANTIATE_TEST_SUITE_P(, AnyRun, testing::Values(OnHost, OnGpu, OnGpuFromCpu),
+                         getModeName);
+INSTANTIATE_TEST_SUITE_P(, LocalRun, testing::Values(OnHost, OnGpu),
                          getModeName);
 INSTANTIATE_TEST_SUITE_P(, HostRun, testing::Values(OnHost), getModeName);
 INSTANTIATE_TEST_SUITE_P(, GpuRun, testing::Values(OnGpu), getModeName);
@@ -282,6 +301,77 @@ TEST_P(AnyRun, ReadsConstants) {
   expected = arena;
   expectAdded({256, {44}}, {512, {44}});
   ASSERT_EQ(run({{512, {44}}}), "");
+  EXPECT_EQ(arena, expected);
+}
+
+TEST_P(LocalRun, UsesTheCallersWorkspace) {
+  startAdding(1);
+  uint8_t *base = gpuArena ? static_cast<uint8_t *>(gpuArena) : arena.data();
+  EXPECT_THAT(take(wfContextSetWorkspace(context, base + 8, 9)),
+              HasSubstr("not aligned"));
+  ASSERT_EQ(take(wfContextSetWorkspace(context, base + 512, 9)), "");
+  EXPECT_EQ(run({{0, {10}}, {256, {10}}}),
+            "the workspace has 9 bytes, but this call needs 10");
+  EXPECT_EQ(run({{0, {9}}, {512, {9}}}), "output 'y' overlaps the workspace");
+
+  // Zero stands for the context's own workspace.
+  for (int64_t offset : {512, 512, 512, 768, 0, 1024}) {
+    ASSERT_EQ(take(wfContextSetWorkspace(context,
+                                         offset ? base + offset : nullptr, 9)),
+              "");
+    std::ranges::generate(arena, std::ref(random));
+    expected = arena;
+    expectAdded({0, {9}}, {256, {9}});
+    if (offset)
+      expectAdded({0, {9}}, {offset, {9}}, 5);
+    ASSERT_EQ(run({{0, {9}}, {256, {9}}}), "");
+    ASSERT_EQ(arena, expected);
+  }
+}
+
+TEST_P(AnyRun, RunsOneModuleOnSeveralThreadsAndStreams) {
+  constexpr int kThreads = 4, kRuns = 12;
+  constexpr int64_t kShare = kArenaBytes / kThreads;
+  ModulePtr module = makeAdding(2).load();
+  // Each run reads the last one's output. Every third is staged.
+  auto getView = [](int thread, int run) -> View {
+    return {thread * kShare + run * 512,
+            {20, 21 + thread},
+            run % 3 ? std::vector<int64_t>{} : std::vector<int64_t>{1, 20}};
+  };
+  expected = arena;
+  for (int thread = 0; thread < kThreads; ++thread)
+    for (int run = 1; run <= kRuns; ++run)
+      expectAdded(getView(thread, 0), getView(thread, run), 3 * run);
+  copyArena(gpuArena, arena.data());
+
+  std::latch ready(kThreads);
+  auto work = [&](int thread) {
+    void *primary = nullptr, *stream = nullptr;
+    if (target != Target::Host) {
+      callDriver("cuDevicePrimaryCtxRetain", &primary, 0);
+      callDriver("cuCtxSetCurrent", primary);
+      callDriver("cuStreamCreate", &stream, /*non-blocking*/ 1);
+    }
+    ready.arrive_and_wait();
+    WfContext *own = nullptr;
+    ASSERT_EQ(take(wfContextCreate(module.get(), 0, &own)), "");
+    for (int run = 0; run < kRuns; ++run) {
+      View x = getView(thread, run), y = getView(thread, run + 1);
+      DLTensor input = describe(x), output = describe(y);
+      EXPECT_EQ(take(wfContextRun(own, &input, 1, &output, 1, stream)), "");
+    }
+    if (stream) {
+      callDriver("cuStreamSynchronize", stream);
+      callDriver("cuStreamDestroy_v2", stream);
+    }
+    wfContextDestroy(own);
+  };
+  std::vector<std::jthread> threads(kThreads);
+  for (int thread = 0; thread < kThreads; ++thread)
+    threads[thread] = std::jthread(work, thread);
+  threads.clear();
+  copyArena(arena.data(), gpuArena);
   EXPECT_EQ(arena, expected);
 }
 
@@ -401,6 +491,59 @@ TEST_P(AnyRun, MultipliesMatrices) {
             [](int x) { return double(x); });
 }
 
+TEST_P(AnyRun, FollowsNewPointersAroundAProduct) {
+  // Two kernels copy x, a product multiplies that by w, and two more copy it
+  // out.
+  constexpr int64_t kSide = 4, kElements = kSide * kSide,
+                    kBytes = 4 * kElements;
+  TestModule module(target);
+  uint32_t side = module.constant(kSide), zero = module.constant(0);
+  auto addMatrix = [&](Storage storage, const char *name) {
+    return module.addTensor(storage, name, ElementType::F32, 4, {side, side});
+  };
+  Buffer x = addMatrix(Storage::Input, "x"), w = addMatrix(Storage::Input, "w");
+  Buffer y = addMatrix(Storage::Output, "y");
+  module.addWorkspace(module.constant(512));
+  Buffer first(Storage::Workspace, 0, zero, x.size());
+  Buffer second(Storage::Workspace, 0, module.constant(256), x.size());
+  module.addLaunch("add", x, first, 1);
+  module.addLaunch("add", first, second, -1);
+  GemmT gemm;
+  gemm.type = ElementType::F32;
+  gemm.m = gemm.n = gemm.k = side;
+  gemm.batch = module.constant(1);
+  gemm.a = {second, side, zero};
+  gemm.b = {w, side, zero};
+  gemm.c = {first, side, zero};
+  module.steps.emplace_back(new StepT)->action.Set(std::move(gemm));
+  module.addLaunch("add", first, second, 2);
+  module.addLaunch("add", second, y, -2);
+  start(module);
+
+  // On a GPU this is one graph, then two with the product between while w
+  // moves, and then one again.
+  for (int64_t trial = 0; trial < 40; ++trial) {
+    int64_t offsets[] = {trial % 3 * 256,
+                         4096 + std::clamp<int64_t>(trial, 4, 16) * 256,
+                         16384 + trial % 2 * 256};
+    std::array<float, kElements> a, b, c = {};
+    for (auto *matrix : {&a, &b})
+      std::ranges::generate(*matrix, [&] { return float(random() % 9); });
+    for (int64_t i = 0; i < kElements; ++i)
+      for (int64_t p = 0; p < kSide; ++p)
+        c[i] += a[i / kSide * kSide + p] * b[p * kSide + i % kSide];
+    std::memcpy(&arena[offsets[0]], a.data(), kBytes);
+    std::memcpy(&arena[offsets[1]], b.data(), kBytes);
+    expected = arena;
+    std::memcpy(&expected[offsets[2]], c.data(), kBytes);
+    std::vector<View> views;
+    for (int64_t offset : offsets)
+      views.push_back({offset, {kSide, kSide}, {}, {kDLFloat, 32, 1}});
+    ASSERT_EQ(run(views), "");
+    ASSERT_EQ(arena, expected) << "run " << trial;
+  }
+}
+
 //===----------------------------------------------------------------------===//
 // The host target
 //===----------------------------------------------------------------------===//
@@ -454,18 +597,6 @@ TEST_P(HostRun, PoisonsTheWorkspaceBeforeEachRun) {
   }
 }
 
-TEST_P(HostRun, UsesTheCallersWorkspace) {
-  startAdding(1);
-  EXPECT_THAT(take(wfContextSetWorkspace(context, &arena[8], 9)),
-              HasSubstr("not aligned"));
-  ASSERT_EQ(take(wfContextSetWorkspace(context, &arena[512], 9)), "");
-  EXPECT_EQ(run({{0, {10}}, {256, {10}}}),
-            "the workspace has 9 bytes, but this call needs 10");
-  EXPECT_EQ(run({{0, {9}}, {512, {9}}}), "output 'y' overlaps the workspace");
-  ASSERT_EQ(run({{0, {9}}, {256, {9}}}), "");
-  EXPECT_EQ(arena[512], uint8_t(arena[0] + 5));
-}
-
 TEST_P(HostRun, RefusesGpuTensors) {
   startAdding(1);
   View view{0, {4}};
@@ -488,13 +619,6 @@ TEST(Cuda, ExplainsAMissingDriver) {
   ASSERT_NE(error, nullptr);
   EXPECT_EQ(wfErrorGetCode(error), WfErrorUnavailable);
   EXPECT_THAT(take(error), HasSubstr("no NVIDIA driver was found"));
-}
-
-template <typename... Arguments>
-static void callDriver(const char *name, Arguments... arguments) {
-  void *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
-  ASSERT_EQ(reinterpret_cast<int (*)(Arguments...)>(function)(arguments...), 0)
-      << name;
 }
 
 TEST_P(GpuRun, JoinsTheCallersCapture) {

@@ -10,6 +10,7 @@
 #include "runtime/Envelope.h"
 #include "warpfold-c/Runtime.h"
 
+#include <dlfcn.h>
 #include <filesystem>
 #include <fstream>
 #include <gmock/gmock.h>
@@ -70,10 +71,12 @@ struct TestModule : ModuleT {
     workspace_bytes = constant(0);
     ImageT &image = *images.emplace_back(new ImageT);
     image.ptx = kPtx;
-    std::ifstream file(
-        std::filesystem::canonical("/proc/self/exe").parent_path() /
-            "../lib/libwarpfold-test-kernels.so",
-        std::ios::binary);
+    // The kernels lie beside the runtime library, wherever that is.
+    Dl_info runtime;
+    dladdr(dlsym(RTLD_NEXT, "wfContextRun"), &runtime);
+    std::ifstream file(std::filesystem::path(runtime.dli_fname)
+                           .replace_filename("libwarpfold-test-kernels.so"),
+                       std::ios::binary);
     image.shared_object.assign(std::istreambuf_iterator<char>(file), {});
   }
 
