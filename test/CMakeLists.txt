@@ -3,6 +3,7 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_custom_target(
   check-warpfold
   COMMAND ${WARPFOLD_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
+  COMMAND warpfold-arith-tests --gtest_brief=1
   DEPENDS warpfold-opt warpfold-compile warpfold-run
   USES_TERMINAL)
 add_subdirectory(Arith)

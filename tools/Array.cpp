@@ -8,6 +8,7 @@
 #include "Tool.h"
 
 #include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -58,9 +59,7 @@ std::optional<int64_t> tool::countBytes(DLDataType dtype,
   return is_contained(shape, 0) ? 0 : bytes;
 }
 
-Array::Array(DLDataType dtype, ArrayRef<int64_t> shape, Order order)
-    : dtype(dtype), shape(shape), strides(shape.size()) {
-  std::optional<int64_t> bytes = countBytes(dtype, shape);
+void Array::allocate(std::optional<int64_t> bytes) {
   if (bytes) {
     size = *bytes;
     data.reset(static_cast<char *>(
@@ -69,13 +68,42 @@ Array::Array(DLDataType dtype, ArrayRef<int64_t> shape, Order order)
   if (!data)
     fail("not enough memory for a tensor of " + describe(getView()));
   std::memset(data.get(), 0xFF, size);
+}
 
+Array::Array(DLDataType dtype, ArrayRef<int64_t> shape, Order order)
+    : dtype(dtype), shape(shape), strides(shape.size()) {
+  allocate(countBytes(dtype, shape));
   int64_t stride = 1;
   for (size_t i = 0; i < shape.size(); ++i) {
     size_t axis = order == Order::ColumnMajor ? i : shape.size() - 1 - i;
     strides[axis] = stride;
     stride *= shape[axis];
   }
+}
+
+bool Array::restride(ArrayRef<int64_t> newStrides) {
+  if (size == 0)
+    return true;
+  int64_t width = dtype.bits / 8, span = 1;
+  for (auto [extent, stride] : zip_equal(shape, newStrides))
+    span += (extent - 1) * stride;
+  auto oldData = std::move(data);
+  std::vector<int64_t> oldStrides = std::exchange(strides, newStrides.vec());
+  allocate(countBytes(dtype, span));
+
+  auto locate = [&](char *base, ArrayRef<int64_t> steps, int64_t index) {
+    for (size_t axis = shape.size(); axis--; index /= shape[axis])
+      base += index % shape[axis] * steps[axis] * width;
+    return base;
+  };
+  auto indices = seq(product_of(shape));
+  for (int64_t i : indices)
+    std::memcpy(locate(data.get(), strides, i),
+                locate(oldData.get(), oldStrides, i), width);
+  return all_of(indices, [&](int64_t i) {
+    return std::memcmp(locate(data.get(), strides, i),
+                       locate(oldData.get(), oldStrides, i), width) == 0;
+  });
 }
 
 DLTensor Array::getView() {

@@ -22,7 +22,7 @@ namespace warpfold::tool {
 /// `kDLBool`, which DLPack has had only since 0.8.
 inline constexpr uint8_t kBoolCode = 6;
 
-/// A dense tensor that owns its elements.
+/// A tensor that owns its elements.
 class Array {
 public:
   enum class Order { RowMajor, ColumnMajor };
@@ -34,10 +34,16 @@ public:
   /// Floats are uniform in [-1, 1), and integers over their whole range.
   void randomize(std::mt19937_64 &engine);
 
+  /// Moves the elements to `newStrides`, which are not negative. Where several
+  /// then share a place the last one stays; returns whether they were equal.
+  bool restride(llvm::ArrayRef<int64_t> newStrides);
+
   DLTensor getView();
   llvm::MutableArrayRef<char> getBytes() { return {data.get(), size}; }
 
 private:
+  void allocate(std::optional<int64_t> bytes);
+
   DLDataType dtype;
   std::vector<int64_t> shape, strides;
   size_t size;

@@ -28,20 +28,41 @@ static cl::opt<std::string> fusion("fusion", cl::init("on"),
                                    cl::value_desc("on|off"),
                                    cl::desc("Whether ops may share a kernel"),
                                    cl::cat(getCategory()));
+static cl::opt<std::string>
+    report("report", cl::ValueOptional, cl::init("off"),
+           cl::value_desc("text|dot"),
+           cl::desc("Print each kernel's source ops, schedule and traffic"),
+           cl::cat(getCategory()));
 
 int main(int argc, char **argv) {
   parseCommandLine(argc, argv, "Compiles a graph to a Warpfold module\n");
+  bool shouldReport = report != "off";
+  bool shouldEmit =
+      !shouldReport || !outputPath.empty() || emit.getNumOccurrences();
   if (outputPath.empty()) {
-    if (emit == "module")
+    if (shouldEmit && emit == "module")
       fail("say where to write the module with -o");
     outputPath = "-";
   }
+  if (shouldReport && shouldEmit && outputPath == "-")
+    fail("the report goes to standard output, so name a file for the rest with "
+         "-o");
   checkOutputPaths({outputPath}, inputPath);
   std::unique_ptr<MemoryBuffer> source = readFile(inputPath);
   if (!target.getNumOccurrences())
     target = getDefaultTarget(emit == "ptx" ? "sm_80" : "host");
-  Result result = compile(*source, {{"target", target.c_str()},
-                                    {"emit", emit.c_str()},
-                                    {"fusion", fusion.c_str()}});
-  writeFiles({{outputPath, {getData(result)}}});
+
+  std::vector<Result> results;
+  std::vector<OutputFile> files;
+  auto add = [&](StringRef path, WfOption what) {
+    results.push_back(compile(
+        *source,
+        {{"target", target.c_str()}, {"fusion", fusion.c_str()}, what}));
+    files.push_back({path, {getData(results.back())}});
+  };
+  if (shouldReport)
+    add("-", {"report", report.empty() ? "text" : report.c_str()});
+  if (shouldEmit)
+    add(outputPath, {"emit", emit.c_str()});
+  writeFiles(files);
 }

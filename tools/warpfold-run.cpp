@@ -166,6 +166,30 @@ static std::vector<Array> makeInputs(const WfModule *module) {
   return inputs;
 }
 
+static bool isRowMajor(const WfTensorInfo &info) {
+  // Only a static shape can have strides of its own.
+  if (is_contained(ArrayRef(info.extents, info.rank), WF_DYNAMIC))
+    return true;
+  uint64_t stride = 1;
+  for (int axis = info.rank; axis--; stride *= info.extents[axis])
+    if (static_cast<uint64_t>(info.strides[axis]) != stride)
+      return false;
+  return true;
+}
+
+/// The runtime cannot copy an input into a broadcast or overlapping view.
+static void applyStrides(const WfModule *module, std::vector<Array> &inputs) {
+  for (auto [i, input] : enumerate(inputs)) {
+    const WfTensorInfo &info = *wfModuleGetInput(module, i);
+    if (!isRowMajor(info) &&
+        !input.restride(ArrayRef(info.strides, info.rank)) &&
+        !inputPaths.empty())
+      fail(formatv("{0} has different values for elements that share memory "
+                   "under the wf.strides of input '{1}'",
+                   inputPaths[i], info.name));
+  }
+}
+
 static std::vector<Array> makeOutputs(const WfModule *module,
                                       ArrayRef<DLTensor> inputs) {
   size_t count = wfModuleGetNumOutputs(module);
@@ -216,6 +240,14 @@ static double getTolerance(const DLTensor &output, ArrayRef<DLTensor> inputs) {
   return allowed;
 }
 
+static StringRef getHint(DLDataType dtype) {
+  if (tolerance.getNumOccurrences() ||
+      (dtype.code != kDLInt && dtype.code != kDLUInt))
+    return "";
+  return "; integers must be equal, so give --tolerance if linear or cubic "
+         "resampling or a cast from a float may round them 1 apart";
+}
+
 static void check(const WfModule *module, StringRef source,
                   ArrayRef<DLTensor> inputs, ArrayRef<DLTensor> outputs) {
   Result reference =
@@ -225,8 +257,9 @@ static void check(const WfModule *module, StringRef source,
   const DLTensor *expected = wfResultGetTensors(reference.get(), &count);
   for (auto [i, actual, wanted] : enumerate(outputs, ArrayRef(expected, count)))
     if (auto difference = compare(actual, wanted, getTolerance(actual, inputs)))
-      fail(formatv("output '{0}' differs from the reference: {1}",
-                   wfModuleGetOutput(module, i)->name, *difference));
+      fail(formatv("output '{0}' differs from the reference: {1}{2}",
+                   wfModuleGetOutput(module, i)->name, *difference,
+                   getHint(actual.dtype)));
 }
 
 static void printProfile(raw_ostream &os, StringRef target,
@@ -262,8 +295,11 @@ int main(int argc, char **argv) {
   checkCount(outputPaths.size(), wfModuleGetNumOutputs(module.get()), "output");
 
   std::vector<Array> inputArrays = makeInputs(module.get());
+  // This also checks the inputs' types and shapes.
+  std::vector<Array> outputArrays =
+      makeOutputs(module.get(), getViews(inputArrays));
+  applyStrides(module.get(), inputArrays);
   std::vector<DLTensor> inputs = getViews(inputArrays);
-  std::vector<Array> outputArrays = makeOutputs(module.get(), inputs);
   std::vector<DLTensor> outputs = getViews(outputArrays);
 
   WfContext *context;

@@ -28,6 +28,7 @@ typedef struct WfResult WfResult;
 ///   target   host, sm_80, sm_90a
 ///   emit     module, wf, gpu, llvm, ptx
 ///   fusion   on, off
+///   report   off, text, dot (a report takes the place of what `emit` gives)
 typedef struct WfOption {
   const char *name;
   const char *value;

@@ -50,7 +50,8 @@ static llvm::Error choose(StringRef what, StringRef text,
       llvm::join(llvm::make_first_range(choices), ", "));
 }
 
-static llvm::Error parseOption(WfOption option, CompileOptions &options) {
+static llvm::Error parseOption(WfOption option, CompileOptions &options,
+                               std::optional<ReportFormat> &format) {
   StringRef name = option.name;
   if (name == "target")
     return choose<Target>("target", option.value,
@@ -69,17 +70,26 @@ static llvm::Error parseOption(WfOption option, CompileOptions &options) {
   if (name == "fusion")
     return choose<bool>("fusion", option.value, {{"on", true}, {"off", false}},
                         options.fuse);
+  if (name == "report")
+    return choose<std::optional<ReportFormat>>("report", option.value,
+                                               {{"off", std::nullopt},
+                                                {"text", ReportFormat::Text},
+                                                {"dot", ReportFormat::Dot}},
+                                               format);
   return llvm::createStringError("error: unknown option '" + name + "'");
 }
 
 WfResult *wfCompile(const void *source, size_t size, const char *name,
                     const WfOption *options, size_t numOptions) {
   CompileOptions parsed;
+  std::optional<ReportFormat> format;
   for (WfOption option : ArrayRef(options, numOptions))
-    if (llvm::Error error = parseOption(option, parsed))
+    if (llvm::Error error = parseOption(option, parsed, format))
       return makeFailure(std::move(error));
 
-  llvm::Expected<std::string> data = compile(wrap(source, size, name), parsed);
+  llvm::MemoryBufferRef text = wrap(source, size, name);
+  llvm::Expected<std::string> data =
+      format ? report(text, parsed, *format) : compile(text, parsed);
   if (!data)
     return makeFailure(data.takeError());
   auto *result = new WfResult;

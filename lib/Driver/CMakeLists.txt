@@ -2,6 +2,8 @@ warpfold_add_library(
   WarpfoldDriver
   Driver.cpp
   Registration.cpp
+  Report.cpp
+  ReportPrinters.cpp
   LINK
   WarpfoldArith
   WarpfoldCodegen

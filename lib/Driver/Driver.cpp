@@ -6,6 +6,7 @@
 
 #include "warpfold/Driver/Driver.h"
 
+#include "Report.h"
 #include "warpfold/Codegen/Passes.h"
 #include "warpfold/Dialect/Shapes.h"
 #include "warpfold/Driver/Registration.h"
@@ -19,6 +20,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/ThreadPool.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -37,7 +39,8 @@ void wf::buildPipeline(OpPassManager &pm, Stage from,
   if (from == Stage::Tensor && options.stage >= Stage::GPU)
     buildCodegenPipeline(pm, getScheduleCandidate());
   if (options.stage >= Stage::LLVM)
-    buildTargetPipeline(pm, options.target);
+    buildTargetPipeline(pm, options.target,
+                        /*split=*/options.stage == Stage::Module);
 }
 
 /// Prints one line, without the source's own: that may hold megabytes of data.
@@ -85,7 +88,10 @@ llvm::Error wf::withGraph(llvm::MemoryBufferRef source,
                           function_ref<LogicalResult(func::FuncOp)> action) {
   DialectRegistry registry;
   registerDialects(registry);
+  // Its threads start on demand and end with this call, so a caller may fork.
+  llvm::DefaultThreadPool threads;
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.setThreadPool(threads);
   context.printOpOnDiagnostic(false);
 
   // Later errors follow from the first.
@@ -140,4 +146,27 @@ llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
   if (llvm::Error error = withGraph(source, run))
     return error;
   return std::move(*output);
+}
+
+llvm::Expected<std::string> wf::report(llvm::MemoryBufferRef source,
+                                       CompileOptions options,
+                                       ReportFormat format) {
+  options.stage = Stage::GPU;
+  std::string text;
+  auto run = [&](func::FuncOp graph) -> LogicalResult {
+    if (graph->hasAttr(kSignatureAttr))
+      return graph.emitError("a report needs a graph on tensors, but the "
+                             "function is at the gpu stage");
+    PassManager pm(graph->getParentOp()->getName());
+    buildPipeline(pm, Stage::Tensor, options);
+    FailureOr<Report> report = gatherReport(graph, pm);
+    if (failed(report))
+      return failure();
+    llvm::raw_string_ostream os(text);
+    (format == ReportFormat::Dot ? printDot : printText)(*report, os);
+    return success();
+  };
+  if (llvm::Error error = withGraph(source, run))
+    return error;
+  return text;
 }

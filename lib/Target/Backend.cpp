@@ -38,6 +38,7 @@ static constexpr StringLiteral kHostPipeline = "function(early-cse,adce)";
 
 /// What x86's code generator calls, and libc and libm lack. A double narrows
 /// through a float that is rounded to odd, so that it is rounded only once.
+/// They are weak because each object of a shared object has a copy.
 static constexpr StringLiteral kHostBuiltins = R"(
 define internal float @wf_round_to_odd(double %x) {
   %nearest = fptrunc double %x to float
@@ -55,7 +56,7 @@ define internal float @wf_round_to_odd(double %x) {
   ret float %result
 }
 
-define hidden bfloat @__truncsfbf2(float %x) {
+define weak hidden bfloat @__truncsfbf2(float %x) {
   %bits = bitcast float %x to i32
   %high = lshr i32 %bits, 16
   %odd = and i32 %high, 1
@@ -69,25 +70,25 @@ define hidden bfloat @__truncsfbf2(float %x) {
   ret bfloat %result
 }
 
-define hidden bfloat @__truncdfbf2(double %x) {
+define weak hidden bfloat @__truncdfbf2(double %x) {
   %odd = call float @wf_round_to_odd(double %x)
   %result = fptrunc float %odd to bfloat
   ret bfloat %result
 }
 
-define hidden half @__truncdfhf2(double %x) {
+define weak hidden half @__truncdfhf2(double %x) {
   %odd = call float @wf_round_to_odd(double %x)
   %result = fptrunc float %odd to half
   ret half %result
 }
 
-define hidden double @__powidf2(double %x, i32 %n) {
+define weak hidden double @__powidf2(double %x, i32 %n) {
   %y = sitofp i32 %n to double
   %result = call double @llvm.pow(double %x, double %y)
   ret double %result
 }
 
-define hidden float @__powisf2(float %x, i32 %n) {
+define weak hidden float @__powisf2(float %x, i32 %n) {
   %wide = fpext float %x to double
   %power = call double @__powidf2(double %wide, i32 %n)
   %result = fptrunc double %power to float

@@ -41,7 +41,7 @@ private:
 llvm::Expected<std::string> assemblePTX(StringRef ptx, Target target);
 
 /// Returns a shared object that needs only libc and libm.
-llvm::Expected<std::string> linkSharedObject(StringRef object);
+llvm::Expected<std::string> linkSharedObject(ArrayRef<std::string> objects);
 
 /// Looks for `path` in each folder that may hold CUDA.
 std::optional<std::string> findCudaFile(StringRef path);

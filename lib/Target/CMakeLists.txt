@@ -10,7 +10,9 @@ warpfold_add_library(
   ConvertToLLVM.cpp
   EmulateGPU.cpp
   ExprTable.cpp
+  MergeKernels.cpp
   Serialize.cpp
+  SplitKernels.cpp
   Toolchain.cpp
   Translate.cpp
   LINK

@@ -236,7 +236,10 @@ struct ConvertToHost : wf::impl::ConvertToHostPassBase<ConvertToHost> {
 
 } // namespace
 
-void wf::buildTargetPipeline(OpPassManager &pm, Target target) {
+void wf::buildTargetPipeline(OpPassManager &pm, Target target, bool split) {
+  pm.addPass(createMergeKernelsPass());
+  if (split)
+    pm.addPass(createSplitKernelsPass());
   OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
   if (target == Target::Host) {
     kernels.addPass(createEmulateGPUPass());

@@ -7,6 +7,8 @@
 #ifndef WARPFOLD_LIB_TARGET_KERNELS_H
 #define WARPFOLD_LIB_TARGET_KERNELS_H
 
+#include "warpfold/Dialect/Shapes.h"
+
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace mlir::wf {
@@ -19,6 +21,27 @@ inline void markIfSynchronizing(gpu::GPUFuncOp kernel, Operation *marked) {
     if (isa<gpu::BarrierOp, gpu::ShuffleOp>(op))
       marked->setAttr(kSynchronizesAttrName, UnitAttr::get(op->getContext()));
   });
+}
+
+/// If so, only launches refer to the module's symbols.
+inline bool holdsOnlyKernels(gpu::GPUModuleOp module) {
+  return llvm::all_of(*module.getBody(), [](Operation &op) {
+    auto function = dyn_cast<gpu::GPUFuncOp>(op);
+    return function && function.isKernel();
+  });
+}
+
+inline SymbolRefAttr getKernelReference(gpu::GPUFuncOp kernel) {
+  return SymbolRefAttr::get(SymbolTable::getSymbolName(kernel->getParentOp()),
+                            FlatSymbolRefAttr::get(kernel));
+}
+
+/// Returns what profiles and faults call a launch of `kernel`.
+inline StringAttr getLabel(gpu::LaunchFuncOp launch, Operation *kernel) {
+  for (Operation *op : {launch.getOperation(), kernel})
+    if (auto label = op->getAttrOfType<StringAttr>(kLabelAttr))
+      return label;
+  return launch.getKernelName();
 }
 
 } // namespace mlir::wf

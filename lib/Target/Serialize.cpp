@@ -15,6 +15,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/Error.h"
 
@@ -53,7 +54,7 @@ private:
   LogicalResult addLaunch(gpu::LaunchFuncOp op);
   LogicalResult addGemm(GemmOp op);
   FailureOr<uint32_t> addKernel(gpu::LaunchFuncOp op);
-  FailureOr<uint32_t> addImage(gpu::GPUModuleOp kernels);
+  LogicalResult addImages();
 
   template <typename Action>
   void addStep(Action action, ExprTable::Id bytesMoved) {
@@ -72,8 +73,12 @@ private:
   bool hasWorkspace = false;
   DenseMap<Value, format::Buffer> buffers;
   DenseMap<Operation *, format::Buffer> constants;
-  DenseMap<Operation *, uint32_t> images;
-  std::map<std::pair<Operation *, std::array<uint32_t, 4>>, uint32_t> kernels;
+  EntryNames entryNames;
+  /// The modules whose kernels are launched, and their positions.
+  llvm::MapVector<gpu::GPUModuleOp, uint32_t> parts;
+  std::map<std::tuple<Operation *, StringRef, std::array<uint32_t, 4>>,
+           uint32_t>
+      kernels;
 };
 
 } // namespace
@@ -126,9 +131,12 @@ FailureOr<std::string> Serializer::run(func::FuncOp function,
   module.workspace_bytes = exprs.getConstant(0);
   if (failed(addSignature(function)))
     return failure();
+  entryNames = nameEntries(function->getParentOfType<ModuleOp>());
   for (Operation &op : function.front())
     if (failed(add(&op)))
       return failure();
+  if (failed(addImages()))
+    return failure();
   return format::serialize(module);
 }
 
@@ -312,16 +320,14 @@ LogicalResult Serializer::addConstant(memref::GetGlobalOp op) {
 // Steps
 //===----------------------------------------------------------------------===//
 
-FailureOr<uint32_t> Serializer::addImage(gpu::GPUModuleOp kernels) {
-  auto [entry, isNew] = images.try_emplace(kernels, module.images.size());
-  if (isNew) {
-    FailureOr<format::ImageT> image = compileImage(kernels, target);
-    if (failed(image))
-      return failure();
-    module.images.push_back(
-        std::make_unique<format::ImageT>(std::move(*image)));
-  }
-  return entry->second;
+LogicalResult Serializer::addImages() {
+  auto images = compileImages(llvm::to_vector(llvm::make_first_range(parts)),
+                              entryNames, target);
+  if (failed(images))
+    return failure();
+  for (format::ImageT &image : *images)
+    module.images.push_back(std::make_unique<format::ImageT>(std::move(image)));
+  return success();
 }
 
 FailureOr<uint32_t> Serializer::addKernel(gpu::LaunchFuncOp op) {
@@ -341,24 +347,25 @@ FailureOr<uint32_t> Serializer::addKernel(gpu::LaunchFuncOp op) {
       symbolTables.lookupNearestSymbolFrom(op, op.getKernel());
   if (!function || op.hasClusterSize() || op.getAsyncToken())
     return op.emitOpError("must be a plain launch of a kernel in a gpu.module");
-  auto [entry, isNew] =
-      kernels.try_emplace({function, sizes}, module.kernels.size());
+  StringAttr label = getLabel(op, function);
+  auto [entry, isNew] = kernels.try_emplace({function, label.getValue(), sizes},
+                                            module.kernels.size());
   if (!isNew)
     return entry->second;
-  FailureOr<uint32_t> image =
-      addImage(function->getParentOfType<gpu::GPUModuleOp>());
-  if (failed(image))
-    return failure();
+  uint32_t part =
+      parts
+          .try_emplace(function->getParentOfType<gpu::GPUModuleOp>(),
+                       parts.size())
+          .first->second;
 
-  auto label = function->getAttrOfType<StringAttr>(kLabelAttr);
   auto &kernel =
       module.kernels.emplace_back(std::make_unique<format::KernelT>());
-  kernel->image = *image;
-  kernel->entry = getEntryName(function);
+  kernel->image = target == Target::Host ? 0 : part;
+  kernel->entry = entryNames.lookup(function);
   kernel->block = {sizes[0], sizes[1], sizes[2]};
   kernel->shared_bytes = sizes[3];
   kernel->synchronizes = function->hasAttr(kSynchronizesAttrName);
-  kernel->label = (label ? label : op.getKernelName()).str();
+  kernel->label = label.str();
   return entry->second;
 }
 

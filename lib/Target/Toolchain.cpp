@@ -38,36 +38,43 @@ static Expected<std::string> readFile(const std::string &path) {
   return (*buffer)->getBuffer().str();
 }
 
-/// Calls `tool` on a file that holds `input`, in a folder of its own.
-static Expected<std::string>
-runOnFile(StringRef input,
-          function_ref<Expected<std::string>(const std::string &path)> tool) {
+/// Calls `tool` on files that hold `inputs`, in a folder of their own.
+static Expected<std::string> runOnFiles(
+    ArrayRef<StringRef> inputs,
+    function_ref<Expected<std::string>(ArrayRef<std::string> paths)> tool) {
   SmallString<128> folder;
   if (std::error_code code = sys::fs::createUniqueDirectory("warpfold", folder))
     return createStringError("cannot create a temporary folder: " +
                              code.message());
   scope_exit cleanup([&] { (void)sys::fs::remove_directories(folder); });
 
-  std::string path = (folder + "/kernels").str();
-  if (std::error_code code = sys::writeFileWithEncoding(path, input))
-    return createFileError(path, code);
-  return tool(path);
+  std::vector<std::string> paths;
+  for (StringRef input : inputs) {
+    paths.push_back((folder + "/kernels" + Twine(paths.size())).str());
+    if (std::error_code code = sys::writeFileWithEncoding(paths.back(), input))
+      return createFileError(paths.back(), code);
+  }
+  return tool(paths);
 }
 
 Expected<std::string> wf::assemblePTX(StringRef ptx, wf::Target target) {
   std::optional<std::string> ptxas = findCudaFile("bin/ptxas");
   if (!ptxas)
     return "";
-  return runOnFile(ptx, [&](const std::string &path) -> Expected<std::string> {
-    std::string cubin = path + ".cubin", log = path + ".log", reason;
-    if (!sys::ExecuteAndWait(
-            *ptxas, {*ptxas, "-arch", getProcessor(target), path, "-o", cubin},
-            /*Env=*/std::nullopt, /*Redirects=*/{"", log, log},
-            /*SecondsToWait=*/0, /*MemoryLimit=*/0, &reason))
-      return readFile(cubin);
-    reason += expectedToOptional(readFile(log)).value_or("");
-    return createStringError(*ptxas + " failed: " + StringRef(reason).trim());
-  });
+  return runOnFiles(
+      ptx, [&](ArrayRef<std::string> paths) -> Expected<std::string> {
+        const std::string &path = paths.front();
+        std::string cubin = path + ".cubin", log = path + ".log", reason;
+        if (!sys::ExecuteAndWait(
+                *ptxas,
+                {*ptxas, "-arch", getProcessor(target), path, "-o", cubin},
+                /*Env=*/std::nullopt, /*Redirects=*/{"", log, log},
+                /*SecondsToWait=*/0, /*MemoryLimit=*/0, &reason))
+          return readFile(cubin);
+        reason += expectedToOptional(readFile(log)).value_or("");
+        return createStringError(*ptxas +
+                                 " failed: " + StringRef(reason).trim());
+      });
 }
 
 /// Returns the file of a library that this process has loaded.
@@ -77,23 +84,25 @@ static const char *locateLibrary(const char *name) {
   return library->l_name;
 }
 
-Expected<std::string> wf::linkSharedObject(StringRef object) {
+Expected<std::string> wf::linkSharedObject(ArrayRef<std::string> objects) {
   static const char *libc = locateLibrary(LIBC_SO);
   static const char *libm = locateLibrary(LIBM_SO);
-  auto link = [](const std::string &path) -> Expected<std::string> {
+  auto link = [](ArrayRef<std::string> paths) -> Expected<std::string> {
     // lld has global state, and takes over the signals of the process.
     static std::mutex mutex;
     std::scoped_lock lock(mutex);
     scope_exit restoreSignals(sys::unregisterHandlers);
-    std::string library = path + ".so", log;
+    std::string library = paths.front() + ".so", log;
     raw_string_ostream os(log);
-    if (!lld::lldMain({"ld.lld", "--shared", "--no-undefined", "--as-needed",
-                       "--strip-all", "--threads=1", path.c_str(), libm, libc,
-                       "-o", library.c_str()},
-                      os, os, {{lld::Gnu, &lld::elf::link}})
-             .retCode)
+    std::vector<const char *> arguments = {"ld.lld",         "--shared",
+                                           "--no-undefined", "--as-needed",
+                                           "--strip-all",    "--threads=1"};
+    for (const std::string &path : paths)
+      arguments.push_back(path.c_str());
+    arguments.insert(arguments.end(), {libm, libc, "-o", library.c_str()});
+    if (!lld::lldMain(arguments, os, os, {{lld::Gnu, &lld::elf::link}}).retCode)
       return readFile(library);
     return createStringError(StringRef(log).trim());
   };
-  return runOnFile(object, link);
+  return runOnFiles(SmallVector<StringRef>(objects), link);
 }

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Threading.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -33,10 +34,13 @@ static bool isKernel(Operation &op) {
   return op.hasAttr(gpu::GPUDialect::getKernelFuncAttrName());
 }
 
-std::string wf::getEntryName(Operation *kernel) {
-  auto position = std::count_if(kernel->getBlock()->begin(),
-                                kernel->getIterator(), isKernel);
-  return "wf_kernel_" + std::to_string(position);
+EntryNames wf::nameEntries(ModuleOp module) {
+  EntryNames names;
+  for (auto kernels : module.getOps<gpu::GPUModuleOp>())
+    for (Operation &kernel :
+         llvm::make_filter_range(*kernels.getBody(), isKernel))
+      names.try_emplace(&kernel, "wf_kernel_" + std::to_string(names.size()));
+  return names;
 }
 
 /// MLIR defines dynamic shared memory as an empty array, which PTX would read
@@ -54,12 +58,13 @@ static void declareSharedMemory(llvm::Module &module) {
 }
 
 /// Exports the kernels under their entry names, and hides all else.
-static void renameDefinitions(gpu::GPUModuleOp kernels, llvm::Module &module) {
+static void renameDefinitions(gpu::GPUModuleOp kernels, const EntryNames &names,
+                              llvm::Module &module) {
   SmallVector<std::pair<llvm::Function *, std::string>> entries;
   for (auto function : kernels.getOps<LLVM::LLVMFuncOp>())
     if (isKernel(*function))
       entries.emplace_back(module.getFunction(function.getName()),
-                           getEntryName(function));
+                           names.at(function));
   for (llvm::GlobalValue &value : module.global_values()) {
     if (value.isDeclaration())
       continue;
@@ -84,7 +89,8 @@ namespace {
 enum class Output { LLVMIR, Code };
 } // namespace
 
-static FailureOr<std::string> translate(gpu::GPUModuleOp kernels, Target target,
+static FailureOr<std::string> translate(gpu::GPUModuleOp kernels,
+                                        const EntryNames &names, Target target,
                                         Output output) {
   for (auto function : kernels.getOps<FunctionOpInterface>())
     if (!isa<LLVM::LLVMFuncOp>(function) ||
@@ -98,7 +104,7 @@ static FailureOr<std::string> translate(gpu::GPUModuleOp kernels, Target target,
   if (!module)
     return failure();
   declareSharedMemory(*module);
-  renameDefinitions(kernels, *module);
+  renameDefinitions(kernels, names, *module);
 
   Backend backend(target);
   if (llvm::Error error = backend.optimize(*module))
@@ -112,9 +118,10 @@ static FailureOr<std::string> translate(gpu::GPUModuleOp kernels, Target target,
 
 static FailureOr<std::string> translateAll(ModuleOp module, Target target,
                                            Output output) {
+  EntryNames names = nameEntries(module);
   std::string all;
   for (auto kernels : module.getOps<gpu::GPUModuleOp>()) {
-    FailureOr<std::string> text = translate(kernels, target, output);
+    FailureOr<std::string> text = translate(kernels, names, target, output);
     if (failed(text))
       return failure();
     all += *text;
@@ -131,21 +138,44 @@ FailureOr<std::string> wf::translateToPTX(ModuleOp module, Target target) {
   return translateAll(module, target, Output::Code);
 }
 
-FailureOr<warpfold::format::ImageT> wf::compileImage(gpu::GPUModuleOp kernels,
-                                                     Target target) {
-  FailureOr<std::string> code = translate(kernels, target, Output::Code);
-  if (failed(code))
-    return failure();
+FailureOr<std::vector<warpfold::format::ImageT>>
+wf::compileImages(ArrayRef<gpu::GPUModuleOp> parts, const EntryNames &names,
+                  Target target) {
   bool isHost = target == Target::Host;
-  FailureOr<std::string> binary = diagnose(
-      kernels, isHost ? linkSharedObject(*code) : assemblePTX(*code, target));
-  if (failed(binary))
+  std::vector<warpfold::format::ImageT> images;
+  if (parts.empty())
+    return images;
+  images.resize(isHost ? 1 : parts.size());
+  std::vector<std::string> objects(parts.size());
+
+  auto compile = [&](size_t i) -> LogicalResult {
+    FailureOr<std::string> code =
+        translate(parts[i], names, target, Output::Code);
+    if (failed(code))
+      return failure();
+    if (isHost) {
+      objects[i] = std::move(*code);
+      return success();
+    }
+    FailureOr<std::string> cubin =
+        diagnose(parts[i], assemblePTX(*code, target));
+    if (failed(cubin))
+      return failure();
+    images[i].ptx = std::move(*code);
+    images[i].cubin.assign(cubin->begin(), cubin->end());
+    return success();
+  };
+  gpu::GPUModuleOp first = parts.front();
+  if (failed(failableParallelForEachN(first.getContext(), 0, parts.size(),
+                                      compile)))
     return failure();
 
-  warpfold::format::ImageT image;
-  (isHost ? image.shared_object : image.cubin)
-      .assign(binary->begin(), binary->end());
-  if (!isHost)
-    image.ptx = std::move(*code);
-  return image;
+  // The runtime keeps a file open for each shared object.
+  if (isHost) {
+    FailureOr<std::string> library = diagnose(first, linkSharedObject(objects));
+    if (failed(library))
+      return failure();
+    images.front().shared_object.assign(library->begin(), library->end());
+  }
+  return images;
 }

@@ -10,19 +10,28 @@
 #include "runtime/Module_generated.h"
 #include "warpfold/Target/Target.h"
 
-namespace mlir::gpu {
+#include "llvm/ADT/DenseMap.h"
+
+namespace mlir {
+class Operation;
+namespace gpu {
 class GPUModuleOp;
-} // namespace mlir::gpu
+} // namespace gpu
+} // namespace mlir
 
 namespace mlir::wf {
 
-/// Compiles lowered kernels to the code that a module carries.
-FailureOr<warpfold::format::ImageT> compileImage(gpu::GPUModuleOp kernels,
-                                                 Target target);
-
-/// Returns the name that a kernel has in its image. It is made from the
+/// The name that each lowered kernel has in its image. It is made from the
 /// kernel's position, so that no text of the source reaches PTX or a linker.
-std::string getEntryName(Operation *kernel);
+using EntryNames = DenseMap<Operation *, std::string>;
+
+EntryNames nameEntries(ModuleOp module);
+
+/// Compiles modules of lowered kernels, in parallel, to the code that a .wfm
+/// file carries: an image for each, or on the host one image for all.
+FailureOr<std::vector<warpfold::format::ImageT>>
+compileImages(ArrayRef<gpu::GPUModuleOp> parts, const EntryNames &names,
+              Target target);
 
 } // namespace mlir::wf
 

@@ -3,4 +3,3 @@ find_package(GTest REQUIRED CONFIG)
 add_executable(warpfold-arith-tests ReciprocalTest.cpp ReduceDivisionTest.cpp)
 target_link_libraries(warpfold-arith-tests PRIVATE WarpfoldArith MLIR LLVM
                                                    GTest::gtest_main)
-add_dependencies(check-warpfold warpfold-arith-tests)

@@ -101,6 +101,10 @@ module attributes {gpu.container_module} {
         dynamic_shared_memory_size %bytes args(%x : !rows, %flipped : !rows)
     wf.gemm %flipped[%c0, %c4, %c0], %weights[%c0, %c2, %c0], %y[%c0, %c2, %c0]
         sizes(%c1, %c64, %c2, %c4) : !rows, memref<8xf32>, memref<128xf32>
+    // Four times the product, less three times what y holds, changes nothing.
+    wf.gemm %flipped[%c0, %c4, %c0], %weights[%c0, %c2, %c0], %y[%c0, %c2, %c0]
+        sizes(%c1, %c64, %c2, %c4) {alpha = 4.0, beta = -3.0}
+        : !rows, memref<8xf32>, memref<128xf32>
     gpu.launch_func @kernels::@sum blocks in (%c1, %c1, %c1) threads in (%c64, %c1, %c1)
         args(%x : !rows, %sums : memref<2xf32>)
     return

@@ -23,6 +23,8 @@ namespace mlir::wf {
 /// The forms that a graph takes, in order.
 enum class Stage { Tensor, GPU, LLVM, PTX, Module };
 
+enum class ReportFormat { Text, Dot };
+
 struct CompileOptions {
   /// Where to stop.
   Stage stage = Stage::Module;
@@ -42,6 +44,10 @@ llvm::Error withGraph(llvm::MemoryBufferRef source,
 /// Compiles a graph on tensors, or one at the gpu stage.
 llvm::Expected<std::string> compile(llvm::MemoryBufferRef source,
                                     const CompileOptions &options);
+
+/// Describes the kernels that a graph on tensors compiles to.
+llvm::Expected<std::string> report(llvm::MemoryBufferRef source,
+                                   CompileOptions options, ReportFormat format);
 
 } // namespace mlir::wf
 

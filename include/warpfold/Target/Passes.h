@@ -16,8 +16,10 @@ namespace mlir::wf {
 #define GEN_PASS_REGISTRATION
 #include "warpfold/Target/Passes.h.inc"
 
-/// Lowers the kernels of a gpu-stage module to the LLVM dialect.
-void buildTargetPipeline(OpPassManager &pm, Target target);
+/// Lowers the kernels of a gpu-stage module to the LLVM dialect. `split` lets
+/// them compile in parallel, but their PTX or LLVM IR is then no longer one
+/// unit.
+void buildTargetPipeline(OpPassManager &pm, Target target, bool split = false);
 
 /// Adds what translating the result of that pipeline to LLVM IR needs.
 void registerTargetTranslations(DialectRegistry &registry);

@@ -9,6 +9,28 @@
 
 include "mlir/Pass/PassBase.td"
 
+def MergeKernelsPass : Pass<"wf-merge-kernels", "::mlir::ModuleOp"> {
+  let summary = "Keep one of each set of identical kernels";
+  let description = [{
+    Kernels of one `gpu.module` are identical if they differ only in names,
+    labels and locations. A launch of a kernel that is removed takes over its
+    `wf.label`.
+  }];
+}
+
+def SplitKernelsPass : Pass<"wf-split-kernels", "::mlir::ModuleOp"> {
+  let summary = "Divide kernels among modules that can compile in parallel";
+  let description = [{
+    Cuts each `gpu.module` that holds only kernels into runs of about
+    `part-size` ops. The cuts depend on the IR alone, so the code is the same
+    for any number of threads.
+  }];
+  let options = [
+    Option<"partSize", "part-size", "unsigned", "2000",
+           "The ops that repay the cost of starting LLVM and ptxas">,
+  ];
+}
+
 def ConvertToNVVMPass : Pass<"wf-convert-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Convert kernels to the LLVM and NVVM dialects";
   let description = [{
