@@ -30,12 +30,15 @@ def Wf_StagedAttr : Wf_Attr<"Staged", "staged"> {
     - `passes` has a tile for each band, in order. A band whose tile is not empty
       is computed into shared memory by those tiles.
     - `outputs` gathers the results in shared memory, to store whole vectors.
-    - `shift` moves each row of the box back to the start of a 32-byte sector.
+    - `shift` moves each row of the box back to a multiple of that many bytes.
+    - `group` gives the shape in which consecutive blocks lie, counted in boxes.
   }];
   let parameters = (ins "int64_t":$threads, Integers:$box,
                         OptionalParameter<Integers>:$tile, Wf_Flag<>:$inputs,
                         OptionalParameter<"ArrayAttr">:$passes,
-                        Wf_Flag<>:$outputs, Wf_Flag<>:$shift);
+                        Wf_Flag<>:$outputs,
+                        DefaultValuedParameter<"int64_t", "0">:$shift,
+                        OptionalParameter<Integers>:$group);
 }
 
 def Wf_BlasAttr : Wf_Attr<"Blas", "blas"> {

@@ -145,9 +145,15 @@ public:
   TransposedSlidingBand(const BandSource &source, const AxisWindow &window,
                         BandKind kind)
       : SlidingBand(source, window, kind) {
-    if (window.dilation == 1)
-      taps = divideCeilSigned(window.size, window.stride);
     std::swap(period, advance);
+    if (pooled == 1) {
+      // The stride of a lone window is free, and a long one leaves one tap.
+      this->window.stride = std::max(image + window.padBegin, window.getSpan());
+      period = 1;
+      advance = 0;
+    }
+    if (window.dilation == 1)
+      taps = divideCeilSigned(window.size, this->window.stride);
   }
 
   int64_t getSpan(int64_t count) const override {

@@ -76,10 +76,12 @@ Values wf::emitElements(Evaluator &evaluator, PoolGradOp op,
                          : getTapNumber(read, op.getWindow());
         if (own.getMax() <= INT32_MAX)
           index = narrowIndex(kernel, index);
-        index = kernel.createOrFold<arith::AndIOp>(
-            arith::CmpIOp::create(kernel, arith::CmpIPredicate::eq, index,
-                                  kernel.emit(own, index.getType())),
-            kernel.emit(read.valid));
+        // Many points read one index, and then share its mask too.
+        int64_t noTap = std::min(own.getMin(), 0L) - 1;
+        index = kernel.select(read.valid, index,
+                              kernel.integer(index.getType(), noTap));
+        index = arith::CmpIOp::create(kernel, arith::CmpIPredicate::eq, index,
+                                      kernel.emit(own, index.getType()));
       }
     return masks;
   });

@@ -43,7 +43,7 @@ private:
   SmallVector<Buffer *> outputs;
   SmallVector<std::pair<BandOp, ArrayRef<int64_t>>> passes;
   /// What a shifted run is aligned to, in elements.
-  int64_t sector = 0;
+  int64_t shift = 0;
 
   /// What the block stores, and what it may read to do so.
   Box owned, reach;
@@ -60,8 +60,8 @@ StagedEmitter::StagedEmitter(const PlacedFusion &placed, StagedAttr schedule)
                                      tiles.getAsRange<DenseI64ArrayAttr>()))
       if (!tile.empty())
         passes.emplace_back(op, tile);
-  if (schedule.getShift())
-    sector = kSectorBytes / getElementBytes(outputs.front()->getElementType());
+  shift =
+      schedule.getShift() / getElementBytes(outputs.front()->getElementType());
 }
 
 void StagedEmitter::placeBlock() {
@@ -73,13 +73,22 @@ void StagedEmitter::placeBlock() {
   // A shifted run ends early, so a row may need one more.
   size_t runAxis = Runs::findAxis(result.extents, owned);
   int64_t back = 0;
-  if (sector != 0)
-    back = ceilDiv(sector - 1, result.strides[runAxis]).getOffset();
+  if (shift != 0)
+    back = ceilDiv(shift - 1, result.strides[runAxis]).getOffset();
   Point grid;
   for (auto [axis, extent] : llvm::enumerate(result.extents))
     grid.push_back(ceilDiv(extent + (axis == runAxis ? back : 0), box[axis]));
 
-  place = delinearize(kernel.spreadOverBlocks(product(grid)), grid);
+  // Blocks that run together then continue each other's runs in every tensor.
+  Point group(grid.size(), 1);
+  if (DenseI64ArrayAttr given = schedule.getGroup())
+    group = toPoint(given.asArrayRef());
+  for (auto [count, size] : llvm::zip_equal(grid, group))
+    count = ceilDiv(count, size);
+  grid.append(group);
+  Point digits = delinearize(kernel.spreadOverBlocks(product(grid)), grid);
+  for (auto [axis, size] : llvm::enumerate(group))
+    place.push_back(digits[axis] * size + digits[group.size() + axis]);
   for (auto [along, which] : llvm::zip_equal(owned, place))
     along.origin = which * along.extent;
   reach = owned;
@@ -196,7 +205,7 @@ void StagedEmitter::computePass(BandOp op, ArrayRef<int64_t> tile) {
 void StagedEmitter::storeByVectors() {
   Runs runs(kernel, outputs.front()->getLayout(), owned,
             getCommonVectorWidth(outputs));
-  runs.shiftTo(sector);
+  runs.shiftTo(shift);
   runs.forEachPiece([&](const Runs::Piece &piece) {
     SmallVector<Point> points = runs.getPoints(piece);
     for (auto [result, output] : llvm::zip_equal(fusion.getYielded(), outputs))

@@ -17,21 +17,24 @@ using namespace mlir;
 using namespace mlir::wf;
 using llvm::divideCeilSigned;
 
+/// The unit in which device memory is read and written.
+static constexpr int64_t kBurstBytes = 64;
+
 Footprint wf::measureFootprint(const FusionAnalysis &analysis, Value tensor,
                                ArrayRef<int64_t> box) {
   const Shape &shape = analysis.getShape(tensor);
   Shape extents = analysis.getFootprint(tensor, box);
   int64_t bytes = getElementBytes(tensor);
   if (shape.empty())
-    return {double(bytes), 1, false};
+    return {double(bytes), 1, bytes};
   size_t axis = getRunAxis(shape, extents);
   int64_t stride =
       llvm::product_of(ArrayRef(shape).drop_front(axis + 1)) * bytes;
-  return {double(llvm::product_of(extents) * bytes),
-          double(llvm::product_of(ArrayRef(extents).take_front(axis))),
-          std::gcd(extents[axis], axis == 0 ? 0 : shape[axis]) * stride %
-                  kSectorBytes ==
-              0};
+  return {
+      double(llvm::product_of(extents) * bytes),
+      double(llvm::product_of(ArrayRef(extents).take_front(axis))),
+      std::gcd(std::gcd(extents[axis], axis == 0 ? 0 : shape[axis]) * stride,
+               kBurstBytes)};
 }
 
 namespace {
@@ -47,7 +50,7 @@ public:
 private:
   void addPhase(const Phase &phase, double repeats);
   void addCopy(const Footprint &footprint, bool isStore);
-  void addTraffic(ArrayRef<int64_t> box, double boxes);
+  void addTraffic(ArrayRef<int64_t> box);
   Shape getPaddedFootprint(Value tensor) const;
 
   const FusionAnalysis &analysis;
@@ -89,10 +92,9 @@ void WorkCounter::addPhase(const Phase &phase, double repeats) {
 
 /// Counts a move of vectors between global and shared memory.
 void WorkCounter::addCopy(const Footprint &footprint, bool isStore) {
-  double ends = footprint.aligned ? 0 : footprint.runs;
+  double ends = footprint.countRagged(kVectorBytes);
   double vectors = footprint.bytes / kVectorBytes + ends * (isStore ? 2 : 1);
-  double indexing =
-      8 + (footprint.runs > 1 ? 8 : 0) + (footprint.aligned ? 0 : 12);
+  double indexing = 8 + (footprint.runs > 1 ? 8 : 0) + (ends == 0 ? 0 : 12);
   double warps = std::ceil(vectors / kWarpSize) * fullBlocks;
   work.indexing += warps * indexing;
   work.accesses += warps * (isStore ? 2 : 1);
@@ -102,44 +104,92 @@ void WorkCounter::addCopy(const Footprint &footprint, bool isStore) {
   work.barriers += 1;
   work.sharedBytes += footprint.bytes + 2 * kVectorBytes * footprint.runs;
   (isStore ? work.storedSectors : work.loadedSectors) +=
-      fullBlocks * (footprint.bytes / kSectorBytes + ends);
+      fullBlocks *
+      (footprint.bytes / kSectorBytes + footprint.countRagged(kSectorBytes));
 }
 
-/// Counts what leaves the SMs, when each of `boxes` blocks computes `box`.
-void WorkCounter::addTraffic(ArrayRef<int64_t> box, double boxes) {
-  size_t nextAlong = getRunAxis(shape, box);
+/// Returns roughly the box that `count` consecutive tiles cover.
+static Shape spread(Shape tile, ArrayRef<int64_t> shape, int64_t count) {
+  for (auto [extent, whole] : llvm::reverse(llvm::zip(tile, shape))) {
+    int64_t tiles = std::min(count, divideCeilSigned(whole, extent));
+    extent = std::min(extent * tiles, whole);
+    count = divideCeilSigned(count, tiles);
+  }
+  return tile;
+}
+
+static double countPages(const FusionAnalysis &analysis, Value tensor,
+                         ArrayRef<int64_t> box) {
+  constexpr double kPageBytes = 2 << 20;
+  Shape extents = analysis.getFootprint(tensor, box);
+  auto stride = double(getElementBytes(tensor));
+  double pages = 1;
+  for (auto [extent, whole] :
+       llvm::reverse(llvm::zip(extents, analysis.getShape(tensor)))) {
+    pages += double(extent - 1) * std::min(stride / kPageBytes, pages);
+    stride *= double(whole);
+  }
+  return pages;
+}
+
+/// Counts what leaves the SMs, when each block computes `box`.
+void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
+  // About as many results as pass through the L2 cache at one time.
+  constexpr double kWaveBytes = 8 << 20;
+  auto countBytes = [&](ValueRange tensors) {
+    double bytes = 0;
+    for (Value tensor : tensors)
+      bytes += double(llvm::product_of(analysis.getShape(tensor)) *
+                      getElementBytes(tensor));
+    return bytes;
+  };
+  auto countParts = [&](ArrayRef<int64_t> part) {
+    return double(llvm::product_of(shape)) / double(llvm::product_of(part));
+  };
+  work.readBytes = countBytes(fusion.getBody()->getArguments());
+  work.writtenBytes = countBytes(fusion.getYielded());
+  Shape wave(box);
+  for (auto [extent, count, whole] : llvm::zip(wave, plan.group, shape))
+    extent = std::min(extent * count, whole);
+  wave = spread(wave, shape,
+                1 + int64_t(kWaveBytes * countParts(wave) /
+                            (work.readBytes + work.writtenBytes)));
+  double boxes = countParts(box);
+  double waves = countParts(wave);
+
   double cachedSectors = 0;
   for (Value input : fusion.getBody()->getArguments()) {
-    Footprint footprint = measureFootprint(analysis, input, box);
-    const Shape &extents = analysis.getShape(input);
-    work.readBytes +=
-        double(llvm::product_of(extents) * getElementBytes(input));
-    cachedSectors += boxes * (footprint.bytes / kSectorBytes +
-                              (footprint.aligned ? 0 : footprint.runs));
-    if (extents.empty())
-      continue;
-    size_t axis = getRunAxis(extents, analysis.getFootprint(input, box));
-    if ((*analysis.getProjection(input))[axis].source != nextAlong)
-      work.readRuns += boxes * footprint.runs;
+    Footprint own = measureFootprint(analysis, input, box);
+    Footprint all = measureFootprint(analysis, input, wave);
+    cachedSectors +=
+        boxes * (own.bytes / kSectorBytes + own.countRagged(kSectorBytes));
+    work.readRuns += boxes * own.runs;
+    work.readStreams += waves * all.runs;
+    work.readPages += countPages(analysis, input, wave);
+    if (countBytes(input) > kWaveBytes)
+      work.rereadBytes += std::max(
+          waves * (all.bytes + all.countRagged(kBurstBytes) * kBurstBytes) -
+              countBytes(input),
+          0.0);
   }
   work.loadedSectors = std::min(work.loadedSectors, cachedSectors);
 
   for (Value result : fusion.getYielded()) {
-    Footprint footprint = measureFootprint(analysis, result, box);
-    work.writtenBytes +=
-        double(llvm::product_of(shape) * getElementBytes(result));
-    work.writtenRuns += boxes * footprint.runs;
-    bool storesVectors =
-        !plan.box.empty() && (plan.outputs || plan.tile.empty());
-    if (!storesVectors || footprint.aligned || plan.shift)
+    Footprint own = measureFootprint(analysis, result, box);
+    own.alignment = std::max(own.alignment, plan.shift);
+    work.writtenRuns += boxes * own.runs;
+    work.writtenStreams +=
+        waves * measureFootprint(analysis, result, wave).runs;
+    work.writtenPages += countPages(analysis, result, wave);
+    work.splitBursts += boxes * own.countRagged(kBurstBytes);
+    if (plan.box.empty() || !(plan.outputs || plan.tile.empty()))
       continue;
     // Loose ends are stored an element at a time.
-    double ends = 2 * boxes * footprint.runs;
-    work.partialSectors += 1.5 * ends;
-    work.storedSectors += ends;
+    double loose = own.countRagged(kVectorBytes);
+    work.partialSectors += boxes * (2 * own.countRagged(kSectorBytes) + loose);
+    work.storedSectors += boxes * 2 * loose;
     work.indexing +=
-        40 * std::ceil(footprint.runs / double(getElementBytes(result))) *
-        boxes;
+        40 * std::ceil(loose / double(getElementBytes(result))) * boxes;
   }
 }
 
@@ -147,20 +197,12 @@ Work WorkCounter::countLoop() {
   work.threads = double(plan.threads);
   addPhase({fusion.getYielded(), shape, plan.tile}, 1);
 
-  // A block's tiles follow each other in row-major order: roughly a box.
-  Shape box = plan.tile;
-  int64_t left = plan.threads;
-  if (box.empty()) {
-    box.assign(shape.size(), 1);
-    left *= kVectorBytes / getElementBytes(fusion.getResult(0));
-  }
-  for (auto [extent, whole] : llvm::reverse(llvm::zip(box, shape))) {
-    int64_t tiles = std::min(left, divideCeilSigned(whole, extent));
-    extent = std::min(extent * tiles, whole);
-    left = divideCeilSigned(left, tiles);
-  }
-  addTraffic(box,
-             double(llvm::product_of(shape)) / double(llvm::product_of(box)));
+  if (plan.tile.empty())
+    addTraffic(spread(Shape(shape.size(), 1), shape,
+                      plan.threads * kVectorBytes /
+                          getElementBytes(fusion.getResult(0))));
+  else
+    addTraffic(spread(plan.tile, shape, plan.threads));
   return work;
 }
 
@@ -202,9 +244,14 @@ Work WorkCounter::countStaged() {
         shared.emplace_back(input, getPaddedFootprint(input)).second;
     footprint.bytes =
         double(llvm::product_of(extents) * getElementBytes(input));
-    addCopy(footprint, /*isStore=*/false);
-    if (plan.shift)
-      work.sharedBytes *= 1 + kSectorBytes / (footprint.bytes / footprint.runs);
+    // A shifted run starts in the box before.
+    Footprint stored =
+        measureFootprint(analysis, fusion.getYielded().front(), plan.box);
+    double reach = 1 + double(plan.shift) * stored.runs / stored.bytes;
+    addCopy(
+        {footprint.bytes * reach, footprint.runs * reach, footprint.alignment},
+        /*isStore=*/false);
+
     work.waits = 1;
   }
   for (auto [op, tile] : llvm::zip(fusion.getOps<BandOp>(), plan.passes)) {
@@ -224,7 +271,7 @@ Work WorkCounter::countStaged() {
   if (plan.outputs)
     for (Value result : fusion.getYielded())
       addCopy(measureFootprint(analysis, result, plan.box), /*isStore=*/true);
-  addTraffic(plan.box, exact);
+  addTraffic(plan.box);
   return work;
 }
 
@@ -240,6 +287,8 @@ raw_ostream &wf::operator<<(raw_ostream &os, const Work &work) {
         FIELD(codeSize),      FIELD(loadedRegisters), FIELD(liveRegisters),
         FIELD(waits),         FIELD(slices),          FIELD(barriers),
         FIELD(chain),         FIELD(readBytes),       FIELD(writtenBytes),
+        FIELD(rereadBytes),   FIELD(readStreams),     FIELD(writtenStreams),
+        FIELD(splitBursts),   FIELD(readPages),       FIELD(writtenPages),
         FIELD(readRuns),      FIELD(writtenRuns),     FIELD(loadedSectors),
         FIELD(storedSectors), FIELD(partialSectors),  FIELD(arithmetic),
         FIELD(indexing),      FIELD(accesses),        FIELD(lines),
@@ -271,34 +320,36 @@ static double countResidentBlocks(const Work &work, double registers) {
 }
 
 double wf::estimateTime(const Work &work) {
-  double registers =
-      24 + work.liveRegisters + 0.5 * std::min(work.loadedRegisters, 160.0);
-  double spills =
-      std::max(registers / std::min(255.0, 65536 / work.threads), 1.0);
+  double registers = 27 + 0.22 * work.liveRegisters +
+                     0.19 * std::min(work.loadedRegisters, 160.0);
   double busy = std::min(work.blocks, kMultiprocessors);
 
   // The cycles that each resource would take alone.
-  double memory = (work.readBytes + work.writtenBytes +
-                   6 * (work.readRuns + work.writtenRuns)) /
-                  kBytesPerMicrosecond * kCyclesPerMicrosecond;
-  double cache =
-      (work.loadedSectors + work.storedSectors + work.partialSectors) * 1.1 /
+  double memory =
+      (0.89 * work.readBytes + 0.925 * work.writtenBytes +
+       0.5 * work.rereadBytes + 2 * work.readRuns + work.writtenRuns +
+       8 * (work.readStreams + work.writtenStreams) + 4 * work.splitBursts +
+       1.5 * work.partialSectors) /
+      kBytesPerMicrosecond * kCyclesPerMicrosecond;
+  double cache = (0.08 * work.loadedSectors + 0.54 * work.storedSectors +
+                  1.2 * work.partialSectors) /
+                 busy;
+  double issue =
+      (0.14 * work.arithmetic + 0.24 * work.indexing + 0.21 * work.accesses) /
       busy;
-  double issue = (work.arithmetic + work.indexing + work.accesses) * spills *
-                 spills / 3 / busy;
-  double lookups = (work.lines + work.wavefronts) * 1.1 / busy;
+  double lookups = (work.lines + 0.3 * work.wavefronts) / busy;
   double waves = std::max(work.blocks / kMultiprocessors /
                               countResidentBlocks(work, registers),
                           1.0);
-  double latency = waves * (300 + 900 * work.waits + 300 * work.slices +
-                            100 * work.barriers + 3 * work.chain);
+  double latency = waves * (30 + 1030 * work.waits + 370 * work.slices +
+                            55 * work.barriers + 2.1 * work.chain);
 
   // They overlap, but not perfectly.
+  constexpr double kOverlap = 2.4;
   double sum = 0;
   for (double cycles : {memory, cache, issue, lookups, latency})
-    sum += cycles * cycles * cycles * cycles;
-  // Of two that are as fast, the shorter compiles sooner.
-  return (kLaunchMicroseconds +
-          std::sqrt(std::sqrt(sum)) / kCyclesPerMicrosecond) *
-         (1 + work.codeSize / 50000);
+    sum += std::pow(cycles, kOverlap);
+  return kLaunchMicroseconds + std::pow(sum, 1 / kOverlap) /
+                                   kCyclesPerMicrosecond *
+                                   (1 + 0.4 / waves + 3e-5 * work.codeSize);
 }

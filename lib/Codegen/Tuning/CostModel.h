@@ -31,8 +31,15 @@ struct Work {
 
   // The rest is summed over the grid.
   double readBytes = 0, writtenBytes = 0;
-  /// Contiguous pieces of memory that the next block does not continue.
-  double readRuns = 0, writtenRuns = 0;
+  /// Bytes that are read again too late for the L2 cache to have them.
+  double rereadBytes = 0;
+  /// Contiguous pieces of memory, as one block and as one wave of blocks sees
+  /// them.
+  double readRuns = 0, writtenRuns = 0, readStreams = 0, writtenStreams = 0;
+  /// Written runs that share a burst of memory with another.
+  double splitBursts = 0;
+  /// How many pages of memory one wave of blocks touches.
+  double readPages = 0, writtenPages = 0;
   double loadedSectors = 0, storedSectors = 0, partialSectors = 0;
   double arithmetic = 0, indexing = 0, accesses = 0;
   double lines = 0, wavefronts = 0;
@@ -52,8 +59,15 @@ double estimateCopyTime(double bytes);
 struct Footprint {
   double bytes;
   double runs;
-  /// Whether runs start and end on sectors.
-  bool aligned;
+  /// What the start and the end of each run are multiples of, in bytes.
+  int64_t alignment;
+
+  /// Returns how many runs do not start and end at multiples of `bytes`.
+  double countRagged(int64_t bytes) const {
+    return alignment % bytes == 0
+               ? 0
+               : runs * (1 - double(alignment) / double(bytes));
+  }
 };
 
 Footprint measureFootprint(const FusionAnalysis &analysis, Value tensor,

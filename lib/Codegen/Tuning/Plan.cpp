@@ -29,7 +29,8 @@ std::optional<Plan> Plan::get(Attribute schedule) {
                .tile = toShape(staged.getTile()),
                .inputs = staged.getInputs(),
                .outputs = staged.getOutputs(),
-               .shift = staged.getShift()};
+               .shift = staged.getShift(),
+               .group = toShape(staged.getGroup())};
   if (ArrayAttr passes = staged.getPasses())
     for (Attribute tile : passes)
       plan.passes.push_back(toShape(dyn_cast<DenseI64ArrayAttr>(tile)));
@@ -38,10 +39,11 @@ std::optional<Plan> Plan::get(Attribute schedule) {
 
 Attribute Plan::getAttribute(MLIRContext *context) const {
   Builder builder(context);
-  DenseI64ArrayAttr tileAttr =
-      tile.empty() ? nullptr : builder.getDenseI64ArrayAttr(tile);
+  auto ifAny = [&](const Shape &shape) {
+    return shape.empty() ? nullptr : builder.getDenseI64ArrayAttr(shape);
+  };
   if (box.empty())
-    return LoopAttr::get(context, threads, tileAttr);
+    return LoopAttr::get(context, threads, ifAny(tile));
   ArrayAttr passesAttr;
   if (!llvm::all_of(passes, std::mem_fn(&Shape::empty)))
     passesAttr = builder.getArrayAttr(
@@ -49,7 +51,8 @@ Attribute Plan::getAttribute(MLIRContext *context) const {
           return builder.getDenseI64ArrayAttr(pass);
         }));
   return StagedAttr::get(context, threads, builder.getDenseI64ArrayAttr(box),
-                         tileAttr, inputs, passesAttr, outputs, shift);
+                         ifAny(tile), inputs, passesAttr, outputs, shift,
+                         ifAny(group));
 }
 
 bool wf::isRegular(const FusionAnalysis &analysis) {
@@ -72,7 +75,8 @@ size_t wf::getRunAxis(ArrayRef<int64_t> shape, ArrayRef<int64_t> box) {
   return axis;
 }
 
-bool wf::canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box) {
+bool wf::canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box,
+                  int64_t bytes) {
   FusionOp fusion = analysis.getFusion();
   const Shape &shape = analysis.getResultShape();
   auto type = cast<RankedTensorType>(fusion.getResultTypes().front());
@@ -80,7 +84,8 @@ bool wf::canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box) {
   int64_t runBytes = llvm::product_of(box.drop_front(axis)) *
                      getElementBytes(type.getElementType());
   return fusion.getNumResults() == 1 && box[axis] < shape[axis] &&
-         runBytes % kSectorBytes == 0 &&
+         bytes >= kVectorBytes && llvm::isPowerOf2_64(bytes) &&
+         runBytes % bytes == 0 &&
          ShapedType::isStaticShape(type.getShape().drop_front(axis + 1)) &&
          llvm::all_of(
              *fusion.getBody(),
@@ -107,7 +112,8 @@ static StringRef findFault(const FusionAnalysis &analysis, const Plan &plan) {
                             llvm::product_of(tile) <= kMaxTilePoints);
   };
   if (!isTile(plan.tile, shape) ||
-      !(plan.box.empty() || fitsShape(plan.box, shape)))
+      !(plan.box.empty() || fitsShape(plan.box, shape)) ||
+      !(plan.group.empty() || fitsShape(plan.group, shape)))
     return "a tile or box does not fit the results";
   for (auto [tile, box, extent] : llvm::zip(plan.tile, plan.box, shape))
     if (box % tile != 0 && box != extent)
@@ -116,7 +122,8 @@ static StringRef findFault(const FusionAnalysis &analysis, const Plan &plan) {
        llvm::zip(analysis.getFusion().getOps<BandOp>(), plan.passes))
     if (!isTile(tile, analysis.getShape(op.getResult())))
       return "the tile of a pass does not fit its band";
-  if (plan.shift && (!plan.tile.empty() || !canShift(analysis, plan.box)))
+  if (plan.shift &&
+      (!plan.tile.empty() || !canShift(analysis, plan.box, plan.shift)))
     return "this box cannot be shifted";
   if (estimateWork(analysis, plan).sharedBytes > kMaxSharedBytes)
     return "it needs too much shared memory";

@@ -20,7 +20,8 @@ struct Plan {
   SmallVector<Shape, 3> passes = {};
   bool inputs = false;
   bool outputs = false;
-  bool shift = false;
+  int64_t shift = 0;
+  Shape group = {};
 
   /// Returns nothing for another kind of schedule.
   static std::optional<Plan> get(Attribute schedule);
@@ -33,8 +34,9 @@ struct Plan {
 /// fusions can only be computed a vector at a time.
 bool isRegular(const FusionAnalysis &analysis);
 
-/// Says whether the rows of `box` can be moved back to the start of a sector.
-bool canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box);
+/// Says whether the rows of `box` can be moved back to a multiple of `bytes`.
+bool canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box,
+              int64_t bytes);
 
 /// Returns the first of the inner axes that make one contiguous run of `box`.
 size_t getRunAxis(ArrayRef<int64_t> shape, ArrayRef<int64_t> box);

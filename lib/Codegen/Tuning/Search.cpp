@@ -42,7 +42,11 @@ private:
 
   void addLoops();
   int64_t getLargerExtent(unsigned axis, int64_t extent) const;
+  double countTraffic(const Shape &box, double runBytes) const;
+  Shape grow(const Shape &box, double runBytes,
+             function_ref<int64_t(unsigned)> getLarger) const;
   void growBoxes(double runBytes, SmallVectorImpl<Shape> &boxes) const;
+  Shape findGroup(const Shape &box) const;
   void addStaged(const Shape &box);
   void add(Plan plan);
 
@@ -177,7 +181,7 @@ double Search::improve(Plan &plan) const {
     improveTile(fusion.getYielded().front(), plan.tile);
     for (auto [op, tile] : llvm::zip(bands, plan.passes))
       improveTile(BandOp(op).getResult(), tile);
-    tryEach(plan.threads, {128, 256, 512}, {});
+    tryEach(plan.threads, {64, 128, 256, 512}, {});
     if (!changed)
       break;
   }
@@ -240,41 +244,66 @@ int64_t Search::getLargerExtent(unsigned axis, int64_t extent) const {
                   std::max<int64_t>(llvm::alignTo(even, granule), extent + 1));
 }
 
-/// Keeps doubling the axis that saves the most traffic for each result, taking
-/// each contiguous run to cost `runBytes` more.
-void Search::growBoxes(double runBytes, SmallVectorImpl<Shape> &boxes) const {
-  constexpr size_t kBoxesKept = 5;
-  SmallVector<Value> tensors(fusion.getBody()->getArguments());
-  llvm::append_range(tensors, fusion.getYielded());
+/// Returns the bytes that `box` moves, counting `runBytes` more for each run.
+double Search::countTraffic(const Shape &box, double runBytes) const {
+  double bytes = 0;
+  for (ValueRange tensors : {ValueRange(fusion.getBody()->getArguments()),
+                             ValueRange(fusion.getYielded())})
+    for (Value tensor : tensors) {
+      Footprint footprint = measureFootprint(analysis, tensor, box);
+      bytes += footprint.bytes + footprint.runs * runBytes;
+    }
+  return bytes;
+}
 
+/// Enlarges `box` along the axis that saves the most traffic for each result.
+Shape Search::grow(const Shape &box, double runBytes,
+                   function_ref<int64_t(unsigned)> getLarger) const {
+  Shape best;
+  double least = kUnfit;
+  for (unsigned axis = shape.size(); axis-- > 0;) {
+    if (box[axis] >= shape[axis])
+      continue;
+    Shape larger = box;
+    larger[axis] = getLarger(axis);
+    double cost =
+        countTraffic(larger, runBytes) / double(llvm::product_of(larger));
+    if (cost < least * 0.9999)
+      std::tie(best, least) = std::pair(larger, cost);
+  }
+  return best;
+}
+
+void Search::growBoxes(double runBytes, SmallVectorImpl<Shape> &boxes) const {
+  constexpr size_t kBoxesKept = 6;
   SmallVector<Shape> grown = {Shape(shape.size(), 1)};
   while (grown.back() != shape) {
-    Shape best;
-    double least = kUnfit;
-    double bytesOfBest = 0;
-    for (unsigned axis = shape.size(); axis-- > 0;) {
-      Shape box = grown.back();
-      if (box[axis] == shape[axis])
-        continue;
-      box[axis] = getLargerExtent(axis, box[axis]);
-      double bytes = 0;
-      double runs = 0;
-      for (Value tensor : tensors) {
-        Footprint footprint = measureFootprint(analysis, tensor, box);
-        bytes += footprint.bytes;
-        runs += footprint.runs;
-      }
-      double cost = (bytes + runs * runBytes) / double(llvm::product_of(box));
-      if (cost < least * 0.9999)
-        std::tie(best, least, bytesOfBest) = std::tuple(box, cost, bytes);
-    }
-    if (bytesOfBest > 2 * kSharedBudget)
+    Shape box = grow(grown.back(), runBytes, [&](unsigned axis) {
+      return getLargerExtent(axis, grown.back()[axis]);
+    });
+    if (countTraffic(box, 0) > 2 * kSharedBudget)
       break;
-    grown.push_back(best);
+    grown.push_back(box);
   }
   for (const Shape &box : ArrayRef(grown).take_back(kBoxesKept))
     if (!llvm::is_contained(boxes, box))
       boxes.push_back(box);
+}
+
+/// Returns how to lay out consecutive boxes so that together they have long
+/// runs.
+Shape Search::findGroup(const Shape &box) const {
+  constexpr double kGroupBytes = 2 << 20;
+  constexpr double kRunBytes = 1024;
+  Shape all = box;
+  while (all != shape && countTraffic(all, 0) < kGroupBytes)
+    all = grow(all, kRunBytes, [&](unsigned axis) {
+      return std::min(2 * all[axis], shape[axis]);
+    });
+  for (auto [extent, part, whole] : llvm::zip_equal(all, box, shape))
+    extent = divideCeilSigned(divideCeilSigned(whole, part),
+                              divideCeilSigned(whole, extent));
+  return all;
 }
 
 void Search::addStaged(const Shape &box) {
@@ -293,8 +322,16 @@ void Search::addStaged(const Shape &box) {
   if (splits > 1)
     choices.push_back(~0U);
 
+  Plan base = {.box = box, .group = findGroup(box)};
+  auto countStreams = [&](const Plan &plan) {
+    Work work = estimateWork(analysis, plan);
+    return work.readStreams + work.writtenStreams + work.rereadBytes / 64;
+  };
+  if (countStreams(base) > 0.7 * countStreams({.box = box}))
+    base.group.clear();
+
   for (unsigned staged : choices) {
-    Plan plan = {.box = box};
+    Plan plan = base;
     for (auto [i, op] : llvm::enumerate(ArrayRef(bands).take_front(splits))) {
       Value tensor = BandOp(op).getResult();
       plan.passes.push_back(
@@ -315,10 +352,13 @@ void Search::addStaged(const Shape &box) {
         continue;
       plan.tile.clear();
       candidates.push_back({plan, estimate(plan)});
-      plan.shift = !alignedRows && canShift(analysis, box);
-      if (plan.shift)
-        candidates.push_back({plan, estimate(plan)});
-      plan.shift = false;
+      for (int64_t bytes : {32, 64}) {
+        plan.shift = bytes;
+        if (measureFootprint(analysis, result, box).alignment < bytes &&
+            canShift(analysis, box, bytes))
+          candidates.push_back({plan, estimate(plan)});
+      }
+      plan.shift = 0;
     }
   }
 }
