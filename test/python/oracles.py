@@ -150,7 +150,7 @@ def _scale(sampling, entry, n):
 def sample_positions(sampling, entry, n):
     """Returns where each output samples its axis, as exact fractions."""
     m, s = sampling.extent(entry, n), _scale(sampling, entry, n)
-    a, b = 0, 1
+    a, b = Fraction(0), Fraction(1)
     if sampling.roi:
         a, b = map(Fraction, sampling.roi[entry :: len(sampling.axes)])
 
