@@ -30,8 +30,12 @@ _BLOCK = """
   }}"""
 
 
-def make_graph(blocks: int, side: int = 256) -> str:
-    """Returns a chain of diamonds that starts from a square tensor."""
+def make_graph(blocks: int, side: int = 4096) -> str:
+    """Returns a chain of diamonds that starts from a square tensor.
+
+    The default is large so that a long chain's tensors stay near a short one's
+    in size, and get kernels of like length.
+    """
     tensor = "tensor<{}x{}xf32>".format
     rows, columns, body = side, side, []
     for i in range(blocks):

@@ -97,7 +97,8 @@ def test_threads_run_one_module_on_their_own_streams(runner, case):
 
 
 def test_the_callers_workspace(runner, case):
-    module, x = warpfold.compile(CHAIN, target=runner.target), draw_input(case, runner)
+    module = warpfold.Module(emit(CHAIN, target=runner.target, fusion="off"))
+    x = draw_input(case, runner)
     context = module._get_context(0, 0).handle
     spaces = torch.zeros(3, 1 << 16, dtype=torch.uint8, device=runner.device)
     for space in spaces:
