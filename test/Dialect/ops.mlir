@@ -85,3 +85,61 @@ func.func @convolution(%x: tensor<1x5x4xf16>, %w: tensor<6x3x2xf16>) {
   %c = wf.matmul %x, %x {transpose_lhs} : (tensor<1x5x4xf16>, tensor<1x5x4xf16>) -> tensor<1x4x4xf16>
   return
 }
+
+// CHECK-LABEL: @fills
+func.func @fills(%seed: tensor<i64>, %offset: tensor<i64>) {
+  // CHECK: wf.iota {axis = 1 : i64} : tensor<4x6xi32>
+  %columns = wf.iota {axis = 1} : tensor<4x6xi32>
+  // CHECK: wf.random normal %arg0, %arg1 : tensor<4x6xf32>
+  %noise = wf.random normal %seed, %offset : tensor<4x6xf32>
+  // CHECK: wf.random uniform %arg0, %arg1 {high = 256 : i64, low = 0 : i64} : tensor<9xui8>
+  %bytes = wf.random uniform %seed, %offset {low = 0, high = 256} : tensor<9xui8>
+  return
+}
+
+// CHECK-LABEL: @rearrange
+func.func @rearrange(%x: tensor<4x6xf32>) {
+  // CHECK: wf.broadcast %arg0 : (tensor<4x6xf32>) -> tensor<2x4x6xf32>
+  %b = wf.broadcast %x : (tensor<4x6xf32>) -> tensor<2x4x6xf32>
+  // CHECK: wf.slice %arg0 {starts = array<i64: 1, 5>, steps = array<i64: 2, -1>}
+  %s = wf.slice %x {starts = array<i64: 1, 5>, steps = array<i64: 2, -1>}
+      : (tensor<4x6xf32>) -> tensor<2x6xf32>
+  // CHECK: wf.pad constant %arg0 {{.*}} interior = array<i64: 1, 0>, value = 1.500000e+00 : f32}
+  %p = wf.pad constant %x {begin = array<i64: 0, 2>, end = array<i64: 0, 1>,
+                           interior = array<i64: 1, 0>, value = 1.5 : f32}
+      : (tensor<4x6xf32>) -> tensor<7x9xf32>
+  // CHECK: wf.pad_grad reflect %arg0 {begin = array<i64: 0, 2>, end = array<i64: 0, 1>}
+  %g = wf.pad_grad reflect %x {begin = array<i64: 0, 2>, end = array<i64: 0, 1>}
+      : (tensor<4x6xf32>) -> tensor<4x3xf32>
+  // CHECK: wf.concat %arg0, %{{.*}} {axis = 1 : i64}
+  %c = wf.concat %x, %g {axis = 1} : (tensor<4x6xf32>, tensor<4x3xf32>) -> tensor<4x9xf32>
+  return
+}
+
+// CHECK-LABEL: @index
+func.func @index(%x: tensor<4x6xf32>, %i: tensor<4x1xi64>) {
+  // CHECK: %[[ROWS:.*]] = wf.gather %arg0, %arg1 {axis = 0 : i64}
+  %rows = wf.gather %x, %i {axis = 0} : (tensor<4x6xf32>, tensor<4x1xi64>) -> tensor<4x1x6xf32>
+  // CHECK: wf.scatter add %arg0, %arg1, %[[ROWS]] {axis = 0 : i64}
+  %sums = wf.scatter add %x, %i, %rows {axis = 0}
+      : (tensor<4x6xf32>, tensor<4x1xi64>, tensor<4x1x6xf32>) -> tensor<4x6xf32>
+  // CHECK: %[[SOME:.*]] = wf.gather_elements %arg0, %arg1 {axis = 1 : i64}
+  %some = wf.gather_elements %x, %i {axis = 1}
+      : (tensor<4x6xf32>, tensor<4x1xi64>) -> tensor<4x1xf32>
+  // CHECK: wf.scatter_elements replace %arg0, %arg1, %[[SOME]] {axis = 1 : i64}
+  %same = wf.scatter_elements replace %x, %i, %some {axis = 1}
+      : (tensor<4x6xf32>, tensor<4x1xi64>, tensor<4x1xf32>) -> tensor<4x6xf32>
+  return
+}
+
+// CHECK-LABEL: @reduce
+func.func @reduce(%x: tensor<8x16xf32>) {
+  // CHECK: %[[SUMS:.*]] = wf.reduce sum %arg0 [1] : (tensor<8x16xf32>) -> tensor<8x1xf32>
+  %sums = wf.reduce sum %x [1] : (tensor<8x16xf32>) -> tensor<8x1xf32>
+  // CHECK: wf.reduce argmax %arg0 [1, 0] : (tensor<8x16xf32>) -> tensor<1x1xi8>
+  %best = wf.reduce argmax %x [1, 0] : (tensor<8x16xf32>) -> tensor<1x1xi8>
+  // CHECK: wf.matmul %arg0, %arg0, %[[SUMS]] {alpha = 2.000000e+00 : f64, beta = 5.000000e-01 : f64, transpose_rhs}
+  %y = wf.matmul %x, %x, %sums {alpha = 2.0, beta = 0.5, transpose_rhs}
+      : (tensor<8x16xf32>, tensor<8x16xf32>, tensor<8x1xf32>) -> tensor<8x8xf32>
+  return
+}

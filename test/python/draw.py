@@ -5,8 +5,8 @@ import math
 import torch
 
 import oracles
-from bench.dialect import Sampling, Window, channels_last
-from harness import FLOATS
+from bench.dialect import Padding, Sampling, Window, channels_last
+from harness import FLOATS, SIGNED
 
 # Most cases are small. The rest span several blocks and tiles.
 _ELEMENT_LIMITS = (500, 5_000, 30_000, 30_000, 120_000)
@@ -36,6 +36,8 @@ def extent(rng, limit):
 
 def order(rng, rank):
     """NCHW, NHWC, CHWN or now and then any other."""
+    if rank < 2:
+        return tuple(range(rank))
     usual = [tuple(range(rank)), channels_last(rank)]
     return rng.choice([*usual * 4, (*range(1, rank), 0), permutation(rng, rank)])
 
@@ -185,3 +187,69 @@ def sampling(rng, shape, mode):
     drawn = Sampling(axes, **fields)
     cost = sampling_cost(shape, drawn)
     return None if not cost or _has_inexact_tie(shape, drawn) else cost
+
+
+def shape(case, rank=None, limit=None):
+    """Returns a shape of any rank but 0, which starts with the case's batch."""
+    rng = case.rng
+    limit = limit or rng.choice(_ELEMENT_LIMITS)
+    extents = []
+    for left in reversed(range(rank or rng.choice([1, 2, 2, 3, 3, 4, 4, 5]))):
+        room = limit // math.prod(extents)
+        if left:
+            extents.append(extent(rng, max(round(room ** rng.uniform(0.1, 0.8)), 1)))
+        else:
+            extents.append(rng.choice([extent(rng, room), rng.randint(1, room)]))
+    rng.shuffle(extents)
+    if case.batch is None:
+        return tuple(extents)
+    return (case.batch, *(extents[1:] or extents))
+
+
+def free_axes(case, rank):
+    """The axes that an op may change: all but the batch, if the case sets one."""
+    return range(case.batch is not None, rank)
+
+
+def some_axes(case, rank):
+    axes = free_axes(case, rank)
+    return case.rng.sample(axes, case.rng.randint(1, len(axes)))
+
+
+def strided_slice(case, shape):
+    """Returns the starts, the steps and the shape of a slice."""
+    rng = case.rng
+    starts, steps, extents = [0] * len(shape), [1] * len(shape), list(shape)
+    for axis in some_axes(case, len(shape)):
+        n, step = shape[axis], rng.choice([1, 1, 1, 2, 3, -1, -1, -2, 5])
+        skipped = min(rng.choice([0, 1, 4, 8, rng.randrange(n)]), n - 1)
+        most = (n - 1 - skipped) // abs(step) + 1
+        starts[axis], steps[axis] = skipped if step > 0 else n - 1 - skipped, step
+        extents[axis] = rng.choice([most, most, extent(rng, most)])
+    return starts, steps, extents
+
+
+def padding(case, shape):
+    rng, rank = case.rng, len(shape)
+    mode = rng.choice(["constant", "constant", "reflect", "edge", "wrap"])
+    begin, end, interior = [0] * rank, [0] * rank, [0] * rank
+    for axis in some_axes(case, rank)[:2]:
+        # The widest goes round a short axis several times.
+        widths = [0, 1, 1, 2, 3, 8, min(3 * shape[axis] + 1, 20)]
+        begin[axis], end[axis] = rng.choices(widths, k=2)
+        interior[axis] = rng.randint(0, 2)
+    is_spread = mode == "constant" and rng.random() < 0.3
+    return Padding(mode, begin, end, interior if is_spread else None)
+
+
+def indices(case, shape, n):
+    """Returns indices into n elements: now and then negative, or out of range."""
+    dtype = case.rng.choice([torch.int64, torch.int64, torch.int32, *SIGNED])
+    low, high = case.rng.choice([(0, n), (-n, n), (0, min(n, 3)), (-n - 2, n + 2)])
+    shape = tuple(map(int, shape))
+    data = torch.randint(low, high, shape, generator=case.generator)
+    if case.rng.random() < 0.3:
+        dice = torch.randint(8, shape, generator=case.generator)
+        # Only the high half tells the second kind from a right index.
+        data = data.where(dice != 0, case.random(shape, dtype)) + (dice == 1) * 2**32
+    return data.to(dtype)

@@ -7,10 +7,11 @@ import torch
 
 import draw
 import oracles
+import tensor_families
 from bench import dialect, translate
 from harness import FLOATS, INTEGERS, TYPES, widen
 
-FAMILIES = {}
+FAMILIES = dict(tensor_families.FAMILIES)
 
 
 def _family(function):

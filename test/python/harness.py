@@ -13,7 +13,7 @@ import warpfold
 from bench import dialect, translate
 from bench.tensor import Tensor
 from warpfold._capi import PACKAGE
-from warpfold._compiler import default_target, evaluate
+from warpfold._compiler import default_target, emit, evaluate
 
 CANDIDATE_VARIABLE = "WARPFOLD_SCHEDULE_CANDIDATE"
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -93,6 +93,8 @@ class Case:
         self.batch = batch
         self.alignment = alignment
         self.results = []
+        # By the name of an argument, how its elements lie in a call.
+        self.strides = {}
         self._data = {}
         self._checks = []
 
@@ -119,6 +121,7 @@ class Case:
             attributes["alignment"] = max(self.alignment, data.itemsize)
         value = self.graph.input(shape or data.shape, data.dtype, order, **attributes)
         self._data[value.name] = data
+        self.strides[value.name] = attributes.get("strides")
         return value
 
     def input(self, shape, dtype, order=None, kind="plain"):
@@ -170,6 +173,16 @@ class Case:
             check(outputs[index], expected=expected, what=what)
 
 
+def interpret(source, inputs):
+    """A graph with no input gives NumPy arrays, whose bf16 PyTorch does not know."""
+    return [
+        torch.from_numpy(y.view("int16")).view(torch.bfloat16)
+        if str(y.dtype) == "bfloat16"
+        else torch.as_tensor(y)
+        for y in evaluate(source, *inputs)
+    ]
+
+
 class _Output:
     """A poisoned tensor between guards that no kernel may touch."""
 
@@ -192,9 +205,10 @@ class _Output:
 class Runner:
     """Runs cases on "host", "cuda" or the "interpreter", with one schedule."""
 
-    def __init__(self, name, candidate=0):
+    def __init__(self, name, candidate=0, fusion="on"):
         self.name = name
         self.candidate = candidate
+        self.fusion = fusion
         self.device = "cuda" if name == "cuda" else "cpu"
         self._modules = {}
 
@@ -204,17 +218,26 @@ class Runner:
 
     def announce(self, source):
         """pytest shows this when the test fails."""
-        print(f"// {CANDIDATE_VARIABLE}={self.candidate} on {self.name}\n{source}")
+        setting = f"{CANDIDATE_VARIABLE}={self.candidate}, fusion {self.fusion}"
+        print(f"// {setting}, on {self.name}\n{source}")
         return {CANDIDATE_VARIABLE: str(self.candidate)}
 
     def compile(self, source):
         if source not in self._modules:
             with mock.patch.dict(os.environ, self.announce(source)):
-                self._modules[source] = warpfold.compile(source, target=self.target)
+                code = emit(source, target=self.target, fusion=self.fusion)
+                self._modules[source] = warpfold.Module(code)
         return self._modules[source]
 
-    def place(self, tensor, offset=0):
+    def place(self, tensor, offset=0, strides=None):
         """Copies a tensor to the device, `offset` bytes into an allocation."""
+        if strides:
+            reach = 1 + sum(
+                s * (n - 1) for s, n in zip(strides, tensor.shape, strict=True)
+            )
+            gaps = torch.full([reach * tensor.itemsize], 0xFF, dtype=torch.uint8)
+            buffer = self.place(gaps.view(tensor.dtype), offset)
+            return buffer.as_strided(tensor.shape, strides).copy_(tensor)
         data = as_bytes(tensor)
         buffer = torch.empty(offset + len(data), dtype=torch.uint8, device=self.device)
         return buffer[offset:].copy_(data).view(tensor.dtype).view(tensor.shape)
@@ -223,13 +246,13 @@ class Runner:
         """Returns the stored results. `offset` misaligns every tensor, in bytes."""
         if self.name == "interpreter":
             self.announce(case.source)
-            return [
-                torch.as_tensor(output)
-                for output in evaluate(case.source, *case.stored_inputs)
-            ]
+            return interpret(case.source, case.stored_inputs)
         module = self.compile(case.source)
         stored = case.stored_inputs
-        inputs = [self.place(x, offset and max(offset, x.itemsize)) for x in stored]
+        inputs = [
+            self.place(x, offset and max(offset, x.itemsize), case.strides[value.name])
+            for x, value in zip(stored, case.graph.inputs, strict=True)
+        ]
         widest = max(value.dtype.itemsize for value in case.results)
         outputs = [
             _Output(value, self.device, offset and max(offset, widest))

@@ -6,6 +6,7 @@ test_oracles.py holds these to PyTorch and ONNX wherever they overlap.
 import math
 from fractions import Fraction
 
+import numpy as np
 import torch
 
 from harness import widen
@@ -266,3 +267,118 @@ def cast(x, dtype):
     low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
     x = x.double().nan_to_num(0)
     return x.clamp(min=float(low)).long().where(x < float(high), high).to(dtype)
+
+
+def _pad_sources(padding, axis, n):
+    """Returns the input that each output copies, or n for the constant."""
+    pads = padding.begin[axis], padding.end[axis]
+    if padding.mode != "constant":
+        return torch.from_numpy(np.pad(np.arange(n), pads, padding.mode))
+    spacing = 1 + (padding.interior[axis] if padding.interior else 0)
+    spread = np.full(max((n - 1) * spacing + 1, 0), n)
+    spread[::spacing] = np.arange(n)
+    return torch.from_numpy(np.pad(spread, pads, constant_values=n))
+
+
+def _with_spare(x, axis, value=0):
+    """Appends a slice, which stands for all that is outside the axis."""
+    shape = [*x.shape[:axis], 1, *x.shape[axis + 1 :]]
+    return torch.cat([x, x.new_full(shape, value)], axis)
+
+
+def pad(x, padding, value=0):
+    x = widen(x)
+    for axis, n in enumerate(x.shape):
+        if padding.result_shape(x.shape)[axis] != n:
+            sources = _pad_sources(padding, axis, n)
+            x = _with_spare(x, axis, value).index_select(axis, sources)
+    return x
+
+
+def pad_grad(dy, padding, shape):
+    x = torch.zeros(tuple(map(int, shape)), dtype=torch.float64, requires_grad=True)
+    return torch.autograd.grad(pad(x, padding), x, dy.double())[0]
+
+
+def _resolve(indices, n):
+    """An index out of range names the spare slice."""
+    indices = indices.long()
+    indices = indices.where(indices >= 0, indices + n)
+    return indices.where((indices >= 0) & (indices < n), n)
+
+
+def gather(x, indices, axis):
+    slices = (slice(None),) * axis + (_resolve(indices, x.shape[axis]),)
+    return _with_spare(widen(x), axis)[slices]
+
+
+def gather_elements(x, indices, axis):
+    return _with_spare(widen(x), axis).gather(axis, _resolve(indices, x.shape[axis]))
+
+
+def scatter_elements(kind, base, indices, updates, axis):
+    n = base.shape[axis]
+    result, indices = _with_spare(widen(base), axis), _resolve(indices, n)
+    apply = result.scatter_add_ if kind == "add" else result.scatter_
+    # PyTorch leaves the winner among equal indices open.
+    for i in range(indices.shape[axis]):
+        apply(axis, indices.narrow(axis, i, 1), widen(updates.narrow(axis, i, 1)))
+    return result.narrow(axis, 0, n)
+
+
+def scatter(kind, base, indices, updates, axis):
+    shape = [*base.shape[:axis], indices.numel(), *base.shape[axis + 1 :]]
+    column = indices.reshape(shape[axis], *[1] * (base.ndim - axis - 1))
+    return scatter_elements(
+        kind, base, column.expand(shape), updates.reshape(shape), axis
+    )
+
+
+def reduce(kind, x, axes):
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
+    count = math.prod(x.shape[axis] for axis in axes)
+    rows = widen(x).permute([*kept, *axes]).reshape(math.prod(shape), count).numpy()
+    function = getattr(np, "prod" if kind == "product" else kind)
+    with np.errstate(invalid="ignore"):
+        return torch.from_numpy(function(rows, axis=1)).view(shape)
+
+
+def philox(counter, key):
+    """Philox4x32-10 on four and two words, held in Python's integers."""
+    (a, b, c, d), (k0, k1) = counter, key
+    for _ in range(10):
+        left, right = a * 0xD2511F53, c * 0xCD9E8D57
+        a, b, c, d = (right >> 32) ^ b ^ k0, right, (left >> 32) ^ d ^ k1, left
+        k0, k1 = k0 + 0x9E3779B9, k1 + 0xBB67AE85
+        a, b, c, d = (word % 2**32 for word in (a, b, c, d))
+    return a, b, c, d
+
+
+def random(distribution, dtype, count, seed, offset, low=None, high=None):
+    """Returns a flat tensor."""
+    width = 32 if dtype.is_floating_point and dtype.itemsize < 8 else 64
+    key = seed % 2**32, seed % 2**64 >> 32
+
+    def draw(number):
+        counter, lane = divmod(number % 2**64, 128 // width)
+        words = philox((counter % 2**32, counter >> 32, 0, 0), key)
+        block = sum(word << 32 * i for i, word in enumerate(words))
+        return (block >> lane * width) % 2**width
+
+    def uniform(number, dtype):
+        precision = 1 - round(math.log2(torch.finfo(dtype).eps))
+        return (draw(number) >> width - precision) / 2**precision
+
+    def element(number):
+        if not dtype.is_floating_point:
+            return low + draw(number) * (high - low) // 2**64
+        if distribution == "uniform":
+            return uniform(number, dtype)
+        wide = torch.promote_types(dtype, torch.float32)
+        u, v = uniform(number & ~1, wide), uniform(number | 1, wide)
+        wave = math.sin if number % 2 else math.cos
+        return math.sqrt(-2 * math.log(1 - u)) * wave(2 * math.pi * v)
+
+    wide = torch.float64 if dtype.is_floating_point else torch.int64
+    return torch.tensor([element(offset + i) for i in range(count)], dtype=wide)

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 import oracles
 from bench import dialect, translate
-from bench.dialect import Sampling, Symbol, Window
-from harness import FLOATS, Case, as_bytes, type_id
+from bench.dialect import Padding, Sampling, Symbol, Window
+from harness import FLOATS, SIGNED, Case, as_bytes, type_id
 
 each_layout = pytest.mark.parametrize(
     "order", [(0, 1, 2, 3), (0, 2, 3, 1), (1, 2, 3, 0)], ids=["nchw", "nhwc", "chwn"]
@@ -330,6 +330,128 @@ def test_an_empty_sum_writes_zeros(any_runner, case, dtype):
     lhs, rhs, x, weight = (case.input(shape, dtype)[0] for shape in shapes)
     case.expect(dialect.matmul(lhs, rhs), torch.zeros(3, 2, 3))
     case.expect(translate.F.conv2d(x, weight), torch.zeros(2, 4, 3, 3))
+    any_runner.check(case)
+
+
+# Matrix products and reductions
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.int32], ids=type_id)
+def test_products_with_an_empty_axis(any_runner, case, dtype):
+    scales = {"alpha": 2.0, "beta": 0.5} if dtype.is_floating_point else {}
+    for batch, m, n, k in (
+        (3, 2, 3, 0),
+        (1, 1, 1, 0),
+        (0, 2, 3, 4),
+        (2, 0, 3, 4),
+        (2, 3, 0, 4),
+    ):
+        lhs, _ = case.input((batch, m, k), dtype)
+        rhs, _ = case.input((batch, k, n), dtype)
+        addend, data = case.input((n,), dtype)
+        case.expect(dialect.matmul(lhs, rhs), torch.zeros(batch, m, n))
+        expected = (data * scales.get("beta", 1)).expand(batch, m, n)
+        case.expect(dialect.matmul(lhs, rhs, addend, **scales), expected)
+    any_runner.check(case)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=type_id)
+def test_a_beta_of_zero_ignores_the_addend(any_runner, case, dtype):
+    (lhs, a), (rhs, b) = (case.input(s, dtype, kind="ties") for s in [(5, 8), (8, 3)])
+    addend = case.given(torch.full((5, 3), math.nan, dtype=dtype))
+    case.expect(dialect.matmul(lhs, rhs, addend, beta=0.0), a.double() @ b.double())
+    any_runner.check(case)
+
+
+@pytest.mark.parametrize("columns", [1, 8])
+def test_a_product_and_its_addend_round_once(any_runner, case, columns):
+    lhs = case.given(torch.ones(columns, 2049, dtype=torch.float16))
+    addend = case.given(torch.full([1], -2048, dtype=torch.float16))
+    y = dialect.matmul(lhs, lhs.permute(1, 0), addend)
+    case.expect(y, torch.ones(columns, columns))
+    any_runner.check(case)
+
+
+def test_a_leading_dimension_from_declared_strides(any_runner, case):
+    a, b = (case.random(shape, torch.float32, "ties") for shape in [(9, 16), (16, 5)])
+    lhs, rhs = case.given(a, strides=[24, 1]), case.given(b, strides=[1, 19])
+    case.expect(dialect.matmul(lhs, rhs), a @ b)
+    any_runner.check(case)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=type_id)
+def test_16_bit_sums_round_once(any_runner, case, dtype):
+    ones = case.given(torch.ones(4096, dtype=dtype))
+    zeros = case.given(torch.zeros(4096, dtype=torch.int32))
+    base = case.given(torch.zeros(1, dtype=dtype))
+    total = torch.tensor([4096])
+    case.expect(dialect.reduce("sum", ones, [0]), total)
+    case.expect(dialect.scatter("add", base, zeros, ones, 0), total)
+    case.expect(dialect.scatter_elements("add", base, zeros, ones, 0), total)
+    case.expect(dialect.pad_grad(ones, Padding("edge", [4000], [95]), [1]), total)
+    any_runner.check(case)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int8, torch.uint8], ids=type_id)
+def test_reductions_of_nothing(any_runner, case, dtype):
+    x, _ = case.input((3, 0), dtype)
+    identities = {"sum": 0, "product": 1, "min": math.inf, "max": -math.inf}
+    for kind, identity in identities.items():
+        expected = oracles.cast(torch.full((3, 1), float(identity)), dtype)
+        case.expect(dialect.reduce(kind, x, [1]), expected)
+    any_runner.check(case)
+
+
+def test_the_first_extreme_or_nan_wins(any_runner, case):
+    data = torch.zeros(4, 5000)
+    data[0] = -math.inf
+    data[1, [4999, 1234]] = 1
+    data[2, [7, 4000, 4001]] = torch.tensor([math.inf, math.nan, math.nan])
+    data[3, ::2] = -0.0
+    for x in case.given(data), case.given(data, [1, 0]):
+        expect_values(case, dialect.reduce("argmax", x, [1]), [0, 1234, 4000, 0])
+        expect_values(case, dialect.reduce("argmin", x, [1]), [0, 0, 4000, 0])
+        expect_values(case, dialect.reduce("max", x, [1]), [-math.inf, 1, math.nan, 0])
+        expect_values(case, dialect.reduce("min", x, [1]), [-math.inf, 0, math.nan, 0])
+    any_runner.check(case)
+
+
+# Indexing
+
+
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("dtype", SIGNED, ids=type_id)
+def test_indices_out_of_range(any_runner, case, dtype):
+    info = torch.iinfo(dtype)
+    numbers = [0, -1, -3, 3, -4, info.min, info.max, info.min + 1, info.max // 2 + 2]
+    indices = case.given(torch.tensor(numbers, dtype=dtype))
+    x, empty = case.given(iota(3) + 1), case.given(iota(0))
+    updates = case.given(10 * iota(9) + 10)
+    for gather in dialect.gather, dialect.gather_elements:
+        expect_values(case, gather(x, indices, 0), [1, 3, 1, 0, 0, 0, 0, 0, 0])
+        expect_values(case, gather(x + 1, indices, 0), [2, 4, 2, 0, 0, 0, 0, 0, 0])
+        expect_values(case, gather(empty, indices, 0), [0] * 9)
+    for scatter in dialect.scatter, dialect.scatter_elements:
+        expect_values(case, scatter("replace", x, indices, updates, 0), [30, 2, 20])
+        expect_values(case, scatter("add", x, indices, updates, 0), [41, 2, 23])
+    any_runner.check(case)
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+def test_pytorch_pads(any_runner, case, mode):
+    x, _ = case.input((2, 3, 5, 7), torch.float32)
+    case.expect_pytorch(lambda F, x: F.pad(x, (1, 4, 3, 0), mode), x)
+    any_runner.check(case)
+
+
+def test_a_scatter_of_nothing_and_a_pad_of_nothing(any_runner, case):
+    x, empty = case.given(iota(3)), case.given(iota(0))
+    indices = case.given(iota(0).long())
+    for kind in "replace", "add":
+        case.expect(dialect.scatter(kind, x, indices, empty, 0), iota(3))
+    expect_values(
+        case, dialect.pad(empty, Padding("constant", [1], [2], [4]), 7), [7] * 3
+    )
     any_runner.check(case)
 
 

@@ -122,3 +122,23 @@ def test_uneven_pads_and_dilation_are_onnx_average_pool(case):
     )
     actual = oracles.Taps(x.shape, window).average(x, count_include_pad=counts)
     assert_close(actual, expected)
+
+
+@pytest.mark.seeds(10)
+def test_indexing_is_onnx_gather_and_scatter(case):
+    x, axis = case.random((4, 4, 4), torch.float64), case.rng.randrange(3)
+    indices = torch.randint(-4, 4, x.shape, generator=case.generator)
+    updates = case.random(x.shape, torch.float64)
+    inputs = {"x": x, "i": indices}
+    assert_equal(
+        oracles.gather(x, indices, axis), run_onnx("Gather", inputs, axis=axis)
+    )
+    expected = run_onnx("GatherElements", inputs, axis=axis)
+    assert_equal(oracles.gather_elements(x, indices, axis), expected)
+    for kind, name in ("replace", "none"), ("add", "add"):
+        expected = run_onnx(
+            "ScatterElements", inputs | {"u": updates}, axis=axis, reduction=name
+        )
+        assert_close(
+            oracles.scatter_elements(kind, x, indices, updates, axis), expected
+        )

@@ -89,6 +89,22 @@ def test_the_tool_finds_agreement_with_the_reference(runner, case, family, tmp_p
     assert result.stdout.count("matches the reference") == len(case.results)
 
 
+def _indexing(case, name):
+    shape = draw.shape(case, limit=4000)
+    axis, count = case.rng.randrange(len(shape)), draw.extent(case.rng, 20)
+    each = (*shape[:axis], count, *shape[axis + 1 :])
+    index_shape = (2, count) if name == "gather" else each
+    indices = case.given(draw.indices(case, index_shape, shape[axis]))
+    zeros = dialect.broadcast(case.graph.scalar(0, torch.float64), shape)
+    gather = getattr(dialect, name)
+    scatter = getattr(dialect, name.replace("gather", "scatter"))
+    return (
+        shape,
+        lambda x: gather(x, indices, axis),
+        lambda y: scatter("add", zeros, indices, y, axis),
+    )
+
+
 def _linear_op(case, name):
     """Returns the shape of x, and functions that apply A and its transpose."""
     if name == "average":
@@ -99,6 +115,16 @@ def _linear_op(case, name):
             lambda x: dialect.pool(name, x, window, **attributes),
             lambda y: dialect.pool_grad(name, y, window, shape, **attributes),
         )
+    if name == "pad":
+        shape = draw.shape(case, limit=8000)
+        padding = draw.padding(case, shape)
+        return (
+            shape,
+            lambda x: dialect.pad(x, padding),
+            lambda y: dialect.pad_grad(y, padding, shape),
+        )
+    if name.startswith("gather"):
+        return _indexing(case, name)
     if name == "columns":
         shape, window = draw.image(case, draw.sliding_window)
         return (
@@ -120,15 +146,27 @@ def _linear_op(case, name):
 
 
 @pytest.mark.seeds(5)
-@pytest.mark.parametrize("name", ["average", "columns", "nearest", "linear", "cubic"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "average",
+        "columns",
+        "nearest",
+        "linear",
+        "cubic",
+        "pad",
+        "gather",
+        "gather_elements",
+    ],
+)
 def test_adjoint_identity(any_runner, case, name):
     shape, forward, backward = _linear_op(case, name)
     x, _ = case.input(shape, torch.float64, draw.order(case.rng, len(shape)))
     ax = forward(x)
     y, _ = case.input(ax.shape, ax.dtype, ax.order)
-    case.results += [ax, backward(y)]
+    case.results += [ax, backward(y).in_order(x.order)]
 
-    x, y = case.stored_inputs
+    *_, x, y = case.stored_inputs
     ax, aty = any_runner.run(case)
     left, right = (ax * y).sum().item(), (x * aty).sum().item()
     assert math.isclose(left, right, abs_tol=1e-12 * (ax * y).abs().sum().item())
