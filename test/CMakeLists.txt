@@ -7,4 +7,5 @@ add_custom_target(
   DEPENDS warpfold-opt warpfold-compile warpfold-run
   USES_TERMINAL)
 add_subdirectory(Arith)
+add_subdirectory(Transforms)
 add_subdirectory(runtime)

@@ -228,6 +228,13 @@ static void renumberTranspose(TransposeOp op, const AxisMap &input,
   op.setPermutation(permutation);
 }
 
+static std::string moveLetters(StringRef letters, const AxisMap &map) {
+  std::string moved(letters);
+  for (auto [letter, axis] : llvm::zip_equal(letters, map))
+    moved[axis] = letter;
+  return moved;
+}
+
 void wf::renumberAxes(Operation *op, ArrayRef<AxisMap> maps) {
   const AxisMap &first = maps.front();
   const AxisMap &last = maps.back();
@@ -270,6 +277,11 @@ void wf::renumberAxes(Operation *op, ArrayRef<AxisMap> maps) {
         op.setWindowAttr(renumber(op.getWindow(), first));
         if (std::optional<ArrayRef<int64_t>> axes = op.getIndexAxes())
           op.setIndexAxes(renumber(*axes, first));
+      })
+      .Case([&](ConvOp op) {
+        op.setWindowAttr(renumber(op.getWindow(), first));
+        op.setLayout(moveLetters(op.getLayout(), first));
+        op.setFilterLayout(moveLetters(op.getFilterLayout(), maps[1]));
       })
       .Case([&](Im2colOp op) { renumberColumns(op, first, last); })
       .Case([&](Col2imOp op) { renumberColumns(op, last, first); })

@@ -48,7 +48,8 @@ using AxisMap = SmallVector<int64_t>;
 inline constexpr int64_t kDroppedAxis = -1;
 
 /// Updates the attributes of `op`, whose tensors already have their new types.
-/// `maps` has an entry for each of `getTensors`.
+/// `maps` has an entry for each of `getTensors`. A convolution, which has no
+/// description, can still be permuted.
 void renumberAxes(Operation *op, ArrayRef<AxisMap> maps);
 
 } // namespace mlir::wf

@@ -2,11 +2,16 @@ warpfold_add_library(
   WarpfoldTransforms
   Axes.cpp
   AxisGroups.cpp
+  ChooseLayouts.cpp
   CollapseLayout.cpp
+  ConstantPool.cpp
   ConvToIm2col.cpp
   ExpandRandom.cpp
   FoldConstants.cpp
+  FoldScales.cpp
+  LayoutGraph.cpp
   Pipeline.cpp
+  Weights.cpp
   LINK
   WarpfoldDialect
   WarpfoldReference)

@@ -66,11 +66,7 @@ ConvRewriter::ConvRewriter(ConvOp op)
 }
 
 Value ConvRewriter::transpose(Value value, StringRef from, StringRef to) {
-  if (from == to)
-    return value;
-  auto permutation = llvm::map_to_vector(
-      to, [&](char letter) { return static_cast<int64_t>(from.find(letter)); });
-  return TransposeOp::create(builder, value, permutation);
+  return wf::transpose(builder, value, getPermutation(from, to));
 }
 
 FailureOr<Value> ConvRewriter::makeColumns(Value image, StringRef layout,
@@ -111,14 +107,13 @@ Value ConvRewriter::multiplyChannelsFirst(Value columns, Value filter) {
 }
 
 LogicalResult ConvRewriter::rewrite() {
-  // With channels last, the columns of several groups would interleave.
-  bool channelsLast = op.getLayout().ends_with("c") && op.getGroups() == 1;
-  std::string layout = channelsLast ? "n" + spatial + "c" : "nc" + spatial;
-  std::string filterLayout =
-      channelsLast ? "o" + spatial + "i" : "oi" + spatial;
+  ConvLayouts layouts = getLoweredLayouts(op.getLayout(), op.getGroups());
+  StringRef layout = layouts.image;
+  bool channelsLast = layout.ends_with("c") && op.getGroups() == 1;
 
   Value image = transpose(op.getInput(), op.getLayout(), layout);
-  Value filter = transpose(op.getFilter(), op.getFilterLayout(), filterLayout);
+  Value filter =
+      transpose(op.getFilter(), op.getFilterLayout(), layouts.filter);
   FailureOr<Value> columns =
       makeColumns(image, layout, channelsLast ? layout.size() - 1 : 2);
   if (failed(columns))

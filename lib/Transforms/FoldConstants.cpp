@@ -6,7 +6,10 @@
 
 #include "warpfold/Transforms/Passes.h"
 
-#include "warpfold/Dialect/WfOps.h"
+#include "FoldScales.h"
+#include "Utils.h"
+#include "Weights.h"
+
 #include "warpfold/Reference/Interpreter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -20,6 +23,10 @@ namespace mlir::wf {
 
 using namespace mlir;
 using namespace mlir::wf;
+
+//===----------------------------------------------------------------------===//
+// Folding by the interpreter
+//===----------------------------------------------------------------------===//
 
 // Counts are `double`, because a product of two may overflow an integer.
 static double countElements(Value tensor) {
@@ -45,7 +52,9 @@ static double countTaps(WindowAttr window, RankedTensorType image) {
 static std::optional<double> countSteps(Operation *op) {
   return TypeSwitch<Operation *, std::optional<double>>(op)
       .Case<CastOp, TransposeOp, ReshapeOp, UnpoolOp, UnpoolGradOp, ResampleOp,
-            ResampleGradOp, Im2colOp, Col2imOp>([](auto) { return 0; })
+            ResampleGradOp, Im2colOp, Col2imOp, SliceOp, PadOp, PadGradOp,
+            ConcatOp, GatherOp, GatherElementsOp, ScatterOp, ScatterElementsOp,
+            ReduceOp>([](auto) { return 0; })
       .Case([](MapOp map) {
         auto size = map.getBody()->getOperations().size();
         return countElements(map) * static_cast<double>(size - 1);
@@ -71,10 +80,81 @@ static std::optional<double> countSteps(Operation *op) {
       .Default(std::nullopt);
 }
 
-static bool shouldFold(Operation *op, int64_t maxSteps) {
-  // A result may outgrow its operands up to here.
+static bool shouldInterpret(Operation *op, int64_t maxSteps) {
+  // Past its operands' size times this factor, a result must be small.
+  constexpr double kMaxGrowth = 2;
   constexpr double kSmallResult = 4096;
 
+  std::optional<double> steps = countSteps(op);
+  if (!steps)
+    return false;
+  double read = 0, stored = 0;
+  for (Value operand : op->getOperands()) {
+    bool isSplat = operand.getDefiningOp<ConstantOp>().getValue().isSplat();
+    if (isSplat && isa<PadOp>(op))
+      return false;
+    read += countElements(operand);
+    stored += isSplat ? 1 : countElements(operand);
+  }
+  double written = countElements(op->getResult(0));
+  return written <= std::max(stored * kMaxGrowth, kSmallResult) &&
+         std::max({read, written, *steps}) <=
+             static_cast<double>(std::min(maxSteps, kMaxInterpretedElements));
+}
+
+//===----------------------------------------------------------------------===//
+// Folding weights of any size
+//===----------------------------------------------------------------------===//
+
+/// Returns the bytes of the result of an op that has a fast loop.
+static std::optional<AsmResourceBlob> computeDirectly(Operation *op) {
+  auto source = op->getOperand(0).getDefiningOp<ConstantOp>();
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  Type from = source.getType().getElementType(), to = type.getElementType();
+  std::optional<ArrayRef<char>> bytes = ConstantPool::getBytes(source);
+  if (!bytes || type.getNumElements() == 0 ||
+      (isa<CastOp>(op) && !canConvertWeights(from, to)))
+    return std::nullopt;
+
+  AsmResourceBlob result = ConstantPool::allocate(type);
+  SmallVector<int64_t> strides = computeStrides(source.getType().getShape());
+  if (auto transpose = dyn_cast<TransposeOp>(op)) {
+    copyStrided(bytes->data(),
+                applyPermutation(strides, transpose.getPermutation()), type,
+                result.getMutableData());
+  } else if (auto slice = dyn_cast<SliceOp>(op)) {
+    int64_t start = linearize(slice.getStarts(), strides);
+    for (auto [stride, step, extent] :
+         llvm::zip_equal(strides, slice.getSteps(), type.getShape()))
+      stride *= extent == 1 ? 0 : step;
+    copyStrided(bytes->data() + start * getElementBytes(to), strides, type,
+                result.getMutableData());
+  } else {
+    convertWeights(*bytes, from, to, result.getMutableData());
+  }
+  return result;
+}
+
+static Value foldDirectly(Operation *op, ConstantPool &pool) {
+  if (!isa<CastOp, ReshapeOp, SliceOp, TransposeOp>(op))
+    return {};
+  OpBuilder builder(op);
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  if (auto reshape = dyn_cast<ReshapeOp>(op))
+    return pool.create(
+        builder, op->getLoc(),
+        reshapeElements(
+            reshape.getInput().getDefiningOp<ConstantOp>().getValue(), type));
+  if (std::optional<AsmResourceBlob> bytes = computeDirectly(op))
+    return pool.create(builder, op->getLoc(), type, std::move(*bytes));
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// The pass
+//===----------------------------------------------------------------------===//
+
+static bool dependsOnlyOnConstants(Operation *op) {
   auto isConstant = [](Value value) {
     return value.getDefiningOp<ConstantOp>() != nullptr;
   };
@@ -82,37 +162,29 @@ static bool shouldFold(Operation *op, int64_t maxSteps) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     return tensor && tensor.hasStaticShape();
   };
-  if (!llvm::all_of(op->getOperands(), isConstant) ||
-      !llvm::all_of(op->getResultTypes(), isStatic))
-    return false;
-  std::optional<double> steps = countSteps(op);
-  if (!steps)
-    return false;
-
-  double read = 0;
-  for (Value operand : op->getOperands())
-    read += countElements(operand);
-  double written = countElements(op->getResult(0));
-  return written <= std::max(read, kSmallResult) &&
-         std::max({read, written, *steps}) <=
-             static_cast<double>(std::min(maxSteps, kMaxInterpretedElements));
+  return llvm::all_of(op->getOperands(), isConstant) &&
+         llvm::all_of(op->getResultTypes(), isStatic);
 }
 
-static LogicalResult fold(Operation *op) {
-  FailureOr<SmallVector<ElementsAttr>> values = evaluateOnConstants(op);
-  if (failed(values))
-    return failure();
-  OpBuilder builder(op);
-  for (auto [result, value] : llvm::zip_equal(op->getResults(), *values))
-    if (!result.use_empty())
-      result.replaceAllUsesWith(
-          ConstantOp::create(builder, op->getLoc(), value));
+static LogicalResult fold(Operation *op, ConstantPool &pool, int64_t maxSteps) {
+  if (Value folded = foldDirectly(op, pool)) {
+    op->getResult(0).replaceAllUsesWith(folded);
+  } else if (shouldInterpret(op, maxSteps)) {
+    FailureOr<SmallVector<ElementsAttr>> values = evaluateOnConstants(op);
+    if (failed(values))
+      return failure();
+    OpBuilder builder(op);
+    for (auto [result, value] : llvm::zip_equal(op->getResults(), *values))
+      if (!result.use_empty())
+        result.replaceAllUsesWith(pool.create(builder, op->getLoc(), value));
+  } else {
+    return success();
+  }
 
   SetVector<Value> operands(op->operand_begin(), op->operand_end());
   op->erase();
   for (Value operand : operands)
-    if (operand.use_empty())
-      operand.getDefiningOp()->erase();
+    pool.eraseIfDead(operand);
   return success();
 }
 
@@ -121,9 +193,19 @@ struct FoldConstantsPass : wf::impl::FoldConstantsPassBase<FoldConstantsPass> {
   using Base::Base;
 
   void runOnOperation() override {
+    ConstantPool pool;
+    if (failed(pool.adopt(getOperation())))
+      return signalPassFailure();
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
-      if (shouldFold(&op, maxSteps) && failed(fold(&op)))
+      if (dependsOnlyOnConstants(&op) && failed(fold(&op, pool, maxSteps)))
         return signalPassFailure();
+
+    SmallVector<Operation *> products;
+    for (Operation &op : getOperation().getOps())
+      if (isa<ConvOp, MatmulOp>(op))
+        products.push_back(&op);
+    for (Operation *product : products)
+      foldScales(product, pool);
   }
 };
 } // namespace

@@ -9,6 +9,7 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -21,6 +22,37 @@ inline Value reshape(ImplicitLocOpBuilder &builder, Value value,
   if (type == value.getType())
     return value;
   return ReshapeOp::create(builder, type, value);
+}
+
+/// Creates a reshape, or nothing, if no element moves.
+inline Value transpose(ImplicitLocOpBuilder &builder, Value value,
+                       ArrayRef<int64_t> permutation) {
+  Extents extents = getExtents(value.getType());
+  auto moved = llvm::filter_to_vector(
+      permutation, [&](int64_t axis) { return extents[axis] != 1; });
+  if (llvm::is_sorted(moved))
+    return reshape(builder, value, applyPermutation(extents, permutation));
+  return TransposeOp::create(builder, value, permutation);
+}
+
+/// Returns the permutation that takes the layout `from` to the layout `to`.
+inline SmallVector<int64_t> getPermutation(StringRef from, StringRef to) {
+  return llvm::map_to_vector(
+      to, [&](char letter) { return static_cast<int64_t>(from.find(letter)); });
+}
+
+struct ConvLayouts {
+  std::string image, filter;
+};
+
+/// Returns the layouts in which a convolution of `layout` becomes a product.
+inline ConvLayouts getLoweredLayouts(StringRef layout, uint64_t groups) {
+  std::string spatial(layout);
+  std::erase_if(spatial, [](char axis) { return axis == 'n' || axis == 'c'; });
+  // With channels last, the columns of several groups would interleave.
+  if (layout.ends_with("c") && groups == 1)
+    return {"n" + spatial + "c", "o" + spatial + "i"};
+  return {"nc" + spatial, "oi" + spatial};
 }
 
 /// Gives the same elements another shape. A resource is not copied.

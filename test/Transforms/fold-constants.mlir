@@ -40,6 +40,22 @@ func.func @too_costly() {
   return
 }
 
+// CHECK-LABEL: @stay_symbolic
+// CHECK: wf.broadcast
+// CHECK: wf.iota
+// CHECK: wf.pad
+// CHECK: wf.constant dense<[0, 1, 2]>
+// CHECK-NEXT: return
+func.func @stay_symbolic() -> tensor<3xi32> {
+  %pair = wf.constant dense<[1, 2]> : tensor<2xi32>
+  %ones = wf.constant dense<1> : tensor<2xi32>
+  %rows = wf.broadcast %pair : (tensor<2xi32>) -> tensor<3x2xi32>
+  %count = wf.iota {axis = 0} : tensor<3xi32>
+  %mask = wf.pad constant %ones {begin = array<i64: 1>, end = array<i64: 0>} : (tensor<2xi32>) -> tensor<3xi32>
+  %padded = wf.pad constant %pair {begin = array<i64: 1>, end = array<i64: 0>} : (tensor<2xi32>) -> tensor<3xi32>
+  return %padded : tensor<3xi32>
+}
+
 // CHECK-LABEL: @empty
 // CHECK-NEXT: wf.constant dense<> : tensor<3x0xi1>
 // CHECK-NEXT: return

@@ -9,6 +9,41 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ChooseLayoutsPass : Pass<"wf-choose-layouts", "func::FuncOp"> {
+  let summary = "Moves transposes to where they cost least, and cancels them";
+  let description = [{
+    Most ops run in any layout once their attributes are permuted. A matmul can
+    transpose its operands and its result, and a convolution runs channels first
+    or, with one group, channels last. Arguments, results, reshapes and columns
+    keep their layouts. The pass chooses the rest to lower this estimate:
+
+    | what | passes over the tensor |
+    |---|---|
+    | a transpose of a constant, or of unit axes | 0 |
+    | a transpose that can join a kernel that is bound by memory | 1/8 |
+    | any other transpose | 1 |
+    | a 16-bit convolution with channels first | 1/2, of its input and its result |
+
+    In each connected region it tries the layouts that occur there, each on the
+    first ops up to any point and on the last ops from any point. That takes
+    linear time. It changes layouts only to lower the estimate.
+
+    ```mlir
+    %t = wf.transpose %x [1, 0] : (tensor<8x3xf32>) -> tensor<3x8xf32>
+    %y = wf.pool max %t <axes = [1], size = [4], strides = [4]>
+        : (tensor<3x8xf32>) -> tensor<3x2xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %p = wf.pool max %x <axes = [0], size = [4], strides = [4]>
+        : (tensor<8x3xf32>) -> tensor<2x3xf32>
+    %y = wf.transpose %p [1, 0] : (tensor<2x3xf32>) -> tensor<3x2xf32>
+    ```
+  }];
+}
+
 def CollapseLayoutPass : Pass<"wf-collapse-layout", "func::FuncOp"> {
   let summary = "Gives each kernel the fewest axes that describe it";
   let description = [{
@@ -108,10 +143,25 @@ def ExpandRandomPass : Pass<"wf-expand-random", "func::FuncOp"> {
 def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
   let summary = "Computes ops on constants at compile time";
   let description = [{
-    Replaces an op whose operands are all constant by what the reference
-    interpreter makes of it. An op stays if it would read more than `max-steps`
-    elements, or take more taps, products or scalar ops than that. So does one
-    whose result has more than 4096 elements and more than its operands.
+    Replaces an op whose operands are all constant by its result. Transposes,
+    slices, reshapes and casts from floats or bytes to floats fold at any size.
+    Other ops go through the reference interpreter, and stay if that would read
+    more than `max-steps` elements, or take more taps, products or scalar ops.
+    Nothing folds to more than twice its operands' elements, counting a splat as
+    one, unless it has at most 4096. A broadcast, an iota and a pad of a splat
+    never fold.
+
+    Batch norm folds into the weights of a convolution or a matmul. That is any
+    chain of maps, casts, reshapes and transposes that scales and shifts each
+    output channel by constants. One addition is left, and results round
+    differently. The chain stays if the weights are shared or a splat, or if a
+    weight or the bias would not be finite. In `f16` the largest scale must be
+    from 1/256 to 256, and above 1 only if the result is rounded to `f16` again.
+
+    A constant of more than 4096 bytes becomes a resource unless it is a splat,
+    and equal contents share one. A resource that loses its last use is freed, so
+    no copy of the function may still need it; one that came with the function is
+    kept if the module has other ops.
 
     ```mlir
     %w = wf.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi32>

@@ -1,0 +1,264 @@
+//===- ChooseLayouts.cpp - Moves and cancels transposes -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Transforms/Passes.h"
+
+#include "Axes.h"
+#include "LayoutGraph.h"
+#include "Utils.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <map>
+
+namespace mlir::wf {
+#define GEN_PASS_DEF_CHOOSELAYOUTSPASS
+#include "warpfold/Transforms/Passes.h.inc"
+} // namespace mlir::wf
+
+using namespace mlir;
+using namespace mlir::wf;
+
+using Node = LayoutGraph::Node;
+using Order = LayoutGraph::Order;
+using Use = LayoutGraph::Use;
+
+//===----------------------------------------------------------------------===//
+// Choosing
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Chooses layouts for one connected region of ops at a time. A region has
+/// dimensions, and one order of those gives each of its ops a layout.
+class Chooser {
+public:
+  void choose(LayoutGraph &graph);
+
+private:
+  void findRegion(Node &start);
+  SmallVector<Order> getCandidates(ArrayRef<Node *> region) const;
+  bool sweep(ArrayRef<Node *> nodes, const Order &candidate);
+
+  struct Place {
+    size_t region;
+    /// The dimension of each axis.
+    Order dimensions;
+  };
+  DenseMap<Node *, Place> places;
+  SmallVector<SmallVector<Node *>> regions;
+};
+} // namespace
+
+void Chooser::choose(LayoutGraph &graph) {
+  for (Node &node : graph.nodes) {
+    if (!places.contains(&node))
+      findRegion(node);
+    regions[places.at(&node).region].push_back(&node);
+  }
+
+  // Bounds the work for each op.
+  constexpr int kMaxRounds = 3;
+  for (ArrayRef<Node *> region : regions) {
+    SmallVector<Order> candidates = getCandidates(region);
+    auto reversed = llvm::to_vector(llvm::reverse(region));
+    bool improved = true;
+    for (int round = 0; improved && round < kMaxRounds; ++round) {
+      improved = false;
+      for (const Order &candidate : candidates) {
+        improved |= sweep(region, candidate);
+        improved |= sweep(reversed, candidate);
+      }
+    }
+  }
+}
+
+void Chooser::findRegion(Node &start) {
+  SmallVector<Node *> pending;
+  auto reach = [&](Node *node, const Order &dimensions) {
+    if (places.try_emplace(node, Place{regions.size(), dimensions}).second)
+      pending.push_back(node);
+  };
+  reach(&start, llvm::to_vector(llvm::seq(std::ssize(start.layout))));
+  while (!pending.empty()) {
+    Node *node = pending.pop_back_val();
+    Order dimensions = places.at(node).dimensions;
+    for (const Use *use : node->operands)
+      if (use->followsLayout && use->tensor->producer)
+        reach(use->tensor->producer,
+              applyPermutation(dimensions,
+                               invertPermutationVector(use->transposed)));
+    for (const LayoutGraph::Tensor *result : node->results)
+      for (const Use *use : result->uses)
+        if (use->followsLayout)
+          reach(use->user, applyPermutation(dimensions, use->transposed));
+  }
+  regions.emplace_back();
+}
+
+/// Returns the orders of dimensions that the most bytes come in or are wanted
+/// in.
+SmallVector<Order> Chooser::getCandidates(ArrayRef<Node *> region) const {
+  constexpr size_t kMaxCandidates = 6;
+  std::map<Order, double> wishes;
+  for (Node *node : region) {
+    auto wish = [&](const Order &layout, double bytes) {
+      wishes[applyPermutation(places.at(node).dimensions, layout)] += bytes;
+    };
+    for (const Use *use : node->operands)
+      if (use->followsLayout && !use->tensor->isConstant)
+        wish(applyPermutation(invertPermutationVector(use->transposed),
+                              use->tensor->getStoredOrder()),
+             use->tensor->bytes);
+    for (const LayoutGraph::Tensor *result : node->results)
+      for (const LayoutGraph::Demand &demand : result->demands)
+        wish(demand.order, result->bytes);
+    if (auto conv = dyn_cast<ConvOp>(node->op)) {
+      Order channelsLast = node->layout;
+      auto channels = static_cast<int64_t>(conv.getLayout().find('c'));
+      llvm::erase(channelsLast, channels);
+      channelsLast.push_back(channels);
+      wish(channelsLast, node->results[0]->bytes);
+    }
+  }
+  auto candidates = llvm::to_vector(llvm::make_first_range(wishes));
+  llvm::sort(candidates, [&](const Order &lhs, const Order &rhs) {
+    return std::tie(wishes.at(rhs), lhs) < std::tie(wishes.at(lhs), rhs);
+  });
+  candidates.truncate(std::min(candidates.size(), kMaxCandidates));
+  return candidates;
+}
+
+/// Gives `candidate` to as many of the first `nodes` as saves the most. This
+/// finds a transpose its cheapest place even if that lies past costlier ones.
+bool Chooser::sweep(ArrayRef<Node *> nodes, const Order &candidate) {
+  SmallVector<Order> previous;
+  double growth = 0, least = 0;
+  size_t kept = 0;
+  for (Node *node : nodes) {
+    previous.push_back(node->layout);
+    growth += LayoutGraph::setLayout(
+        *node,
+        applyPermutation(invertPermutationVector(places.at(node).dimensions),
+                         candidate));
+    if (growth < 0 && growth <= least) {
+      least = growth;
+      kept = previous.size();
+    }
+  }
+  for (size_t i = kept; i < nodes.size(); ++i)
+    LayoutGraph::setLayout(*nodes[i], previous[i]);
+  return kept != 0;
+}
+
+//===----------------------------------------------------------------------===//
+// Rewriting
+//===----------------------------------------------------------------------===//
+
+static void permuteResults(const Node &node) {
+  for (Value result : node.op->getResults())
+    result.setType(getTensorType(
+        applyPermutation(getExtents(result.getType()), node.layout),
+        getElementTypeOrSelf(result)));
+}
+
+/// Returns the extents with which a broadcast operand lines up with its user's
+/// layout, given its own `extents` in the order that the user wants.
+static Extents alignToLayout(const Extents &extents, const Order &layout) {
+  if (extents.size() == layout.size() || isIdentityPermutation(layout) ||
+      llvm::count(extents, 1) == std::ssize(extents))
+    return extents;
+  int64_t missing = std::ssize(layout) - std::ssize(extents);
+  AffineExpr one = getAffineConstantExpr(1, extents.front().getContext());
+  const AffineExpr *next = extents.begin();
+  return llvm::map_to_vector(
+      layout, [&](int64_t axis) { return axis < missing ? one : *next++; });
+}
+
+/// Makes each operand a view of its tensor in the order that its user wants.
+static void connectUses(const LayoutGraph &graph) {
+  std::map<std::pair<const LayoutGraph::Tensor *, Order>, Value> views;
+  for (const Use &use : graph.uses) {
+    Operation *user = use.operand->getOwner();
+    Order order =
+        applyPermutation(use.transposed, LayoutGraph::getOperandOrder(use));
+    if (LayoutGraph::prefersSwap(use)) {
+      std::swap(order.back(), order.end()[-2]);
+      auto matmul = cast<MatmulOp>(user);
+      if (use.operand == &matmul.getLhsMutable())
+        matmul.setTransposeLhs(!matmul.getTransposeLhs());
+      else
+        matmul.setTransposeRhs(!matmul.getTransposeRhs());
+    }
+
+    ImplicitLocOpBuilder builder(use.loc, user);
+    Value &view = views[{use.tensor, order}];
+    if (!view)
+      view = transpose(
+          builder, use.tensor->value,
+          applyPermutation(
+              invertPermutationVector(use.tensor->getStoredOrder()), order));
+    use.operand->set(view);
+    if (use.user && !use.swaps && isa<BroadcastOp, MapOp, MatmulOp>(user))
+      use.operand->set(
+          reshape(builder, view,
+                  alignToLayout(getExtents(view.getType()), use.user->layout)));
+  }
+}
+
+/// Transposes a product by swapping its factors.
+static void transposeProduct(MatmulOp op) {
+  Value lhs = op.getLhs();
+  bool transposeLhs = op.getTransposeLhs();
+  op.getLhsMutable().assign(op.getRhs());
+  op.setTransposeLhs(!op.getTransposeRhs());
+  op.getRhsMutable().assign(lhs);
+  op.setTransposeRhs(!transposeLhs);
+}
+
+static void permuteAttributes(const Node &node) {
+  if (isIdentityPermutation(node.layout) && !isa<ConvOp>(node.op))
+    return;
+  if (auto matmul = dyn_cast<MatmulOp>(node.op))
+    return transposeProduct(matmul);
+  auto maps = llvm::map_to_vector(node.operands, [](const Use *use) {
+    return invertPermutationVector(LayoutGraph::getOperandOrder(*use));
+  });
+  maps.append(node.results.size(), invertPermutationVector(node.layout));
+  renumberAxes(node.op, maps);
+}
+
+/// Anything else is left for code generation to refuse.
+static bool isTensorGraph(func::FuncOp function) {
+  auto isSupported = [&](Type type) {
+    return succeeded(verifyTensorType([] { return InFlightDiagnostic(); }, type,
+                                      getSymbols(function)));
+  };
+  return function.getBody().hasOneBlock() &&
+         llvm::all_of(function.getArgumentTypes(), isSupported) &&
+         llvm::all_of(function.front().without_terminator(), [](Operation &op) {
+           return op.hasTrait<ValidTensors>();
+         });
+}
+
+namespace {
+struct ChooseLayoutsPass : wf::impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
+  void runOnOperation() override {
+    if (!isTensorGraph(getOperation()))
+      return;
+    Block &body = getOperation().front();
+    auto transposes = llvm::to_vector(body.getOps<TransposeOp>());
+    LayoutGraph graph(body);
+    Chooser().choose(graph);
+
+    llvm::for_each(graph.nodes, permuteResults);
+    connectUses(graph);
+    llvm::for_each(graph.nodes, permuteAttributes);
+    for (TransposeOp op : llvm::reverse(transposes))
+      op.erase();
+  }
+};
+} // namespace

@@ -1,0 +1,155 @@
+//===- ConstantPool.cpp - Stores each large constant once -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "ConstantPool.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+constexpr size_t kMaxAttributeBytes = 4096;
+
+static size_t countBytes(ShapedType type) {
+  return type.getNumElements() * getElementBytes(type.getElementType());
+}
+
+static llvm::CachedHashStringRef getKey(ArrayRef<char> bytes) {
+  StringRef text(bytes.data(), bytes.size());
+  return {text, static_cast<uint32_t>(llvm::xxh3_64bits(text))};
+}
+
+/// Refers to `bytes` without copying or owning them.
+static AsmResourceBlob borrow(ArrayRef<char> bytes, ShapedType type) {
+  return UnmanagedAsmResourceBlob::allocateWithAlign(
+      bytes, getElementBytes(type.getElementType()));
+}
+
+AsmResourceBlob ConstantPool::allocate(RankedTensorType type) {
+  return HeapAsmResourceBlob::allocate(countBytes(type),
+                                       getElementBytes(type.getElementType()));
+}
+
+std::optional<ArrayRef<char>> ConstantPool::getBytes(ConstantOp op) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue()))
+    return resource.getData();
+  auto dense = cast<DenseElementsAttr>(op.getValue());
+  if (dense.getElementType().isInteger(1) ||
+      dense.getRawData().size() != countBytes(op.getType()))
+    return std::nullopt;
+  return dense.getRawData();
+}
+
+LogicalResult ConstantPool::adopt(Operation *graph) {
+  // Resources belong to the context, so a neighbour may use them too.
+  bool isAlone = !graph->getPrevNode() && !graph->getNextNode();
+  SmallVector<ConstantOp> constants;
+  graph->walk([&](ConstantOp op) { constants.push_back(op); });
+  for (ConstantOp op : constants) {
+    auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
+    if (!resource)
+      continue;
+    if (resource.getData().size() != countBytes(op.getType()))
+      return op.emitOpError("needs ")
+             << countBytes(op.getType()) << " bytes, but its resource holds "
+             << resource.getData().size();
+    Resource &known = resources[resource.getRawHandle()];
+    ++known.references;
+    known.canFree = isAlone;
+  }
+  for (ConstantOp op : constants) {
+    ElementsAttr original = op.getValue();
+    op.setValueAttr(intern(original));
+    release(original);
+  }
+  return success();
+}
+
+ElementsAttr ConstantPool::intern(ElementsAttr elements) {
+  auto type = cast<RankedTensorType>(elements.getType());
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements))
+    return intern(type, borrow(resource.getData(), type),
+                  resource.getRawHandle());
+  auto dense = cast<DenseElementsAttr>(elements);
+  if (dense.isSplat() || countBytes(type) <= kMaxAttributeBytes)
+    return dense;
+  if (!type.getElementType().isInteger(1))
+    return intern(type, borrow(dense.getRawData(), type));
+  AsmResourceBlob flags = allocate(type);
+  llvm::copy(dense.getValues<bool>(), flags.getMutableData().begin());
+  return intern(type, std::move(flags));
+}
+
+ElementsAttr ConstantPool::intern(ShapedType type, AsmResourceBlob bytes,
+                                  std::optional<Handle> holder) {
+  ArrayRef<char> data = bytes.getData();
+  if (data.size() <= kMaxAttributeBytes) {
+    if (type.getElementType().isInteger(1))
+      return DenseElementsAttr::get(type, llvm::to_vector_of<bool>(data));
+    return DenseElementsAttr::getFromRawBuffer(type, data);
+  }
+
+  if (!holder || !resources.at(*holder).isInterned) {
+    llvm::CachedHashStringRef key = getKey(data);
+    if (auto known = byContents.find(key); known != byContents.end()) {
+      holder = known->second;
+    } else {
+      // Names that repeated would each take a search to tell apart.
+      if (!holder)
+        holder = DenseResourceElementsAttr::get(
+                     type, "w" + llvm::utohexstr(key.hash()), std::move(bytes))
+                     .getRawHandle();
+      byContents.try_emplace(key, *holder);
+      resources[*holder].isInterned = true;
+    }
+  }
+  ++resources[*holder].references;
+  return DenseResourceElementsAttr::get(type, *holder);
+}
+
+void ConstantPool::release(ElementsAttr elements) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(elements);
+  if (!resource)
+    return;
+  Handle handle = resource.getRawHandle();
+  Resource &known = resources[handle];
+  if (--known.references != 0 || !known.canFree)
+    return;
+  if (known.isInterned)
+    byContents.erase(getKey(resource.getData()));
+  resources.erase(handle);
+  handle.getResource()->setBlob(AsmResourceBlob());
+}
+
+ConstantOp ConstantPool::create(OpBuilder &builder, Location loc,
+                                ElementsAttr elements) {
+  return ConstantOp::create(builder, loc, intern(elements));
+}
+
+ConstantOp ConstantPool::create(OpBuilder &builder, Location loc,
+                                RankedTensorType type, AsmResourceBlob bytes) {
+  return ConstantOp::create(builder, loc, intern(type, std::move(bytes)));
+}
+
+void ConstantPool::eraseIfDead(Value value) {
+  if (!value.use_empty())
+    return;
+  if (auto broadcast = value.getDefiningOp<BroadcastOp>()) {
+    Value input = broadcast.getInput();
+    broadcast.erase();
+    eraseIfDead(input);
+  } else if (auto constant = value.getDefiningOp<ConstantOp>()) {
+    release(constant.getValue());
+    constant.erase();
+  }
+}
+
+bool ConstantPool::hasOneUse(ConstantOp op) const {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
+  return op->hasOneUse() &&
+         (!resource || resources.at(resource.getRawHandle()).references == 1);
+}

@@ -1,0 +1,65 @@
+//===- ConstantPool.h - Stores each large constant once -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_TRANSFORMS_CONSTANTPOOL_H
+#define WARPFOLD_LIB_TRANSFORMS_CONSTANTPOOL_H
+
+#include "warpfold/Dialect/WfOps.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/CachedHashString.h"
+
+namespace mlir::wf {
+
+/// Keeps the constants of a graph in one form: small ones and splats are
+/// attributes, and the rest are resources with distinct contents. A resource is
+/// freed with its last constant, which an attribute could not be.
+class ConstantPool {
+public:
+  /// Brings the graph's constants to that form. Fails on a resource of the
+  /// wrong size.
+  LogicalResult adopt(Operation *graph);
+
+  ConstantOp create(OpBuilder &builder, Location loc, ElementsAttr elements);
+
+  /// Takes row-major `bytes`, with one for each `i1`.
+  ConstantOp create(OpBuilder &builder, Location loc, RankedTensorType type,
+                    AsmResourceBlob bytes);
+
+  /// Erases `value` if it is an unused constant or a broadcast of one.
+  void eraseIfDead(Value value);
+
+  /// Whether replacing the one use of `op` lets its contents go.
+  bool hasOneUse(ConstantOp op) const;
+
+  /// Returns the bytes of a constant, unless it is a splat or packs them.
+  static std::optional<ArrayRef<char>> getBytes(ConstantOp op);
+
+  /// Returns uninitialised room for a tensor.
+  static AsmResourceBlob allocate(RankedTensorType type);
+
+private:
+  using Handle = DenseResourceElementsHandle;
+
+  /// These count a reference to the resource that they return.
+  ElementsAttr intern(ElementsAttr elements);
+  ElementsAttr intern(ShapedType type, AsmResourceBlob bytes,
+                      std::optional<Handle> holder = std::nullopt);
+  void release(ElementsAttr elements);
+
+  struct Resource {
+    int64_t references = 0;
+    bool canFree = true;
+    /// Whether `byContents` names it.
+    bool isInterned = false;
+  };
+  DenseMap<AsmDialectResourceHandle, Resource> resources;
+  DenseMap<llvm::CachedHashStringRef, Handle> byContents;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_TRANSFORMS_CONSTANTPOOL_H

@@ -1,0 +1,262 @@
+//===- LayoutGraph.cpp - What a choice of layouts costs -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "LayoutGraph.h"
+
+#include "Axes.h"
+#include "Utils.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+using Order = LayoutGraph::Order;
+
+// Costs are bytes moved, where one pass over a tensor counts its size once.
+
+/// A transpose that joins a kernel still needs shared memory or narrow
+/// accesses.
+constexpr double kFusedTransposePasses = 1.0 / 8;
+/// Tensor cores want 16-bit operands with the channels last. This is less than
+/// a pass, so that a lone convolution keeps its layout.
+constexpr double kChannelsFirstPasses = 1.0 / 2;
+/// Only breaks ties, against a reshape in the middle of a kernel.
+constexpr double kReshapeCost = 1.0 / 16;
+
+static int64_t getRank(Value value) {
+  return cast<RankedTensorType>(value.getType()).getRank();
+}
+
+static Order getIdentity(int64_t rank) {
+  return llvm::to_vector(llvm::seq(rank));
+}
+
+//===----------------------------------------------------------------------===//
+// What ops allow
+//===----------------------------------------------------------------------===//
+
+/// Whether the tensors of `op` can all be permuted alike.
+static bool hasLayouts(Operation *op) {
+  if (op->getNumResults() == 0 || getRank(op->getResult(0)) < 2)
+    return false;
+  if (isa<ConvOp, MatmulOp>(op))
+    return true;
+  std::optional<OpAxes> axes = describeAxes(op);
+  return axes && llvm::all_of(axes->tensors, [&](ArrayRef<int64_t> labels) {
+           return axes->broadcasts || labels.size() == 1 ||
+                  std::ssize(labels) == getRank(op->getResult(0));
+         });
+}
+
+static ConvLayouts getConvLayouts(ConvOp op, const Order &layout) {
+  std::string letters;
+  for (int64_t axis : layout)
+    letters += op.getLayout()[axis];
+  return getLoweredLayouts(letters, op.getGroups());
+}
+
+static bool comesBefore(const Order &order, int64_t first, int64_t second) {
+  return llvm::find(order, first) < llvm::find(order, second);
+}
+
+static Order getClosestLayout(Operation *op, const Order &layout) {
+  if (auto conv = dyn_cast<ConvOp>(op))
+    return getPermutation(conv.getLayout(), getConvLayouts(conv, layout).image);
+  if (!isa<MatmulOp>(op))
+    return layout;
+  int64_t rank = std::ssize(layout);
+  Order closest = getIdentity(rank);
+  if (comesBefore(layout, rank - 1, rank - 2))
+    std::swap(closest[rank - 2], closest[rank - 1]);
+  return closest;
+}
+
+Order LayoutGraph::getOperandOrder(const Use &use) {
+  int64_t rank = std::ssize(use.transposed);
+  if (!use.user || use.swaps)
+    return getIdentity(rank);
+  const Order &layout = use.user->layout;
+  if (auto conv = dyn_cast<ConvOp>(use.user->op); conv && !use.followsLayout)
+    return getPermutation(conv.getFilterLayout(),
+                          getConvLayouts(conv, layout).filter);
+  Order order;
+  int64_t missing = std::ssize(layout) - rank;
+  for (int64_t axis : layout)
+    if (axis >= missing)
+      order.push_back(axis - missing);
+  return order;
+}
+
+Order LayoutGraph::Tensor::getStoredOrder() const {
+  return producer ? producer->layout : getIdentity(std::ssize(shape));
+}
+
+static bool endsSwapped(const Order &stored, const Order &wanted) {
+  return comesBefore(stored, wanted.back(), wanted.end()[-2]);
+}
+
+bool LayoutGraph::prefersSwap(const Use &use) {
+  return use.swaps && endsSwapped(use.tensor->getStoredOrder(), use.transposed);
+}
+
+//===----------------------------------------------------------------------===//
+// Costs
+//===----------------------------------------------------------------------===//
+
+/// Adds `use` to the demands on its tensor, or with -1 takes it away.
+static void count(const LayoutGraph::Use &use, int64_t times) {
+  Order order =
+      applyPermutation(use.transposed, LayoutGraph::getOperandOrder(use));
+  auto &demands = use.tensor->demands;
+  auto *demand = llvm::find_if(demands, [&](const LayoutGraph::Demand &known) {
+    return known.order == order && known.swaps == use.swaps;
+  });
+  if (demand == demands.end())
+    demand = &demands.emplace_back(LayoutGraph::Demand{order, use.swaps});
+  demand->uses += times;
+  demand->fusingUses += use.fuses ? times : 0;
+  if (demand->uses == 0)
+    demands.erase(demand);
+}
+
+static double getCost(const LayoutGraph::Tensor &tensor) {
+  if (tensor.isConstant)
+    return 0;
+  auto dropUnits = [&](const Order &order) {
+    return llvm::make_filter_range(
+        order, [&](int64_t axis) { return tensor.shape[axis] != 1; });
+  };
+  Order stored = tensor.getStoredOrder();
+  double cost = 0;
+  for (const LayoutGraph::Demand &demand : tensor.demands) {
+    Order order = demand.order;
+    if (demand.swaps && endsSwapped(stored, order))
+      std::swap(order.back(), order.end()[-2]);
+    if (order == stored)
+      continue;
+    if (llvm::equal(dropUnits(order), dropUnits(stored)))
+      cost += tensor.producerFuses && demand.fusingUses ? kReshapeCost : 0;
+    else if ((demand.uses == 1 && demand.fusingUses == 1) ||
+             (tensor.producerFuses && tensor.demands.size() == 1))
+      cost += tensor.bytes * kFusedTransposePasses;
+    else
+      cost += tensor.bytes;
+  }
+  return cost;
+}
+
+/// Returns the cost of `node` itself and of the transposes of its results.
+static double getCost(const LayoutGraph::Node &node) {
+  double cost = 0;
+  for (const LayoutGraph::Tensor *result : node.results)
+    cost += getCost(*result);
+  auto conv = dyn_cast<ConvOp>(node.op);
+  if (!conv || conv.getLayout()[node.layout.back()] == 'c')
+    return cost;
+  if (Type element = conv.getType().getElementType();
+      element.isF16() || element.isBF16())
+    cost += (node.operands[0]->tensor->bytes + node.results[0]->bytes) *
+            kChannelsFirstPasses;
+  return cost;
+}
+
+double LayoutGraph::setLayout(Node &node, const Order &layout) {
+  Order closest = getClosestLayout(node.op, layout);
+  if (closest == node.layout)
+    return 0;
+  double growth = 0;
+  auto account = [&](int64_t sign) {
+    growth += static_cast<double>(sign) * getCost(node);
+    for (Use *use : node.operands) {
+      growth -= getCost(*use->tensor);
+      count(*use, sign);
+      growth += getCost(*use->tensor);
+    }
+  };
+  account(-1);
+  node.layout = closest;
+  account(1);
+  return growth;
+}
+
+//===----------------------------------------------------------------------===//
+// Building
+//===----------------------------------------------------------------------===//
+
+LayoutGraph::LayoutGraph(Block &body)
+    : symbols(getSymbols(body.getParentOp())) {
+  for (Value argument : body.getArguments())
+    addTensor(argument);
+  for (Operation &op : body)
+    addOp(op);
+}
+
+LayoutGraph::Tensor &LayoutGraph::addTensor(Value value) {
+  Tensor &tensor = tensors.emplace_back(
+      Tensor{value, getMaxShape(value.getType(), symbols)});
+  tensor.bytes =
+      static_cast<double>(llvm::product_of(tensor.shape) *
+                          getElementBytes(getElementTypeOrSelf(value)));
+  views[value] = {&tensor, getIdentity(getRank(value))};
+  return tensor;
+}
+
+void LayoutGraph::addUse(OpOperand &operand, Node *user) {
+  Operation *op = operand.getOwner();
+  auto [tensor, transposed] = views.at(operand.get());
+  Location loc =
+      operand.get() == tensor->value ? op->getLoc() : operand.get().getLoc();
+  Use &use = uses.emplace_back(Use{&operand, tensor, transposed, loc, user});
+  bool isFilter = isa<ConvOp>(op) && operand.getOperandNumber() == 1;
+  use.swaps = isa<MatmulOp>(op) && operand.getOperandNumber() < 2;
+  use.followsLayout = user && !use.swaps && !isFilter &&
+                      transposed.size() == user->layout.size();
+  tensor->uses.push_back(&use);
+  if (user)
+    user->operands.push_back(&use);
+}
+
+void LayoutGraph::addOp(Operation &op) {
+  if (auto transpose = dyn_cast<TransposeOp>(op)) {
+    auto [tensor, order] = views.at(transpose.getInput());
+    views[transpose] = {tensor,
+                        applyPermutation(order, transpose.getPermutation())};
+    return;
+  }
+
+  // What constant folding is likely to compute can be transposed for free.
+  int64_t constantElements = 0;
+  bool isConstant = llvm::all_of(op.getOperands(), [&](Value operand) {
+    const Tensor &tensor = *views.at(operand).first;
+    constantElements =
+        std::max(constantElements, llvm::product_of(tensor.shape));
+    return tensor.isConstant;
+  });
+  for (Type type : op.getResultTypes())
+    isConstant &=
+        isa<ConstantOp>(op) || llvm::product_of(getMaxShape(type, symbols)) <=
+                                   constantElements * op.getNumOperands();
+
+  Node *node = nullptr;
+  if (!isConstant && hasLayouts(&op))
+    node = &nodes.emplace_back(Node{
+        &op, getClosestLayout(&op, getIdentity(getRank(op.getResult(0))))});
+  bool fuses = describeAxes(&op).has_value();
+  for (OpOperand &operand : op.getOpOperands()) {
+    addUse(operand, node);
+    uses.back().fuses = fuses;
+    count(uses.back(), 1);
+  }
+  for (Value result : op.getResults()) {
+    Tensor &tensor = addTensor(result);
+    tensor.isConstant = isConstant;
+    tensor.producerFuses = fuses;
+    tensor.producer = node;
+    if (node)
+      node->results.push_back(&tensor);
+  }
+}

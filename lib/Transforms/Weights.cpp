@@ -1,0 +1,165 @@
+//===- Weights.cpp - Fast loops over large constants ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Weights.h"
+
+#include "warpfold/Dialect/Shapes.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+using namespace mlir;
+using namespace mlir::wf;
+
+namespace {
+struct Loop {
+  int64_t extent, sourceStride, resultStride;
+};
+
+/// The compiler's `__bf16` needs conversions that libgcc has only from GCC 13.
+class BFloat16 {
+public:
+  BFloat16() = default;
+  explicit BFloat16(float value) {
+    auto wide = std::bit_cast<uint32_t>(value);
+    bits = std::isnan(value) ? wide >> 16 | 0x40
+                             : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
+  }
+  explicit operator float() const {
+    return std::bit_cast<float>(uint32_t{bits} << 16);
+  }
+
+private:
+  uint16_t bits;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Moving
+//===----------------------------------------------------------------------===//
+
+template <int64_t Bytes>
+static void copyNest(ArrayRef<Loop> loops, const char *source, char *result) {
+  auto [extent, from, to] = loops.front();
+  for (int64_t i = 0; i < extent; ++i) {
+    if (loops.size() == 1)
+      std::memcpy(result + i * to * Bytes, source + i * from * Bytes, Bytes);
+    else
+      copyNest<Bytes>(loops.drop_front(), source + i * from * Bytes,
+                      result + i * to * Bytes);
+  }
+}
+
+/// Halves the longest loop until what both sides touch fits in the cache.
+template <int64_t Bytes>
+static void copyBlocked(MutableArrayRef<Loop> loops, int64_t elements,
+                        const char *source, char *result) {
+  constexpr int64_t kBlockElements = 4096;
+  if (elements <= kBlockElements)
+    return copyNest<Bytes>(loops, source, result);
+  Loop &longest = *llvm::max_element(
+      loops, [](const Loop &a, const Loop &b) { return a.extent < b.extent; });
+  int64_t extent = longest.extent, half = extent / 2;
+  longest.extent = half;
+  copyBlocked<Bytes>(loops, elements / extent * half, source, result);
+  longest.extent = extent - half;
+  copyBlocked<Bytes>(loops, elements / extent * (extent - half),
+                     source + half * longest.sourceStride * Bytes,
+                     result + half * longest.resultStride * Bytes);
+  longest.extent = extent;
+}
+
+void wf::copyStrided(const char *source, ArrayRef<int64_t> strides,
+                     ShapedType type, MutableArrayRef<char> result) {
+  if (result.empty())
+    return;
+  SmallVector<Loop> loops = {{1, 0, 0}};
+  for (auto [extent, from, to] : llvm::zip_equal(
+           type.getShape(), strides, computeStrides(type.getShape())))
+    if (extent != 1)
+      loops.push_back({extent, from, to});
+  constexpr std::array kCopies = {copyBlocked<1>, copyBlocked<2>,
+                                  copyBlocked<4>, copyBlocked<8>};
+  kCopies[llvm::Log2_64(getElementBytes(type.getElementType()))](
+      loops, type.getNumElements(), source, result.data());
+}
+
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
+/// Calls `action` with a value of the C++ type that holds the float `element`.
+template <typename Action>
+static auto withFloat(Type element, Action action) {
+  if (element.isF16())
+    return action(_Float16());
+  if (element.isBF16())
+    return action(BFloat16());
+  return element.isF32() ? action(float()) : action(double());
+}
+
+/// A conversion from or to 16 bits goes through `float`.
+template <typename To, typename From>
+static To convert(From value) {
+  if constexpr (sizeof(To) == 2 || sizeof(From) == 2)
+    return To(static_cast<float>(value));
+  else
+    return static_cast<To>(value);
+}
+
+template <typename T>
+static T load(const char *bytes, size_t position) {
+  T value;
+  std::memcpy(&value, bytes + position * sizeof(T), sizeof(T));
+  return value;
+}
+
+template <typename T>
+static void store(char *bytes, size_t position, T value) {
+  std::memcpy(bytes + position * sizeof(T), &value, sizeof(T));
+}
+
+bool wf::canConvertWeights(Type from, Type to) {
+  return (isa<FloatType>(from) || from.isInteger(8)) && isa<FloatType>(to);
+}
+
+void wf::convertWeights(ArrayRef<char> source, Type from, Type to,
+                        MutableArrayRef<char> result) {
+  auto convertFrom = [&]<typename From>(From) {
+    withFloat(to, [&]<typename To>(To) {
+      for (size_t i = 0, e = source.size() / sizeof(From); i < e; ++i)
+        store(result.data(), i, convert<To>(load<From>(source.data(), i)));
+    });
+  };
+  if (isa<FloatType>(from))
+    withFloat(from, convertFrom);
+  else if (from.isUnsignedInteger())
+    convertFrom(uint8_t());
+  else
+    convertFrom(int8_t());
+}
+
+LogicalResult wf::scaleWeights(ArrayRef<char> source, Type element, int64_t run,
+                               ArrayRef<double> scales,
+                               MutableArrayRef<char> result) {
+  return withFloat(element, [&]<typename T>(T) {
+    for (size_t i = 0, e = source.size() / sizeof(T); i < e;) {
+      for (double scale : scales) {
+        for (size_t end = i + run; i < end; ++i) {
+          T scaled =
+              convert<T>(scale * convert<double>(load<T>(source.data(), i)));
+          if (!std::isfinite(convert<double>(scaled)))
+            return failure();
+          store(result.data(), i, scaled);
+        }
+      }
+    }
+    return success();
+  });
+}
