@@ -14,6 +14,8 @@ using namespace mlir;
 
 void wf::buildTensorPipeline(OpPassManager &pm, bool /*fuse*/) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
+  graph.addPass(createCanonicalizerPass());
+  graph.addPass(createChooseLayoutsPass());
   graph.addPass(createConvToIm2colPass());
   // Neighbouring transposes combine only until reshapes come between them.
   graph.addPass(createCanonicalizerPass());

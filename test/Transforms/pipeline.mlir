@@ -8,13 +8,13 @@
 // CHECK-NEXT: wf.reshape {{.*}} -> tensor<3x8x8xf32> loc("edges")
 // CHECK-NEXT: wf.im2col {{.*}} -> tensor<3x9x6x6xf32> loc("edges")
 // CHECK-NEXT: wf.reshape {{.*}} -> tensor<1x27x36xf32> loc("edges")
-// CHECK-NEXT: wf.reshape %arg1 {{.*}} -> tensor<2x27xf32> loc("edges")
+// CHECK-NEXT: wf.reshape %arg1 {{.*}} -> tensor<8x27xf32> loc("edges")
 // CHECK-NEXT: wf.matmul {{.*}} loc("edges")
-// CHECK-NEXT: wf.reshape {{.*}} -> tensor<1x2x6x6xf32> loc("edges")
+// CHECK-NEXT: wf.reshape {{.*}} -> tensor<1x8x6x6xf32> loc("edges")
 // CHECK-NEXT: return
-func.func @main(%x: tensor<1x8x8x3xf32>, %w: tensor<2x3x3x3xf32>) -> tensor<1x2x6x6xf32> {
+func.func @main(%x: tensor<1x8x8x3xf32>, %w: tensor<8x3x3x3xf32>) -> tensor<1x8x6x6xf32> {
   %t = wf.transpose %x [0, 3, 1, 2] : (tensor<1x8x8x3xf32>) -> tensor<1x3x8x8xf32> loc("planes")
   %y = wf.conv %t, %w <axes = [2, 3], size = [3, 3]> {layout = "nchw", filter_layout = "oihw"}
-      : (tensor<1x3x8x8xf32>, tensor<2x3x3x3xf32>) -> tensor<1x2x6x6xf32> loc("edges")
-  return %y : tensor<1x2x6x6xf32>
+      : (tensor<1x3x8x8xf32>, tensor<8x3x3x3xf32>) -> tensor<1x8x6x6xf32> loc("edges")
+  return %y : tensor<1x8x6x6xf32>
 }
