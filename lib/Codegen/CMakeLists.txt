@@ -1,6 +1,7 @@
 warpfold_add_library(
   WarpfoldCodegen
   Bands/LanedBand.cpp
+  Bands/PaddingBand.cpp
   Bands/Sampler.cpp
   Bands/SamplingBand.cpp
   Bands/WindowBand.cpp
@@ -12,6 +13,8 @@ warpfold_add_library(
   Ops/BandEmitter.cpp
   Ops/Evaluator.cpp
   Ops/FusionAnalysis.cpp
+  Ops/IndexingEmitters.cpp
+  Ops/LayoutEmitters.cpp
   Ops/Scalars.cpp
   Ops/Taps.cpp
   Ops/TensorEmitters.cpp
@@ -19,15 +22,16 @@ warpfold_add_library(
   Passes/ChooseSchedules.cpp
   Passes/ConvertToGPU.cpp
   Passes/Decompose.cpp
-  Passes/Fuse.cpp
-  Passes/Graphs.cpp
   Passes/Pipeline.cpp
+  Passes/Workspace.cpp
   Schedules/Blas.cpp
   Schedules/FusionKernel.cpp
   Schedules/Loop.cpp
   Schedules/Runs.cpp
+  Schedules/Scatter.cpp
   Schedules/Staged.cpp
   Tuning/CostModel.cpp
+  Tuning/Machine.cpp
   Tuning/Plan.cpp
   Tuning/Search.cpp
   Tuning/TileWork.cpp

@@ -1,5 +1,6 @@
 warpfold_add_library(
   WarpfoldDialect
+  Graph.cpp
   Canonicalize.cpp
   ElementwiseOps.cpp
   FusionOp.cpp

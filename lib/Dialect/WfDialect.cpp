@@ -62,7 +62,8 @@ LogicalResult WfDialect::verifyOperationAttribute(Operation *op,
   StringRef name = attribute.getName();
   if (name == kSymbolsAttr)
     return verifySymbols(op, attribute.getValue());
-  if (name == kSignatureAttr || name == kLabelAttr || name == kBytesMovedAttr)
+  if (name == kSignatureAttr || name == kLabelAttr || name == kBytesMovedAttr ||
+      name == kLiveBytesAttr)
     return success();
   return op->emitError() << "unknown attribute '" << name << "'";
 }

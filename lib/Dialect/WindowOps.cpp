@@ -204,13 +204,13 @@ LogicalResult BandOp::verify() {
   if (getAxes(getTaps()).size() != 1)
     return emitOpError("needs exactly one axis");
   auto window = dyn_cast<WindowAttr>(getTaps());
-  bool isMax = getKind() == BandKind::Max;
-  if ((!window && getKind() != BandKind::Sum) || (isMax && getTransposed()))
+  if ((!window && getKind() != BandKind::Sum) ||
+      (findsExtreme() && getTransposed()))
     return emitOpError("cannot combine these taps by ")
            << stringifyEnum(getKind());
   if (bool(getIndices()) != getIndexStrides().has_value() ||
-      (getIndices() ? !isMax : bool(getInputIndices())))
-    return emitOpError("has indices only for a max with 'index_strides'");
+      (getIndices() ? !findsExtreme() : bool(getInputIndices())))
+    return emitOpError("has indices only for an extreme with 'index_strides'");
   if (getIndices() &&
       getIndexStridesAttr().size() != getInput().getType().getRank())
     return emitOpError("needs an index stride for each axis");

@@ -233,7 +233,7 @@ void Gatherer::addSteps(ModuleOp module) {
       report.workspaceBytes =
           type.hasStaticShape() ? type.getNumElements()
                                 : getValue(workspace.getDynamicSizes().front());
-      if (auto live = op.getAttrOfType<IntegerAttr>("wf.live_bytes"))
+      if (auto live = op.getAttrOfType<IntegerAttr>(kLiveBytesAttr))
         report.liveBytes = live.getInt();
     } else if (!isa<arith::ConstantOp>(op)) {
       (void)folder.tryToFold(&op);

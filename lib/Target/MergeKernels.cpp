@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Kernels.h"
+#include "warpfold/Dialect/Graph.h"
 #include "warpfold/Target/Passes.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -24,22 +25,6 @@ static DictionaryAttr getAttributesWithoutNames(gpu::GPUFuncOp kernel) {
   return attributes.getDictionary(kernel.getContext());
 }
 
-static llvm::hash_code hashKernel(gpu::GPUFuncOp kernel) {
-  // A value stands for the order in which it first appears.
-  DenseMap<Value, unsigned> numbers;
-  auto hashValue = [&](Value value) {
-    return llvm::hash_value(
-        numbers.try_emplace(value, numbers.size()).first->second);
-  };
-  llvm::hash_code hash = hash_value(getAttributesWithoutNames(kernel));
-  kernel.getBody().walk([&](Operation *op) {
-    hash = llvm::hash_combine(hash, OperationEquivalence::computeHash(
-                                        op, hashValue, hashValue,
-                                        OperationEquivalence::IgnoreLocations));
-  });
-  return hash;
-}
-
 static bool areIdentical(gpu::GPUFuncOp lhs, gpu::GPUFuncOp rhs) {
   return getAttributesWithoutNames(lhs) == getAttributesWithoutNames(rhs) &&
          OperationEquivalence::isRegionEquivalentTo(
@@ -54,7 +39,7 @@ static void findRepeats(gpu::GPUModuleOp module,
     return;
   DenseMap<llvm::hash_code, SmallVector<gpu::GPUFuncOp, 1>> seen;
   for (auto kernel : module.getOps<gpu::GPUFuncOp>()) {
-    auto &candidates = seen[hashKernel(kernel)];
+    auto &candidates = seen[hashRegion(kernel.getBody())];
     auto *original = llvm::find_if(candidates, [&](gpu::GPUFuncOp other) {
       return areIdentical(kernel, other);
     });

@@ -6,11 +6,15 @@ warpfold_add_library(
   CollapseLayout.cpp
   ConstantPool.cpp
   ConvToIm2col.cpp
+  ExpandOps.cpp
   ExpandRandom.cpp
   FoldConstants.cpp
   FoldScales.cpp
+  Fuse.cpp
+  FusionGroup.cpp
   LayoutGraph.cpp
   Pipeline.cpp
+  UnifyShapes.cpp
   Weights.cpp
   LINK
   WarpfoldDialect

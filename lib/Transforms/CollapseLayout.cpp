@@ -9,6 +9,8 @@
 #include "AxisGroups.h"
 #include "Utils.h"
 
+#include "warpfold/Dialect/Graph.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -138,12 +140,6 @@ static SmallVector<Operation *> fenceBody(Block &body) {
   return ops;
 }
 
-static bool isStridedArgument(Value tensor) {
-  auto argument = dyn_cast<BlockArgument>(tensor);
-  return argument && cast<func::FuncOp>(argument.getOwner()->getParentOp())
-                         .getArgAttr(argument.getArgNumber(), kStridesAttr);
-}
-
 /// Turns reshapes of arguments into reshapes of operands, and those of
 /// constants into constants. Each distinct view is made once.
 static void hoistReshapes(FusionOp fusion) {
@@ -163,7 +159,7 @@ static void hoistReshapes(FusionOp fusion) {
           reshapeElements(constant.getValue(), op.getType()));
     } else if (isNew) {
       Value input = inputs[argument.getArgNumber()];
-      if (isStridedArgument(input))
+      if (getArgumentStrides(input))
         continue;
       ImplicitLocOpBuilder builder(op.getLoc(), fusion);
       inputs.push_back(reshape(builder, input, getExtents(op.getType())));

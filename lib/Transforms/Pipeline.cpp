@@ -12,7 +12,7 @@
 
 using namespace mlir;
 
-void wf::buildTensorPipeline(OpPassManager &pm, bool /*fuse*/) {
+void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createChooseLayoutsPass());
@@ -21,9 +21,12 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool /*fuse*/) {
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createFoldConstantsPass());
   graph.addPass(createExpandRandomPass());
-  graph.addPass(createCollapseLayoutPass());
+  graph.addPass(createExpandOpsPass());
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createCSEPass());
+  // From here on, equal fusions may write different places and must stay apart.
+  graph.addPass(createFusePass({fuse}));
+  graph.addPass(createCollapseLayoutPass());
 }
 
 void wf::registerTensorPipeline() {

@@ -401,8 +401,9 @@ OwningOpRef<ModuleOp> test::makeRandomGraph(MLIRContext &context, unsigned seed,
         body, b.createBlock(
                   body, body->getArgumentTypes(),
                   SmallVector<Location>(body->getNumArguments(), b.getLoc())));
-    auto fusion = FusionOp::create(b, ValueRange(results).getTypes(),
-                                   body->getArguments(), Attribute());
+    auto fusion =
+        FusionOp::create(b, ValueRange(results).getTypes(),
+                         body->getArguments(), Attribute(), ArrayAttr());
     inner->moveBefore(&fusion.getRegion(), fusion.getRegion().end());
     b.setInsertionPointToEnd(inner);
     YieldOp::create(b, results);

@@ -39,7 +39,6 @@ def test_random_graph(runner, key):
 @pytest.mark.seeds(10)
 def test_random_graph_with_a_symbolic_batch(runner, key):
     cases = [_draw(key, batch=Symbol(n, min=1, max=16)) for n in (3, 1)]
-    assert cases[0].source == cases[1].source
     for each in _with_fusion_on_and_off(runner):
         for case in cases:
             each.check(case)

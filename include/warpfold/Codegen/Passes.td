@@ -10,28 +10,17 @@
 include "mlir/Pass/PassBase.td"
 
 def DecomposePass : Pass<"wf-decompose", "func::FuncOp"> {
-  let summary = "Lowers pooling, resampling and their gradients to bands";
+  let summary = "Lowers pooling, resampling and reductions to bands";
   let description = [{
     Each windowed axis becomes one `wf.band`, between casts if 16-bit floats are
     summed. A linear op's gradient is the same bands, transposed. Axes that shrink
     go first, and a long window is split into partial results.
 
-    The gradient of a maximum stays a `wf.pool_grad`, always with indices.
-    `wf.unpool` becomes a gather through `wf.invert_indices`.
+    The gradient of a maximum stays a `wf.pool_grad`. Ops that `wf-expand-ops`
+    rewrites are left alone.
   }];
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect",
                            "WfDialect"];
-}
-
-def FusePass : Pass<"wf-fuse", "func::FuncOp"> {
-  let summary = "Groups ops into the `wf.fusion` of each kernel";
-  let description = [{
-    A fusion holds elementwise ops around at most one movement of data: bands on
-    distinct axes, or one transpose, im2col, col2im or gather. A matmul takes only
-    the im2col before it. Reshapes and constants stay outside, where they cost
-    nothing. Each result of the function ends up with a fusion that writes it.
-  }];
-  let dependentDialects = ["WfDialect"];
 }
 
 def ChooseSchedulesPass : Pass<"wf-choose-schedules", "func::FuncOp"> {

@@ -25,6 +25,8 @@ inline constexpr StringLiteral kSignatureAttr = "wf.signature";
 inline constexpr StringLiteral kLabelAttr = "wf.label";
 /// On a launch: its traffic, as an affine map of the symbols.
 inline constexpr StringLiteral kBytesMovedAttr = "wf.bytes_moved";
+/// On the workspace: the most bytes that are in use at once.
+inline constexpr StringLiteral kLiveBytesAttr = "wf.live_bytes";
 
 inline constexpr int64_t kDefaultAlignment = 16;
 

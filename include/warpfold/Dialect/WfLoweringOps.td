@@ -51,7 +51,7 @@ def Wf_BlasAttr : Wf_Attr<"Blas", "blas"> {
 }
 
 def Wf_ScatterAttr : Wf_Attr<"Scatter", "scatter"> {
-  let summary = "Internal: the schedule of `wf.invert_indices`";
+  let summary = "Internal: the schedule of ops that store at computed places";
   let parameters = (ins "int64_t":$threads);
 }
 
@@ -62,11 +62,13 @@ def Wf_ScatterAttr : Wf_Attr<"Scatter", "scatter"> {
 def Wf_FusionOp : Wf_TensorOp<"fusion", [IsolatedFromAbove, SingleBlock]> {
   let summary = "Internal: ops that run as one kernel";
   let description = [{
-    The results have one shape. `schedule` says how threads share the work.
+    The results have one shape. `schedule` says how threads share the work, and
+    `notes` why the ops that give the inputs were left out.
   }];
   let arguments = (ins Variadic<Wf_Tensor>:$inputs,
                        OptionalAttr<AnyAttrOf<[Wf_LoopAttr, Wf_StagedAttr,
-                           Wf_BlasAttr, Wf_ScatterAttr]>>:$schedule);
+                           Wf_BlasAttr, Wf_ScatterAttr]>>:$schedule,
+                       OptionalAttr<StrArrayAttr>:$notes);
   let results = (outs Variadic<Wf_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$inputs " # types # " $region";
@@ -80,16 +82,19 @@ def Wf_BandKind : Wf_Enum<"BandKind", "How a band combines its taps", [
   I32EnumAttrCase<"Max", 0, "max">,
   I32EnumAttrCase<"Sum", 1, "sum">,
   I32EnumAttrCase<"Mean", 2, "mean">,
-  I32EnumAttrCase<"PaddedMean", 3, "padded_mean">]>;
+  I32EnumAttrCase<"PaddedMean", 3, "padded_mean">,
+  I32EnumAttrCase<"Min", 4, "min">,
+  I32EnumAttrCase<"Product", 5, "product">]>;
 
 def Wf_BandOp : Wf_TensorOp<"band"> {
   let summary = "Internal: pools or resamples along one axis";
   let description = [{
     `taps` is a window or a sampling of one axis, and so a banded matrix, which
-    `transposed` transposes. A `max` with `index_strides` also gives an index:
-    the chosen element of `input_indices`, if any, plus the coordinates of the
-    maximum times those strides. With `tap_indices`, the number of its tap stands
-    for the coordinate along the band.
+    `transposed` transposes. A `max` or `min` with `index_strides` also gives an
+    index: the chosen element of `input_indices`, if any, plus the coordinates of
+    the extreme times those strides. With `tap_indices`, the number of its tap
+    stands for the coordinate along the band. The last NaN is chosen, unless there
+    is `first_nan`.
 
     With `lanes`, each output becomes that many partial ones, among which its
     taps are dealt in turn, so that many threads can share a long window.
@@ -100,13 +105,18 @@ def Wf_BandOp : Wf_TensorOp<"band"> {
                        AnyAttrOf<[Wf_WindowAttr, Wf_SamplingAttr]>:$taps,
                        UnitAttr:$transposed,
                        OptionalAttr<DenseI64ArrayAttr>:$index_strides,
-                       UnitAttr:$tap_indices,
+                       UnitAttr:$tap_indices, UnitAttr:$first_nan,
                        DefaultValuedAttr<I64Attr, "1">:$lanes);
   let results = (outs Wf_Tensor:$result,
                       Optional<Wf_TensorOf<[Wf_Signed]>>:$indices);
   let assemblyFormat = "$kind $input (`,` $input_indices^)? " # types;
   let hasVerifier = 1;
-  let extraClassDeclaration = [{ int64_t getAxis(); }];
+  let extraClassDeclaration = [{
+    int64_t getAxis();
+    bool findsExtreme() {
+      return getKind() == BandKind::Max || getKind() == BandKind::Min;
+    }
+  }];
 }
 
 def Wf_InvertIndicesOp : Wf_TensorOp<"invert_indices"> {

@@ -118,6 +118,43 @@ def ConvToIm2colPass : Pass<"wf-conv-to-im2col", "func::FuncOp"> {
   }];
 }
 
+def ExpandOpsPass : Pass<"wf-expand-ops", "func::FuncOp"> {
+  let summary = "Rewrites ops that take several steps as simpler ones";
+  let description = [{
+    | op | becomes |
+    |---|---|
+    | `pool lp` and its gradient | maps around summing pools |
+    | `pool_grad max` with an input | a pool for the indices, and a gradient that takes them |
+    | `unpool` | `invert_indices` and a gather |
+    | `argmin` or `argmax` of over 64 elements | the extreme, and the least position that has it |
+    | `scatter add` of 16-bit floats | the same in `f32` |
+    | `pad_grad constant` | a slice |
+  }];
+  let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
+}
+
+def FusePass : Pass<"wf-fuse", "func::FuncOp"> {
+  let summary = "Groups ops into the `wf.fusion` of each kernel";
+  let description = [{
+    A fusion grows backwards from an op whose result must be in memory. It takes
+    in a producer unless computing that again would cost more than the traffic
+    saved. A producer that others use too is copied if it is cheap, and otherwise
+    becomes a further result where it can. A matmul takes only the im2col before
+    it. Fusions of equal shape that read the same tensors are then joined.
+
+    What moves no data stays outside: constants, reshapes, slices that cuBLAS reads
+    in place, and concats whose producers write in place. Each result of the
+    function ends up with a kernel that writes it.
+
+    Windows and reductions are fused hopefully: `wf-choose-schedules` splits a
+    fusion again if two kernels are faster.
+  }];
+  let options = [
+    Option<"enable", "enable", "bool", "true",
+           "If false, each op gets a fusion to itself">
+  ];
+}
+
 def ExpandRandomPass : Pass<"wf-expand-random", "func::FuncOp"> {
   let summary = "Rewrites random fills as maps";
   let description = [{

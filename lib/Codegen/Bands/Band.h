@@ -53,6 +53,9 @@ public:
   /// Says whether taps outside a period come from tables in memory.
   virtual bool isTabulated() const { return false; }
 
+  /// Says whether each input has a weight that takes a division.
+  virtual bool dividesInputs() const { return false; }
+
   /// Says whether the taps of a row are the inputs from its start on, and the
   /// span of a box covers them all, valid or not.
   virtual bool hasDenseRows() const { return true; }
@@ -102,6 +105,10 @@ std::unique_ptr<Band> createWindowBand(const BandSource &source,
 /// Emits an error and returns null if the weights would not fit a table.
 std::unique_ptr<Band> createSamplingBand(Location loc, const BandSource &source,
                                          SamplingAttr sampling);
+
+/// Makes the gradient of padding `extent` elements by copies of themselves.
+std::unique_ptr<Band> createPaddingBand(PadMode mode, int64_t extent,
+                                        int64_t begin, int64_t end);
 
 /// Deals the taps of each row of `band` among `lanes` outputs.
 std::unique_ptr<Band> createLanedBand(std::unique_ptr<Band> band,

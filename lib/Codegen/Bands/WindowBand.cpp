@@ -48,6 +48,10 @@ public:
     outputs = transposed ? image : pooled;
   }
 
+  bool dividesInputs() const override {
+    return isMean() && transposed && !hasUniformCount();
+  }
+
   Value getScale(KernelBuilder &kernel, Index output) const override {
     if (!isMean() || dividesInputs())
       return {};
@@ -74,9 +78,6 @@ protected:
 private:
   bool isMean() const {
     return kind == BandKind::Mean || kind == BandKind::PaddedMean;
-  }
-  bool dividesInputs() const {
-    return isMean() && transposed && !hasUniformCount();
   }
 
   Type type;

@@ -22,10 +22,16 @@ Buffer::Buffer(IndexBuilder &builder, Value memref, Type elementType,
     : builder(builder), memref(memref), elementType(elementType),
       layout(std::move(layout)),
       width(std::min(alignment, kVectorBytes) / getElementBytes(elementType)) {
-  int64_t size = cast<MemRefType>(memref.getType()).getNumElements();
+  const Rows &rows = this->layout.rows;
+  width = std::gcd(width, rows.offset);
+  if (rows.hasGaps())
+    width = std::gcd(width, std::gcd(rows.length, rows.pitch));
+  // A vector may not take in another part of a concat, which may be unwritten.
   Index elements = product(this->layout.extents);
-  safeWidth =
-      std::gcd(width, elements.isConstant() ? size : elements.getDivisor());
+  bool fillsMemref = elements.isConstant() && rows.length == 0;
+  safeWidth = std::gcd(
+      width, fillsMemref ? cast<MemRefType>(memref.getType()).getNumElements()
+                         : elements.getDivisor());
 }
 
 bool Buffer::isRowMajor() const {
@@ -40,9 +46,11 @@ Index Buffer::getAddress(ArrayRef<Index> point) const {
 }
 
 Index Buffer::skew(Index address) const {
-  if (layout.skewPeriod == 0)
-    return address;
-  return address + floorDiv(address, layout.skewPeriod) * width;
+  const Rows &rows = layout.rows;
+  if (rows.hasGaps())
+    address =
+        address + floorDiv(address, rows.length) * (rows.pitch - rows.length);
+  return address + rows.offset;
 }
 
 /// Says whether an aligned vector of `count` elements holds both addresses.

@@ -9,6 +9,8 @@
 
 #include "Kernel/IndexBuilder.h"
 
+#include "warpfold/Dialect/Graph.h"
+
 namespace mlir::wf {
 
 /// The widest access that one thread can make.
@@ -26,9 +28,10 @@ struct Layout {
   Point extents;
   Point strides;
   Index offset = 0;
-  /// If not zero, a gap of one vector follows every so many elements, to spread
-  /// a column over the banks of shared memory.
-  int64_t skewPeriod = 0;
+  /// Addresses then pass through these. Gaps between rows leave room for the
+  /// other parts of a concat, or spread a column over the banks of shared
+  /// memory.
+  Rows rows = {};
 
   static Layout rowMajor(ArrayRef<Index> extents) {
     return {Point(extents.size()), Point(extents), getRowMajorStrides(extents)};

@@ -103,6 +103,7 @@ Value KernelBuilder::addArgument(Type type, Value hostValue, bool readOnly) {
 Buffer &KernelBuilder::addGlobal(const Storage &storage, Type tensor,
                                  bool readOnly) {
   Layout layout = Layout::rowMajor(getExtents(tensor));
+  layout.rows = storage.rows;
   if (storage.strides)
     layout.strides = toPoint(storage.strides.asArrayRef());
   Value memref =
@@ -193,10 +194,38 @@ void KernelBuilder::when(const Condition &condition,
     return;
   if (condition.always())
     return body();
-  auto branch = scf::IfOp::create(*this, emit(condition));
+  when(emit(condition), body);
+}
+
+void KernelBuilder::when(Value condition, function_ref<void()> body) {
+  auto branch = scf::IfOp::create(*this, condition);
   InsertionGuard guard(*this);
   setInsertionPoint(branch.thenYield());
   body();
+}
+
+Values KernelBuilder::choose(const Condition &condition,
+                             function_ref<Values()> ifHolds,
+                             function_ref<Values()> otherwise) {
+  if (condition.always() || condition.never())
+    return condition.always() ? ifHolds() : otherwise();
+  // The branches are built in a draft, as only they can tell the result types.
+  Value holds = emit(condition);
+  auto draft = scf::IfOp::create(*this, TypeRange(), holds,
+                                 /*addThenBlock=*/true, /*addElseBlock=*/true);
+  for (auto [region, body] :
+       llvm::zip_equal(draft->getRegions(), std::array{ifHolds, otherwise})) {
+    InsertionGuard guard(*this);
+    setInsertionPointToEnd(&region.front());
+    scf::YieldOp::create(*this, body());
+  }
+  auto branch =
+      scf::IfOp::create(*this, draft.thenYield().getOperandTypes(), holds,
+                        /*addThenBlock=*/false, /*addElseBlock=*/false);
+  branch.getThenRegion().takeBody(draft.getThenRegion());
+  branch.getElseRegion().takeBody(draft.getElseRegion());
+  draft.erase();
+  return branch.getResults();
 }
 
 Values KernelBuilder::loop(Index count, const Values &initial,

@@ -63,6 +63,11 @@ public:
   //===--------------------------------------------------------------------===//
 
   void when(const Condition &condition, function_ref<void()> body);
+  void when(Value condition, function_ref<void()> body);
+
+  /// Returns what one of two branches computes. Both give values of one type.
+  Values choose(const Condition &condition, function_ref<Values()> ifHolds,
+                function_ref<Values()> otherwise);
 
   /// Runs `body` `count` times, passing values from each turn to the next.
   Values loop(Index count, const Values &initial,

@@ -9,7 +9,7 @@
 
 #include "Kernel/IndexBuilder.h"
 
-#include "warpfold/Dialect/Shapes.h"
+#include "warpfold/Dialect/Graph.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
@@ -23,6 +23,8 @@ struct Storage {
   int64_t alignment = kDefaultAlignment;
   /// Null if the tensor is row-major.
   DenseI64ArrayAttr strides = nullptr;
+  /// Where in the memref a row-major tensor lies.
+  Rows rows = {};
 };
 
 /// The symbols of a graph, as indices over some values that hold them.

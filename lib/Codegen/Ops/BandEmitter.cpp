@@ -23,8 +23,9 @@ public:
         points(points), element(getElementTypeOrSelf(op.getResult())) {}
 
   Values emitSum();
-  Values emitMax();
-  Values emitArgmax();
+  Values emitProduct();
+  Values emitExtreme();
+  Values emitExtremeWithIndex();
 
 private:
   using Combine = function_ref<Value(Value, Value)>;
@@ -32,7 +33,11 @@ private:
   Value reduce(ArrayRef<Read> reads, ArrayRef<Value> values, Value identity,
                Value carried, Combine combine);
   Value addWeighted(const Read &read, Value value, Value sum, Value zero);
-  TypedAttr getLowest() const;
+  bool isMin() const { return op.getKind() == BandKind::Min; }
+  bool isUnsigned() const {
+    return element.isUnsignedInteger() || element.isInteger(1);
+  }
+  TypedAttr getWorst() const;
   bool arePairs() const;
   bool mayReadEmptyWindows() const;
 
@@ -120,15 +125,30 @@ Values BandEmitter::emitSum() {
   return sums;
 }
 
-TypedAttr BandEmitter::getLowest() const {
+Values BandEmitter::emitProduct() {
+  Value one = kernel.constant(kernel.getOneAttr(getScalarType(element)));
+  return foldTaps(
+      evaluator, op, points, Values(points.size(), one),
+      [&](Reads &reads, Values partial) {
+        SmallVector<Values> inputs = reads.evaluate(evaluator, op.getInput());
+        for (auto [product, taps, values] :
+             llvm::zip_equal(partial, reads, inputs))
+          product = reduce(taps, values, one, product, [&](Value a, Value b) {
+            return multiply(kernel, a, b);
+          });
+        return partial;
+      });
+}
+
+/// Returns the value that beats no other.
+TypedAttr BandEmitter::getWorst() const {
   if (auto real = dyn_cast<FloatType>(element))
     return FloatAttr::get(
-        real, APFloat::getInf(real.getFloatSemantics(), /*Negative=*/true));
+        real, APFloat::getInf(real.getFloatSemantics(), /*Negative=*/!isMin()));
   unsigned width = element.getIntOrFloatBitWidth();
-  return IntegerAttr::get(getScalarType(element),
-                          element.isUnsignedInteger()
-                              ? APInt::getZero(width)
-                              : APInt::getSignedMinValue(width));
+  APInt lowest =
+      isUnsigned() ? APInt::getZero(width) : APInt::getSignedMinValue(width);
+  return IntegerAttr::get(getScalarType(element), isMin() ? ~lowest : lowest);
 }
 
 /// Says whether the points come in pairs of 16-bit floats with the same taps,
@@ -142,21 +162,21 @@ bool BandEmitter::arePairs() const {
   return true;
 }
 
-Values BandEmitter::emitMax() {
-  auto maximum = [&](Value lhs, Value rhs) -> Value {
-    if (!element.isInteger())
-      return arith::MaximumFOp::create(kernel, lhs, rhs);
-    if (element.isUnsignedInteger())
-      return arith::MaxUIOp::create(kernel, lhs, rhs);
-    return arith::MaxSIOp::create(kernel, lhs, rhs);
+Values BandEmitter::emitExtreme() {
+  using enum arith::AtomicRMWKind;
+  arith::AtomicRMWKind kind = isMin() ? minimumf : maximumf;
+  if (element.isInteger())
+    kind = isUnsigned() ? (isMin() ? minu : maxu) : (isMin() ? mins : maxs);
+  auto pick = [&](Value lhs, Value rhs) {
+    return arith::getReductionOp(kind, kernel, kernel.getLoc(), lhs, rhs);
   };
   size_t lanes = arePairs() ? 2 : 1;
   auto pair = VectorType::get(2, getScalarType(element));
-  Value lowest = kernel.constant(
-      lanes == 1 ? getLowest() : DenseElementsAttr::get(pair, getLowest()));
+  Value worst = kernel.constant(
+      lanes == 1 ? getWorst() : DenseElementsAttr::get(pair, getWorst()));
 
-  Values maxima = foldTaps(
-      evaluator, op, points, Values(points.size() / lanes, lowest),
+  Values extremes = foldTaps(
+      evaluator, op, points, Values(points.size() / lanes, worst),
       [&](Reads &reads, Values partial) {
         SmallVector<Values> inputs = reads.evaluate(evaluator, op.getInput());
         for (auto [i, best] : llvm::enumerate(partial)) {
@@ -165,14 +185,14 @@ Values BandEmitter::emitMax() {
             for (auto [low, high] : llvm::zip_equal(values, inputs[2 * i + 1]))
               low = vector::FromElementsOp::create(kernel, pair,
                                                    ValueRange{low, high});
-          best = reduce(reads[i * lanes], values, lowest, best, maximum);
+          best = reduce(reads[i * lanes], values, worst, best, pick);
         }
         return partial;
       });
   if (lanes == 1)
-    return maxima;
+    return extremes;
   Values scalars;
-  for (Value packed : maxima)
+  for (Value packed : extremes)
     llvm::append_range(
         scalars, vector::ToElementsOp::create(kernel, packed).getResults());
   return scalars;
@@ -191,7 +211,7 @@ bool BandEmitter::mayReadEmptyWindows() const {
   return false;
 }
 
-Values BandEmitter::emitArgmax() {
+Values BandEmitter::emitExtremeWithIndex() {
   Point strides = toPoint(op.getIndexStridesAttr().asArrayRef());
   Index bound = linearize(kernel.getExtents(op.getInput().getType()), strides);
   if (op.getTapIndices())
@@ -205,19 +225,25 @@ Values BandEmitter::emitArgmax() {
     return arith::CmpIOp::create(kernel, predicate, lhs, rhs);
   };
   auto beats = [&](Value value, Value best) -> Value {
+    using enum arith::CmpFPredicate;
+    Value high = isMin() ? best : value;
+    Value low = isMin() ? value : best;
     if (element.isInteger())
-      return compare(element.isUnsignedInteger() ? arith::CmpIPredicate::ugt
-                                                 : arith::CmpIPredicate::sgt,
-                     value, best);
-    return arith::OrIOp::create(
-        kernel,
-        arith::CmpFOp::create(kernel, arith::CmpFPredicate::OGT, value, best),
-        arith::CmpFOp::create(kernel, arith::CmpFPredicate::UNO, value, value));
+      return compare(isUnsigned() ? arith::CmpIPredicate::ugt
+                                  : arith::CmpIPredicate::sgt,
+                     high, low);
+    auto test = [&](arith::CmpFPredicate predicate, Value lhs, Value rhs) {
+      return arith::CmpFOp::create(kernel, predicate, lhs, rhs);
+    };
+    Value isBetter = test(op.getFirstNan() ? UGT : OGT, high, low);
+    if (op.getFirstNan())
+      return arith::AndIOp::create(kernel, isBetter, test(ORD, best, best));
+    return arith::OrIOp::create(kernel, isBetter, test(UNO, value, value));
   };
 
   size_t count = points.size();
   bool skipsEmpty = mayReadEmptyWindows();
-  Values initial(count, kernel.constant(getLowest()));
+  Values initial(count, kernel.constant(getWorst()));
   initial.append(count, none);
   Values results = foldTaps(
       evaluator, op, points, initial, [&](Reads &reads, Values partial) {
@@ -236,7 +262,7 @@ Values BandEmitter::emitArgmax() {
             if (earlier)
               index = add(kernel, index, inner[i][tap]);
 
-            // The first valid tap is taken even if it is the lowest value.
+            // The first valid tap is taken even if it is the worst value.
             Value take = kernel.emit(Condition());
             if (where != none)
               take = beats(inputs[i][tap], best);
@@ -265,7 +291,9 @@ Values BandEmitter::emitArgmax() {
 Values wf::emitElements(Evaluator &evaluator, BandOp op,
                         ArrayRef<Point> points) {
   BandEmitter emitter(evaluator, op, points);
-  if (op.getKind() != BandKind::Max)
-    return emitter.emitSum();
-  return op.getIndices() ? emitter.emitArgmax() : emitter.emitMax();
+  if (!op.findsExtreme())
+    return op.getKind() == BandKind::Product ? emitter.emitProduct()
+                                             : emitter.emitSum();
+  return op.getIndices() ? emitter.emitExtremeWithIndex()
+                         : emitter.emitExtreme();
 }

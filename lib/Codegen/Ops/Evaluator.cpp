@@ -32,11 +32,12 @@ Values Evaluator::evaluate(Value tensor, ArrayRef<Point> points) {
     kernel.setLoc(op->getLoc());
     Values values =
         TypeSwitch<Operation *, Values>(op)
-            .Case<BandOp, CastOp, Col2imOp, ConstantOp, Im2colOp, MapOp,
-                  MatmulOp, PoolGradOp, ReshapeOp, TransposeOp, UnpoolGradOp>(
-                [&](auto typed) {
-                  return emitElements(*this, typed, missing);
-                });
+            .Case<BandOp, BroadcastOp, CastOp, Col2imOp, ConcatOp, ConstantOp,
+                  GatherElementsOp, GatherOp, Im2colOp, IotaOp, MapOp, MatmulOp,
+                  PadGradOp, PadOp, PoolGradOp, ReshapeOp, SliceOp, TransposeOp,
+                  UnpoolGradOp>([&](auto typed) {
+              return emitElements(*this, typed, missing);
+            });
     kernel.setLoc(outer);
     for (auto [i, point] : llvm::enumerate(missing)) {
       SmallVector<Value, 2> &slot = elements[point];
@@ -48,6 +49,13 @@ Values Evaluator::evaluate(Value tensor, ArrayRef<Point> points) {
   return llvm::map_to_vector(points, [&](const Point &point) {
     return elements[point][result.getResultNumber()];
   });
+}
+
+Values Evaluator::evaluateBroadcast(Value tensor, ArrayRef<Point> points) {
+  Point extents = kernel.getExtents(tensor.getType());
+  return evaluate(tensor, llvm::map_to_vector(points, [&](const Point &point) {
+                    return getBroadcastPoint(point, extents);
+                  }));
 }
 
 Index Evaluator::getStart(const Band &band, Index output) {
@@ -74,18 +82,6 @@ Index Evaluator::getStart(const Band &band, Index output) {
 }
 
 int64_t Evaluator::countTaps(Value tensor) const {
-  if (buffers.contains(tensor))
-    return 1;
-  Operation *op = tensor.getDefiningOp();
-  int64_t taps = 1;
-  for (Value operand : op->getOperands()) {
-    // The two results of a band would otherwise be counted by both paths.
-    taps = std::max(taps, countTaps(operand));
-    if (isa<BandOp>(op))
-      break;
-  }
-  for (const AxisBand &along : analysis.getBands(op))
-    taps = std::min<int64_t>(taps * std::max(along.band->getNumTaps(), 1L),
-                             1 << 20);
-  return taps;
+  return analysis.countTaps(tensor,
+                            [&](Value each) { return buffers.contains(each); });
 }

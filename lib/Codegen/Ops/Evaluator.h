@@ -43,6 +43,9 @@ public:
   /// outside the tensor gives an arbitrary value.
   Values evaluate(Value tensor, ArrayRef<Point> points);
 
+  /// The same, for points of a shape that `tensor` broadcasts to.
+  Values evaluateBroadcast(Value tensor, ArrayRef<Point> points);
+
   /// Returns `Band::getStart`, in the terms of any promise.
   Index getStart(const Band &band, Index output);
 
@@ -61,16 +64,26 @@ private:
 /// What each op implements: the elements of its result at `points`, which are
 /// distinct and sorted. Those of a second result follow those of the first.
 Values emitElements(Evaluator &evaluator, BandOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, BroadcastOp op,
+                    ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, CastOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, Col2imOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, ConcatOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, ConstantOp op,
                     ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, GatherElementsOp op,
+                    ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, GatherOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, Im2colOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, IotaOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, MapOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, MatmulOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, PadGradOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, PadOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, PoolGradOp op,
                     ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, ReshapeOp op, ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, SliceOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, TransposeOp op,
                     ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, UnpoolGradOp op,
@@ -88,6 +101,11 @@ Index encodePosition(ArrayRef<Index> point, ArrayRef<int64_t> axes,
 std::pair<Point, Value> decodePosition(KernelBuilder &kernel, Value position,
                                        Point point, ArrayRef<int64_t> axes,
                                        ArrayRef<Index> extents);
+
+/// Reads an index of a gather or scatter, which may count from the end. Returns
+/// some coordinate in range, and whether the index was.
+std::pair<Index, Value> decodeIndex(KernelBuilder &kernel, Value index,
+                                    int64_t extent);
 
 } // namespace mlir::wf
 

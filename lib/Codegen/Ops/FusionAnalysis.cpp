@@ -6,6 +6,8 @@
 
 #include "Ops/FusionAnalysis.h"
 
+#include "warpfold/Dialect/Graph.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -35,18 +37,25 @@ bool wf::isWorthStaging(const FusionAnalysis &analysis, Value operand) {
 
 static Projection getIdentity(int64_t rank) {
   return llvm::map_to_vector<6>(llvm::seq<unsigned>(rank),
-                                [](unsigned axis) { return AxisMap{axis}; });
+                                [](unsigned axis) { return AxisReach{axis}; });
 }
 
 /// Chains the projection of an operand to that of its op's result.
 static Projection compose(const Projection &operand, const Projection &result) {
   Projection composed;
-  for (AxisMap inner : operand) {
-    AxisMap outer = inner.source ? result[*inner.source] : AxisMap();
-    if (!outer.source || (inner.band && outer.band))
-      composed.emplace_back();
-    else
-      composed.push_back({outer.source, inner.band ? inner.band : outer.band});
+  for (AxisReach inner : operand) {
+    AxisReach reach = inner.source ? result[*inner.source] : AxisReach();
+    // Bands are placed by the number of the box, so nothing may come before
+    // one.
+    reach.isWhole |=
+        inner.isWhole ||
+        (inner.band && (reach.band || reach.step != 1 || reach.offset != 0));
+    reach.band = inner.band ? inner.band : reach.band;
+    reach.step *= inner.step;
+    reach.offset = reach.offset * inner.step + inner.offset;
+    composed.push_back(reach.followsBox() ? reach
+                                          : AxisReach{.source = reach.source,
+                                                      .isWhole = true});
   }
   return composed;
 }
@@ -76,11 +85,16 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion) {
     });
     if (used == op.result_end())
       continue;
+    for (Value result : op.getResults())
+      if (analysis.projections.contains(result))
+        analysis.project(*used, analysis.projections[result]);
     std::optional<Projection> outer = analysis.projections[*used];
     for (Value result : op.getResults())
-      analysis.project(result, outer);
+      analysis.projections[result] = outer;
     for (OpOperand &operand : op.getOpOperands()) {
-      std::optional<Projection> inner = analysis.getProjection(operand);
+      std::optional<Projection> inner = analysis.relate(operand);
+      if (inner)
+        analysis.relations[&operand] = *inner;
       analysis.project(operand.get(),
                        inner && outer ? std::optional(compose(*inner, *outer))
                                       : std::nullopt);
@@ -92,8 +106,15 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion) {
 void FusionAnalysis::project(Value tensor,
                              std::optional<Projection> projection) {
   auto [entry, isNew] = projections.try_emplace(tensor, projection);
-  if (!isNew && entry->second != projection)
-    entry->second.reset();
+  std::optional<Projection> &known = entry->second;
+  if (isNew || !known)
+    return;
+  if (!projection)
+    return known.reset();
+  for (auto [reach, other] : llvm::zip_equal(*known, *projection))
+    if (reach != other)
+      reach = {.source = reach.source ? reach.source : other.source,
+               .isWhole = true};
 }
 
 static std::unique_ptr<Band> createBand(BandOp op, BandSource source) {
@@ -136,11 +157,23 @@ LogicalResult FusionAnalysis::createBands(Operation *op) {
       })
       .Case<Col2imOp, PoolGradOp>([&](auto gradient) -> LogicalResult {
         if (isa<PoolGradOp>(op) && !cast<PoolGradOp>(op).getIndices())
-          return op->emitOpError("must go through wf-decompose first");
+          return op->emitOpError(
+              "must go through wf-expand-ops and wf-decompose first");
         return addWindow(gradient.getWindow(), true);
       })
-      .Case<CastOp, ConstantOp, InvertIndicesOp, MapOp, MatmulOp, ReshapeOp,
-            TransposeOp, UnpoolGradOp>([](auto) { return success(); })
+      .Case([&](PadGradOp gradient) {
+        for (auto [axis, extent, begin, end] : llvm::enumerate(
+                 getShape(gradient), gradient.getBegin(), gradient.getEnd()))
+          if (begin != 0 || end != 0)
+            bands[op].push_back(
+                {int64_t(axis),
+                 createPaddingBand(gradient.getMode(), extent, begin, end)});
+        return success();
+      })
+      .Case<BroadcastOp, CastOp, ConcatOp, ConstantOp, GatherElementsOp,
+            GatherOp, InvertIndicesOp, IotaOp, MapOp, MatmulOp, PadOp,
+            ReshapeOp, ScatterElementsOp, ScatterOp, SliceOp, TransposeOp,
+            UnpoolGradOp>([](auto) { return success(); })
       .Default([](Operation *other) {
         return other->emitOpError("cannot be in a kernel until it is lowered");
       });
@@ -155,36 +188,87 @@ ArrayRef<AxisBand> FusionAnalysis::getBands(Operation *op) const {
   return entry == bands.end() ? ArrayRef<AxisBand>() : entry->second;
 }
 
-std::optional<Projection>
-FusionAnalysis::getProjection(OpOperand &operand) const {
+/// Pairs off the axes of two shapes that differ only by axes of extent 1.
+static Projection skipUnitAxes(ArrayRef<AffineExpr> from,
+                               ArrayRef<AffineExpr> to) {
+  Projection projection(from.size());
+  unsigned source = 0;
+  for (auto [reach, extent] : llvm::zip_equal(projection, from)) {
+    if (extent == 1)
+      continue;
+    while (to[source] == 1)
+      ++source;
+    reach.source = source++;
+  }
+  return projection;
+}
+
+std::optional<Projection> FusionAnalysis::relate(OpOperand &operand) const {
   Operation *op = operand.getOwner();
-  if (isa<InvertIndicesOp, MatmulOp, ReshapeOp, UnpoolGradOp>(op))
+  Extents from = getExtents(operand.get().getType());
+  Extents to = getExtents(op->getResult(0).getType());
+  if (auto reshape = dyn_cast<ReshapeOp>(op))
+    return keepsAxes(reshape) ? std::optional(skipUnitAxes(from, to))
+                              : std::nullopt;
+  bool isGathered = isa<GatherOp, GatherElementsOp, UnpoolGradOp>(op) &&
+                    operand.getOperandNumber() == 0;
+  if (isGathered ||
+      isa<InvertIndicesOp, MatmulOp, ScatterOp, ScatterElementsOp>(op))
     return std::nullopt;
 
-  const Shape &shape = getShape(operand.get());
-  const Shape &result = getShape(op->getResult(0));
-  Projection projection = getIdentity(std::ssize(shape) - isa<Col2imOp>(op));
+  Projection projection = getIdentity(std::ssize(from) - isa<Col2imOp>(op));
   for (const AxisBand &along : getBands(op))
     projection[along.axis].band = along.band.get();
+  auto shiftSources = [&](size_t distance) {
+    for (auto [axis, reach] : llvm::enumerate(projection))
+      reach.source = axis + distance;
+  };
   TypeSwitch<Operation *>(op)
-      .Case([&](MapOp) {
-        for (auto [axis, map] : llvm::enumerate(projection)) {
-          unsigned source = axis + result.size() - shape.size();
-          map = shape[axis] == result[source] ? AxisMap{source} : AxisMap();
-        }
+      .Case<BroadcastOp, MapOp>([&](auto) {
+        size_t missing = to.size() - from.size();
+        shiftSources(missing);
+        for (auto [axis, reach] : llvm::enumerate(projection))
+          if (from[axis] != to[axis + missing])
+            reach = {};
       })
+      .Case([&](GatherOp gather) { shiftSources(gather.getAxis()); })
       .Case([&](TransposeOp transpose) {
         for (auto [source, axis] : llvm::enumerate(transpose.getPermutation()))
           projection[axis].source = source;
       })
+      .Case([&](SliceOp slice) {
+        for (auto [reach, start, step] :
+             llvm::zip_equal(projection, slice.getStarts(), slice.getSteps()))
+          reach = {reach.source, nullptr, step, start};
+      })
+      .Case([&](PadOp pad) {
+        for (auto [axis, reach] : llvm::enumerate(projection)) {
+          reach.offset = -pad.getBegin()[axis];
+          reach.isWhole =
+              from[axis] != to[axis] &&
+              (pad.getMode() != PadMode::Constant ||
+               (pad.getInterior() && pad.getInteriorAttr()[axis] != 0));
+        }
+      })
+      .Case([&](ConcatOp concat) {
+        for (Value before :
+             concat.getInputs().take_front(operand.getOperandNumber()))
+          projection[concat.getAxis()].offset -=
+              getShape(before)[concat.getAxis()];
+      })
       .Case([&](Im2colOp columns) {
-        for (auto [axis, map] : llvm::enumerate(projection))
-          map.source = skipTapAxis(int64_t(axis), columns.getTapAxis());
+        for (auto [axis, reach] : llvm::enumerate(projection))
+          reach.source = skipTapAxis(int64_t(axis), columns.getTapAxis());
       })
       .Case([&](Col2imOp image) {
-        projection.insert(projection.begin() + image.getTapAxis(), AxisMap());
+        projection.insert(projection.begin() + image.getTapAxis(), AxisReach());
       });
   return projection;
+}
+
+const Projection *FusionAnalysis::getProjection(OpOperand &operand) const {
+  auto entry = relations.find(&operand);
+  return entry == relations.end() ? nullptr : &entry->second;
 }
 
 const Projection *FusionAnalysis::getProjection(Value tensor) const {
@@ -200,9 +284,36 @@ Shape FusionAnalysis::getFootprint(Value tensor, ArrayRef<int64_t> box) const {
   const Projection *projection = getProjection(tensor);
   if (!projection)
     return footprint;
-  for (auto [extent, map] : llvm::zip_equal(footprint, *projection))
-    if (map.source)
-      extent = std::min(extent, map.band ? map.band->getSpan(box[*map.source])
-                                         : box[*map.source]);
+  for (auto [extent, reach] : llvm::zip_equal(footprint, *projection)) {
+    if (!reach.followsBox())
+      continue;
+    int64_t count = box[*reach.source];
+    count = reach.band ? reach.band->getSpan(count) : count;
+    extent = std::min(extent, (count - 1) * std::abs(reach.step) + 1);
+  }
   return footprint;
+}
+
+int64_t FusionAnalysis::countTaps(Value tensor,
+                                  function_ref<bool(Value)> isStored) const {
+  constexpr int64_t kCountless = 1 << 20;
+  llvm::SmallDenseMap<Operation *, int64_t, 16> counts;
+  auto lookUp = [&](Value value) {
+    return isStored(value) ? 1 : counts.lookup_or(value.getDefiningOp(), 1);
+  };
+  if (!tensor.getDefiningOp() || isStored(tensor))
+    return 1;
+  for (Operation &op : *getFusion().getBody()) {
+    int64_t taps = 1;
+    for (Value operand : op.getOperands())
+      taps = std::max(taps, lookUp(operand));
+    for (const AxisBand &along : getBands(&op))
+      taps =
+          std::min(taps * std::clamp(along.band->getNumTaps(), 1L, kCountless),
+                   kCountless);
+    counts[&op] = taps;
+    if (&op == tensor.getDefiningOp())
+      break;
+  }
+  return lookUp(tensor);
 }

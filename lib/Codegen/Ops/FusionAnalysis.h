@@ -22,16 +22,22 @@ struct AxisBand {
 };
 
 /// How the range read along one axis follows from a box that is written.
-struct AxisMap {
-  /// The axis of the box that it follows; none if all of the axis is read.
+struct AxisReach {
+  /// The axis of the box that moves it; none if nothing does.
   std::optional<unsigned> source = std::nullopt;
   /// Null if it is the same range.
   const Band *band = nullptr;
+  /// What then becomes of each coordinate.
+  int64_t step = 1, offset = 0;
+  /// Whether any part of the axis may be read, wherever the box is.
+  bool isWhole = false;
 
-  bool operator==(const AxisMap &) const = default;
+  bool followsBox() const { return source && !isWhole; }
+
+  bool operator==(const AxisReach &) const = default;
 };
 
-using Projection = SmallVector<AxisMap, 6>;
+using Projection = SmallVector<AxisReach, 6>;
 
 /// All that schedules know about the ops of a fusion.
 class FusionAnalysis {
@@ -47,9 +53,9 @@ public:
 
   ArrayRef<AxisBand> getBands(Operation *op) const;
 
-  /// Relates an operand to the result of its op. There is no such relation if
-  /// the op reshapes, contracts or gathers.
-  std::optional<Projection> getProjection(OpOperand &operand) const;
+  /// Relates an operand to the result of its op. Returns null if the op
+  /// reshapes, contracts or gathers it.
+  const Projection *getProjection(OpOperand &operand) const;
 
   /// Relates a value to the results of the fusion, or returns null.
   const Projection *getProjection(Value tensor) const;
@@ -57,16 +63,22 @@ public:
   /// Returns the extents of `tensor` that a box of the results reads.
   Shape getFootprint(Value tensor, ArrayRef<int64_t> box) const;
 
+  /// Returns how many taps one element of `tensor` takes to compute from the
+  /// fusion's inputs and the tensors that are `stored`.
+  int64_t countTaps(Value tensor, function_ref<bool(Value)> isStored) const;
+
 private:
   explicit FusionAnalysis(FusionOp fusion) : fusion(fusion) {}
 
   LogicalResult createBands(Operation *op);
+  std::optional<Projection> relate(OpOperand &operand) const;
   void project(Value tensor, std::optional<Projection> projection);
 
   FusionOp fusion;
   DenseMap<Value, Shape> shapes;
   DenseMap<Operation *, SmallVector<AxisBand, 1>> bands;
   DenseMap<Value, std::optional<Projection>> projections;
+  DenseMap<OpOperand *, Projection> relations;
 };
 
 /// Says whether a staged schedule copies this operand to shared memory. Threads

@@ -51,13 +51,8 @@ Values wf::emitElements(Evaluator &evaluator, MapOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
   SmallVector<Values> inputs;
-  for (Value input : op.getInputs()) {
-    Point extents = kernel.getExtents(input.getType());
-    inputs.push_back(evaluator.evaluate(
-        input, llvm::map_to_vector(points, [&](const Point &point) {
-          return getBroadcastPoint(point, extents);
-        })));
-  }
+  for (Value input : op.getInputs())
+    inputs.push_back(evaluator.evaluateBroadcast(input, points));
 
   Block *body = op.getBody();
   DenseMap<Value, Value> scalars;
@@ -75,78 +70,15 @@ Values wf::emitElements(Evaluator &evaluator, MapOp op,
   });
 }
 
-//===----------------------------------------------------------------------===//
-// Layout ops
-//===----------------------------------------------------------------------===//
-
-Values wf::emitElements(Evaluator &evaluator, TransposeOp op,
-                        ArrayRef<Point> points) {
-  return evaluator.evaluate(
-      op.getInput(), llvm::map_to_vector(points, [&](const Point &point) {
-        Point source(point.size());
-        for (auto [axis, coordinate] : llvm::zip(op.getPermutation(), point))
-          source[axis] = coordinate;
-        return source;
-      }));
-}
-
-Values wf::emitElements(Evaluator &evaluator, ReshapeOp op,
+Values wf::emitElements(Evaluator &evaluator, IotaOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
-  Point strides = getRowMajorStrides(kernel.getExtents(op.getType()));
-  Point extents = kernel.getExtents(op.getInput().getType());
-  return evaluator.evaluate(
-      op.getInput(), llvm::map_to_vector(points, [&](const Point &point) {
-        return delinearize(linearize(point, strides), extents);
-      }));
-}
-
-//===----------------------------------------------------------------------===//
-// Positions as data
-//===----------------------------------------------------------------------===//
-
-static Point pick(ArrayRef<Index> all, ArrayRef<int64_t> axes) {
-  return llvm::map_to_vector<6>(axes, [&](int64_t axis) { return all[axis]; });
-}
-
-Index wf::encodePosition(ArrayRef<Index> point, ArrayRef<int64_t> axes,
-                         ArrayRef<Index> extents) {
-  return linearize(pick(point, axes), getRowMajorStrides(pick(extents, axes)));
-}
-
-std::pair<Point, Value> wf::decodePosition(KernelBuilder &kernel,
-                                           Value position, Point point,
-                                           ArrayRef<int64_t> axes,
-                                           ArrayRef<Index> extents) {
-  Point counted = pick(extents, axes);
-  Index count = product(counted);
-  Type i64 = kernel.getI64Type();
-  position = kernel.resize(position, i64);
-  Value valid = arith::CmpIOp::create(kernel, arith::CmpIPredicate::ult,
-                                      position, kernel.emit(count, i64));
-  position =
-      arith::SelectOp::create(kernel, valid, position, kernel.integer(i64, 0));
-  for (auto [axis, coordinate] : llvm::zip_equal(
-           axes,
-           delinearize(kernel.wrap(position, 0, count.getMax() - 1), counted)))
-    point[axis] = coordinate;
-  return {point, valid};
-}
-
-Values wf::emitElements(Evaluator &evaluator, UnpoolGradOp op,
-                        ArrayRef<Point> points) {
-  KernelBuilder &kernel = evaluator.getKernel();
-  Point extents = kernel.getExtents(op.getInput().getType());
-  Values values = evaluator.evaluate(op.getIndices(), points);
-  for (auto [value, point] : llvm::zip_equal(values, points)) {
-    auto [source, valid] =
-        decodePosition(kernel, value, point, op.getIndexAxes(), extents);
-    value = evaluator.evaluate(op.getInput(), source).front();
-    value = arith::SelectOp::create(
-        kernel, valid, value,
-        kernel.constant(kernel.getZeroAttr(value.getType())));
-  }
-  return values;
+  return llvm::map_to_vector(points, [&](const Point &point) {
+    Index position = point[op.getAxis()];
+    Type type = kernel.getIntegerType(position.getMax() > INT32_MAX ? 64 : 32);
+    return convert(kernel, kernel.emit(position, type), type,
+                   getElementTypeOrSelf(op));
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -189,6 +121,18 @@ Values wf::emitElements(Evaluator &evaluator, MatmulOp op,
           sum = add(kernel, sum, multiply(kernel, a, b));
         return partial;
       });
+  auto scale = [&](Value value, const APFloat &factor) {
+    if (factor.isExactlyValue(1))
+      return value;
+    return multiply(kernel, value, kernel.real(wide, factor.convertToDouble()));
+  };
+  for (Value &sum : sums)
+    sum = scale(sum, op.getAlpha());
+  if (op.getAddend() && !op.getBeta().isZero())
+    for (auto [sum, addend] : llvm::zip_equal(
+             sums, evaluator.evaluateBroadcast(op.getAddend(), points)))
+      sum = add(kernel, sum,
+                scale(convert(kernel, addend, element, wide), op.getBeta()));
   for (Value &sum : sums)
     sum = convert(kernel, sum, wide, element);
   return sums;

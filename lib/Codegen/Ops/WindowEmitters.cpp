@@ -87,6 +87,17 @@ Values wf::emitElements(Evaluator &evaluator, PoolGradOp op,
   });
 }
 
+Values wf::emitElements(Evaluator &evaluator, PadGradOp op,
+                        ArrayRef<Point> points) {
+  return sumTaps(evaluator, op, points, [&](Reads &reads) {
+    return llvm::map_to_vector(reads, [&](ArrayRef<Read> taps) {
+      return llvm::map_to_vector(taps, [&](const Read &read) {
+        return evaluator.getKernel().emit(read.valid);
+      });
+    });
+  });
+}
+
 Values wf::emitElements(Evaluator &evaluator, Col2imOp op,
                         ArrayRef<Point> points) {
   return sumTaps(evaluator, op, points, [&](Reads &reads) {

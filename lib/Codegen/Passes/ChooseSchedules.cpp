@@ -6,10 +6,11 @@
 
 #include "warpfold/Codegen/Passes.h"
 
-#include "Passes/Graphs.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/Search.h"
+#include "warpfold/Dialect/Graph.h"
 
+#include "mlir/IR/Threading.h"
 #include "llvm/Support/Format.h"
 
 namespace mlir::wf {
@@ -28,60 +29,99 @@ static double countBytes(const FusionAnalysis &analysis, ValueRange tensors) {
   return bytes;
 }
 
-/// Returns the band whose results are the cheapest to pass through memory, if
-/// two kernels that meet there could beat `time`.
-static BandOp findSplit(const FusionAnalysis &analysis, double time) {
+static SmallVector<Value> getUsedResults(Operation *op) {
+  return llvm::filter_to_vector(ValueRange(op->getResults()),
+                                [](Value v) { return !v.use_empty(); });
+}
+
+/// Returns a few ops after a band whose results are cheap to pass through
+/// memory, and at which two kernels could meet to beat `time`.
+static SmallVector<Operation *> findSplits(const FusionAnalysis &analysis,
+                                           double time) {
   FusionOp fusion = analysis.getFusion();
-  auto bands = llvm::to_vector(fusion.getOps<BandOp>());
-  if (bands.size() < 2)
+  Block *body = fusion.getBody();
+  // A split must leave work on each side that is more than elementwise.
+  SmallPtrSet<Operation *, 16> followsBand, leadsToMove;
+  for (Operation &op : body->without_terminator())
+    if (!analysis.getBands(&op).empty() ||
+        llvm::any_of(op.getOperands(), [&](Value operand) {
+          return followsBand.contains(operand.getDefiningOp());
+        }))
+      followsBand.insert(&op);
+  SmallVector<std::pair<Operation *, double>> places;
+  for (Operation &op : llvm::reverse(body->without_terminator())) {
+    if (llvm::none_of(op.getUsers(), [&](Operation *user) {
+          return leadsToMove.contains(user) ||
+                 (!isa<YieldOp>(user) &&
+                  (!isa<CastOp, MapOp, ReshapeOp>(user) ||
+                   llvm::product_of(analysis.getShape(user->getResult(0))) >
+                       llvm::product_of(analysis.getShape(op.getResult(0)))));
+        }))
+      continue;
+    leadsToMove.insert(&op);
+    if (followsBand.contains(&op))
+      places.emplace_back(&op, countBytes(analysis, getUsedResults(&op)));
+  }
+  if (places.empty())
     return {};
-  auto getBytes = [&](BandOp op) {
-    return countBytes(analysis, op.getResults());
-  };
-  BandOp split =
-      *llvm::min_element(llvm::drop_end(bands), [&](BandOp lhs, BandOp rhs) {
-        return getBytes(lhs) < getBytes(rhs);
-      });
-  double ideal =
-      estimateCopyTime(countBytes(analysis, fusion.getBody()->getArguments()) +
-                       getBytes(split)) +
-      estimateCopyTime(getBytes(split) +
-                       countBytes(analysis, fusion.getYielded()));
-  return 1.2 * ideal < time ? split : BandOp();
+
+  // The earliest that is small enough leaves the least to the first kernel.
+  double least = llvm::min_element(places, llvm::less_second())->second;
+  double read = countBytes(analysis, body->getArguments());
+  double written = countBytes(analysis, fusion.getYielded());
+  SmallVector<Operation *> splits;
+  for (double share : {1.0 / 64, 1.0 / 1024}) {
+    auto [op, bytes] = *llvm::find_if(llvm::reverse(places), [&](auto place) {
+      return place.second <= std::max(least, share * read);
+    });
+    double ideal =
+        estimateCopyTime(read + bytes) + estimateCopyTime(bytes + written);
+    if (1.15 * ideal < time && !llvm::is_contained(splits, op))
+      splits.push_back(op);
+  }
+  return splits;
 }
 
 /// Makes two fusions before `fusion` that together compute the same.
-static std::array<FusionOp, 2> splitAfter(FusionOp fusion, BandOp band) {
+static std::array<FusionOp, 2> splitAfter(FusionOp fusion, Operation *op) {
   OpBuilder builder(fusion);
   auto getOuter = [&](Value value) {
     auto argument = dyn_cast<BlockArgument>(value);
     return argument ? fusion.getOperand(argument.getArgNumber()) : Value();
   };
-  FusionOp first =
-      outlineFusion(builder, band.getLoc(), band.getResults(), getOuter);
+  SmallVector<Value> passed = getUsedResults(op);
+  FusionOp first = outlineFusion(builder, op->getLoc(), passed, getOuter);
+  first.setNotesAttr(fusion.getNotesAttr());
   FusionOp second = outlineFusion(
       builder, fusion.getLoc(), fusion.getYielded(), [&](Value value) {
-        return value.getDefiningOp() == band
-                   ? first.getResult(cast<OpResult>(value).getResultNumber())
-                   : getOuter(value);
+        const Value *place = llvm::find(passed, value);
+        return place == passed.end() ? getOuter(value)
+                                     : first.getResult(place - passed.begin());
       });
+  second.setNotesAttr(builder.getStrArrayAttr(
+      {"two kernels are expected to be faster than one"}));
   return {first, second};
 }
 
 namespace {
+/// A fusion's schedule, the time expected of it, and the positions of the ops
+/// after which splitting it might save some.
+struct Verdict {
+  Attribute schedule;
+  double time = 0;
+  SmallVector<size_t> splits = {};
+};
+
 struct ChooseSchedulesPass
     : wf::impl::ChooseSchedulesPassBase<ChooseSchedulesPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    for (FusionOp fusion : llvm::to_vector(getOperation().getOps<FusionOp>()))
-      if (!isEmpty(fusion.getResult(0)) && failed(schedule(fusion)))
-        return signalPassFailure();
-  }
+  void runOnOperation() override;
 
-  /// Returns the time expected of `fusion`, or of what replaces it.
-  FailureOr<double> schedule(FusionOp fusion);
-  FailureOr<double> trySplit(FusionOp fusion, BandOp band, double time);
+  FailureOr<Verdict> choose(FusionOp fusion);
+  /// Schedules or splits `fusion`, and returns the time expected of the
+  /// outcome.
+  FailureOr<double> apply(FusionOp fusion, const FailureOr<Verdict> &verdict);
   void report(const FusionAnalysis &analysis, const Plan &plan);
 };
 } // namespace
@@ -98,7 +138,34 @@ void ChooseSchedulesPass::report(const FusionAnalysis &analysis,
   emitRemark(analysis.getFusion().getLoc(), text);
 }
 
-FailureOr<double> ChooseSchedulesPass::schedule(FusionOp fusion) {
+void ChooseSchedulesPass::runOnOperation() {
+  auto fusions = llvm::filter_to_vector(
+      getOperation().getOps<FusionOp>(),
+      [](FusionOp op) { return !isEmpty(op.getResult(0)); });
+  // Networks repeat themselves, so only the first of equal fusions is ranked.
+  DenseMap<llvm::hash_code, size_t> firsts;
+  auto models = llvm::map_to_vector(llvm::seq(fusions.size()), [&](size_t i) {
+    Region &region = fusions[i].getRegion();
+    if (fusions[i].getScheduleAttr())
+      return i;
+    size_t first = firsts.try_emplace(hashRegion(region), i).first->second;
+    return OperationEquivalence::isRegionEquivalentTo(
+               &fusions[first].getRegion(), &region,
+               OperationEquivalence::IgnoreLocations)
+               ? first
+               : i;
+  });
+  std::vector<FailureOr<Verdict>> verdicts(fusions.size());
+  parallelFor(&getContext(), 0, fusions.size(), [&](size_t i) {
+    if (models[i] == i)
+      verdicts[i] = choose(fusions[i]);
+  });
+  for (auto [fusion, model] : llvm::zip_equal(fusions, models))
+    if (failed(apply(fusion, verdicts[model])))
+      return signalPassFailure();
+}
+
+FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
   constexpr int64_t kMaxScratchBytes = 128 << 20;
   FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(fusion);
   if (failed(analysis))
@@ -109,44 +176,58 @@ FailureOr<double> ChooseSchedulesPass::schedule(FusionOp fusion) {
       return failure();
     if (std::optional<Plan> plan = Plan::get(given))
       report(*analysis, *plan);
-    return 0;
+    return Verdict{given};
   }
-  if (!fusion.getOps<InvertIndicesOp>().empty()) {
-    fusion.setScheduleAttr(ScatterAttr::get(&getContext(), Plan().threads));
-    return 0;
-  }
-  if (BlasAttr blas = planBlas(*analysis, kMaxScratchBytes)) {
-    fusion.setScheduleAttr(blas);
-    return 0;
-  }
+  if (isScatter(fusion))
+    return Verdict{ScatterAttr::get(&getContext(), Plan().threads)};
+  if (BlasAttr blas = planBlas(*analysis, kMaxScratchBytes))
+    return Verdict{blas};
 
   std::vector<Candidate> ranking = rankPlans(*analysis);
   for (const Candidate &each : ranking)
     report(*analysis, each.plan);
-  fusion.setScheduleAttr(
-      ranking[candidate % ranking.size()].plan.getAttribute(&getContext()));
   double time = ranking.front().time;
-  if (BandOp band = findSplit(*analysis, time))
-    return trySplit(fusion, band, time);
-  return time;
+  return Verdict{
+      ranking[candidate % ranking.size()].plan.getAttribute(&getContext()),
+      time,
+      llvm::map_to_vector(findSplits(*analysis, time), [&](Operation *op) {
+        return size_t(std::distance(fusion.begin(), op->getIterator()));
+      })};
 }
 
-FailureOr<double> ChooseSchedulesPass::trySplit(FusionOp fusion, BandOp band,
-                                                double time) {
-  Operation *before = fusion->getPrevNode();
-  auto [first, second] = splitAfter(fusion, band);
-  FailureOr<double> firstTime = schedule(first);
-  FailureOr<double> secondTime = schedule(second);
-  if (failed(firstTime) || failed(secondTime))
+FailureOr<double>
+ChooseSchedulesPass::apply(FusionOp fusion, const FailureOr<Verdict> &verdict) {
+  if (failed(verdict))
     return failure();
-  // Either half may have been split in turn, but the last piece is last.
-  if (double both = firstTime.value_or(0) + secondTime.value_or(0);
-      both < time) {
-    fusion.replaceAllUsesWith(fusion->getPrevNode());
-    fusion.erase();
-    return both;
+  auto [schedule, time, splits] = verdict.value_or(Verdict());
+  fusion.setScheduleAttr(schedule);
+  SmallVector<Operation *> best;
+  for (size_t after : splits) {
+    Operation *before = fusion->getPrevNode();
+    double both = 0;
+    for (FusionOp half :
+         splitAfter(fusion, &*std::next(fusion.begin(), ptrdiff_t(after)))) {
+      FailureOr<double> own = apply(half, choose(half));
+      if (failed(own))
+        return failure();
+      both += own.value_or(0);
+    }
+    // Either half may have been split in turn. The last piece gives the
+    // results.
+    SmallVector<Operation *> pieces;
+    for (Operation *op = fusion->getPrevNode(); op != before;
+         op = op->getPrevNode())
+      pieces.push_back(op);
+    if (both < time) {
+      time = both;
+      std::swap(pieces, best);
+    }
+    for (Operation *op : pieces)
+      op->erase();
   }
-  while (fusion->getPrevNode() != before)
-    fusion->getPrevNode()->erase();
+  if (!best.empty()) {
+    fusion.replaceAllUsesWith(best.front());
+    fusion.erase();
+  }
   return time;
 }

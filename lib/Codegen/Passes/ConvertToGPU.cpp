@@ -6,9 +6,10 @@
 
 #include "warpfold/Codegen/Passes.h"
 
-#include "Passes/Graphs.h"
+#include "Passes/Workspace.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/Plan.h"
+#include "warpfold/Dialect/Graph.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -17,6 +18,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::wf {
@@ -29,13 +31,10 @@ using namespace mlir::wf;
 
 namespace {
 
-/// A tensor in the workspace, and the last op that needs it.
-struct Temporary {
-  Type type;
-  Operation *first;
-  Operation *last;
-  /// A result of `first`, or null for its scratch.
-  Value tensor;
+/// A tensor that lies inside another.
+struct View {
+  Value parent;
+  Rows rows;
 };
 
 class Converter {
@@ -48,9 +47,12 @@ public:
   LogicalResult run();
 
 private:
-  void placeArguments();
-  LogicalResult addFusion(FusionOp fusion);
+  LogicalResult placeArguments();
+  LogicalResult addView(Operation *op, Value part, Value whole,
+                        std::optional<Rows> rows);
+  LogicalResult add(Operation *op);
   void placeTemporaries();
+  Value getOwner(Value tensor) const;
   Storage getStorage(Value tensor);
 
   func::FuncOp graph;
@@ -58,29 +60,12 @@ private:
   func::FuncOp host;
   /// The fusions that have something to compute.
   std::deque<FusionAnalysis> fusions;
-  DenseMap<Operation *, Storage> scratches;
+  DenseMap<Value, View> views;
   DenseMap<Value, Storage> storages;
-  SmallVector<Temporary> temporaries;
+  DenseMap<Operation *, Storage> scratches;
 };
 
 } // namespace
-
-static Value skipReshapes(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
-    tensor = reshape.getInput();
-  return tensor;
-}
-
-static Operation *findLastUser(Value tensor) {
-  Operation *last = tensor.getDefiningOp();
-  for (Operation *user : tensor.getUsers()) {
-    if (auto reshape = dyn_cast<ReshapeOp>(user))
-      user = findLastUser(reshape);
-    if (last->isBeforeInBlock(user))
-      last = user;
-  }
-  return last;
-}
 
 /// Returns a buffer that holds `tensor` at its largest.
 static MemRefType getBufferType(Type tensor, ArrayRef<SymbolAttr> symbols,
@@ -124,95 +109,125 @@ static func::FuncOp createHostFunction(func::FuncOp graph) {
   return host;
 }
 
-void Converter::placeArguments() {
+LogicalResult Converter::placeArguments() {
   SmallVector<Value> tensors(graph.getArguments());
   llvm::append_range(tensors, graph.front().back().getOperands());
-  for (auto [position, tensor] : llvm::enumerate(tensors))
-    storages[skipReshapes(tensor)] = {
+  for (auto [position, tensor] : llvm::enumerate(tensors)) {
+    Storage storage = {
         host.getArgument(position), getAlignment(host.getArgAttrDict(position)),
         host.getArgAttrOfType<DenseI64ArrayAttr>(position, kStridesAttr)};
+    Value owner = skipReshapes(tensor);
+    if (owner.getDefiningOp<ConstantOp>() ||
+        !storages.try_emplace(owner, storage).second)
+      return graph.emitOpError(
+          "has a result that no kernel writes; run wf-fuse");
+  }
+  return success();
 }
 
-LogicalResult Converter::addFusion(FusionOp fusion) {
-  for (Value result : fusion.getResults())
-    if (!storages.contains(result))
-      temporaries.push_back(
-          {result.getType(), fusion, findLastUser(result), result});
+LogicalResult Converter::addView(Operation *op, Value part, Value whole,
+                                 std::optional<Rows> rows) {
+  part = skipReshapes(part);
+  whole = skipReshapes(whole);
+  if (!rows || storages.contains(part) || part.getDefiningOp<ConstantOp>() ||
+      views.contains(whole) || getArgumentStrides(whole) ||
+      !views.try_emplace(part, View{whole, *rows}).second)
+    return op->emitOpError("needs a kernel; run wf-fuse");
+  return success();
+}
+
+LogicalResult Converter::add(Operation *op) {
+  if (auto slice = dyn_cast<SliceOp>(op))
+    return addView(op, slice, slice.getInput(), getRows(slice));
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return success(llvm::all_of(op->getOpOperands(), [&](OpOperand &part) {
+      return succeeded(addView(op, part.get(), concat,
+                               getRows(concat, part.getOperandNumber())));
+    }));
+  if (isa<ConstantOp>(op) ||
+      (isa<ReshapeOp>(op) && !getArgumentStrides(op->getOperand(0))))
+    return success();
+  auto fusion = dyn_cast<FusionOp>(op);
+  if (!fusion)
+    return op->emitOpError("needs a kernel; run wf-fuse");
   if (isEmpty(fusion.getResult(0)))
     return success();
-
   FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(fusion);
   if (failed(analysis) || failed(verifySchedule(*analysis)))
     return failure();
   fusions.push_back(std::move(*analysis));
-  if (auto blas = dyn_cast<BlasAttr>(fusion.getScheduleAttr()))
-    if (Type type = getScratchType(fusions.back(), blas))
-      temporaries.push_back({type, fusion, fusion, Value()});
   return success();
 }
 
-/// Tensors that are never alive together share a slot. Slots lie end to end, so
-/// that their offsets follow the symbols.
+/// Returns the tensor whose memory holds `tensor`.
+Value Converter::getOwner(Value tensor) const {
+  tensor = skipReshapes(tensor);
+  auto view = views.find(tensor);
+  return view == views.end() ? tensor : view->second.parent;
+}
+
 void Converter::placeTemporaries() {
-  constexpr int64_t kSlotAlignment = 256;
-  struct Slot {
-    Index bytes;
-    SmallVector<const Temporary *> tenants;
+  // Either a tensor, or the fusion that needs a scratch.
+  using Tenant = std::pair<Value, Operation *>;
+  llvm::MapVector<Tenant, Lifetime> lifetimes;
+  SmallVector<Type> types;
+  auto touch = [&](Tenant tenant, Type type, unsigned step) {
+    auto [entry, isNew] = lifetimes.try_emplace(tenant);
+    if (isNew) {
+      entry->second = {product(program.getExtents(type)) *
+                           getElementBytes(getElementTypeOrSelf(type)),
+                       step, step};
+      types.push_back(type);
+    }
+    entry->second.last = step;
   };
-  SmallVector<Slot> slots;
-  for (const Temporary &temporary : temporaries) {
-    Index bytes = product(program.getExtents(temporary.type)) *
-                  getElementBytes(getElementTypeOrSelf(temporary.type));
-    auto getMisfit = [&](const Slot &slot) {
-      bool isFree = slot.tenants.back()->last->isBeforeInBlock(temporary.first);
-      return isFree ? std::abs(slot.bytes.getMax() - bytes.getMax())
-                    : INT64_MAX;
-    };
-    Slot *best =
-        llvm::min_element(slots, [&](const Slot &lhs, const Slot &rhs) {
-          return getMisfit(lhs) < getMisfit(rhs);
-        });
-    if (best == slots.end() || getMisfit(*best) == INT64_MAX)
-      best = &slots.emplace_back();
-    best->bytes = maximum(best->bytes, bytes);
-    best->tenants.push_back(&temporary);
+  for (auto [step, analysis] : llvm::enumerate(fusions)) {
+    FusionOp fusion = analysis.getFusion();
+    for (ValueRange tensors :
+         {ValueRange(fusion.getInputs()), ValueRange(fusion.getResults())})
+      for (Value tensor : tensors)
+        if (Value owner = getOwner(tensor);
+            !storages.contains(owner) && !owner.getDefiningOp<ConstantOp>())
+          touch({owner, nullptr}, owner.getType(), step);
+    if (auto blas = dyn_cast<BlasAttr>(fusion.getScheduleAttr()))
+      if (Type type = getScratchType(analysis, blas))
+        touch({Value(), fusion}, type, step);
   }
-  if (slots.empty())
+  if (lifetimes.empty())
     return;
 
-  SmallVector<Index> offsets = {0};
-  for (const Slot &slot : slots)
-    offsets.push_back(offsets.back() +
-                      ceilDiv(slot.bytes, kSlotAlignment) * kSlotAlignment);
+  WorkspacePlan plan =
+      planWorkspace(llvm::to_vector(llvm::make_second_range(lifetimes)));
   IndexBuilder &builder = program.getBuilder();
-  Value workspace = memref::AllocOp::create(
+  auto workspace = memref::AllocOp::create(
       builder, MemRefType::get(ShapedType::kDynamic, builder.getI8Type()),
-      program.emit(offsets.back()));
-  for (auto [slot, offset] : llvm::zip(slots, offsets))
-    for (const Temporary *tenant : slot.tenants)
-      (tenant->tensor ? storages[tenant->tensor] : scratches[tenant->first])
-          .memref = memref::ViewOp::create(
-          builder, getBufferType(tenant->type, program.getSymbols()), workspace,
-          program.emit(offset), ValueRange());
+      program.emit(plan.bytes));
+  workspace->setAttr(kLiveBytesAttr, builder.getI64IntegerAttr(plan.liveBytes));
+  for (auto [tenant, type, offset] : llvm::zip_equal(
+           llvm::make_first_range(lifetimes), types, plan.offsets)) {
+    Storage &storage =
+        tenant.first ? storages[tenant.first] : scratches[tenant.second];
+    storage.memref = memref::ViewOp::create(
+        builder, getBufferType(type, program.getSymbols()), workspace,
+        program.emit(offset), ValueRange());
+  }
 }
 
 Storage Converter::getStorage(Value tensor) {
-  tensor = skipReshapes(tensor);
-  if (auto constant = tensor.getDefiningOp<ConstantOp>())
-    return program.getConstant(constant.getValue());
-  return storages.at(tensor);
+  Value owner = getOwner(tensor);
+  auto constant = owner.getDefiningOp<ConstantOp>();
+  Storage storage =
+      constant ? program.getConstant(constant.getValue()) : storages.at(owner);
+  storage.rows = views.lookup(skipReshapes(tensor)).rows;
+  return storage;
 }
 
 LogicalResult Converter::run() {
-  placeArguments();
-  for (Operation &op : graph.front().without_terminator()) {
-    if (auto fusion = dyn_cast<FusionOp>(op)) {
-      if (failed(addFusion(fusion)))
-        return failure();
-    } else if (!isa<ConstantOp, ReshapeOp>(op)) {
-      return op.emitOpError("must be lowered and fused before wf-to-gpu");
-    }
-  }
+  if (failed(placeArguments()))
+    return failure();
+  for (Operation &op : graph.front().without_terminator())
+    if (failed(add(&op)))
+      return failure();
   placeTemporaries();
 
   for (const FusionAnalysis &analysis : fusions) {

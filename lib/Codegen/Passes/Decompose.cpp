@@ -7,7 +7,7 @@
 #include "warpfold/Codegen/Passes.h"
 
 #include "Bands/Sampler.h"
-#include "Passes/Graphs.h"
+#include "warpfold/Dialect/Graph.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -44,7 +44,7 @@ public:
   Results decompose(PoolGradOp op);
   Results decompose(ResampleOp op);
   Results decompose(ResampleGradOp op);
-  Results decompose(UnpoolOp op);
+  Results decompose(ReduceOp op);
 
 private:
   Value castTo(Value tensor, Type element) {
@@ -58,61 +58,30 @@ private:
 
   /// The result has the element type of the first input.
   Value map(ValueRange inputs, function_ref<Value(ValueRange)> body);
-  Value real(Value like, double value);
-  Value power(Value base, double exponent);
-  Value zeroWhereZero(Value tested, Value otherwise);
 
   SmallVector<Step> getSteps(WindowAttr window, RankedTensorType result);
+  int64_t countLanes(Value input, const Step &step, bool transposed) const;
   Value applyBand(Value input, const Step &step, BandKind kind,
                   bool transposed);
   Value applyBands(Value input, SmallVector<Step> steps, BandKind kind,
                    bool transposed);
   template <typename Op>
   Value average(Op op, Value input, bool transposed);
-  Value sumPowers(Value input, WindowAttr window, double p,
-                  RankedTensorType pooled);
-  Results findMaxima(Value input, WindowAttr window,
-                     std::optional<ArrayRef<int64_t>> indexAxes,
-                     Type indexType);
+  Results findExtremes(Value input, WindowAttr window,
+                       std::optional<ArrayRef<int64_t>> indexAxes,
+                       Type indexType, BandKind kind, bool firstNan);
   Value extrapolate(Value resampled, ResampleOp op);
-  Type getPositionType(Type tensor, ArrayRef<int64_t> axes);
 
   SmallVector<SymbolAttr> symbols;
 };
 
 } // namespace
 
-//===----------------------------------------------------------------------===//
-// Scalar functions
-//===----------------------------------------------------------------------===//
-
 Value Decomposer::map(ValueRange inputs, function_ref<Value(ValueRange)> body) {
   // The body is built by this very builder.
   return MapOp::create(
       *this, inputs, getElementTypeOrSelf(inputs.front()),
       [&](OpBuilder &, Location, ValueRange scalars) { return body(scalars); });
-}
-
-Value Decomposer::real(Value like, double value) {
-  return arith::ConstantOp::create(*this, getFloatAttr(like.getType(), value));
-}
-
-/// `base` is not negative.
-Value Decomposer::power(Value base, double exponent) {
-  if (exponent == 1)
-    return base;
-  if (exponent == 2)
-    return arith::MulFOp::create(*this, base, base);
-  if (exponent == 0.5)
-    return math::SqrtOp::create(*this, base);
-  return math::PowFOp::create(*this, base, real(base, exponent));
-}
-
-Value Decomposer::zeroWhereZero(Value tested, Value otherwise) {
-  Value zero = real(tested, 0);
-  Value isZero =
-      arith::CmpFOp::create(*this, arith::CmpFPredicate::OEQ, tested, zero);
-  return arith::SelectOp::create(*this, isZero, zero, otherwise);
 }
 
 //===----------------------------------------------------------------------===//
@@ -147,38 +116,62 @@ static SmallVector<Step> getSamplingSteps(SamplingAttr sampling,
 }
 
 /// Returns how many partial results each output should have.
-static int64_t countLanes(const Step &step, int64_t inputs, bool transposed) {
+int64_t Decomposer::countLanes(Value input, const Step &step,
+                               bool transposed) const {
   constexpr int64_t kLongestWhole = 64;
   constexpr int64_t kTapsPerLane = 32;
-  int64_t taps = inputs / std::max<int64_t>(step.outputs, 1);
+  // Enough to keep the GPU busy, and to read long runs.
+  constexpr int64_t kEnoughResults = 1 << 19;
+  constexpr int64_t kEnoughInRun = 256;
+
+  SmallVector<int64_t> shape = getMaxShape(input.getType(), symbols);
+  int64_t taps = shape[step.axis] / std::max<int64_t>(step.outputs, 1);
   if (auto window = dyn_cast<WindowAttr>(step.taps)) {
     if (window.getSize())
       taps = std::min(taps, window.getSize()[0]);
   } else if (!transposed && !cast<SamplingAttr>(step.taps).getAntialias()) {
     taps = 1;
   }
-  if (taps <= kLongestWhole)
+  shape[step.axis] = step.outputs;
+  if (taps <= kLongestWhole || llvm::is_contained(shape, 0))
     return 1;
-  return int64_t(
-      llvm::PowerOf2Ceil(llvm::divideCeilSigned(taps, kTapsPerLane)));
+  int64_t enough =
+      std::max(kEnoughResults / llvm::product_of(shape),
+               kEnoughInRun /
+                   llvm::product_of(ArrayRef(shape).drop_front(step.axis + 1)));
+  return int64_t(llvm::PowerOf2Ceil(
+      std::clamp(enough, 1L, llvm::divideCeilSigned(taps, kTapsPerLane))));
 }
 
 Value Decomposer::applyBand(Value input, const Step &step, BandKind kind,
                             bool transposed) {
-  int64_t lanes = countLanes(step, getExtent(input, step.axis), transposed);
+  int64_t lanes = countLanes(input, step, transposed);
   Type type = withExtent(input, step.axis, step.outputs * lanes,
                          getElementTypeOrSelf(input));
-  Value result = BandOp::create(*this, type, /*indices=*/Type(), input,
-                                /*input_indices=*/Value(), kind, step.taps,
-                                transposed, /*index_strides=*/nullptr,
-                                /*tap_indices=*/false, lanes)
-                     .getResult();
+  Value result =
+      BandOp::create(*this, type, /*indices=*/Type(), input,
+                     /*input_indices=*/Value(), kind, step.taps, transposed,
+                     /*index_strides=*/nullptr,
+                     /*tap_indices=*/false, /*first_nan=*/false, lanes)
+          .getResult();
   if (lanes == 1)
     return result;
-  auto join =
-      WindowAttr::get(getContext(), AxisWindow{step.axis, lanes, lanes});
-  return applyBand(result, {step.axis, join, step.outputs},
-                   kind == BandKind::Max ? kind : BandKind::Sum, false);
+  auto join = [&](int64_t size, int64_t outputs) {
+    auto window =
+        WindowAttr::get(getContext(), AxisWindow{step.axis, size, size});
+    bool isMean = kind == BandKind::Mean || kind == BandKind::PaddedMean;
+    result = applyBand(result, {step.axis, window, outputs},
+                       isMean ? BandKind::Sum : kind, /*transposed=*/false);
+  };
+  // Of very many lanes, each block can join the neighbours that it has itself.
+  constexpr int64_t kManyLanes = 1 << 14;
+  constexpr int64_t kNeighbours = 64;
+  if (lanes >= kManyLanes) {
+    lanes /= kNeighbours;
+    join(kNeighbours, step.outputs * lanes);
+  }
+  join(lanes, step.outputs);
+  return result;
 }
 
 /// A band along an outer axis works on whole vectors, so it gets the larger
@@ -209,34 +202,20 @@ Value Decomposer::average(Op op, Value input, bool transposed) {
       op.getCountIncludePad() ? BandKind::PaddedMean : BandKind::Mean;
   Value result = applyBands(widen(input), getSteps(op.getWindow(), type),
                             divisor ? BandKind::Sum : kind, transposed);
-  if (divisor)
+  if (divisor && divisor.getInt() != 1)
     result = map(result, [&](ValueRange x) {
+      FloatAttr factor =
+          getFloatAttr(x[0].getType(), 1 / double(divisor.getInt()));
       return arith::MulFOp::create(*this, x[0],
-                                   real(x[0], 1 / double(divisor.getInt())));
+                                   arith::ConstantOp::create(*this, factor));
     });
   return castTo(result, type.getElementType());
 }
 
-Value Decomposer::sumPowers(Value input, WindowAttr window, double p,
-                            RankedTensorType pooled) {
-  Value powers = map(widen(input), [&](ValueRange x) {
-    return power(math::AbsFOp::create(*this, x[0]), p);
-  });
-  return applyBands(powers, getSteps(window, pooled), BandKind::Sum, false);
-}
-
-Type Decomposer::getPositionType(Type tensor, ArrayRef<int64_t> axes) {
-  SmallVector<int64_t> shape = getMaxShape(tensor, symbols);
-  int64_t positions = 1;
-  for (int64_t axis : axes)
-    positions *= shape[axis];
-  return getIntegerType(positions > INT32_MAX ? 64 : 32);
-}
-
 /// The last axis of the window goes first, so that ties fall in tap order.
-Results Decomposer::findMaxima(Value input, WindowAttr window,
-                               std::optional<ArrayRef<int64_t>> indexAxes,
-                               Type indexType) {
+Results Decomposer::findExtremes(Value input, WindowAttr window,
+                                 std::optional<ArrayRef<int64_t>> indexAxes,
+                                 Type indexType, BandKind kind, bool firstNan) {
   auto image = cast<RankedTensorType>(input.getType());
   SmallVector<AxisWindow> windows = window.getAxisWindows();
   SmallVector<int64_t> strides(image.getRank());
@@ -262,9 +241,9 @@ Results Decomposer::findMaxima(Value input, WindowAttr window,
     auto band = BandOp::create(
         *this, withExtent(input, along.axis, outputs, image.getElementType()),
         withExtent(input, along.axis, outputs, isLast ? indexType : wide),
-        input, indices, BandKind::Max, WindowAttr::get(getContext(), along),
+        input, indices, kind, WindowAttr::get(getContext(), along),
         /*transposed=*/false, getDenseI64ArrayAttr(own),
-        /*tap_indices=*/!indexAxes);
+        /*tap_indices=*/!indexAxes, firstNan);
     input = band.getResult();
     indices = band.getIndices();
   }
@@ -274,11 +253,11 @@ Results Decomposer::findMaxima(Value input, WindowAttr window,
   // With no axes there is still an index to give, so borrow an axis for it.
   Extents extents = getExtents(image);
   extents.push_back(getAffineConstantExpr(1));
-  Results results = findMaxima(
+  Results results = findExtremes(
       ReshapeOp::create(*this, getTensorType(extents, image.getElementType()),
                         input),
       WindowAttr::get(getContext(), AxisWindow{image.getRank()}), indexAxes,
-      indexType);
+      indexType, kind, firstNan);
   for (Value &result : results)
     result = ReshapeOp::create(
         *this, getTensorType(getExtents(image), getElementTypeOrSelf(result)),
@@ -290,67 +269,48 @@ Results Decomposer::decompose(PoolOp op) {
   RankedTensorType type = op.getResult().getType();
   if (op.getKind() == PoolKind::Average)
     return {average(op, op.getInput(), /*transposed=*/false)};
-  if (FloatAttr exponent = op.getPAttr()) {
-    double p = exponent.getValueAsDouble();
-    Value norms = map(sumPowers(op.getInput(), op.getWindow(), p, type),
-                      [&](ValueRange x) { return power(x[0], 1 / p); });
-    return {castTo(norms, type.getElementType())};
-  }
+  if (op.getKind() == PoolKind::Lp)
+    return {};
   Value indices = op.getIndices();
   if (indices && !indices.use_empty())
-    return findMaxima(op.getInput(), op.getWindow(), op.getIndexAxes(),
-                      getElementTypeOrSelf(indices));
+    return findExtremes(op.getInput(), op.getWindow(), op.getIndexAxes(),
+                        getElementTypeOrSelf(indices), BandKind::Max,
+                        /*firstNan=*/false);
   return {applyBands(op.getInput(), getSteps(op.getWindow(), type),
                      BandKind::Max, /*transposed=*/false)};
 }
 
 Results Decomposer::decompose(PoolGradOp op) {
-  WindowAttr window = op.getWindow();
-  if (op.getKind() == PoolKind::Average)
-    return {average(op, op.getGradient(), /*transposed=*/true)};
-
-  if (FloatAttr exponent = op.getPAttr()) {
-    double p = exponent.getValueAsDouble();
-    Value sums =
-        sumPowers(op.getInput(), window, p, op.getGradient().getType());
-    Value shares = map({sums, widen(op.getGradient())}, [&](ValueRange x) {
-      return zeroWhereZero(
-          x[0], arith::MulFOp::create(*this, x[1], power(x[0], 1 / p - 1)));
-    });
-    Value spread = applyBands(shares, getSteps(window, op.getType()),
-                              BandKind::Sum, /*transposed=*/true);
-    Value result = map({spread, widen(op.getInput())}, [&](ValueRange x) {
-      Value slope = math::CopySignOp::create(
-          *this, power(math::AbsFOp::create(*this, x[1]), p - 1), x[1]);
-      return zeroWhereZero(x[1], arith::MulFOp::create(*this, x[0], slope));
-    });
-    return {castTo(result, op.getType().getElementType())};
-  }
-
-  if (op.getIndices())
+  if (op.getKind() != PoolKind::Average)
     return {};
-  // The indices pass through memory, so they are as narrow as they can be.
-  Type indexType = getPositionType(op.getType(), window.getAxes());
-  if (window.getAdaptive()) {
-    op.setIndexAxesAttr(window.getAxes());
-  } else {
-    int64_t taps = llvm::product_of(window.getSize().asArrayRef());
-    indexType = getIntegerType(
-        std::max<uint64_t>(llvm::PowerOf2Ceil(llvm::Log2_64(taps) + 2), 8));
-  }
-  op.getIndicesMutable().assign(
-      findMaxima(op.getInput(), window, op.getIndexAxes(), indexType).back());
-  op.getInputMutable().clear();
-  return {};
+  return {average(op, op.getGradient(), /*transposed=*/true)};
 }
 
-Results Decomposer::decompose(UnpoolOp op) {
-  Type position = getPositionType(op.getInput().getType(), op.getIndexAxes());
-  Value sources = InvertIndicesOp::create(
-      *this, getTensorType(getExtents(op.getType()), position), op.getIndices(),
-      op.getIndexAxesAttr());
-  return {UnpoolGradOp::create(*this, op.getType(), op.getInput(), sources,
-                               op.getIndexAxesAttr())};
+/// A reduction is a pool whose windows cover their axes.
+Results Decomposer::decompose(ReduceOp op) {
+  using enum ReduceKind;
+  Value input = op.getInput();
+  Type element = op.getType().getElementType();
+  auto window = WindowAttr::get(
+      getContext(), llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
+        // An empty axis is all padding.
+        int64_t extent = getExtent(input, axis);
+        return AxisWindow{
+            .axis = axis, .size = std::max(extent, 1L), .padEnd = extent == 0};
+      }));
+  bool isMin = op.getKind() == Min || op.getKind() == ArgMin;
+  BandKind kind = isMin ? BandKind::Min : BandKind::Max;
+  if (op.givesPositions())
+    return {findExtremes(input, window, op.getAxes(), element, kind,
+                         /*firstNan=*/true)
+                .back()};
+  if (op.getKind() == Sum || op.getKind() == Product) {
+    kind = op.getKind() == Sum ? BandKind::Sum : BandKind::Product;
+    input = widen(input);
+  }
+  return {castTo(applyBands(input, getSteps(window, op.getType()), kind,
+                            /*transposed=*/false),
+                 element)};
 }
 
 //===----------------------------------------------------------------------===//
@@ -417,17 +377,17 @@ struct DecomposePass : wf::impl::DecomposePassBase<DecomposePass> {
   void runOnOperation() override {
     if (failed(verifyGraph(getOperation())))
       return signalPassFailure();
-    for (Operation &op : llvm::make_early_inc_range(getOperation().front())) {
+    getOperation().walk([](Operation *op) {
       Results results =
-          TypeSwitch<Operation *, Results>(&op)
-              .Case<PoolOp, PoolGradOp, ResampleOp, ResampleGradOp, UnpoolOp>(
+          TypeSwitch<Operation *, Results>(op)
+              .Case<PoolOp, PoolGradOp, ReduceOp, ResampleOp, ResampleGradOp>(
                   [](auto typed) { return Decomposer(typed).decompose(typed); })
               .Default(Results());
-      for (auto [old, replacement] : llvm::zip(op.getResults(), results))
+      for (auto [old, replacement] : llvm::zip(op->getResults(), results))
         old.replaceAllUsesWith(replacement);
       if (!results.empty())
-        op.erase();
-    }
+        op->erase();
+    });
   }
 };
 } // namespace

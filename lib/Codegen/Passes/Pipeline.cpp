@@ -17,8 +17,6 @@ using namespace mlir;
 void wf::buildCodegenPipeline(OpPassManager &pm, unsigned candidate) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createDecomposePass());
-  graph.addPass(createCSEPass());
-  graph.addPass(createFusePass());
   graph.addPass(createChooseSchedulesPass({candidate}));
   pm.addPass(createConvertToGPUPass());
 

@@ -25,6 +25,7 @@ struct Matrices {
 /// Matrices in memory, by the axes of the result.
 struct PlacedMatrices {
   Value memref;
+  int64_t offset;
   Index rowStride;
   Point strides;
   bool isChunk;
@@ -40,6 +41,10 @@ struct BatchAxis {
 
 static MatmulOp getMatmul(const FusionAnalysis &analysis) {
   return analysis.getFusion().getYielded().front().getDefiningOp<MatmulOp>();
+}
+
+static bool hasAddend(MatmulOp op) {
+  return op.getAddend() && !op.getBeta().isZero();
 }
 
 static std::array<Matrices, 3> getMatrices(MatmulOp op) {
@@ -130,11 +135,17 @@ static PlacedMatrices place(const PlacedFusion &placed,
                                      : placed.outputs.front();
   Point extents =
       placed.program.getExtents(isChunk ? scratchType : tensor.getType());
-  PlacedMatrices result = {storage.memref, maximum(extents.back(), 1),
+  Point strides = storage.strides ? toPoint(storage.strides.asArrayRef())
+                                  : getRowMajorStrides(extents);
+  if (const Rows &rows = storage.rows; rows.hasGaps())
+    for (Index &stride : strides)
+      if (stride.getMax() >= rows.length && &stride != &strides.back())
+        stride = floorDiv(stride, rows.length) * rows.pitch;
+  PlacedMatrices result = {storage.memref, storage.rows.offset,
+                           maximum(strides[strides.size() - 2], 1),
                            Point(placed.analysis.getResultShape().size()),
                            isChunk};
-  for (auto [stride, axis] :
-       llvm::zip_equal(getRowMajorStrides(extents), matrices.follows))
+  for (auto [stride, axis] : llvm::zip_equal(strides, matrices.follows))
     if (axis)
       result.strides[*axis] = stride;
   return result;
@@ -186,7 +197,7 @@ static void emitGemms(Program &program, MatmulOp op,
 
     Values operands;
     for (const PlacedMatrices &each : all) {
-      Index offset = linearize(local, each.strides) +
+      Index offset = each.offset + linearize(local, each.strides) +
                      (each.isChunk ? 0 : linearize(origin, each.strides));
       operands.append(
           {each.memref, program.emit(offset * present),
@@ -201,6 +212,10 @@ static void emitGemms(Program &program, MatmulOp op,
                                operands);
     gemm.setTransposeA(op.getTransposeLhs());
     gemm.setTransposeB(op.getTransposeRhs());
+    if (!op.getAlpha().isExactlyValue(1))
+      gemm.setAlpha(op.getAlpha());
+    if (hasAddend(op))
+      gemm.setBeta(op.getBeta());
   }
 }
 
@@ -233,6 +248,16 @@ void wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
   auto all = llvm::map_to_vector(getMatrices(op), [&](const Matrices &each) {
     return place(placed, each, scratchType);
   });
+
+  // cuBLAS adds to what the result already holds.
+  if (hasAddend(op)) {
+    FusionKernel filler(placed, kThreads);
+    filler.fillByVectors(
+        filler.addOutputs(), [&](size_t, ArrayRef<Point> points) {
+          return filler.evaluator.evaluateBroadcast(op.getAddend(), points);
+        });
+    filler.launch("addend", op.getType());
+  }
 
   ArrayRef<int64_t> chunk = schedule.getChunk();
   Point numChunks;

@@ -6,9 +6,6 @@
 
 #include "Schedules/Schedules.h"
 
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-
 using namespace mlir;
 using namespace mlir::wf;
 
@@ -33,37 +30,4 @@ void wf::emitSchedule(const PlacedFusion &placed, LoopAttr schedule) {
     });
   }
   emitter.launch(LoopAttr::getMnemonic(), emitter.fusion.getResultTypes());
-}
-
-/// An integer maximum does not depend on the order of the threads.
-void wf::emitSchedule(const PlacedFusion &placed, ScatterAttr schedule) {
-  FusionOp fusion = placed.analysis.getFusion();
-  auto op = fusion.getYielded().front().getDefiningOp<InvertIndicesOp>();
-  Type type = op.getType().getElementType();
-
-  FusionKernel clear(placed, schedule.getThreads());
-  clear.fillByVectors(clear.addOutputs(), [&](size_t, ArrayRef<Point> points) {
-    return Values(points.size(), clear.kernel.integer(type, -1));
-  });
-  clear.launch("clear", fusion.getResultTypes());
-  if (llvm::is_contained(placed.analysis.getShape(op.getIndices()), 0))
-    return;
-
-  FusionKernel scatter(placed, schedule.getThreads());
-  KernelBuilder &kernel = scatter.kernel;
-  Buffer &output = *scatter.addOutputs().front();
-  Point extents = kernel.getExtents(op.getIndices().getType());
-  kernel.spreadOverThreads(product(extents), [&](Index id) {
-    Point source = delinearize(id, extents);
-    auto [target, valid] = decodePosition(
-        kernel, scatter.evaluator.evaluate(op.getIndices(), source).front(),
-        source, op.getIndexAxes(), output.getLayout().extents);
-    Value position =
-        kernel.emit(encodePosition(source, op.getIndexAxes(), extents), type);
-    Value address = kernel.emitAddress(output.getAddress(target));
-    OpBuilder inside = scf::IfOp::create(kernel, valid).getThenBodyBuilder();
-    memref::AtomicRMWOp::create(inside, op.getLoc(), arith::AtomicRMWKind::maxs,
-                                position, output.getMemref(), address);
-  });
-  scatter.launch(ScatterAttr::getMnemonic(), fusion.getResultTypes());
 }

@@ -73,7 +73,8 @@ Buffer &Runs::addShared(Type elementType,
   if (Index stride = columnAxis ? layout.strides[*columnAxis] : 1;
       stride.isConstant() && stride.getOffset() % 2 == 0 &&
       box[*columnAxis].extent > vector) {
-    layout.skewPeriod = stride.getOffset() * vector;
+    int64_t period = stride.getOffset() * vector;
+    layout.rows = {0, period, period + vector};
     size += size / stride.getOffset() + vector;
   }
   return kernel.addShared(elementType, layout, size);
@@ -146,7 +147,7 @@ void Runs::copyIn(Buffer &from, Buffer &shared) const {
             nvgpu::DeviceAsyncCopyOp::create(
                 kernel, kernel.getType<nvgpu::DeviceAsyncTokenType>(),
                 shared.getMemref(), kernel.emitAddress(shared.skew(target[0])),
-                from.getMemref(), kernel.emitAddress(source[0]),
+                from.getMemref(), kernel.emitAddress(from.skew(source[0])),
                 kernel.getIndexAttr(width), /*srcElements=*/nullptr,
                 /*bypassL1=*/bytes == kVectorBytes ? kernel.getUnitAttr()
                                                    : nullptr);

@@ -109,7 +109,7 @@ Interval StagedEmitter::getInterval(const Band &band, unsigned axis) {
   for (auto [op, tile] : passes)
     for (auto [map, extent] :
          llvm::zip_equal(*analysis.getProjection(op.getResult()), tile))
-      if (map.band == &band)
+      if (map.band == &band && map.step == 1 && map.offset == 0)
         multiple = std::lcm(multiple, extent);
   inputs.extent = int64_t(llvm::alignTo(
       inputs.extent + mod(inputs.origin, multiple).getMax(), multiple));
@@ -126,12 +126,19 @@ Box StagedEmitter::getBox(Value tensor) {
   Box box;
   for (auto [map, extent] : llvm::zip_equal(*analysis.getProjection(tensor),
                                             analysis.getShape(tensor))) {
-    if (!map.source)
+    if (!map.followsBox()) {
       box.push_back({0, extent});
-    else if (map.band)
-      box.push_back(getInterval(*map.band, *map.source));
-    else
-      box.push_back(reach[*map.source]);
+      continue;
+    }
+    Interval along =
+        map.band ? getInterval(*map.band, *map.source) : reach[*map.source];
+    Index first = along.origin + (map.step < 0 ? along.extent - 1 : 0);
+    along = {first * map.step + map.offset,
+             (along.extent - 1) * std::abs(map.step) + 1};
+    bool isMoved = map.step != 1 || map.offset != 0;
+    box.push_back(along.extent > extent || (isMoved && along.extent == extent)
+                      ? Interval{0, extent}
+                      : along);
   }
   return box;
 }
@@ -141,7 +148,9 @@ std::optional<size_t> StagedEmitter::getColumnAxis(Value tensor) const {
   if (schedule.getTile())
     return std::nullopt;
   const Projection &projection = *analysis.getProjection(tensor);
-  const auto *column = llvm::find(projection, AxisMap{owned.size() - 1});
+  const auto *column = llvm::find_if(projection, [&](const AxisReach &along) {
+    return along.source == owned.size() - 1 && !along.band;
+  });
   if (column == projection.end())
     return std::nullopt;
   return column - projection.begin();

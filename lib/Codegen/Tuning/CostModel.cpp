@@ -1,4 +1,4 @@
-//===- CostModel.cpp - Estimates the time of a schedule -------------------===//
+//===- CostModel.cpp - Counts the work of a schedule ----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -61,6 +61,8 @@ private:
   Work work;
   /// How many full blocks the results amount to.
   double fullBlocks = 0;
+  /// How many phases read global memory.
+  int loadingPhases = 0;
 };
 } // namespace
 
@@ -82,6 +84,7 @@ void WorkCounter::addPhase(const Phase &phase, double repeats) {
     work.blocks = std::exchange(turns, 1);
     work.threads = std::min(work.threads, tile.tiles);
   }
+  loadingPhases += int(tile.loadedSectors > 0);
   work.waits += turns * tile.waits;
   work.slices += tile.loadedSectors > 0 ? turns * (tile.slices - 1) : 0;
   work.chain += turns * (tile.arithmetic + tile.indexing + tile.accesses);
@@ -154,11 +157,18 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
   wave = spread(wave, shape,
                 1 + int64_t(kWaveBytes * countParts(wave) /
                             (work.readBytes + work.writtenBytes)));
+  Shape lane = wave;
+  size_t along = getRunAxis(shape, wave);
+  lane[along] = shape[along];
   double boxes = countParts(box);
   double waves = countParts(wave);
 
   double cachedSectors = 0;
   for (Value input : fusion.getBody()->getArguments()) {
+    if (!analysis.getProjection(input)) {
+      cachedSectors += countBytes(input) / kSectorBytes * boxes;
+      continue;
+    }
     Footprint own = measureFootprint(analysis, input, box);
     Footprint all = measureFootprint(analysis, input, wave);
     cachedSectors +=
@@ -166,11 +176,21 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
     work.readRuns += boxes * own.runs;
     work.readStreams += waves * all.runs;
     work.readPages += countPages(analysis, input, wave);
-    if (countBytes(input) > kWaveBytes)
-      work.rereadBytes += std::max(
-          waves * (all.bytes + all.countRagged(kBurstBytes) * kBurstBytes) -
-              countBytes(input),
-          0.0);
+    if (countBytes(input) <= kWaveBytes)
+      continue;
+    // The next wave comes soon enough, so only what it does not continue is
+    // lost.
+    Footprint strip = measureFootprint(analysis, input, lane);
+    size_t runAxis = getRunAxis(analysis.getShape(input),
+                                analysis.getFootprint(input, lane));
+    std::optional<unsigned> source =
+        (*analysis.getProjection(input))[runAxis].source;
+    bool isCut = source && lane[*source] < shape[*source];
+    double ragged = isCut ? strip.countRagged(kBurstBytes) * kBurstBytes : 0;
+    work.rereadBytes += std::max(
+        countParts(lane) * (strip.bytes + ragged) - countBytes(input), 0.0);
+    if (own.bytes * std::min(boxes, kMultiprocessors * 4) > 3 * kWaveBytes)
+      work.rereadBytes += countBytes(input) * std::max(loadingPhases - 1, 0);
   }
   work.loadedSectors = std::min(work.loadedSectors, cachedSectors);
 
@@ -216,10 +236,11 @@ Shape WorkCounter::getPaddedFootprint(Value tensor) const {
       continue;
     int64_t multiple = 1;
     for (auto [op, tile] : llvm::zip(fusion.getOps<BandOp>(), plan.passes))
-      for (auto [other, size] :
-           llvm::zip(*analysis.getProjection(op.getResult()), tile))
-        if (other.band == map.band)
-          multiple = std::lcm(multiple, size);
+      if (!tile.empty())
+        for (auto [other, size] :
+             llvm::zip(*analysis.getProjection(op.getResult()), tile))
+          if (other.band == map.band)
+            multiple = std::lcm(multiple, size);
     extent = std::min<int64_t>(llvm::alignTo(extent + multiple - 1, multiple),
                                whole);
   }
@@ -296,60 +317,4 @@ raw_ostream &wf::operator<<(raw_ostream &os, const Work &work) {
     os << ' ' << name << '=' << llvm::format("%.5g", value);
 #undef FIELD
   return os;
-}
-
-//===----------------------------------------------------------------------===//
-// The machine
-//===----------------------------------------------------------------------===//
-
-static constexpr double kMultiprocessors = 132;
-static constexpr double kCyclesPerMicrosecond = 1755;
-static constexpr double kBytesPerMicrosecond = 3.0e6;
-static constexpr double kLaunchMicroseconds = 2;
-
-double wf::estimateCopyTime(double bytes) {
-  return kLaunchMicroseconds + bytes / kBytesPerMicrosecond;
-}
-
-/// Returns how many blocks fit on one multiprocessor.
-static double countResidentBlocks(const Work &work, double registers) {
-  double warps = std::ceil(work.threads / kWarpSize);
-  return std::max(
-      1.0, std::floor(std::min({32.0, 64 / warps, 2048 / registers / warps,
-                                228 * 1024 / (work.sharedBytes + 1024)})));
-}
-
-double wf::estimateTime(const Work &work) {
-  double registers = 27 + 0.22 * work.liveRegisters +
-                     0.19 * std::min(work.loadedRegisters, 160.0);
-  double busy = std::min(work.blocks, kMultiprocessors);
-
-  // The cycles that each resource would take alone.
-  double memory =
-      (0.89 * work.readBytes + 0.925 * work.writtenBytes +
-       0.5 * work.rereadBytes + 2 * work.readRuns + work.writtenRuns +
-       8 * (work.readStreams + work.writtenStreams) + 4 * work.splitBursts +
-       1.5 * work.partialSectors) /
-      kBytesPerMicrosecond * kCyclesPerMicrosecond;
-  double cache = (0.08 * work.loadedSectors + 0.54 * work.storedSectors +
-                  1.2 * work.partialSectors) /
-                 busy;
-  double issue =
-      (0.14 * work.arithmetic + 0.24 * work.indexing + 0.21 * work.accesses) /
-      busy;
-  double lookups = (work.lines + 0.3 * work.wavefronts) / busy;
-  double waves = std::max(work.blocks / kMultiprocessors /
-                              countResidentBlocks(work, registers),
-                          1.0);
-  double latency = waves * (30 + 1030 * work.waits + 370 * work.slices +
-                            55 * work.barriers + 2.1 * work.chain);
-
-  // They overlap, but not perfectly.
-  constexpr double kOverlap = 2.4;
-  double sum = 0;
-  for (double cycles : {memory, cache, issue, lookups, latency})
-    sum += std::pow(cycles, kOverlap);
-  return kLaunchMicroseconds + std::pow(sum, 1 / kOverlap) /
-                                   kCyclesPerMicrosecond *
-                                   (1 + 0.4 / waves + 3e-5 * work.codeSize);
 }

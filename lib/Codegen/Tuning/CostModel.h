@@ -17,6 +17,8 @@ inline constexpr int64_t kMaxTilePoints = 512;
 /// What a block can have on every GPU from sm_80 on.
 inline constexpr int64_t kMaxSharedBytes = 99L * 1024;
 
+inline constexpr double kMultiprocessors = 132;
+
 /// What a kernel asks of the GPU.
 struct Work {
   double blocks = 0;

@@ -57,8 +57,7 @@ Attribute Plan::getAttribute(MLIRContext *context) const {
 
 bool wf::isRegular(const FusionAnalysis &analysis) {
   auto isPlain = [&](Value tensor) {
-    return analysis.getProjection(tensor) &&
-           !llvm::is_contained(analysis.getShape(tensor), 0);
+    return !isEmpty(tensor) && !tensor.getDefiningOp<MatmulOp>();
   };
   Block *body = analysis.getFusion().getBody();
   return !analysis.getResultShape().empty() &&
@@ -66,6 +65,13 @@ bool wf::isRegular(const FusionAnalysis &analysis) {
          llvm::all_of(body->without_terminator(), [&](Operation &op) {
            return llvm::all_of(op.getResults(), isPlain);
          });
+}
+
+static constexpr auto isScatterOp =
+    llvm::IsaPred<InvertIndicesOp, ScatterOp, ScatterElementsOp>;
+
+bool wf::isScatter(FusionOp fusion) {
+  return llvm::any_of(*fusion.getBody(), isScatterOp);
 }
 
 size_t wf::getRunAxis(ArrayRef<int64_t> shape, ArrayRef<int64_t> box) {
@@ -120,7 +126,8 @@ static StringRef findFault(const FusionAnalysis &analysis, const Plan &plan) {
       return "the tile must divide the box";
   for (auto [op, tile] :
        llvm::zip(analysis.getFusion().getOps<BandOp>(), plan.passes))
-    if (!isTile(tile, analysis.getShape(op.getResult())))
+    if (!isTile(tile, analysis.getShape(op.getResult())) ||
+        (!tile.empty() && !analysis.getProjection(op.getResult())))
       return "the tile of a pass does not fit its band";
   if (plan.shift &&
       (!plan.tile.empty() || !canShift(analysis, plan.box, plan.shift)))
@@ -138,14 +145,15 @@ LogicalResult wf::verifySchedule(const FusionAnalysis &analysis) {
 
   StringRef fault;
   int64_t threads = kWarpSize;
-  auto inversions = llvm::to_vector(fusion.getOps<InvertIndicesOp>());
+
   if (auto scatter = dyn_cast<ScatterAttr>(schedule)) {
     threads = scatter.getThreads();
-    if (inversions.size() != 1 ||
-        !llvm::equal(fusion.getYielded(), inversions.front()->getResults()))
-      fault = "the fusion must end in one wf.invert_indices";
-  } else if (!inversions.empty()) {
-    fault = "wf.invert_indices needs #wf.scatter";
+    Operation *last = fusion.getYielded().front().getDefiningOp();
+    if (fusion.getNumResults() != 1 || !last || !isScatterOp(last) ||
+        llvm::count_if(*fusion.getBody(), isScatterOp) != 1)
+      fault = "the fusion must end in its only scatter";
+  } else if (isScatter(fusion)) {
+    fault = "a scatter needs #wf.scatter";
   } else if (std::optional<Plan> plan = Plan::get(schedule)) {
     threads = plan->threads;
     fault = findFault(analysis, *plan);

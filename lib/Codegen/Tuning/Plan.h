@@ -30,9 +30,12 @@ struct Plan {
   bool operator==(const Plan &) const = default;
 };
 
-/// Says whether every tensor of the fusion has elements and a projection. Other
-/// fusions can only be computed a vector at a time.
+/// Says whether the fusion has axes, no empty tensor and no matmul. Others are
+/// computed a vector at a time.
 bool isRegular(const FusionAnalysis &analysis);
+
+/// Says whether the fusion stores at computed places.
+bool isScatter(FusionOp fusion);
 
 /// Says whether the rows of `box` can be moved back to a multiple of `bytes`.
 bool canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box,

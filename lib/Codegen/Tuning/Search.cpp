@@ -35,6 +35,7 @@ private:
   using Options = SmallVector<int64_t, 12>;
 
   double estimate(const Plan &plan) const;
+  void findPeriods();
   int64_t getPeriod(Value tensor, unsigned axis) const;
   Options getTileOptions(Value tensor, unsigned axis, int64_t box) const;
   Shape getFirstTile(Value tensor, ArrayRef<int64_t> box) const;
@@ -54,6 +55,7 @@ private:
   mutable FusionOp fusion;
   const Shape &shape;
   SmallVector<BandOp> bands;
+  DenseMap<Value, Shape> periods;
   /// The most elements in a vector of any operand or result.
   int64_t width = 1;
   std::vector<Candidate> candidates;
@@ -81,30 +83,37 @@ double Search::estimate(const Plan &plan) const {
 // Tiles
 //===----------------------------------------------------------------------===//
 
-/// Returns after how many points along `axis` the way to compute `tensor`
-/// repeats.
-int64_t Search::getPeriod(Value tensor, unsigned axis) const {
+/// Finds, for each axis of each tensor, after how many points the way to
+/// compute it repeats.
+void Search::findPeriods() {
   constexpr int64_t kMaxPeriod = 16;
-  Operation *op = tensor.getDefiningOp();
-  if (!op || op->getNumOperands() == 0)
-    return 1;
-  if (auto columns = dyn_cast<Im2colOp>(op);
-      columns && axis == columns.getTapAxis() && !analysis.getBands(op).empty())
-    return std::min(analysis.getBands(op).back().band->getNumTaps(),
-                    kMaxPeriod);
-  for (auto [inner, map] :
-       llvm::enumerate(analysis.getProjection(op->getOpOperand(0))
-                           .value_or(Projection()))) {
-    if (map.source != axis)
-      continue;
-    if (!map.band)
-      return getPeriod(op->getOperand(0), inner);
-    int64_t period = map.band->getPeriod();
-    return period > 0 && period <= kMaxPeriod && map.band->getNumLanes() == 1
-               ? period
-               : 1;
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    Shape own(analysis.getShape(op.getResult(0)).size(), 1);
+    auto raise = [&](size_t axis, int64_t period) {
+      if (period > 0 && std::lcm(own[axis], period) <= kMaxPeriod)
+        own[axis] = std::lcm(own[axis], period);
+    };
+    if (auto columns = dyn_cast<Im2colOp>(op);
+        columns && !analysis.getBands(&op).empty())
+      raise(columns.getTapAxis(),
+            analysis.getBands(&op).back().band->getNumTaps());
+    for (OpOperand &operand : op.getOpOperands()) {
+      const Projection *projection = analysis.getProjection(operand);
+      if (!projection)
+        continue;
+      for (auto [axis, reach] : llvm::enumerate(*projection))
+        if (reach.source && (!reach.band || reach.band->getNumLanes() == 1))
+          raise(*reach.source, reach.band ? reach.band->getPeriod()
+                                          : getPeriod(operand.get(), axis));
+    }
+    for (Value result : op.getResults())
+      periods[result] = own;
   }
-  return 1;
+}
+
+int64_t Search::getPeriod(Value tensor, unsigned axis) const {
+  auto entry = periods.find(tensor);
+  return entry == periods.end() ? 1 : entry->second[axis];
 }
 
 Search::Options Search::getTileOptions(Value tensor, unsigned axis,
@@ -231,8 +240,9 @@ int64_t Search::getLargerExtent(unsigned axis, int64_t extent) const {
   bool isLast =
       axis + 1 == shape.size() ||
       llvm::any_of(fusion.getBody()->getArguments(), [&](Value input) {
-        const Projection &projection = *analysis.getProjection(input);
-        return !projection.empty() && projection.back().source == axis;
+        const Projection *projection = analysis.getProjection(input);
+        return projection && !projection->empty() &&
+               projection->back().source == axis;
       });
   int64_t granule = std::lcm(
       period,
@@ -250,6 +260,8 @@ double Search::countTraffic(const Shape &box, double runBytes) const {
   for (ValueRange tensors : {ValueRange(fusion.getBody()->getArguments()),
                              ValueRange(fusion.getYielded())})
     for (Value tensor : tensors) {
+      if (!analysis.getProjection(tensor))
+        continue;
       Footprint footprint = measureFootprint(analysis, tensor, box);
       bytes += footprint.bytes + footprint.runs * runBytes;
     }
@@ -281,7 +293,10 @@ void Search::growBoxes(double runBytes, SmallVectorImpl<Shape> &boxes) const {
     Shape box = grow(grown.back(), runBytes, [&](unsigned axis) {
       return getLargerExtent(axis, grown.back()[axis]);
     });
-    if (countTraffic(box, 0) > 2 * kSharedBudget)
+    // A box too large to stage goes on only while it finishes a reduced row.
+    double bytes = countTraffic(box, 0);
+    if (bytes > 2 * kSharedBudget &&
+        bytes > 1.4 * countTraffic(grown.back(), 0))
       break;
     grown.push_back(box);
   }
@@ -314,13 +329,18 @@ void Search::addStaged(const Shape &box) {
     return !analysis.getBands(&op).empty();
   });
 
-  // The last band is never a pass, and the first ones are the first to be.
-  size_t splits = std::max<size_t>(bands.size(), 1) - 1;
-  SmallVector<unsigned> choices = {0};
-  for (size_t i = 0; i < std::min<size_t>(splits, 3); ++i)
-    choices.push_back(1U << i);
-  if (splits > 1)
-    choices.push_back(~0U);
+  // A band that is followed only by elementwise work is never a pass.
+  auto canBePass = [&](BandOp op) {
+    const Projection *projection = analysis.getProjection(op.getResult());
+    return projection && (op != bands.back() ||
+                          llvm::product_of(analysis.getShape(op.getResult())) <
+                              llvm::product_of(shape));
+  };
+  auto possible = llvm::filter_to_vector(bands, canBePass);
+  SmallVector<ArrayRef<BandOp>> choices = {{}, possible};
+  for (size_t i = 0; i < possible.size() && possible.size() <= 3; ++i)
+    choices.push_back(ArrayRef(possible).slice(i, 1));
+  choices.erase(llvm::unique(choices), choices.end());
 
   Plan base = {.box = box, .group = findGroup(box)};
   auto countStreams = [&](const Plan &plan) {
@@ -330,22 +350,21 @@ void Search::addStaged(const Shape &box) {
   if (countStreams(base) > 0.7 * countStreams({.box = box}))
     base.group.clear();
 
-  for (unsigned staged : choices) {
+  for (ArrayRef<BandOp> staged : choices) {
     Plan plan = base;
-    for (auto [i, op] : llvm::enumerate(ArrayRef(bands).take_front(splits))) {
-      Value tensor = BandOp(op).getResult();
+    for (BandOp op : bands)
       plan.passes.push_back(
-          staged >> i & 1
-              ? getFirstTile(tensor, analysis.getFootprint(tensor, box))
+          llvm::is_contained(staged, op)
+              ? getFirstTile(op.getResult(),
+                             analysis.getFootprint(op.getResult(), box))
               : Shape());
-    }
     for (bool inputs : {false, true}) {
       plan.inputs = inputs;
       plan.tile = getFirstTile(result, box);
       plan.outputs = true;
       candidates.push_back({plan, estimate(plan)});
       plan.outputs = false;
-      if (!inputs && staged == 0)
+      if (!inputs && staged.empty())
         continue;
       candidates.push_back({plan, estimate(plan)});
       if (alignedRows && hasBands)
@@ -372,6 +391,7 @@ static void sortByTime(std::vector<Candidate> &candidates) {
 }
 
 std::vector<Candidate> Search::run() {
+  findPeriods();
   SmallVector<Shape> boxes;
   for (double runBytes : {24, 400})
     growBoxes(runBytes, boxes);
@@ -381,6 +401,9 @@ std::vector<Candidate> Search::run() {
     candidate.time = improve(candidate.plan);
   addLoops();
   sortByTime(candidates);
+  double hopeless = 20 * candidates.front().time;
+  llvm::erase_if(candidates,
+                 [&](const Candidate &each) { return each.time > hopeless; });
   return std::move(candidates);
 }
 

@@ -74,6 +74,7 @@ private:
   Request dealTiles();
   Request dealVectors();
   void visit(Value tensor, const Request &request);
+  Request follow(OpOperand &operand, const Request &request);
   void crossBands(Operation *op, Request &request);
   Sweep cross(const Band &band, Sweep outputs, int64_t taps, Request &request);
   int64_t countNestedTaps(Value tensor) const;
@@ -94,7 +95,8 @@ private:
   TileWork work;
   /// Where in the box each lane of the first warp starts.
   SmallVector<Shape, kWarpSize> lanes;
-  SmallPtrSet<const void *, 16> visited;
+  /// Requests of the same size are taken to be the same.
+  llvm::SmallDenseSet<std::pair<const void *, int64_t>, 16> visited;
   /// Loads that wait for a table add a trip to memory.
   bool readsTables = false;
 };
@@ -191,17 +193,9 @@ const Shape *TileWalk::findShared(Value tensor) const {
   return nullptr;
 }
 
-/// As `Evaluator::countTaps`.
 int64_t TileWalk::countNestedTaps(Value tensor) const {
-  Operation *op = tensor.getDefiningOp();
-  if (!op || findShared(tensor))
-    return 1;
-  int64_t taps = 1;
-  for (Value operand : op->getOperands().take_front(isa<BandOp>(op) ? 1 : 2))
-    taps = std::max(taps, countNestedTaps(operand));
-  for (const AxisBand &along : analysis.getBands(op))
-    taps = std::min<int64_t>(taps * along.band->getNumTaps(), 1 << 20);
-  return taps;
+  return analysis.countTaps(
+      tensor, [&](Value each) { return findShared(each) != nullptr; });
 }
 
 /// Returns the inputs that `taps` taps of each of `outputs` read.
@@ -267,7 +261,7 @@ static double getTapCost(Operation *op) {
     return isa<PoolGradOp>(op) ? 3 : 2;
   if (band.getIndices())
     return 5;
-  if (band.getKind() == BandKind::Max && getElementBytes(band.getResult()) == 2)
+  if (band.findsExtreme() && getElementBytes(band.getResult()) == 2)
     return 0.5;
   return 1;
 }
@@ -299,6 +293,8 @@ void TileWalk::crossBands(Operation *op, Request &request) {
     nested *= taps;
     request.turns *= double(divideCeilSigned(taps, perTurn));
     sweep = cross(band, outputs, perTurn, request);
+    if (band.dividesInputs())
+      spend(work.indexing, double(sweep.count) * (taps > 4 ? 20 : 6), request);
     auto effective = double(perTurn);
     if (isa<Col2imOp>(op)) {
       // Each tap has its own plane of columns, so neighbours share nothing.
@@ -338,20 +334,66 @@ static double getPointCost(Operation *op) {
       return 5;
     return getElementBytes(op->getResult(0)) == 2 ? 0.5 : 1;
   }
+  if (isa<GatherOp, GatherElementsOp, IotaOp, PadOp, UnpoolGradOp>(op))
+    return 2;
   // Small elements are shuffled within registers.
   int64_t bytes = getElementBytes(op->getResult(0));
   return isa<TransposeOp>(op) && bytes < 4 ? 1 / double(bytes) : 0;
 }
 
+/// Turns a request for a result, already taken across any bands, into one for
+/// `operand`.
+Request TileWalk::follow(OpOperand &operand, const Request &request) {
+  Request result = {{}, request.copies, request.turns};
+  const Projection *projection = analysis.getProjection(operand);
+  if (!projection) {
+    // Only that the last axis goes on as it was is a fair guess.
+    const Shape &shape = analysis.getShape(operand.get());
+    result.sweeps.resize(shape.size(), Sweep{.step = 1});
+    if (!shape.empty() && !request.sweeps.empty() &&
+        shape.back() % request.sweeps.back().count == 0)
+      result.sweeps.back() = request.sweeps.back();
+    result.copies *= request.countPoints() / result.countPoints();
+    spend(work.indexing, 6 * result.copies, request);
+    return result;
+  }
+
+  for (const AxisReach &reach : *projection) {
+    Sweep &sweep = result.sweeps.emplace_back(
+        reach.source ? request.sweeps[*reach.source] : Sweep());
+    int64_t step = std::abs(reach.step);
+    sweep.length = (sweep.length - 1) * step + 1;
+    sweep.step *= step;
+    sweep.ratio *= double(step);
+    sweep.overhangs |= sweep.step != 0 && reach.offset % sweep.step != 0;
+    if (reach.isWhole && sweep.step != 0) {
+      sweep.step = 1;
+      spend(work.indexing, 4 * double(sweep.count), request);
+    }
+  }
+  if (auto concat = dyn_cast<ConcatOp>(operand.getOwner())) {
+    // A tile that may straddle two parts branches for each of its points.
+    size_t axis = concat.getAxis();
+    Sweep &sweep = result.sweeps[axis];
+    int64_t extent = analysis.getShape(operand.get())[axis];
+    if (sweep.step != 0 && extent % sweep.step != 0) {
+      result.copies *= double(sweep.count);
+      sweep = {1, 1, 1, false, sweep.source, sweep.ratio};
+    }
+    spend(work.indexing, 3 * result.copies, request);
+  }
+  return result;
+}
+
 void TileWalk::visit(Value tensor, const Request &request) {
   Operation *op = tensor.getDefiningOp();
-  if (!op || findShared(tensor)) {
-    if (visited.insert(tensor.getAsOpaquePointer()).second)
-      load(tensor, request);
+  bool isLoaded = !op || findShared(tensor);
+  auto size = int64_t(std::min(request.countPoints() * request.turns, 1e15));
+  if (!visited.insert({isLoaded ? tensor.getAsOpaquePointer() : op, size})
+           .second)
     return;
-  }
-  if (!visited.insert(op).second)
-    return;
+  if (isLoaded)
+    return load(tensor, request);
 
   Request inner = request;
   if (analysis.getBands(op).empty()) {
@@ -367,13 +409,8 @@ void TileWalk::visit(Value tensor, const Request &request) {
                   inner.countPoints() * std::min(share, 1.0) / 2) *
                      double(getElementBytes(tensor) * op->getNumResults()) / 4);
   }
-  for (OpOperand &operand : op->getOpOperands()) {
-    Request own = {{}, inner.copies, inner.turns};
-    for (const AxisMap &map :
-         analysis.getProjection(operand).value_or(Projection()))
-      own.sweeps.push_back(map.source ? inner.sweeps[*map.source] : Sweep());
-    visit(operand.get(), own);
-  }
+  for (OpOperand &operand : op->getOpOperands())
+    visit(operand.get(), follow(operand, inner));
 }
 
 //===----------------------------------------------------------------------===//

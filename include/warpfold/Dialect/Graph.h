@@ -1,0 +1,61 @@
+//===- Graph.h - Functions of wf ops, and their fusions -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_GRAPH_H
+#define WARPFOLD_DIALECT_GRAPH_H
+
+#include "warpfold/Dialect/WfOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::wf {
+
+/// Checks that `function` is a graph: `wf` ops on tensors, in one block, with
+/// arguments that give every symbol its value.
+LogicalResult verifyGraph(func::FuncOp function);
+
+/// Says whether `tensor` has no elements, whatever the symbols are.
+bool isEmpty(Value tensor);
+
+/// Returns the `wf.strides` of a function's argument, or null.
+DenseI64ArrayAttr getArgumentStrides(Value tensor);
+
+/// Returns the tensor whose memory `tensor` is, under any reshapes.
+Value skipReshapes(Value tensor);
+
+/// Says whether a reshape only adds or drops axes of extent 1.
+bool keepsAxes(ReshapeOp op);
+
+/// Builds a fusion that computes `results`. `getInput` returns what to pass for
+/// a value, or null to have its op copied into the fusion.
+FusionOp outlineFusion(OpBuilder &builder, Location loc, ValueRange results,
+                       function_ref<Value(Value)> getInput);
+
+/// Gives regions that differ only in their locations the same hash.
+llvm::hash_code hashRegion(Region &region);
+
+/// A tensor that lies within another as rows of `length` elements, `pitch`
+/// apart.
+struct Rows {
+  int64_t offset = 0;
+  int64_t length = 0;
+  int64_t pitch = 0;
+
+  bool hasGaps() const { return length != pitch; }
+
+  /// Says whether each row is whole inner axes of `tensor`, so that every axis
+  /// has a stride.
+  bool giveStridesTo(Type tensor) const;
+};
+
+/// Returns where an operand lies in the result of its concat, or a result in
+/// the operand of its slice, if rows can describe that.
+std::optional<Rows> getRows(ConcatOp op, unsigned operand);
+std::optional<Rows> getRows(SliceOp op);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_DIALECT_GRAPH_H

@@ -1,0 +1,141 @@
+//===- LayoutEmitters.cpp - Ops that move elements to known places --------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Ops/Evaluator.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+Values wf::emitElements(Evaluator &evaluator, TransposeOp op,
+                        ArrayRef<Point> points) {
+  return evaluator.evaluate(
+      op.getInput(), llvm::map_to_vector(points, [&](const Point &point) {
+        Point source(point.size());
+        for (auto [axis, coordinate] : llvm::zip(op.getPermutation(), point))
+          source[axis] = coordinate;
+        return source;
+      }));
+}
+
+Values wf::emitElements(Evaluator &evaluator, ReshapeOp op,
+                        ArrayRef<Point> points) {
+  KernelBuilder &kernel = evaluator.getKernel();
+  Point strides = getRowMajorStrides(kernel.getExtents(op.getType()));
+  Point extents = kernel.getExtents(op.getInput().getType());
+  return evaluator.evaluate(
+      op.getInput(), llvm::map_to_vector(points, [&](const Point &point) {
+        return delinearize(linearize(point, strides), extents);
+      }));
+}
+
+Values wf::emitElements(Evaluator &evaluator, BroadcastOp op,
+                        ArrayRef<Point> points) {
+  return evaluator.evaluateBroadcast(op.getInput(), points);
+}
+
+Values wf::emitElements(Evaluator &evaluator, SliceOp op,
+                        ArrayRef<Point> points) {
+  SmallVector<Point> sources(points);
+  for (Point &source : sources)
+    for (auto [coordinate, start, step] :
+         llvm::zip_equal(source, op.getStarts(), op.getSteps()))
+      coordinate = coordinate * step + start;
+  return evaluator.evaluate(op.getInput(), sources);
+}
+
+/// Returns the element that a padded axis copies at `position`.
+static Index unpad(PadMode mode, Index position, int64_t extent) {
+  int64_t last = extent - 1;
+  if (mode == PadMode::Edge || extent == 1)
+    return minimum(maximum(position, 0), last);
+  if (mode == PadMode::Wrap)
+    return mod(position, extent);
+  if (position.getMin() >= -2 * last && position.getMax() <= 2 * last)
+    position = maximum(position, 0 - position);
+  else
+    position = mod(position, 2 * last);
+  return minimum(position, 2 * last - position);
+}
+
+Values wf::emitElements(Evaluator &evaluator, PadOp op,
+                        ArrayRef<Point> points) {
+  KernelBuilder &kernel = evaluator.getKernel();
+  ArrayRef<int64_t> shape = op.getInput().getType().getShape();
+  SmallVector<Point> sources(points);
+  SmallVector<Condition> inside(points.size());
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (extent == op.getType().getDimSize(axis))
+      continue;
+    int64_t spacing = 1 + (op.getInterior() ? op.getInteriorAttr()[axis] : 0);
+    for (auto [source, valid] : llvm::zip_equal(sources, inside)) {
+      Index position = source[axis] - op.getBegin()[axis];
+      if (op.getMode() != PadMode::Constant) {
+        source[axis] = unpad(op.getMode(), position, extent);
+        continue;
+      }
+      source[axis] = floorDiv(position, spacing);
+      valid = valid && Condition::within(source[axis], extent) &&
+              Condition::less(mod(position, spacing), 1);
+    }
+  }
+  Values values = evaluator.evaluate(op.getInput(), sources);
+  if (op.getMode() == PadMode::Constant)
+    for (auto [value, valid] : llvm::zip_equal(values, inside))
+      value =
+          kernel.select(valid, value, kernel.constant(op.getPaddingScalar()));
+  return values;
+}
+
+/// Evaluates `points` in whichever of `parts` holds each, by bisection. `start`
+/// is where the first part lies.
+static Values emitParts(Evaluator &evaluator, ArrayRef<Value> parts,
+                        size_t axis, int64_t start, ArrayRef<Point> points) {
+  if (parts.size() == 1) {
+    SmallVector<Point> sources(points);
+    for (Point &source : sources)
+      source[axis] = source[axis] - start;
+    return evaluator.evaluate(parts.front(), sources);
+  }
+  ArrayRef<Value> low = parts.take_front(parts.size() / 2);
+  int64_t middle = start;
+  for (Value part : low)
+    middle += evaluator.getAnalysis().getShape(part)[axis];
+
+  // Points that are sure to fall on one side share a branch, and so their
+  // loads.
+  Values values(points.size());
+  auto isLow = llvm::map_to_vector(points, [&](const Point &point) {
+    return Condition::less(point[axis], middle);
+  });
+  for (size_t first = 0; first < points.size(); ++first) {
+    if (values[first])
+      continue;
+    auto alike =
+        llvm::filter_to_vector(llvm::seq(first, points.size()), [&](size_t i) {
+          return isLow[i] == isLow[first];
+        });
+    auto together =
+        llvm::map_to_vector(alike, [&](size_t i) { return points[i]; });
+    Values chosen = evaluator.getKernel().choose(
+        isLow[first],
+        [&] { return emitParts(evaluator, low, axis, start, together); },
+        [&] {
+          return emitParts(evaluator, parts.drop_front(low.size()), axis,
+                           middle, together);
+        });
+    for (auto [i, value] : llvm::zip_equal(alike, chosen))
+      values[i] = value;
+  }
+  return values;
+}
+
+Values wf::emitElements(Evaluator &evaluator, ConcatOp op,
+                        ArrayRef<Point> points) {
+  SmallVector<Value> parts(op.getInputs());
+  if (!isEmpty(op))
+    llvm::erase_if(parts, isEmpty);
+  return emitParts(evaluator, parts, op.getAxis(), 0, points);
+}

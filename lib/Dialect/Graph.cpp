@@ -1,0 +1,176 @@
+//===- Graph.cpp - Functions of wf ops, and their fusions -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Dialect/Graph.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+LogicalResult wf::verifyGraph(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitError("expected a body of one block");
+  SmallVector<SymbolAttr> symbols = getSymbols(function);
+  for (ArrayRef<Type> types :
+       {function.getArgumentTypes(), function.getResultTypes()})
+    for (Type type : types)
+      if (failed(verifyTensorType([&] { return function.emitError(); }, type,
+                                  symbols)))
+        return failure();
+
+  for (auto [position, symbol] : llvm::enumerate(symbols)) {
+    AffineExpr extent = getAffineSymbolExpr(position, function.getContext());
+    if (llvm::none_of(function.getArgumentTypes(), [&](Type type) {
+          return llvm::is_contained(getExtents(type), extent);
+        }))
+      return function.emitError("symbol ")
+             << symbol.getName() << " is not the extent of any argument's axis";
+  }
+
+  for (Operation &op : function.front())
+    if (!op.hasTrait<ValidTensors>() && !isa<func::ReturnOp>(op))
+      return op.emitOpError(
+          "cannot be in a graph, which holds wf ops on tensors");
+  return success();
+}
+
+bool wf::isEmpty(Value tensor) {
+  return llvm::is_contained(cast<ShapedType>(tensor.getType()).getShape(), 0);
+}
+
+DenseI64ArrayAttr wf::getArgumentStrides(Value tensor) {
+  auto argument = dyn_cast<BlockArgument>(tensor);
+  auto function =
+      dyn_cast<func::FuncOp>(tensor.getParentBlock()->getParentOp());
+  if (!argument || !function)
+    return {};
+  return function.getArgAttrOfType<DenseI64ArrayAttr>(argument.getArgNumber(),
+                                                      kStridesAttr);
+}
+
+Value wf::skipReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+bool wf::keepsAxes(ReshapeOp op) {
+  auto squeeze = [](Type type) {
+    Extents extents = getExtents(type);
+    llvm::erase_if(extents, [](AffineExpr extent) { return extent == 1; });
+    return extents;
+  };
+  return squeeze(op.getInput().getType()) == squeeze(op.getType());
+}
+
+llvm::hash_code wf::hashRegion(Region &region) {
+  // A value stands for the order in which it first appears.
+  DenseMap<Value, unsigned> numbers;
+  auto hashValue = [&](Value value) {
+    return llvm::hash_value(
+        numbers.try_emplace(value, numbers.size()).first->second);
+  };
+  llvm::hash_code hash = 0;
+  region.walk([&](Operation *op) {
+    hash = llvm::hash_combine(hash, OperationEquivalence::computeHash(
+                                        op, hashValue, hashValue,
+                                        OperationEquivalence::IgnoreLocations));
+  });
+  return hash;
+}
+
+bool Rows::giveStridesTo(Type tensor) const {
+  int64_t inner = 1;
+  for (int64_t extent : llvm::reverse(cast<ShapedType>(tensor).getShape())) {
+    if (ShapedType::isDynamic(extent))
+      break;
+    if ((inner *= extent) == length)
+      return true;
+  }
+  return !hasGaps();
+}
+
+/// `part` starts at `start` along `axis` of `whole`, and otherwise matches it.
+static std::optional<Rows> getRowsOfPart(ShapedType part, ShapedType whole,
+                                         int64_t axis, int64_t start) {
+  ArrayRef<int64_t> inner = whole.getShape().drop_front(axis + 1);
+  if (ShapedType::isDynamicShape(inner) ||
+      llvm::is_contained(part.getShape(), 0))
+    return std::nullopt;
+  int64_t stride = llvm::product_of(inner);
+  bool isOneRow = llvm::count(whole.getShape().take_front(axis), 1) == axis;
+  return Rows{start * stride, part.getDimSize(axis) * stride,
+              (isOneRow ? part : whole).getDimSize(axis) * stride};
+}
+
+std::optional<Rows> wf::getRows(ConcatOp op, unsigned operand) {
+  auto axis = int64_t(op.getAxis());
+  int64_t start = 0;
+  for (Value before : op.getInputs().take_front(operand))
+    start += cast<ShapedType>(before.getType()).getDimSize(axis);
+  return getRowsOfPart(cast<ShapedType>(op->getOperand(operand).getType()),
+                       op.getType(), axis, start);
+}
+
+std::optional<Rows> wf::getRows(SliceOp op) {
+  ShapedType whole = op.getInput().getType();
+  auto cut =
+      llvm::filter_to_vector(llvm::seq(whole.getRank()), [&](int64_t axis) {
+        return op.getType().getDimSize(axis) != whole.getDimSize(axis);
+      });
+  if (cut.empty() || llvm::count(op.getSteps(), 1) != whole.getRank())
+    return std::nullopt;
+  // A second cut is free if nothing lies outside it.
+  int64_t skipped = 0;
+  if (cut.size() > 1) {
+    if (cut.size() > 2 || !whole.hasStaticShape() ||
+        llvm::product_of(whole.getShape().take_front(cut[0])) != 1)
+      return std::nullopt;
+    skipped = op.getStarts()[cut[0]] * whole.getNumElements() /
+              whole.getDimSize(cut[0]);
+  }
+  std::optional<Rows> rows = getRowsOfPart(op.getType(), whole, cut.back(),
+                                           op.getStarts()[cut.back()]);
+  if (rows)
+    rows->offset += skipped;
+  return rows;
+}
+
+FusionOp wf::outlineFusion(OpBuilder &builder, Location loc, ValueRange results,
+                           function_ref<Value(Value)> getInput) {
+  SmallVector<Value> arguments;
+  SmallVector<Value> inputs;
+  SetVector<Operation *> copied;
+  SetVector<Value> needed(results.begin(), results.end());
+  for (size_t i = 0; i < needed.size(); ++i) {
+    Value value = needed[i];
+    if (Value input = getInput(value)) {
+      arguments.push_back(value);
+      inputs.push_back(input);
+    } else if (copied.insert(value.getDefiningOp())) {
+      needed.insert_range(copied.back()->getOperands());
+    }
+  }
+  SmallVector<Operation *> ops(copied.getArrayRef());
+  llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
+
+  auto fusion =
+      FusionOp::create(builder, loc, results.getTypes(), inputs,
+                       /*schedule=*/Attribute(), /*notes=*/ArrayAttr());
+  OpBuilder::InsertionGuard guard(builder);
+  Block *body = builder.createBlock(&fusion.getRegion());
+  IRMapping mapping;
+  for (Value argument : arguments)
+    mapping.map(argument, body->addArgument(argument.getType(), loc));
+  for (Operation *op : ops)
+    builder.clone(*op, mapping);
+  YieldOp::create(builder, loc, llvm::map_to_vector(results, [&](Value result) {
+                    return mapping.lookup(result);
+                  }));
+  return fusion;
+}

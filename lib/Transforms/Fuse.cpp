@@ -1,0 +1,301 @@
+//===- Fuse.cpp - Puts every op that moves data in a fusion ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Transforms/Passes.h"
+
+#include "FusionGroup.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace mlir::wf {
+#define GEN_PASS_DEF_FUSEPASS
+#include "warpfold/Transforms/Passes.h.inc"
+} // namespace mlir::wf
+
+using namespace mlir;
+using namespace mlir::wf;
+
+/// Makes `use` read a row-major copy of its tensor.
+static void insertCopy(OpOperand &use) {
+  OpBuilder builder(use.getOwner());
+  Value tensor = use.get();
+  use.set(
+      outlineFusion(builder, use.getOwner()->getLoc(), tensor, [](Value value) {
+        return isSplat(value) ? Value() : value;
+      }).getResult(0));
+}
+
+namespace {
+class Fuser {
+public:
+  Fuser(Block &body, bool grows) : body(body), grows(grows) {}
+
+  void run();
+
+private:
+  bool claim(Value tensor);
+  bool canLieIn(Value tensor, const Rows &rows) const;
+  bool placeOperands(ConcatOp op);
+  bool canStayView(SliceOp op) const;
+  void fuse(Operation *root);
+
+  Block &body;
+  bool grows;
+  /// Tensors whose memory is given: results, and parts of concats.
+  DenseSet<Value> placed;
+  /// The next op to visit, going backwards.
+  Operation *cursor = nullptr;
+};
+} // namespace
+
+/// Says whether the op that gives `tensor` may be told where to put it.
+bool Fuser::claim(Value tensor) {
+  tensor = skipReshapes(tensor);
+  return tensor.getDefiningOp() && !tensor.getDefiningOp<ConstantOp>() &&
+         placed.insert(tensor).second;
+}
+
+/// Returns whether `isFine` holds for each use of `tensor`, under any reshapes.
+static bool allUses(Value tensor, function_ref<bool(OpOperand &)> isFine) {
+  return llvm::all_of(tensor.getUses(), [&](OpOperand &use) {
+    auto reshape = dyn_cast<ReshapeOp>(use.getOwner());
+    return reshape ? allUses(reshape, isFine) : isFine(use);
+  });
+}
+
+/// Kernels follow any rows, but cuBLAS needs strides.
+bool Fuser::canLieIn(Value tensor, const Rows &rows) const {
+  tensor = skipReshapes(tensor);
+  Operation *producer = tensor.getDefiningOp();
+  if (!producer || isa<ConstantOp, ConcatOp, FusionOp>(producer) ||
+      placed.contains(tensor) ||
+      (isa<MatmulOp>(producer) && !rows.giveStridesTo(tensor.getType())))
+    return false;
+  return allUses(tensor, [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto fusion = dyn_cast<FusionOp>(user))
+      return llvm::none_of(fusion.getBody()
+                               ->getArgument(use.getOperandNumber())
+                               .getUsers(),
+                           llvm::IsaPred<MatmulOp>) ||
+             rows.giveStridesTo(use.get().getType());
+    // A slice may yet become a view, and rows within rows are not rows.
+    return !isa<SliceOp>(user) &&
+           (!isa<MatmulOp>(user) || rows.giveStridesTo(use.get().getType()));
+  });
+}
+
+/// Lets producers write into the result of `op`, if that saves copying any.
+bool Fuser::placeOperands(ConcatOp op) {
+  FusionGroup group(op, grows);
+  SmallVector<Rows> parts;
+  bool savesCopy = false;
+  for (auto [position, input] : llvm::enumerate(op.getInputs())) {
+    std::optional<Rows> rows = getRows(op, position);
+    if (!rows)
+      return false;
+    parts.push_back(*rows);
+    savesCopy |= canLieIn(input, *rows) &&
+                 !group.contains(skipReshapes(input).getDefiningOp());
+  }
+  if (!savesCopy)
+    return false;
+  for (auto [use, rows] : llvm::zip_equal(op->getOpOperands(), parts))
+    if (!canLieIn(use.get(), rows) || !claim(use.get()))
+      insertCopy(use);
+  return true;
+}
+
+/// Says whether only cuBLAS reads `op`, and can do so in place.
+bool Fuser::canStayView(SliceOp op) const {
+  std::optional<Rows> rows = getRows(op);
+  return rows && !getArgumentStrides(op.getInput()) && !placed.contains(op) &&
+         !skipReshapes(op.getInput()).getDefiningOp<SliceOp>() &&
+         allUses(op, [&](OpOperand &use) {
+           auto fusion = dyn_cast<FusionOp>(use.getOwner());
+           return fusion && !fusion.getOps<MatmulOp>().empty() &&
+                  rows->giveStridesTo(use.get().getType());
+         });
+}
+
+/// Says whether cuBLAS can follow the strides of `tensor`.
+static bool hasDenseRows(Value tensor) {
+  DenseI64ArrayAttr strides = getArgumentStrides(tensor);
+  return !strides ||
+         (strides[strides.size() - 1] == 1 &&
+          strides[strides.size() - 2] >=
+              cast<ShapedType>(tensor.getType()).getShape().back() &&
+          strides[strides.size() - 2] > 0);
+}
+
+/// Replaces `root` and what joins it by a fusion.
+void Fuser::fuse(Operation *root) {
+  bool isMatmul = isa<MatmulOp>(root);
+  if (isMatmul)
+    for (OpOperand &operand : root->getOpOperands().take_front(2))
+      if (!hasDenseRows(operand.get()))
+        insertCopy(operand);
+
+  FusionGroup group(root, grows);
+  OpBuilder builder(root);
+  FusionOp fusion = outlineFusion(
+      builder, root->getLoc(), group.getResults(), [&](Value value) {
+        bool inside = group.contains(value.getDefiningOp()) ||
+                      (isSplat(value) && !isMatmul);
+        return inside ? Value() : value;
+      });
+  SmallVector<std::string> notes;
+  for (Value input : fusion.getInputs()) {
+    input = skipReshapes(input);
+    if (StringRef note = group.getNote(input); !note.empty())
+      notes.push_back(
+          (input.getDefiningOp()->getName().getStringRef() + ": " + note)
+              .str());
+  }
+  if (!notes.empty())
+    fusion.setNotesAttr(
+        builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(notes)));
+  unifyShapes(fusion);
+
+  for (auto [old, result] :
+       llvm::zip_equal(group.getResults(), fusion.getResults())) {
+    if (placed.erase(old))
+      placed.insert(result);
+    Value(old).replaceUsesWithIf(result, [&](OpOperand &use) {
+      return root->isBeforeInBlock(use.getOwner());
+    });
+  }
+  cursor = fusion;
+  for (Operation *op : group.getOps())
+    if (op->use_empty())
+      op->erase();
+}
+
+void Fuser::run() {
+  for (OpOperand &result : body.back().getOpOperands())
+    if (!claim(result.get()))
+      insertCopy(result);
+
+  for (cursor = body.back().getPrevNode(); cursor;) {
+    Operation *op = std::exchange(cursor, cursor->getPrevNode());
+    if (op->use_empty()) {
+      op->erase();
+      continue;
+    }
+    auto concat = dyn_cast<ConcatOp>(op);
+    auto slice = dyn_cast<SliceOp>(op);
+    if (isa<ConstantOp, FusionOp>(op) || isAlias(op) ||
+        (grows &&
+         ((concat && placeOperands(concat)) || (slice && canStayView(slice)))))
+      continue;
+    fuse(op);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Siblings
+//===----------------------------------------------------------------------===//
+
+/// Returns the ops that decide how a fusion reads its inputs, or nothing if it
+/// cannot have a sibling.
+static std::optional<SmallVector<Attribute>> getReadPattern(FusionOp fusion) {
+  SmallVector<Attribute> pattern;
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      pattern.push_back(reduce.getAxesAttr());
+    else if (auto pool = dyn_cast<PoolOp>(op))
+      pattern.push_back(pool.getWindow());
+    else if (!isa<CastOp, ConstantOp, MapOp>(op))
+      return std::nullopt;
+  }
+  pattern.erase(llvm::unique(pattern), pattern.end());
+  return pattern;
+}
+
+static bool canJoin(FusionOp earlier, FusionOp later) {
+  constexpr size_t kMaxResults = 4;
+  auto pattern = getReadPattern(earlier);
+  return pattern && pattern == getReadPattern(later) &&
+         !earlier.getScheduleAttr() && !later.getScheduleAttr() &&
+         earlier.getNumResults() + later.getNumResults() <= kMaxResults &&
+         getExtents(earlier.getResult(0).getType()) ==
+             getExtents(later.getResult(0).getType()) &&
+         llvm::all_of(earlier->getUsers(), [&](Operation *user) {
+           return later->isBeforeInBlock(user);
+         });
+}
+
+/// Replaces two fusions by one, where the later was.
+static FusionOp join(FusionOp earlier, FusionOp later) {
+  llvm::SetVector<Value> inputs;
+  SmallVector<Type> types;
+  SmallVector<Attribute> notes;
+  for (FusionOp part : {earlier, later}) {
+    inputs.insert_range(part.getInputs());
+    llvm::append_range(types, part.getResultTypes());
+    if (ArrayAttr own = part.getNotesAttr())
+      llvm::append_range(notes, own);
+  }
+  ImplicitLocOpBuilder builder(later.getLoc(), later);
+  auto both = FusionOp::create(
+      builder, types, inputs.getArrayRef(), /*schedule=*/Attribute(),
+      notes.empty() ? nullptr : builder.getArrayAttr(notes));
+  Block *block = builder.createBlock(&both.getRegion());
+  IRMapping mapping;
+  for (Value input : inputs)
+    mapping.map(input, block->addArgument(input.getType(), input.getLoc()));
+  SmallVector<Value> results;
+  for (FusionOp part : {earlier, later}) {
+    for (auto [argument, input] :
+         llvm::zip_equal(part.getBody()->getArguments(), part.getInputs()))
+      mapping.map(argument, mapping.lookup(input));
+    for (Operation &op : part.getBody()->without_terminator())
+      builder.clone(op, mapping);
+    part.replaceAllUsesWith(
+        both.getResults().slice(results.size(), part.getNumResults()));
+    for (Value yielded : part.getYielded())
+      results.push_back(mapping.lookup(yielded));
+  }
+  YieldOp::create(builder, results);
+  earlier.erase();
+  later.erase();
+  return both;
+}
+
+/// Joins each fusion to the last one that had the same largest input.
+static void joinSiblings(Block &body) {
+  SmallVector<SymbolAttr> symbols = getSymbols(body.getParentOp());
+  auto countElements = [&](Value tensor) {
+    return llvm::product_of(getMaxShape(tensor.getType(), symbols));
+  };
+  DenseMap<Value, FusionOp> lastReaders;
+  for (FusionOp fusion : llvm::to_vector(body.getOps<FusionOp>())) {
+    if (fusion.getInputs().empty())
+      continue;
+    Value largest =
+        *llvm::max_element(fusion.getInputs(), [&](Value lhs, Value rhs) {
+          return countElements(lhs) < countElements(rhs);
+        });
+    FusionOp &last = lastReaders[largest];
+    last = last && canJoin(last, fusion) ? join(last, fusion) : fusion;
+  }
+}
+
+namespace {
+struct FusePass : wf::impl::FusePassBase<FusePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(verifyGraph(getOperation())))
+      return signalPassFailure();
+    Fuser(getOperation().front(), enable).run();
+    if (enable)
+      joinSiblings(getOperation().front());
+  }
+};
+} // namespace

@@ -1,0 +1,236 @@
+//===- FusionGroup.cpp - Decides which ops share a kernel -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "FusionGroup.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+// These bound the code of a kernel, and the search for its schedule.
+static constexpr size_t kMaxOps = 40;
+static constexpr unsigned kMaxWindows = 2;
+static constexpr unsigned kMaxReductions = 4;
+
+/// How many instructions an H100 has time for while it moves one byte.
+static constexpr double kInstructionsPerByte = 10;
+
+bool wf::isAlias(Operation *op) {
+  return isa_and_present<ReshapeOp>(op) &&
+         !getArgumentStrides(op->getOperand(0));
+}
+
+bool wf::isSplat(Value tensor) {
+  auto constant = tensor.getDefiningOp<ConstantOp>();
+  return constant && isa<SplatElementsAttr>(constant.getValue());
+}
+
+static bool isElementwise(Operation *op) { return isa<CastOp, MapOp>(op); }
+
+static bool isIndexOnly(Operation *op) {
+  return isa<BroadcastOp, ConcatOp, IotaOp, PadOp, ReshapeOp, SliceOp,
+             TransposeOp>(op);
+}
+
+static bool isWindow(Operation *op) {
+  return isa<Col2imOp, Im2colOp, PadGradOp, PoolOp, PoolGradOp, ResampleOp,
+             ResampleGradOp>(op);
+}
+
+static bool storesAtComputedPlaces(Operation *op) {
+  return isa<InvertIndicesOp, ScatterOp, ScatterElementsOp>(op);
+}
+
+/// Returns about how many instructions one element of a map or cast takes.
+static double countInstructions(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  if (!map)
+    return 1;
+  double count = 0;
+  for (Operation &scalar : map.getBody()->without_terminator())
+    count += scalar.getName().getDialectNamespace() == "math" ? 12 : 1;
+  return count;
+}
+
+static bool haveOneShape(Value lhs, Value rhs) {
+  return getExtents(lhs.getType()) == getExtents(rhs.getType());
+}
+
+double FusionGroup::countElements(Value tensor) const {
+  return std::max(
+      double(llvm::product_of(getMaxShape(tensor.getType(), symbols))), 1.0);
+}
+
+double FusionGroup::countBytes(ValueRange tensors) const {
+  double bytes = 0;
+  for (Value tensor : tensors)
+    if (!isSplat(tensor))
+      bytes += countElements(tensor) *
+               double(getElementBytes(getElementTypeOrSelf(tensor)));
+  return bytes;
+}
+
+void FusionGroup::Demand::join(const Demand &other) {
+  reuse = std::max(reuse, other.reuse);
+  isAligned &= other.isAligned;
+  isMoved |= other.isMoved;
+  isScrambled |= other.isScrambled;
+}
+
+FusionGroup::FusionGroup(Operation *root, bool grows)
+    : root(root), symbols(getSymbols(root)),
+      results(llvm::filter_to_vector(ValueRange(root->getResults()),
+                                     [](Value v) { return !v.use_empty(); })) {
+  if (auto matmul = dyn_cast<MatmulOp>(root)) {
+    addColumns(matmul);
+    return;
+  }
+  add(root, {}, /*isOwned=*/true);
+  while (grows && !pending.empty()) {
+    auto next = pending.extract(pending.begin());
+    consider(next.key(), next.mapped());
+  }
+}
+
+void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
+  members.insert({op, isOwned});
+  numWindows += unsigned(isWindow(op));
+  numReductions += unsigned(isa<ReduceOp>(op));
+  Value result = op->getResult(0);
+  auto reshape = dyn_cast<ReshapeOp>(op);
+  for (Value operand : op->getOperands()) {
+    Operation *producer = operand.getDefiningOp();
+    if (!producer || isa<ConstantOp>(producer))
+      continue;
+    Demand inner = demand;
+    // A tile shares the inputs of a window, so only ops with no taps repeat.
+    if (!isWindow(op) || isa<Im2colOp>(op))
+      inner.reuse *=
+          std::max(countElements(result) / countElements(operand), 1.0);
+    // What a reduction gives back to its own row waits in shared memory.
+    if (isa<ReduceOp>(op))
+      inner.reuse = 1;
+    inner.isAligned &= isElementwise(op) && haveOneShape(operand, result);
+    inner.isScrambled |= reshape && demand.isMoved && !keepsAxes(reshape);
+    inner.isScrambled |= isa<GatherOp, GatherElementsOp, UnpoolGradOp>(op) ||
+                         storesAtComputedPlaces(op);
+    inner.isMoved |= !isElementwise(op) && !reshape;
+    pending.try_emplace(producer, inner).first->second.join(inner);
+  }
+}
+
+StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
+  if (isa<MatmulOp>(op))
+    return "a matmul runs by itself";
+  if (storesAtComputedPlaces(op))
+    return "a scatter must finish before its result is read";
+  if (members.size() >= kMaxOps ||
+      (isWindow(op) && numWindows >= kMaxWindows) ||
+      (isa<ReduceOp>(op) && numReductions >= kMaxReductions))
+    return "the kernel is as large as it may be";
+  bool needsTiles = isWindow(op) || isa<ReduceOp, TransposeOp>(op);
+  if (needsTiles && demand.isScrambled)
+    return "a reshape or an index scatters the tiles that it needs";
+
+  // The arithmetic on a reduced row is judged with the reduction, once the
+  // schedule is known.
+  bool followsReduction = llvm::any_of(op->getOperands(), [&](Value operand) {
+    while (isa_and_present<CastOp, MapOp, ReshapeOp>(operand.getDefiningOp()) &&
+           operand.getDefiningOp()->getNumOperands() != 0)
+      operand = operand.getDefiningOp()->getOperand(0);
+    return operand.getDefiningOp<ReduceOp>() != nullptr;
+  });
+  if (isIndexOnly(op) || isa<ReduceOp>(op) || followsReduction ||
+      demand.reuse <= 1)
+    return {};
+  // One vector of results shares its operands, and a small kernel is not free.
+  constexpr double kSharedReads = 8;
+  constexpr double kLaunchBytes = 4e6;
+  double perElement = isWindow(op) ? 30 : countInstructions(op);
+  double repeated =
+      countElements(op->getResult(0)) * perElement *
+      std::max(demand.reuse / kSharedReads, std::min(demand.reuse - 1, 1.0));
+  if (repeated >
+      (2 * countBytes(op->getResults()) + kLaunchBytes) * kInstructionsPerByte)
+    return "computing it again for each use would cost more than storing it";
+  return {};
+}
+
+/// Says whether some user needs the result of `op` in memory. What has no
+/// fusion yet, though it follows the root, is a view of memory.
+bool FusionGroup::mustBeStored(Operation *op) const {
+  return llvm::any_of(op->getUsers(), [&](Operation *user) {
+    return isAlias(user) ? mustBeStored(user)
+                         : isa<MatmulOp>(user) || root->isBeforeInBlock(user);
+  });
+}
+
+bool FusionGroup::isWorthCopying(Operation *op) const {
+  constexpr double kCheapInstructions = 8;
+  if (isa<BroadcastOp, IotaOp, ReshapeOp>(op))
+    return true;
+  if (mustBeStored(op))
+    return false;
+  return isIndexOnly(op) ||
+         (isElementwise(op) && countInstructions(op) <= kCheapInstructions &&
+          countBytes(op->getOperands()) <= 1.1 * countBytes(op->getResults()));
+}
+
+void FusionGroup::consider(Operation *op, const Demand &demand) {
+  if (isa<FusionOp>(op))
+    return;
+  if (StringRef obstacle = findObstacle(op, demand); !obstacle.empty()) {
+    notes[op] = obstacle;
+    return;
+  }
+  auto others = llvm::filter_to_vector(
+      op->getUsers(), [&](Operation *user) { return !members.lookup(user); });
+  if (others.empty())
+    return add(op, demand, /*isOwned=*/true);
+  if (isWorthCopying(op))
+    return add(op, demand, /*isOwned=*/false);
+  if (demand.isAligned && !isAlias(op) &&
+      llvm::all_of(others, [&](Operation *user) {
+        return root->isBeforeInBlock(user);
+      })) {
+    for (Value result : op->getResults())
+      if (llvm::any_of(result.getUsers(),
+                       [&](Operation *user) { return !members.lookup(user); }))
+        results.push_back(result);
+    return add(op, demand, /*isOwned=*/true);
+  }
+  notes[op] = "other kernels need it too";
+}
+
+/// The columns of a convolution exist only a chunk at a time.
+void FusionGroup::addColumns(MatmulOp matmul) {
+  members.insert({matmul, true});
+  bool hasColumns = false;
+  for (Value operand : {matmul.getLhs(), matmul.getRhs()}) {
+    SmallVector<Operation *> chain;
+    auto takeWhile = [&](auto isWanted) {
+      while (operand.hasOneUse() && operand.getDefiningOp() &&
+             isWanted(operand.getDefiningOp()))
+        operand = chain.emplace_back(operand.getDefiningOp())->getOperand(0);
+    };
+    Operation *producer = skipReshapes(operand).getDefiningOp();
+    takeWhile(llvm::IsaPred<ReshapeOp>);
+    if (hasColumns || !operand.hasOneUse() ||
+        !operand.getDefiningOp<Im2colOp>()) {
+      if (producer && !isa<ConstantOp, SliceOp>(producer))
+        notes[producer] = "cuBLAS reads its operands from memory";
+      continue;
+    }
+    hasColumns = true;
+    operand = chain.emplace_back(operand.getDefiningOp())->getOperand(0);
+    takeWhile(llvm::IsaPred<PadOp, SliceOp>);
+    for (Operation *op : chain)
+      members.insert({op, true});
+    if (Operation *image = skipReshapes(operand).getDefiningOp())
+      notes[image] = "the columns would compute it once for each tap";
+  }
+}
