@@ -151,6 +151,9 @@ def _apply(op: str, *operands: Tensor | Number) -> Tensor:
     shape = dialect.broadcast_shapes(*(x.shape for x in tensors))
     order = next((x.order for x in tensors if x.shape == shape), None)
     arguments = ", ".join(("%a", "%b")[: len(inputs)])
+    # The last bits of an f32 do not show in a 16-bit result.
+    if dtype.itemsize == 2 and op in ("math.exp", "arith.divf"):
+        arguments += " fastmath<afn>"
     body = f"%r = {op} {arguments} : {dialect.scalar_type(wide)}"
     result: Tensor = dialect.elementwise(body, *inputs, order=order)
     return result.rounded(dtype)

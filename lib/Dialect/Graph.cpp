@@ -6,6 +6,7 @@
 
 #include "warpfold/Dialect/Graph.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -66,6 +67,24 @@ bool wf::keepsAxes(ReshapeOp op) {
     return extents;
   };
   return squeeze(op.getInput().getType()) == squeeze(op.getType());
+}
+
+double wf::countInstructions(MapOp op) {
+  constexpr double kExactFunction = 12;
+  constexpr double kApproximateFunction = 4;
+  double count = 0;
+  for (Operation &scalar : op.getBody()->without_terminator()) {
+    if (scalar.getName().getDialectNamespace() != "math" &&
+        !isa<arith::DivFOp>(scalar)) {
+      count += double(scalar.getNumOperands() != 0);
+      continue;
+    }
+    auto flags = scalar.getAttrOfType<arith::FastMathFlagsAttr>("fastmath");
+    bool isApproximate = flags && bitEnumContainsAll(flags.getValue(),
+                                                     arith::FastMathFlags::afn);
+    count += isApproximate ? kApproximateFunction : kExactFunction;
+  }
+  return count;
 }
 
 llvm::hash_code wf::hashRegion(Region &region) {

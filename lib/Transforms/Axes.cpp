@@ -138,6 +138,21 @@ struct Describer : OpAxes {
 };
 } // namespace
 
+OpAxes wf::describeUnitReshape(Operation *op) {
+  OpAxes axes;
+  ArrayRef<int64_t> shape = getRankedType(op->getOperand(0)).getShape();
+  int64_t numShared = std::ssize(shape) - llvm::count(shape, 1);
+  int64_t numLabels = numShared;
+  for (Value tensor : getTensors(op)) {
+    int64_t shared = 0;
+    axes.tensors.push_back(llvm::map_to_vector(
+        getRankedType(tensor).getShape(),
+        [&](int64_t extent) { return extent == 1 ? numLabels++ : shared++; }));
+  }
+  axes.roles.assign(numLabels, AxisRole::Carried);
+  return axes;
+}
+
 std::optional<OpAxes> wf::describeAxes(Operation *op) {
   if (!isa<YieldOp>(op) && !op->hasTrait<ValidTensors>())
     return std::nullopt;

@@ -43,6 +43,9 @@ SmallVector<Value> getTensors(Operation *op);
 /// Gives nothing for an op that ties its axes to their positions.
 std::optional<OpAxes> describeAxes(Operation *op);
 
+/// Describes a reshape that only adds or drops axes of extent 1.
+OpAxes describeUnitReshape(Operation *op);
+
 /// Where each axis of a tensor goes. Axes that merge go to the same place.
 using AxisMap = SmallVector<int64_t>;
 inline constexpr int64_t kDroppedAxis = -1;

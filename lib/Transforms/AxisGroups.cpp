@@ -6,6 +6,8 @@
 
 #include "AxisGroups.h"
 
+#include "warpfold/Dialect/WfOps.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 
 using namespace mlir;
@@ -42,7 +44,9 @@ AxisGroups::AxisGroups(ArrayRef<Operation *> ops) {
 void AxisGroups::add(Operation *source) {
   DescribedOp &op = described.emplace_back();
   op.tensors = getTensors(source);
-  std::optional<OpAxes> axes = describeAxes(source);
+  std::optional<OpAxes> axes = isa<ReshapeOp>(source)
+                                   ? describeUnitReshape(source)
+                                   : describeAxes(source);
   op.axes = axes ? std::move(*axes) : describeFixed(op.tensors);
 
   constexpr unsigned kNone = ~0U;

@@ -126,9 +126,14 @@ static SmallVector<Operation *> fenceBody(Block &body) {
   for (Operation &op : body) {
     if (isa<ConstantOp>(op))
       continue;
-    if (isa<ReshapeOp>(op)) {
-      if (auto producer = op.getOperand(0).getDefiningOp<ReshapeOp>())
+    if (auto reshape = dyn_cast<ReshapeOp>(op)) {
+      if (auto producer = reshape.getInput().getDefiningOp<ReshapeOp>())
         op.setOperand(0, producer.getInput());
+      // Between two ops, axes pass through a reshape that keeps them.
+      Operation *source = reshape.getInput().getDefiningOp();
+      if (source && !isa<ConstantOp>(source) && !op.use_empty() &&
+          keepsAxes(reshape))
+        ops.push_back(&op);
       continue;
     }
     ops.push_back(&op);

@@ -45,15 +45,11 @@ static bool storesAtComputedPlaces(Operation *op) {
   return isa<InvertIndicesOp, ScatterOp, ScatterElementsOp>(op);
 }
 
-/// Returns about how many instructions one element of a map or cast takes.
-static double countInstructions(Operation *op) {
-  auto map = dyn_cast<MapOp>(op);
-  if (!map)
-    return 1;
-  double count = 0;
-  for (Operation &scalar : map.getBody()->without_terminator())
-    count += scalar.getName().getDialectNamespace() == "math" ? 12 : 1;
-  return count;
+static double estimateInstructions(Operation *op) {
+  constexpr double kWindowInstructions = 30;
+  if (auto map = dyn_cast<MapOp>(op))
+    return countInstructions(map);
+  return isWindow(op) ? kWindowInstructions : 1;
 }
 
 static bool haveOneShape(Value lhs, Value rhs) {
@@ -150,9 +146,9 @@ StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
   // One vector of results shares its operands, and a small kernel is not free.
   constexpr double kSharedReads = 8;
   constexpr double kLaunchBytes = 4e6;
-  double perElement = isWindow(op) ? 30 : countInstructions(op);
+
   double repeated =
-      countElements(op->getResult(0)) * perElement *
+      countElements(op->getResult(0)) * estimateInstructions(op) *
       std::max(demand.reuse / kSharedReads, std::min(demand.reuse - 1, 1.0));
   if (repeated >
       (2 * countBytes(op->getResults()) + kLaunchBytes) * kInstructionsPerByte)
@@ -176,7 +172,7 @@ bool FusionGroup::isWorthCopying(Operation *op) const {
   if (mustBeStored(op))
     return false;
   return isIndexOnly(op) ||
-         (isElementwise(op) && countInstructions(op) <= kCheapInstructions &&
+         (isElementwise(op) && estimateInstructions(op) <= kCheapInstructions &&
           countBytes(op->getOperands()) <= 1.1 * countBytes(op->getResults()));
 }
 

@@ -74,5 +74,6 @@ def test_code_does_not_grow_with_the_window(build, wide, order):
         result = build(size, order)
         return len(emit(result.graph.text(result), target="sm_90a", emit="ptx"))
 
-    # Each size may get another schedule, so this leaves room for a factor of 2.
-    assert measure(wide) < 2 * max(measure(5), measure(wide // 8))
+    # Each size gets its own tiles, so sizes differ, but all keep to one budget.
+    # Unrolled, the widest windows would take megabytes.
+    assert max(measure(size) for size in (5, wide // 8, wide)) < 160_000

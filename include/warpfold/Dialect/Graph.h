@@ -29,6 +29,9 @@ Value skipReshapes(Value tensor);
 /// Says whether a reshape only adds or drops axes of extent 1.
 bool keepsAxes(ReshapeOp op);
 
+/// Returns about how many instructions one element of `op` takes.
+double countInstructions(MapOp op);
+
 /// Builds a fusion that computes `results`. `getInput` returns what to pass for
 /// a value, or null to have its op copied into the fusion.
 FusionOp outlineFusion(OpBuilder &builder, Location loc, ValueRange results,

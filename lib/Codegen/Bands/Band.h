@@ -53,6 +53,9 @@ public:
   /// Says whether taps outside a period come from tables in memory.
   virtual bool isTabulated() const { return false; }
 
+  /// Says whether even the weights of a whole period come from a table.
+  virtual bool loadsAllWeights() const { return false; }
+
   /// Says whether each input has a weight that takes a division.
   virtual bool dividesInputs() const { return false; }
 

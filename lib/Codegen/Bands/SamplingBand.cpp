@@ -35,6 +35,7 @@ public:
   SamplingBand(std::vector<SampleRow> sampled, int64_t numInputs, Type type);
 
   bool isTabulated() const override { return true; }
+  bool loadsAllWeights() const override { return weightsDrift; }
   int64_t getSpan(int64_t count) const override;
   Index getOrigin(KernelBuilder &kernel, Index box,
                   int64_t count) const override;
@@ -54,6 +55,8 @@ private:
   SmallVector<PeriodicRow> pattern;
   /// Every row is a single one, so the band only moves elements.
   bool copies;
+  /// The taps repeat but their weights do not, as when positions are rounded.
+  bool weightsDrift = false;
   /// For each tap, whether any row has a zero there.
   BitVector hasZero;
 
@@ -75,10 +78,17 @@ SamplingBand::SamplingBand(std::vector<SampleRow> sampled, int64_t numInputs,
   });
   for (const SampleRow &row : rows)
     taps = std::max(taps, std::ssize(row.weights));
-  for (int64_t length = 1; length <= kMaxPeriod && 2 * length <= outputs;
-       ++length)
-    if (findPattern(length))
-      break;
+  auto findPeriod = [&] {
+    return llvm::any_of(
+        llvm::seq_inclusive(1L, std::clamp(outputs / 2, 1L, kMaxPeriod)),
+        [&](int64_t length) {
+          return 2 * length <= outputs && findPattern(length);
+        });
+  };
+  if (!findPeriod() && !copies) {
+    weightsDrift = true;
+    weightsDrift = findPeriod();
+  }
 
   hasZero.resize(taps);
   for (int64_t output = 0; output < outputs; ++output)
@@ -120,7 +130,7 @@ bool SamplingBand::findPattern(int64_t length) {
     for (auto [tap, weight] : llvm::enumerate(periodic.weights)) {
       int64_t position = start + int64_t(tap);
       double actual = row.getWeight(position);
-      if (position < 0 || position >= inputs ||
+      if (weightsDrift || position < 0 || position >= inputs ||
           ((actual == 0) == (weight.usual == 0) &&
            std::abs(actual - weight.usual) <= tolerance))
         continue;
@@ -227,7 +237,9 @@ Tap SamplingBand::getTap(KernelBuilder &kernel, Index output, Index start,
   if (copies)
     return result;
   const PeriodicRow *row = getPeriodicRow(output);
-  if (!tap.isConstant() || (!row && !output.isConstant())) {
+  if (row && tap.isConstant() && tap.getOffset() >= std::ssize(row->weights))
+    return {result.position, Condition::less(0, 0), tap};
+  if (!tap.isConstant() || ((!row || weightsDrift) && !output.isConstant())) {
     result.weight = kernel.getTable(getWeightTable()).load(Point{tap, output});
     result.weightMayBeZero =
         tap.isConstant() ? hasZero[tap.getOffset()] : hasZero.any();
@@ -239,7 +251,7 @@ Tap SamplingBand::getTap(KernelBuilder &kernel, Index output, Index start,
     weight.usual =
         rows[std::clamp<int64_t>(output.getOffset(), 0, outputs - 1)].getWeight(
             result.position.getOffset());
-  else if (tap.getOffset() < std::ssize(row->weights))
+  else
     weight = row->weights[tap.getOffset()];
   result.valid = Condition::within(result.position, inputs);
   if (weight.exceptions.empty() && weight.usual == 0)

@@ -33,6 +33,8 @@ private:
   Value reduce(ArrayRef<Read> reads, ArrayRef<Value> values, Value identity,
                Value carried, Combine combine);
   Value addWeighted(const Read &read, Value value, Value sum, Value zero);
+  Values emitPairedExtremeWithIndex();
+  Value pick(Value lhs, Value rhs);
   bool isMin() const { return op.getKind() == BandKind::Min; }
   bool isUnsigned() const {
     return element.isUnsignedInteger() || element.isInteger(1);
@@ -162,14 +164,15 @@ bool BandEmitter::arePairs() const {
   return true;
 }
 
-Values BandEmitter::emitExtreme() {
+Value BandEmitter::pick(Value lhs, Value rhs) {
   using enum arith::AtomicRMWKind;
   arith::AtomicRMWKind kind = isMin() ? minimumf : maximumf;
   if (element.isInteger())
     kind = isUnsigned() ? (isMin() ? minu : maxu) : (isMin() ? mins : maxs);
-  auto pick = [&](Value lhs, Value rhs) {
-    return arith::getReductionOp(kind, kernel, kernel.getLoc(), lhs, rhs);
-  };
+  return arith::getReductionOp(kind, kernel, kernel.getLoc(), lhs, rhs);
+}
+
+Values BandEmitter::emitExtreme() {
   size_t lanes = arePairs() ? 2 : 1;
   auto pair = VectorType::get(2, getScalarType(element));
   Value worst = kernel.constant(
@@ -185,7 +188,8 @@ Values BandEmitter::emitExtreme() {
             for (auto [low, high] : llvm::zip_equal(values, inputs[2 * i + 1]))
               low = vector::FromElementsOp::create(kernel, pair,
                                                    ValueRange{low, high});
-          best = reduce(reads[i * lanes], values, worst, best, pick);
+          best = reduce(reads[i * lanes], values, worst, best,
+                        [&](Value a, Value b) { return pick(a, b); });
         }
         return partial;
       });
@@ -212,6 +216,11 @@ bool BandEmitter::mayReadEmptyWindows() const {
 }
 
 Values BandEmitter::emitExtremeWithIndex() {
+  if (op.getFirstNan() && !op.getInputIndices() && arePairs() &&
+      band.getNumOutputs() == 1 &&
+      llvm::sum_of(op.getIndexStridesAttr().asArrayRef()) == 1 &&
+      band.getNumTaps() <= INT32_MAX)
+    return emitPairedExtremeWithIndex();
   Point strides = toPoint(op.getIndexStridesAttr().asArrayRef());
   Index bound = linearize(kernel.getExtents(op.getInput().getType()), strides);
   if (op.getTapIndices())
@@ -286,6 +295,61 @@ Values BandEmitter::emitExtremeWithIndex() {
   for (Value &where : MutableArrayRef(results).drop_front(count))
     where = kernel.resize(where, getElementTypeOrSelf(op.getIndices()));
   return results;
+}
+
+/// The same for a reduction of one axis of pairs of 16-bit floats, which takes
+/// half the comparisons.
+Values BandEmitter::emitPairedExtremeWithIndex() {
+  using enum arith::CmpFPredicate;
+  Type type = kernel.getI32Type();
+  Point strides = toPoint(op.getIndexStridesAttr().asArrayRef());
+  auto pair = VectorType::get(2, element);
+  size_t pairs = points.size() / 2;
+  // If no tap beats the worst value, the first is the answer.
+  Values initial(pairs,
+                 kernel.constant(DenseElementsAttr::get(pair, getWorst())));
+  initial.append(points.size(), kernel.integer(type, 0));
+  Values results = foldTaps(
+      evaluator, op, points, initial, [&](Reads &reads, Values partial) {
+        SmallVector<Values> inputs = reads.evaluate(evaluator, op.getInput());
+        for (size_t i = 0; i < pairs; ++i) {
+          Value &best = partial[i];
+          for (auto [read, low, high] : llvm::zip_equal(
+                   reads[2 * i], inputs[2 * i], inputs[2 * i + 1])) {
+            Value value =
+                kernel.select(read.valid,
+                              vector::FromElementsOp::create(
+                                  kernel, pair, ValueRange{low, high}),
+                              initial.front());
+            auto test = [&](arith::CmpFPredicate predicate, Value lhs,
+                            Value rhs) {
+              return vector::ToElementsOp::create(
+                         kernel,
+                         arith::CmpFOp::create(kernel, predicate, lhs, rhs))
+                  .getResults();
+            };
+            Value index = kernel.emit(linearize(read.source, strides), type);
+            for (auto [where, isBetter, isNumber] : llvm::zip_equal(
+                     MutableArrayRef(partial).slice(pairs + 2 * i, 2),
+                     test(isMin() ? ULT : UGT, value, best),
+                     test(ORD, best, best)))
+              where = arith::SelectOp::create(
+                  kernel, arith::AndIOp::create(kernel, isBetter, isNumber),
+                  index, where);
+            best = pick(best, value);
+          }
+        }
+        return partial;
+      });
+
+  Values scalars;
+  for (Value packed : ArrayRef(results).take_front(pairs))
+    llvm::append_range(
+        scalars, vector::ToElementsOp::create(kernel, packed).getResults());
+  for (Value where : ArrayRef(results).drop_front(pairs))
+    scalars.push_back(
+        kernel.resize(where, getElementTypeOrSelf(op.getIndices())));
+  return scalars;
 }
 
 Values wf::emitElements(Evaluator &evaluator, BandOp op,

@@ -90,6 +90,7 @@ void WorkCounter::addPhase(const Phase &phase, double repeats) {
   work.chain += turns * (tile.arithmetic + tile.indexing + tile.accesses);
   work.codeSize += tile.codeSize;
   work.loadedRegisters = std::max(work.loadedRegisters, tile.loadedRegisters);
+  work.sharedRegisters = std::max(work.sharedRegisters, tile.sharedRegisters);
   work.liveRegisters = std::max(work.liveRegisters, tile.liveRegisters);
 }
 
@@ -121,6 +122,22 @@ static Shape spread(Shape tile, ArrayRef<int64_t> shape, int64_t count) {
   return tile;
 }
 
+/// As `measureFootprint`, but lanes read only their share of the rows they
+/// span.
+static Footprint measureReads(const FusionAnalysis &analysis, Value tensor,
+                              ArrayRef<int64_t> box) {
+  Footprint footprint = measureFootprint(analysis, tensor, box);
+  for (const AxisReach &reach : *analysis.getProjection(tensor)) {
+    if (!reach.band || !reach.source || reach.band->getNumLanes() == 1)
+      continue;
+    double share =
+        double(box[*reach.source]) / double(reach.band->getNumOutputs());
+    footprint.bytes *= share;
+    footprint.runs = std::max(footprint.runs * share, 1.0);
+  }
+  return footprint;
+}
+
 static double countPages(const FusionAnalysis &analysis, Value tensor,
                          ArrayRef<int64_t> box) {
   constexpr double kPageBytes = 2 << 20;
@@ -138,7 +155,7 @@ static double countPages(const FusionAnalysis &analysis, Value tensor,
 /// Counts what leaves the SMs, when each block computes `box`.
 void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
   // About as many results as pass through the L2 cache at one time.
-  constexpr double kWaveBytes = 8 << 20;
+  constexpr double kWaveBytes = 16 << 20;
   auto countBytes = [&](ValueRange tensors) {
     double bytes = 0;
     for (Value tensor : tensors)
@@ -163,14 +180,14 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
   double boxes = countParts(box);
   double waves = countParts(wave);
 
-  double cachedSectors = 0;
+  double cachedSectors = 1;
   for (Value input : fusion.getBody()->getArguments()) {
     if (!analysis.getProjection(input)) {
-      cachedSectors += countBytes(input) / kSectorBytes * boxes;
+      cachedSectors += countBytes(input) / kSectorBytes;
       continue;
     }
-    Footprint own = measureFootprint(analysis, input, box);
-    Footprint all = measureFootprint(analysis, input, wave);
+    Footprint own = measureReads(analysis, input, box);
+    Footprint all = measureReads(analysis, input, wave);
     cachedSectors +=
         boxes * (own.bytes / kSectorBytes + own.countRagged(kSectorBytes));
     work.readRuns += boxes * own.runs;
@@ -180,7 +197,7 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
       continue;
     // The next wave comes soon enough, so only what it does not continue is
     // lost.
-    Footprint strip = measureFootprint(analysis, input, lane);
+    Footprint strip = measureReads(analysis, input, lane);
     size_t runAxis = getRunAxis(analysis.getShape(input),
                                 analysis.getFootprint(input, lane));
     std::optional<unsigned> source =
@@ -189,9 +206,14 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
     double ragged = isCut ? strip.countRagged(kBurstBytes) * kBurstBytes : 0;
     work.rereadBytes += std::max(
         countParts(lane) * (strip.bytes + ragged) - countBytes(input), 0.0);
-    if (own.bytes * std::min(boxes, kMultiprocessors * 4) > 3 * kWaveBytes)
+    if (own.bytes * std::min(boxes, kMultiprocessors * 4) > 2 * kWaveBytes)
       work.rereadBytes += countBytes(input) * std::max(loadingPhases - 1, 0);
   }
+  constexpr double kCacheBytesPerThread = 96;
+  double cachedBytes = cachedSectors / boxes * kSectorBytes;
+  work.evictedSectors =
+      std::max(work.loadedSectors - cachedSectors, 0.0) *
+      std::max(1 - kCacheBytesPerThread * work.threads / cachedBytes, 0.0);
   work.loadedSectors = std::min(work.loadedSectors, cachedSectors);
 
   for (Value result : fusion.getYielded()) {
@@ -304,16 +326,16 @@ Work wf::estimateWork(const FusionAnalysis &analysis, const Plan &plan) {
 raw_ostream &wf::operator<<(raw_ostream &os, const Work &work) {
 #define FIELD(name) std::pair(#name, work.name)
   for (auto [name, value] :
-       {FIELD(blocks),        FIELD(threads),         FIELD(sharedBytes),
-        FIELD(codeSize),      FIELD(loadedRegisters), FIELD(liveRegisters),
-        FIELD(waits),         FIELD(slices),          FIELD(barriers),
-        FIELD(chain),         FIELD(readBytes),       FIELD(writtenBytes),
-        FIELD(rereadBytes),   FIELD(readStreams),     FIELD(writtenStreams),
-        FIELD(splitBursts),   FIELD(readPages),       FIELD(writtenPages),
-        FIELD(readRuns),      FIELD(writtenRuns),     FIELD(loadedSectors),
-        FIELD(storedSectors), FIELD(partialSectors),  FIELD(arithmetic),
-        FIELD(indexing),      FIELD(accesses),        FIELD(lines),
-        FIELD(wavefronts)})
+       {FIELD(blocks),         FIELD(threads),         FIELD(sharedBytes),
+        FIELD(codeSize),       FIELD(loadedRegisters), FIELD(sharedRegisters),
+        FIELD(liveRegisters),  FIELD(evictedSectors),  FIELD(waits),
+        FIELD(slices),         FIELD(barriers),        FIELD(chain),
+        FIELD(readBytes),      FIELD(writtenBytes),    FIELD(rereadBytes),
+        FIELD(readStreams),    FIELD(writtenStreams),  FIELD(splitBursts),
+        FIELD(readPages),      FIELD(writtenPages),    FIELD(readRuns),
+        FIELD(writtenRuns),    FIELD(loadedSectors),   FIELD(storedSectors),
+        FIELD(partialSectors), FIELD(arithmetic),      FIELD(indexing),
+        FIELD(accesses),       FIELD(lines),           FIELD(wavefronts)})
     os << ' ' << name << '=' << llvm::format("%.5g", value);
 #undef FIELD
   return os;

@@ -26,7 +26,7 @@ struct Work {
   double sharedBytes = 0;
   double codeSize = 0;
   /// Per thread, as in `TileWork`.
-  double loadedRegisters = 0, liveRegisters = 0;
+  double loadedRegisters = 0, sharedRegisters = 0, liveRegisters = 0;
 
   /// What one block does in sequence.
   double waits = 0, slices = 0, barriers = 0, chain = 0;
@@ -42,6 +42,8 @@ struct Work {
   double splitBursts = 0;
   /// How many pages of memory one wave of blocks touches.
   double readPages = 0, writtenPages = 0;
+  /// Sectors that are loaded again because the L1 cache cannot keep them.
+  double evictedSectors = 0;
   double loadedSectors = 0, storedSectors = 0, partialSectors = 0;
   double arithmetic = 0, indexing = 0, accesses = 0;
   double lines = 0, wavefronts = 0;

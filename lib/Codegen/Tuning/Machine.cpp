@@ -17,61 +17,80 @@ using namespace mlir::wf;
 
 static constexpr double kCyclesPerMicrosecond = 1755;
 static constexpr double kBytesPerMicrosecond = 3.0e6;
-static constexpr double kLaunchMicroseconds = 1.93;
+static constexpr double kLaunchMicroseconds = 1.9;
 
 double wf::estimateCopyTime(double bytes) {
   return kLaunchMicroseconds + bytes / kBytesPerMicrosecond;
 }
 
-/// Returns how many times the grid fills the GPU.
-static double countWaves(const Work &work, double registers) {
+/// Returns how many blocks fit on one multiprocessor.
+static double countResidentBlocks(const Work &work, double registers) {
   double warps = std::ceil(work.threads / kWarpSize);
-  double resident = std::min(
-      {32.0, std::floor(64 / warps), 2048 / std::max(registers, 32.0) / warps,
-       std::floor(228 * 1024 / (work.sharedBytes + 1024))});
-  return std::max(work.blocks / kMultiprocessors / std::max(resident, 1.0),
-                  1.0);
+  return std::max(
+      std::min({32.0, std::floor(64 / warps),
+                2048 / std::max(registers, 32.0) / warps,
+                std::floor(228 * 1024 / (work.sharedBytes + 1024))}),
+      1.0);
 }
 
 static double countMemoryCycles(const Work &work) {
-  double bytes = 0.897 * work.readBytes + 0.973 * work.rereadBytes +
-                 0.885 * work.writtenBytes + 6.91 * work.readRuns +
-                 4.53 * work.writtenRuns + 0.754 * work.readStreams +
-                 102 * work.writtenStreams + 30.4 * work.splitBursts +
-                 0.5 * work.partialSectors;
+  double bytes = 0.94 * work.readBytes + 1.09 * work.rereadBytes +
+                 0.842 * work.writtenBytes + 6.47 * work.readRuns +
+                 4.11 * work.writtenRuns + 2.94 * work.readStreams +
+                 1.56 * work.writtenStreams + 23.6 * work.splitBursts +
+                 0.3 * work.partialSectors;
   return bytes / kBytesPerMicrosecond * kCyclesPerMicrosecond *
-         (1 + 0.000506 * std::min(work.writtenPages, 300.0));
+         (1 + 0.000746 * std::min(work.writtenPages, 300.0));
+}
+
+/// Returns about the largest of `times`, the more exactly the higher
+/// `sharpness` is.
+static double blend(std::initializer_list<double> times, double sharpness) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, sharpness);
+  return std::pow(sum, 1 / sharpness);
 }
 
 double wf::estimateTime(const Work &work) {
-  double registers = 27.7 + 0.186 * work.liveRegisters +
-                     0.0532 * std::min(work.loadedRegisters, 160.0);
+  double registers = 21.9 + 0.00542 * work.liveRegisters +
+                     0.234 * std::min(work.sharedRegisters, 300.0) +
+                     0.026 * std::min(work.codeSize, 1500.0) +
+                     0.15 * std::min(work.loadedRegisters, 160.0);
   double spills =
       std::max(registers / std::min(65536 / work.threads, 255.0), 1.0);
   double busy = std::min(work.blocks, kMultiprocessors);
-  double waves = countWaves(work, registers);
+  double resident = countResidentBlocks(work, registers);
+  double waves = std::max(work.blocks / kMultiprocessors / resident, 1.0);
+  double instructions = work.arithmetic + work.indexing + work.accesses;
 
   // The cycles that each resource would take alone.
-  double cache = (0.15 * work.loadedSectors + 1.23 * work.storedSectors +
-                  0.505 * work.partialSectors) /
+  double cache = (0.05 * work.loadedSectors + 0.393 * work.evictedSectors +
+                  1.34 * work.storedSectors + 0.448 * work.partialSectors) /
                  busy;
   double issue =
-      (0.288 * work.arithmetic + 0.12 * work.indexing + 0.15 * work.accesses) *
+      (0.186 * work.arithmetic + 0.164 * work.indexing + 0.05 * work.accesses) *
       spills * spills / busy;
-  double lookups = (1.02 * work.lines + 0.6 * work.wavefronts) / busy;
-  double latency = waves * (1160 * work.waits + 575 * work.slices +
-                            254 * work.barriers + 1.5 * work.chain);
+  double lookups = (0.956 * work.lines + 0.2 * work.wavefronts) / busy;
+  double latency = waves * (1160 * work.waits + 365 * work.slices +
+                            2.6 * work.barriers + 2.29 * work.chain);
 
-  // They overlap, but not perfectly.
-  constexpr double kOverlap = 2.63;
-  double sum = 0;
-  for (double cycles :
-       {countMemoryCycles(work), cache, issue, lookups, latency})
-    sum += std::pow(cycles, kOverlap);
+  // They overlap, but not perfectly, and some limits cannot be passed at all.
+  double cycles =
+      blend({countMemoryCycles(work), cache, issue, lookups, latency}, 2.36);
+  cycles = blend(
+      {cycles,
+       1 * (work.loadedSectors + work.evictedSectors + work.storedSectors) /
+           busy,
+       0.27 * instructions / busy, 0.9 * (work.lines + work.wavefronts) / busy},
+      8);
 
-  // Few, large or long blocks leave the GPU idle at the end.
-  double tail =
-      0.604 / (waves + 1) + 0.0147 * work.threads / 512 + 6e-05 * work.codeSize;
-  return kLaunchMicroseconds +
-         std::pow(sum, 1 / kOverlap) / kCyclesPerMicrosecond * (1 + tail);
+  // Few, large or long blocks leave the GPU idle at the end and at barriers, as
+  // do warps that have no tile.
+  double slots = work.blocks * std::ceil(work.threads / kWarpSize) * work.chain;
+  double tail = 0.444 / (waves + 1) + 0.0138 * work.threads / 512 +
+                0.0154 * std::min(work.barriers, 2.0) / std::floor(resident) +
+                0.0201 * std::min(slots / instructions, 4.0) +
+                6e-05 * work.codeSize;
+  return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond * (1 + tail);
 }

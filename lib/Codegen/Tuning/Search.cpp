@@ -342,16 +342,8 @@ void Search::addStaged(const Shape &box) {
     choices.push_back(ArrayRef(possible).slice(i, 1));
   choices.erase(llvm::unique(choices), choices.end());
 
-  Plan base = {.box = box, .group = findGroup(box)};
-  auto countStreams = [&](const Plan &plan) {
-    Work work = estimateWork(analysis, plan);
-    return work.readStreams + work.writtenStreams + work.rereadBytes / 64;
-  };
-  if (countStreams(base) > 0.7 * countStreams({.box = box}))
-    base.group.clear();
-
   for (ArrayRef<BandOp> staged : choices) {
-    Plan plan = base;
+    Plan plan = {.box = box};
     for (BandOp op : bands)
       plan.passes.push_back(
           llvm::is_contained(staged, op)
@@ -397,8 +389,17 @@ std::vector<Candidate> Search::run() {
     growBoxes(runBytes, boxes);
   for (const Shape &box : boxes)
     addStaged(box);
-  for (Candidate &candidate : candidates)
+  // Only the most promising are worth the time that improving them takes.
+  constexpr size_t kImproved = 20;
+  sortByTime(candidates);
+  for (Candidate &candidate :
+       MutableArrayRef(candidates).take_front(kImproved)) {
     candidate.time = improve(candidate.plan);
+    Plan grouped = candidate.plan;
+    grouped.group = findGroup(grouped.box);
+    if (double time = estimate(grouped); time < 0.99 * candidate.time)
+      candidate = {grouped, time};
+  }
   addLoops();
   sortByTime(candidates);
   double hopeless = 20 * candidates.front().time;

@@ -8,6 +8,8 @@
 
 #include "Kernel/Buffer.h"
 
+#include "warpfold/Dialect/Graph.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -248,6 +250,9 @@ Sweep TileWalk::cross(const Band &band, Sweep outputs, int64_t taps,
     inputs.step = std::gcd(inputs.step, taps);
     spendOnRows(2, 1);
   } else if (outputs.step != 0) {
+    if (band.loadsAllWeights())
+      spendOnRows(1, 1 / double(std::gcd(std::gcd(outputs.step, 4),
+                                         band.getNumOutputs())));
     int64_t halo = std::clamp(inputs.length - inputs.step, 0L, inputs.count);
     spend(work.indexing, double(4 * halo), request);
   }
@@ -255,12 +260,15 @@ Sweep TileWalk::cross(const Band &band, Sweep outputs, int64_t taps,
 }
 
 /// Returns the instructions that `op` spends on one tap of one point.
-static double getTapCost(Operation *op) {
+static double getTapCost(Operation *op, double points) {
   auto band = dyn_cast<BandOp>(op);
   if (!band)
-    return isa<PoolGradOp>(op) ? 3 : 2;
+    return isa<PoolGradOp>(op) ? 4 : 2;
   if (band.getIndices())
-    return 5;
+    return band.getFirstNan() && getElementBytes(band.getResult()) == 2 &&
+                   points > 1
+               ? 4
+               : 7;
   if (band.findsExtreme() && getElementBytes(band.getResult()) == 2)
     return 0.5;
   return 1;
@@ -315,20 +323,15 @@ void TileWalk::crossBands(Operation *op, Request &request) {
   if (columns || (tapsOfPoint == 1 && isa<BandOp>(op)))
     tapsOfPoint = 0;
   spend(work.arithmetic,
-        points * (tapsOfPoint + masks) * (columns ? 2 : getTapCost(op)),
+        points * (tapsOfPoint + masks) * (columns ? 2 : getTapCost(op, points)),
         request);
   if (request.turns > 1)
     spend(work.indexing, 4, request);
 }
 
 static double getPointCost(Operation *op) {
-  if (auto map = dyn_cast<MapOp>(op)) {
-    double cost = 0;
-    for (Operation &scalar : map.getBody()->without_terminator())
-      if (scalar.getNumOperands() != 0)
-        cost += scalar.getName().getDialectNamespace() == "math" ? 8 : 1;
-    return cost;
-  }
+  if (auto map = dyn_cast<MapOp>(op))
+    return countInstructions(map);
   if (isa<CastOp>(op)) {
     if (getElementTypeOrSelf(op->getResult(0)).isInteger())
       return 5;
@@ -520,6 +523,8 @@ void TileWalk::load(Value tensor, const Request &request) {
       wavefronts = std::min(wavefronts, double(access.bytes + 4) / 4);
     work.wavefronts += count * wavefronts;
     spend(work.indexing, access.count / 4, request);
+    work.sharedRegisters +=
+        access.count * double(divideCeilSigned(access.bytes, 4));
     return;
   }
   spend(work.indexing, access.count, request);

@@ -45,8 +45,9 @@ struct TileWork {
   double waits = 0;
   /// How many slices the tile is marched in.
   double slices = 1;
-  /// Registers for all that the tile loads, and for the values of one slice.
-  double loadedRegisters = 0, liveRegisters = 0;
+  /// Registers for all that the tile loads from global and from shared memory,
+  /// and for the values of one slice.
+  double loadedRegisters = 0, sharedRegisters = 0, liveRegisters = 0;
 };
 
 /// Follows a tile back through the ops, as the emitters would, but only counts.
