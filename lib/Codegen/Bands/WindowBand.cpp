@@ -27,7 +27,8 @@ static Value getReciprocal(KernelBuilder &kernel, Index count, Type type) {
     Type integer = kernel.getIntegerType(count.getMax() > INT32_MAX ? 64 : 32);
     return arith::DivFOp::create(
         kernel, kernel.real(type, 1),
-        arith::SIToFPOp::create(kernel, type, kernel.emit(count, integer)));
+        arith::SIToFPOp::create(kernel, type, kernel.emit(count, integer)),
+        type.isF32() ? arith::FastMathFlags::afn : arith::FastMathFlags::none);
   }
   Value result = kernel.real(type, 1 / double(count.getMax()));
   for (int64_t n = count.getMax() - 1; n >= count.getMin(); --n)

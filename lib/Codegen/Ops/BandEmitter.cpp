@@ -105,6 +105,12 @@ Values BandEmitter::emitSum() {
         SmallVector<Values> inputs = reads.evaluate(evaluator, op.getInput());
         for (auto [sum, taps, values] :
              llvm::zip_equal(partial, reads, inputs)) {
+          // A weight that belongs to the input is applied once for all its
+          // readers.
+          if (band.dividesInputs())
+            for (auto [read, value] : llvm::zip_equal(taps, values))
+              value = multiply(
+                  kernel, std::exchange(read.taps[0].weight, nullptr), value);
           if (llvm::none_of(taps, [](Read &r) { return r.taps[0].weight; })) {
             sum = reduce(taps, values, zero, sum,
                          [&](Value a, Value b) { return add(kernel, a, b); });

@@ -14,13 +14,21 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-int64_t wf::getTapsPerTurn(int64_t taps, int64_t nestedTaps) {
+int64_t wf::getTapsPerTurn(const Band &band, int64_t nestedTaps,
+                           int64_t points) {
   constexpr int64_t kMaxUnrolled = 64;
   constexpr int64_t kMaxAlongAxis = 32;
   constexpr int64_t kMaxPerTurn = 8;
-  if (taps <= kMaxAlongAxis && nestedTaps <= kMaxUnrolled / std::max(taps, 1L))
+  constexpr int64_t kMaxReads = 256;
+  int64_t taps = band.getNumTaps();
+  // Unrolling lets neighbours share taps, but a lone row has no neighbours.
+  int64_t room = kMaxAlongAxis;
+  if (band.getNumOutputs() == band.getNumLanes())
+    room = std::clamp(kMaxReads / nestedTaps / points, 1L, room);
+  if (taps <= room && nestedTaps <= kMaxUnrolled / std::max(taps, 1L))
     return taps;
-  int64_t most = std::clamp(2 * kMaxPerTurn / nestedTaps, 1L, kMaxPerTurn);
+  int64_t most =
+      std::clamp(2 * kMaxPerTurn / nestedTaps, 1L, std::min(kMaxPerTurn, room));
   return llvm::divideCeilSigned(taps, llvm::divideCeilSigned(taps, most));
 }
 

@@ -85,9 +85,16 @@ private:
 /// read what is broadcast, or irregular, from where it is.
 bool isWorthStaging(const FusionAnalysis &analysis, Value operand);
 
-/// Returns how many of `taps` taps one turn of their loop takes, when each
-/// brings `nestedTaps` more with it. All of them means that there is no loop.
-int64_t getTapsPerTurn(int64_t taps, int64_t nestedTaps);
+/// Returns how many taps of `band` one turn of their loop takes for `points`
+/// points, when each brings `nestedTaps` more with it. All of them means that
+/// there is no loop.
+int64_t getTapsPerTurn(const Band &band, int64_t nestedTaps, int64_t points);
+
+/// Returns the room for a row of a pass in shared memory. Long rows get whole
+/// vectors.
+inline int64_t padRowOfPass(int64_t extent) {
+  return extent < 12 ? extent : int64_t(llvm::alignTo(extent, 4));
+}
 
 /// Returns the position among its results that `wf.im2col` gives an axis.
 inline int64_t skipTapAxis(int64_t axis, uint64_t tapAxis) {

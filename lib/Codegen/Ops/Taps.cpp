@@ -68,9 +68,8 @@ Values wf::foldTaps(Evaluator &evaluator, Operation *op, ArrayRef<Point> points,
   SmallVector<int64_t> perTurn(bands.size());
   int64_t nested = evaluator.countTaps(op->getOperand(0));
   for (size_t i = bands.size(); i-- > 0;) {
-    int64_t taps = bands[i].band->getNumTaps();
-    perTurn[i] = getTapsPerTurn(taps, nested);
-    nested *= taps;
+    perTurn[i] = getTapsPerTurn(*bands[i].band, nested, std::ssize(points));
+    nested *= bands[i].band->getNumTaps();
   }
 
   SmallVector<Index> firstTaps;

@@ -120,6 +120,8 @@ int64_t Decomposer::countLanes(Value input, const Step &step,
                                bool transposed) const {
   constexpr int64_t kLongestWhole = 64;
   constexpr int64_t kTapsPerLane = 32;
+  constexpr int64_t kFewestTapsPerLane = 8;
+  constexpr int64_t kShortestRun = 32;
   // Enough to keep the GPU busy, and to read long runs.
   constexpr int64_t kEnoughResults = 1 << 19;
   constexpr int64_t kEnoughInRun = 256;
@@ -135,12 +137,14 @@ int64_t Decomposer::countLanes(Value input, const Step &step,
   shape[step.axis] = step.outputs;
   if (taps <= kLongestWhole || llvm::is_contained(shape, 0))
     return 1;
+  int64_t inner = llvm::product_of(ArrayRef(shape).drop_front(step.axis + 1));
   int64_t enough =
-      std::max(kEnoughResults / llvm::product_of(shape),
-               kEnoughInRun /
-                   llvm::product_of(ArrayRef(shape).drop_front(step.axis + 1)));
-  return int64_t(llvm::PowerOf2Ceil(
-      std::clamp(enough, 1L, llvm::divideCeilSigned(taps, kTapsPerLane))));
+      std::max(kEnoughResults / llvm::product_of(shape), kEnoughInRun / inner);
+  // Short rows give up long lanes before they give up whole sectors.
+  int64_t most =
+      std::max(llvm::divideCeilSigned(taps, kTapsPerLane),
+               std::min(taps / kFewestTapsPerLane, kShortestRun / inner));
+  return int64_t(llvm::PowerOf2Ceil(std::clamp(enough, 1L, most)));
 }
 
 Value Decomposer::applyBand(Value input, const Step &step, BandKind kind,

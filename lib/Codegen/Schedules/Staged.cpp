@@ -200,6 +200,7 @@ void StagedEmitter::computePass(BandOp op, ArrayRef<int64_t> tile) {
     layout.origin.push_back(along.origin);
     layout.extents.push_back(along.extent);
   }
+  layout.extents.back() = padRowOfPass(box.back().extent);
   layout.strides = getRowMajorStrides(layout.extents);
   auto buffers = llvm::map_to_vector(op.getResults(), [&](Value result) {
     return &kernel.addShared(getElementTypeOrSelf(result), layout,

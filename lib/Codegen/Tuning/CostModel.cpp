@@ -86,6 +86,7 @@ void WorkCounter::addPhase(const Phase &phase, double repeats) {
   }
   loadingPhases += int(tile.loadedSectors > 0);
   work.waits += turns * tile.waits;
+  work.loads += turns * tile.loads;
   work.slices += tile.loadedSectors > 0 ? turns * (tile.slices - 1) : 0;
   work.chain += turns * (tile.arithmetic + tile.indexing + tile.accesses);
   work.codeSize += tile.codeSize;
@@ -302,6 +303,7 @@ Work WorkCounter::countStaged() {
       continue;
     Shape box = getPaddedFootprint(op.getResult());
     addPhase({op.getResults(), box, tile, /*storesToShared=*/true}, fullBlocks);
+    box.back() = padRowOfPass(box.back());
     work.barriers += 1;
     for (Value result : op.getResults()) {
       shared.emplace_back(result, box);
@@ -326,16 +328,17 @@ Work wf::estimateWork(const FusionAnalysis &analysis, const Plan &plan) {
 raw_ostream &wf::operator<<(raw_ostream &os, const Work &work) {
 #define FIELD(name) std::pair(#name, work.name)
   for (auto [name, value] :
-       {FIELD(blocks),         FIELD(threads),         FIELD(sharedBytes),
-        FIELD(codeSize),       FIELD(loadedRegisters), FIELD(sharedRegisters),
-        FIELD(liveRegisters),  FIELD(evictedSectors),  FIELD(waits),
-        FIELD(slices),         FIELD(barriers),        FIELD(chain),
-        FIELD(readBytes),      FIELD(writtenBytes),    FIELD(rereadBytes),
-        FIELD(readStreams),    FIELD(writtenStreams),  FIELD(splitBursts),
-        FIELD(readPages),      FIELD(writtenPages),    FIELD(readRuns),
-        FIELD(writtenRuns),    FIELD(loadedSectors),   FIELD(storedSectors),
-        FIELD(partialSectors), FIELD(arithmetic),      FIELD(indexing),
-        FIELD(accesses),       FIELD(lines),           FIELD(wavefronts)})
+       {FIELD(blocks),        FIELD(threads),         FIELD(sharedBytes),
+        FIELD(codeSize),      FIELD(loadedRegisters), FIELD(sharedRegisters),
+        FIELD(liveRegisters), FIELD(evictedSectors),  FIELD(waits),
+        FIELD(loads),         FIELD(slices),          FIELD(barriers),
+        FIELD(chain),         FIELD(readBytes),       FIELD(writtenBytes),
+        FIELD(rereadBytes),   FIELD(readStreams),     FIELD(writtenStreams),
+        FIELD(splitBursts),   FIELD(readPages),       FIELD(writtenPages),
+        FIELD(readRuns),      FIELD(writtenRuns),     FIELD(loadedSectors),
+        FIELD(storedSectors), FIELD(partialSectors),  FIELD(arithmetic),
+        FIELD(indexing),      FIELD(accesses),        FIELD(lines),
+        FIELD(wavefronts)})
     os << ' ' << name << '=' << llvm::format("%.5g", value);
 #undef FIELD
   return os;

@@ -29,7 +29,7 @@ struct Work {
   double loadedRegisters = 0, sharedRegisters = 0, liveRegisters = 0;
 
   /// What one block does in sequence.
-  double waits = 0, slices = 0, barriers = 0, chain = 0;
+  double waits = 0, loads = 0, slices = 0, barriers = 0, chain = 0;
 
   // The rest is summed over the grid.
   double readBytes = 0, writtenBytes = 0;

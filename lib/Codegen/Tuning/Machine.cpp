@@ -34,13 +34,13 @@ static double countResidentBlocks(const Work &work, double registers) {
 }
 
 static double countMemoryCycles(const Work &work) {
-  double bytes = 0.94 * work.readBytes + 1.09 * work.rereadBytes +
-                 0.842 * work.writtenBytes + 6.47 * work.readRuns +
-                 4.11 * work.writtenRuns + 2.94 * work.readStreams +
-                 1.56 * work.writtenStreams + 23.6 * work.splitBursts +
-                 0.3 * work.partialSectors;
+  double bytes = 0.861 * work.readBytes + 1.15 * work.rereadBytes +
+                 0.78 * work.writtenBytes + 13.2 * work.readRuns +
+                 3.3 * work.writtenRuns + 5.46 * work.readStreams +
+                 200 * work.writtenStreams + 6.76 * work.splitBursts +
+                 0.619 * work.partialSectors;
   return bytes / kBytesPerMicrosecond * kCyclesPerMicrosecond *
-         (1 + 0.000746 * std::min(work.writtenPages, 300.0));
+         (1 + 0.000879 * std::min(work.writtenPages, 300.0));
 }
 
 /// Returns about the largest of `times`, the more exactly the higher
@@ -53,44 +53,48 @@ static double blend(std::initializer_list<double> times, double sharpness) {
 }
 
 double wf::estimateTime(const Work &work) {
-  double registers = 21.9 + 0.00542 * work.liveRegisters +
-                     0.234 * std::min(work.sharedRegisters, 300.0) +
-                     0.026 * std::min(work.codeSize, 1500.0) +
-                     0.15 * std::min(work.loadedRegisters, 160.0);
+  double registers = 22.4 + 0.0576 * work.liveRegisters +
+                     0.154 * std::min(work.sharedRegisters, 300.0) +
+                     0.0238 * std::min(work.codeSize, 1500.0) +
+                     0.105 * std::min(work.loadedRegisters, 160.0);
   double spills =
       std::max(registers / std::min(65536 / work.threads, 255.0), 1.0);
-  double busy = std::min(work.blocks, kMultiprocessors);
+  double busy = work.blocks / std::ceil(work.blocks / kMultiprocessors);
   double resident = countResidentBlocks(work, registers);
   double waves = std::max(work.blocks / kMultiprocessors / resident, 1.0);
   double instructions = work.arithmetic + work.indexing + work.accesses;
 
   // The cycles that each resource would take alone.
-  double cache = (0.05 * work.loadedSectors + 0.393 * work.evictedSectors +
-                  1.34 * work.storedSectors + 0.448 * work.partialSectors) /
+  double cache = (0.381 * work.loadedSectors + 0.898 * work.evictedSectors +
+                  1.27 * work.storedSectors + 1.04 * work.partialSectors) /
                  busy;
   double issue =
-      (0.186 * work.arithmetic + 0.164 * work.indexing + 0.05 * work.accesses) *
+      (0.134 * work.arithmetic + 0.05 * work.indexing + 0.05 * work.accesses) *
       spills * spills / busy;
-  double lookups = (0.956 * work.lines + 0.2 * work.wavefronts) / busy;
-  double latency = waves * (1160 * work.waits + 365 * work.slices +
-                            2.6 * work.barriers + 2.29 * work.chain);
+  double lookups = (0.5 * work.lines + 0.2 * work.wavefronts) / busy;
+  double latency =
+      waves * (461 * work.waits + 55.9 * work.loads + 231 * work.slices +
+               252 * work.barriers + 2.36 * work.chain);
 
   // They overlap, but not perfectly, and some limits cannot be passed at all.
   double cycles =
-      blend({countMemoryCycles(work), cache, issue, lookups, latency}, 2.36);
+      blend({countMemoryCycles(work), cache, issue, lookups, latency}, 1.94);
   cycles = blend(
-      {cycles,
+      {cycles, 1.03 * work.blocks,
        1 * (work.loadedSectors + work.evictedSectors + work.storedSectors) /
            busy,
-       0.27 * instructions / busy, 0.9 * (work.lines + work.wavefronts) / busy},
+       0.27 * instructions / busy,
+       1.09 * (work.lines + work.wavefronts) / busy},
       8);
 
   // Few, large or long blocks leave the GPU idle at the end and at barriers, as
   // do warps that have no tile.
   double slots = work.blocks * std::ceil(work.threads / kWarpSize) * work.chain;
-  double tail = 0.444 / (waves + 1) + 0.0138 * work.threads / 512 +
-                0.0154 * std::min(work.barriers, 2.0) / std::floor(resident) +
-                0.0201 * std::min(slots / instructions, 4.0) +
-                6e-05 * work.codeSize;
+  double tail =
+      0.00184 * 8 /
+          (std::floor(resident) * std::ceil(work.threads / kWarpSize)) +
+      0.508 * (waves - 1) / (waves * waves) + 0.0355 * work.threads / 512 +
+      0.00244 * std::min(work.barriers, 2.0) / std::floor(resident) +
+      0.0237 * std::min(slots / instructions, 4.0) + 6e-05 * work.codeSize;
   return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond * (1 + tail);
 }

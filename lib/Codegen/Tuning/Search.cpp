@@ -12,6 +12,7 @@
 
 #include "Kernel/Buffer.h"
 
+#include <map>
 #include <numeric>
 
 using namespace mlir;
@@ -389,11 +390,20 @@ std::vector<Candidate> Search::run() {
     growBoxes(runBytes, boxes);
   for (const Shape &box : boxes)
     addStaged(box);
-  // Only the most promising are worth the time that improving them takes.
-  constexpr size_t kImproved = 20;
+  // Only the most promising of each structure are worth the time to improve.
+  constexpr int kImproved = 24;
+  constexpr int kImprovedAlike = 3;
   sortByTime(candidates);
-  for (Candidate &candidate :
-       MutableArrayRef(candidates).take_front(kImproved)) {
+  std::map<std::vector<bool>, int> structures;
+  int improved = 0;
+  for (Candidate &candidate : candidates) {
+    const Plan &plan = candidate.plan;
+    std::vector<bool> structure = {plan.inputs, plan.outputs, plan.tile.empty(),
+                                   plan.shift == 0};
+    llvm::append_range(
+        structure, llvm::map_range(plan.passes, std::mem_fn(&Shape::empty)));
+    if (++structures[structure] > kImprovedAlike || ++improved > kImproved)
+      continue;
     candidate.time = improve(candidate.plan);
     Plan grouped = candidate.plan;
     grouped.group = findGroup(grouped.box);

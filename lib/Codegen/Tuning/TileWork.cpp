@@ -210,7 +210,9 @@ Sweep TileWalk::cross(const Band &band, Sweep outputs, int64_t taps,
     readsTables = true;
     loads *= double(outputs.count * (taps + 1));
     spend(work.accesses, loads, request);
-    work.lines += loads * request.turns;
+    int64_t apart =
+        lanes.size() > 1 && outputs.source ? lanes[1][*outputs.source] : 0;
+    work.lines += loads * request.turns * double(std::clamp(apart, 1L, 8L));
     work.loadedRegisters += double(outputs.count * taps);
   };
 
@@ -291,18 +293,24 @@ void TileWalk::crossBands(Operation *op, Request &request) {
     Sweep outputs = sweep;
     if (columns) {
       bool whole = tapsInTile % taps == 0;
-      tapsInTile = whole ? tapsInTile / taps : 1;
+      if (whole)
+        tapsInTile /= taps;
+      else
+        spend(work.indexing, 6 * double(tapsInTile * outputs.count), request);
       sweep = cross(band, outputs, whole ? taps : 1, request);
       masks = 0.5;
       continue;
     }
 
-    int64_t perTurn = getTapsPerTurn(taps, nested);
+    int64_t perTurn = getTapsPerTurn(
+        band, nested, int64_t(std::clamp(points / work.slices, 1.0, 1e6)));
     nested *= taps;
     request.turns *= double(divideCeilSigned(taps, perTurn));
     sweep = cross(band, outputs, perTurn, request);
-    if (band.dividesInputs())
-      spend(work.indexing, double(sweep.count) * (taps > 4 ? 20 : 6), request);
+    if (band.dividesInputs()) {
+      spend(work.indexing, double(sweep.count) * 8, request);
+      masks += 1;
+    }
     auto effective = double(perTurn);
     if (isa<Col2imOp>(op)) {
       // Each tap has its own plane of columns, so neighbours share nothing.
@@ -320,6 +328,8 @@ void TileWalk::crossBands(Operation *op, Request &request) {
     else if (sweep.step == 1 && band.getPeriod() != 1 && taps > 1)
       masks += effective;
   }
+  if (columns)
+    request.copies *= double(tapsInTile);
   if (columns || (tapsOfPoint == 1 && isa<BandOp>(op)))
     tapsOfPoint = 0;
   spend(work.arithmetic,
@@ -519,7 +529,14 @@ void TileWalk::load(Value tensor, const Request &request) {
   if (box) {
     double wavefronts = countWavefronts(access);
     // Columns that vectors are gathered along are skewed across the banks.
-    if (phase.tile.empty())
+    bool isColumn =
+        isa<BlockArgument>(tensor) &&
+        llvm::any_of(ArrayRef(request.sweeps).drop_back(),
+                     [&](const Sweep &sweep) {
+                       return sweep.source == phase.box.size() - 1 &&
+                              sweep.ratio == 1 && sweep.count > 1;
+                     });
+    if (phase.tile.empty() && isColumn)
       wavefronts = std::min(wavefronts, double(access.bytes + 4) / 4);
     work.wavefronts += count * wavefronts;
     spend(work.indexing, access.count / 4, request);
@@ -534,12 +551,14 @@ void TileWalk::load(Value tensor, const Request &request) {
   work.loadedRegisters +=
       access.count * double(divideCeilSigned(access.bytes, 4));
   work.waits = std::max(work.waits, request.turns);
+  work.loads += count;
 }
 
 void TileWalk::store(Value tensor, const Request &request) {
-  Access access = getAccess(
-      tensor, request,
-      phase.storesToShared ? phase.box : analysis.getShape(tensor), true);
+  Shape layout = phase.storesToShared ? phase.box : analysis.getShape(tensor);
+  if (!llvm::is_contained(analysis.getFusion().getYielded(), tensor))
+    layout.back() = padRowOfPass(layout.back());
+  Access access = getAccess(tensor, request, layout, true);
   if (phase.tile.empty()) {
     work.accesses += 1;
     work.lines += 4;

@@ -41,8 +41,10 @@ struct TileWork {
   /// Sectors that global accesses ask for, and those that stores only part
   /// fill.
   double loadedSectors = 0, storedSectors = 0, partialSectors = 0;
-  /// How many times in a row a thread waits for global memory.
-  double waits = 0;
+  /// How many times in a row a thread waits for global memory, and how many
+  /// loads
+  /// it makes there.
+  double waits = 0, loads = 0;
   /// How many slices the tile is marched in.
   double slices = 1;
   /// Registers for all that the tile loads from global and from shared memory,
