@@ -38,8 +38,8 @@ target_include_directories(
   WarpfoldHeaders SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/include
                                    ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 
-# Most of the time that a file takes to compile, or to check with clang-tidy,
-# would otherwise go to parsing these.
+# Most of the time that a file takes to compile would otherwise go to parsing
+# these.
 option(WARPFOLD_PRECOMPILE_HEADERS "Parse MLIR's common headers only once" OFF)
 if(WARPFOLD_PRECOMPILE_HEADERS)
   file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")

@@ -40,9 +40,13 @@ step_format() {
     xargs -0 "clang-format$clang_suffix" --dry-run --Werror
 }
 
+# The precompiled header would hide a missing include, and saves clang-tidy no
+# time, as its checks walk the whole tree.
 step_tidy() {
+  sed 's/ -Winvalid-pch .* -o / -o /' "$build/compile_commands.json" \
+    >"$reports/compile_commands.json"
   find_sources '*.cpp' |
-    xargs -0 -n 1 -P "$(nproc)" "clang-tidy$clang_suffix" --quiet -p "$build"
+    xargs -0 -n 1 -P "$(nproc)" "clang-tidy$clang_suffix" --quiet -p "$reports"
 }
 
 step_ruff() {
