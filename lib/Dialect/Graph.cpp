@@ -13,6 +13,26 @@
 using namespace mlir;
 using namespace mlir::wf;
 
+static LogicalResult verifyOps(Block &block) {
+  // Code generation recurses along the ops of a fusion.
+  constexpr size_t kMaxFusedOps = 1000;
+  for (Operation &op : block.without_terminator()) {
+    if (!op.hasTrait<ValidTensors>())
+      return op.emitOpError(
+          "cannot be in a graph, which holds wf ops on tensors");
+    auto fusion = dyn_cast<FusionOp>(op);
+    if (!fusion)
+      continue;
+    if (isa<FusionOp>(block.getParentOp()))
+      return op.emitOpError("cannot be in another fusion");
+    if (fusion.getBody()->getOperations().size() > kMaxFusedOps + 1)
+      return op.emitOpError("is past the limit of ") << kMaxFusedOps << " ops";
+    if (failed(verifyOps(*fusion.getBody())))
+      return failure();
+  }
+  return success();
+}
+
 LogicalResult wf::verifyGraph(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("expected a body of one block");
@@ -33,11 +53,9 @@ LogicalResult wf::verifyGraph(func::FuncOp function) {
              << symbol.getName() << " is not the extent of any argument's axis";
   }
 
-  for (Operation &op : function.front())
-    if (!op.hasTrait<ValidTensors>() && !isa<func::ReturnOp>(op))
-      return op.emitOpError(
-          "cannot be in a graph, which holds wf ops on tensors");
-  return success();
+  if (Operation &last = function.front().back(); !isa<func::ReturnOp>(last))
+    return last.emitOpError("cannot end a graph");
+  return verifyOps(function.front());
 }
 
 bool wf::isEmpty(Value tensor) {
@@ -52,6 +70,13 @@ DenseI64ArrayAttr wf::getArgumentStrides(Value tensor) {
     return {};
   return function.getArgAttrOfType<DenseI64ArrayAttr>(argument.getArgNumber(),
                                                       kStridesAttr);
+}
+
+bool wf::hasDenseRows(Value matrices) {
+  DenseI64ArrayAttr strides = getArgumentStrides(matrices);
+  int64_t columns = cast<ShapedType>(matrices.getType()).getShape().back();
+  return !strides || (strides[strides.size() - 1] == 1 &&
+                      strides[strides.size() - 2] >= std::max(columns, 1L));
 }
 
 Value wf::skipReshapes(Value tensor) {
@@ -112,6 +137,19 @@ bool Rows::giveStridesTo(Type tensor) const {
       return true;
   }
   return !hasGaps();
+}
+
+std::optional<Rows> Rows::nest(std::optional<Rows> inner) const {
+  if (!inner)
+    return std::nullopt;
+  if (hasGaps()) {
+    if (!inner->hasGaps() || inner->pitch != length)
+      return std::nullopt;
+    inner->offset += inner->offset / length * (pitch - length);
+    inner->pitch = pitch;
+  }
+  inner->offset += offset;
+  return inner;
 }
 
 /// `part` starts at `start` along `axis` of `whole`, and otherwise matches it.

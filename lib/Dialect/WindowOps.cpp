@@ -208,6 +208,13 @@ LogicalResult BandOp::verify() {
       (findsExtreme() && getTransposed()))
     return emitOpError("cannot combine these taps by ")
            << stringifyEnum(getKind());
+  bool weighs =
+      window ? getKind() == BandKind::Mean || getKind() == BandKind::PaddedMean
+             : getTransposed() || cast<SamplingAttr>(getTaps()).getMode() !=
+                                      SamplingMode::Nearest;
+  if (weighs &&
+      !isa<Float32Type, Float64Type>(getElementTypeOrSelf(getInput())))
+    return emitOpError("weighs its taps only in f32 or f64");
   if (bool(getIndices()) != getIndexStrides().has_value() ||
       (getIndices() ? !findsExtreme() : bool(getInputIndices())))
     return emitOpError("has indices only for an extreme with 'index_strides'");

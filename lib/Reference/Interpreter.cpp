@@ -30,6 +30,7 @@ public:
 private:
   LogicalResult bindSymbols(func::FuncOp graph, ArrayRef<HostTensor> inputs);
   RankedTensorType getStaticType(Type type) const;
+  Results runBody(FusionOp fusion);
 
   SmallVector<AffineExpr> symbolValues;
 };
@@ -124,6 +125,21 @@ static Results asList(FailureOr<HostTensor> tensor) {
   return list;
 }
 
+Results Interpreter::runBody(FusionOp fusion) {
+  Interpreter inner;
+  inner.symbolValues = symbolValues;
+  for (auto [argument, input] :
+       llvm::zip_equal(fusion.getBody()->getArguments(), fusion.getInputs()))
+    inner.tensors[argument] = tensors.at(input);
+  for (Operation &op : fusion.getBody()->without_terminator())
+    if (failed(inner.run(&op)))
+      return failure();
+  std::vector<HostTensor> results;
+  for (Value value : fusion.getYielded())
+    results.push_back(inner.tensors.at(value));
+  return results;
+}
+
 LogicalResult Interpreter::run(Operation *op) {
   auto compute = [&](auto known) -> Results {
     reference::Frame frame = {tensors, getStaticType(op->getResultTypes()[0])};
@@ -142,6 +158,7 @@ LogicalResult Interpreter::run(Operation *op) {
                 ReduceOp, PoolOp, PoolGradOp, UnpoolOp, UnpoolGradOp,
                 ResampleOp, ResampleGradOp, Im2colOp, Col2imOp, ConvOp,
                 MatmulOp>(compute)
+          .Case([&](FusionOp fusion) { return runBody(fusion); })
           .Default([](Operation *unknown) {
             return unknown->emitOpError(
                 "is unknown to the reference interpreter");

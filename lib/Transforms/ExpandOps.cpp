@@ -29,6 +29,7 @@ public:
   explicit Expander(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
 
   /// These return null for an op that stays.
+  Value expand(ConcatOp op);
   Value expand(PadGradOp op);
   Value expand(PoolOp op);
   Value expand(PoolGradOp op);
@@ -245,6 +246,23 @@ Value Expander::widenScatter(Op op) {
                 element);
 }
 
+/// In a tree, each branch and its producers make a kernel of a fair size.
+Value Expander::expand(ConcatOp op) {
+  constexpr size_t kMaxParts = 16;
+  SmallVector<Value> parts(op.getInputs());
+  if (parts.size() <= kMaxParts)
+    return {};
+  while (parts.size() > 1) {
+    SmallVector<Value> joined;
+    for (size_t first = 0; first < parts.size(); first += kMaxParts)
+      joined.push_back(createOrFold<ConcatOp>(
+          ArrayRef(parts).drop_front(first).take_front(kMaxParts),
+          op.getAxis()));
+    parts = std::move(joined);
+  }
+  return parts.front();
+}
+
 Value Expander::expand(PadGradOp op) {
   if (op.getMode() != PadMode::Constant || isEmpty(op))
     return {};
@@ -262,8 +280,8 @@ struct ExpandOpsPass : wf::impl::ExpandOpsPassBase<ExpandOpsPass> {
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
       Value result =
           TypeSwitch<Operation *, Value>(&op)
-              .Case<PadGradOp, PoolOp, PoolGradOp, ReduceOp, ScatterOp,
-                    ScatterElementsOp, UnpoolOp>(
+              .Case<ConcatOp, PadGradOp, PoolOp, PoolGradOp, ReduceOp,
+                    ScatterOp, ScatterElementsOp, UnpoolOp>(
                   [](auto typed) { return Expander(typed).expand(typed); })
               .Default(Value());
       if (result) {

@@ -38,8 +38,10 @@ public:
   void run();
 
 private:
-  bool claim(Value tensor);
+  bool claim(Value tensor, const Rows &rows);
   bool canLieIn(Value tensor, const Rows &rows) const;
+  bool savesCopy(ConcatOp op, const Rows &whole,
+                 const FusionGroup &group) const;
   bool placeOperands(ConcatOp op);
   bool canStayView(SliceOp op) const;
   void fuse(Operation *root);
@@ -47,17 +49,23 @@ private:
   Block &body;
   bool grows;
   /// Tensors whose memory is given: results, and parts of concats.
-  DenseSet<Value> placed;
+  DenseMap<Value, Rows> placed;
   /// The next op to visit, going backwards.
   Operation *cursor = nullptr;
 };
 } // namespace
 
+static Value skipAliases(Value tensor) {
+  while (isAlias(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
 /// Says whether the op that gives `tensor` may be told where to put it.
-bool Fuser::claim(Value tensor) {
-  tensor = skipReshapes(tensor);
+bool Fuser::claim(Value tensor, const Rows &rows) {
+  tensor = skipAliases(tensor);
   return tensor.getDefiningOp() && !tensor.getDefiningOp<ConstantOp>() &&
-         placed.insert(tensor).second;
+         placed.try_emplace(tensor, rows).second;
 }
 
 /// Returns whether `isFine` holds for each use of `tensor`, under any reshapes.
@@ -68,46 +76,61 @@ static bool allUses(Value tensor, function_ref<bool(OpOperand &)> isFine) {
   });
 }
 
+static bool hasMatmul(Operation *op) {
+  auto fusion = dyn_cast<FusionOp>(op);
+  return fusion ? !fusion.getOps<MatmulOp>().empty() : isa<MatmulOp>(op);
+}
+
 /// Kernels follow any rows, but cuBLAS needs strides.
 bool Fuser::canLieIn(Value tensor, const Rows &rows) const {
-  tensor = skipReshapes(tensor);
+  tensor = skipAliases(tensor);
   Operation *producer = tensor.getDefiningOp();
-  if (!producer || isa<ConstantOp, ConcatOp, FusionOp>(producer) ||
-      placed.contains(tensor) ||
-      (isa<MatmulOp>(producer) && !rows.giveStridesTo(tensor.getType())))
+  if (!producer || isa<ConstantOp>(producer) || placed.contains(tensor) ||
+      (hasMatmul(producer) && !rows.giveStridesTo(tensor.getType())))
     return false;
   return allUses(tensor, [&](OpOperand &use) {
     Operation *user = use.getOwner();
     if (auto fusion = dyn_cast<FusionOp>(user))
-      return llvm::none_of(fusion.getBody()
-                               ->getArgument(use.getOperandNumber())
-                               .getUsers(),
-                           llvm::IsaPred<MatmulOp>) ||
-             rows.giveStridesTo(use.get().getType());
-    // A slice may yet become a view, and rows within rows are not rows.
+      return allUses(fusion.getBody()->getArgument(use.getOperandNumber()),
+                     [&](OpOperand &inner) {
+                       return !isa<MatmulOp>(inner.getOwner()) ||
+                              rows.giveStridesTo(inner.get().getType());
+                     });
+    // A slice may yet become a view, and rows within rows need not be rows.
     return !isa<SliceOp>(user) &&
            (!isa<MatmulOp>(user) || rows.giveStridesTo(use.get().getType()));
   });
 }
 
-/// Lets producers write into the result of `op`, if that saves copying any.
-bool Fuser::placeOperands(ConcatOp op) {
-  FusionGroup group(op, grows);
-  SmallVector<Rows> parts;
-  bool savesCopy = false;
+/// Says whether the parts of `op` can lie in `whole`, and the kernel of `group`
+/// would only copy one of them.
+bool Fuser::savesCopy(ConcatOp op, const Rows &whole,
+                      const FusionGroup &group) const {
+  bool saves = false;
   for (auto [position, input] : llvm::enumerate(op.getInputs())) {
-    std::optional<Rows> rows = getRows(op, position);
+    std::optional<Rows> rows = whole.nest(getRows(op, position));
     if (!rows)
       return false;
-    parts.push_back(*rows);
-    savesCopy |= canLieIn(input, *rows) &&
-                 !group.contains(skipReshapes(input).getDefiningOp());
+    if (saves || !canLieIn(input, *rows))
+      continue;
+    Operation *producer = skipAliases(input).getDefiningOp();
+    auto inner = dyn_cast<ConcatOp>(producer);
+    saves =
+        !group.contains(producer) || (inner && savesCopy(inner, *rows, group));
   }
-  if (!savesCopy)
+  return saves;
+}
+
+/// Lets producers write into the result of `op`, if that saves copying any.
+bool Fuser::placeOperands(ConcatOp op) {
+  Rows whole = placed.lookup(op);
+  if (!savesCopy(op, whole, FusionGroup(op, grows)))
     return false;
-  for (auto [use, rows] : llvm::zip_equal(op->getOpOperands(), parts))
-    if (!canLieIn(use.get(), rows) || !claim(use.get()))
+  for (OpOperand &use : op->getOpOperands()) {
+    Rows rows = whole.nest(getRows(op, use.getOperandNumber())).value_or(whole);
+    if (!canLieIn(use.get(), rows) || !claim(use.get(), rows))
       insertCopy(use);
+  }
   return true;
 }
 
@@ -117,20 +140,9 @@ bool Fuser::canStayView(SliceOp op) const {
   return rows && !getArgumentStrides(op.getInput()) && !placed.contains(op) &&
          !skipReshapes(op.getInput()).getDefiningOp<SliceOp>() &&
          allUses(op, [&](OpOperand &use) {
-           auto fusion = dyn_cast<FusionOp>(use.getOwner());
-           return fusion && !fusion.getOps<MatmulOp>().empty() &&
+           return hasMatmul(use.getOwner()) &&
                   rows->giveStridesTo(use.get().getType());
          });
-}
-
-/// Says whether cuBLAS can follow the strides of `tensor`.
-static bool hasDenseRows(Value tensor) {
-  DenseI64ArrayAttr strides = getArgumentStrides(tensor);
-  return !strides ||
-         (strides[strides.size() - 1] == 1 &&
-          strides[strides.size() - 2] >=
-              cast<ShapedType>(tensor.getType()).getShape().back() &&
-          strides[strides.size() - 2] > 0);
 }
 
 /// Replaces `root` and what joins it by a fusion.
@@ -164,8 +176,11 @@ void Fuser::fuse(Operation *root) {
 
   for (auto [old, result] :
        llvm::zip_equal(group.getResults(), fusion.getResults())) {
-    if (placed.erase(old))
-      placed.insert(result);
+    if (placed.contains(old)) {
+      Rows rows = placed.at(old);
+      placed.erase(old);
+      placed[result] = rows;
+    }
     Value(old).replaceUsesWithIf(result, [&](OpOperand &use) {
       return root->isBeforeInBlock(use.getOwner());
     });
@@ -178,7 +193,7 @@ void Fuser::fuse(Operation *root) {
 
 void Fuser::run() {
   for (OpOperand &result : body.back().getOpOperands())
-    if (!claim(result.get()))
+    if (!claim(result.get(), Rows()))
       insertCopy(result);
 
   for (cursor = body.back().getPrevNode(); cursor;) {

@@ -63,8 +63,9 @@ double FusionGroup::countElements(Value tensor) const {
 
 double FusionGroup::countBytes(ValueRange tensors) const {
   double bytes = 0;
+  llvm::SmallDenseSet<Value> seen;
   for (Value tensor : tensors)
-    if (!isSplat(tensor))
+    if (!isSplat(tensor) && seen.insert(tensor).second)
       bytes += countElements(tensor) *
                double(getElementBytes(getElementTypeOrSelf(tensor)));
   return bytes;
@@ -75,6 +76,9 @@ void FusionGroup::Demand::join(const Demand &other) {
   isAligned &= other.isAligned;
   isMoved |= other.isMoved;
   isScrambled |= other.isScrambled;
+  paths.append(other.paths);
+  llvm::sort(paths);
+  paths.erase(llvm::unique(paths), paths.end());
 }
 
 FusionGroup::FusionGroup(Operation *root, bool grows)
@@ -92,13 +96,23 @@ FusionGroup::FusionGroup(Operation *root, bool grows)
   }
 }
 
+/// Returns how many of a kernel's `kMaxOps` this one takes.
+size_t FusionGroup::measure(Operation *op, const Demand &demand) {
+  constexpr size_t kOperandsPerOp = 8;
+  return demand.paths.size() * (1 + op->getNumOperands() / kOperandsPerOp);
+}
+
 void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
   members.insert({op, isOwned});
+  size += measure(op, demand);
+  if (!isOwned && isElementwise(op))
+    copiedInstructions += estimateInstructions(op);
   numWindows += unsigned(isWindow(op));
   numReductions += unsigned(isa<ReduceOp>(op));
   Value result = op->getResult(0);
   auto reshape = dyn_cast<ReshapeOp>(op);
-  for (Value operand : op->getOperands()) {
+  for (OpOperand &use : op->getOpOperands()) {
+    Value operand = use.get();
     Operation *producer = operand.getDefiningOp();
     if (!producer || isa<ConstantOp>(producer))
       continue;
@@ -115,8 +129,24 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
     inner.isScrambled |= isa<GatherOp, GatherElementsOp, UnpoolGradOp>(op) ||
                          storesAtComputedPlaces(op);
     inner.isMoved |= !isElementwise(op) && !reshape;
+    // Windows and reductions have limits of their own.
+    if (isa<ConcatOp, GatherOp, GatherElementsOp, PadOp, SliceOp, TransposeOp,
+            UnpoolGradOp>(op))
+      for (size_t &path : inner.paths)
+        path = llvm::hash_combine(path, &use);
     pending.try_emplace(producer, inner).first->second.join(inner);
   }
+}
+
+/// Says whether a kernel's worth of elementwise ops leads back to a reduction.
+static bool followsReduction(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  for (size_t i = 0;
+       i < kMaxOps && isa_and_present<CastOp, MapOp, ReshapeOp>(op) &&
+       op->getNumOperands() != 0;
+       ++i)
+    op = op->getOperand(0).getDefiningOp();
+  return isa_and_present<ReduceOp>(op);
 }
 
 StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
@@ -124,7 +154,7 @@ StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
     return "a matmul runs by itself";
   if (storesAtComputedPlaces(op))
     return "a scatter must finish before its result is read";
-  if (members.size() >= kMaxOps ||
+  if (size + measure(op, demand) > kMaxOps ||
       (isWindow(op) && numWindows >= kMaxWindows) ||
       (isa<ReduceOp>(op) && numReductions >= kMaxReductions))
     return "the kernel is as large as it may be";
@@ -134,14 +164,8 @@ StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
 
   // The arithmetic on a reduced row is judged with the reduction, once the
   // schedule is known.
-  bool followsReduction = llvm::any_of(op->getOperands(), [&](Value operand) {
-    while (isa_and_present<CastOp, MapOp, ReshapeOp>(operand.getDefiningOp()) &&
-           operand.getDefiningOp()->getNumOperands() != 0)
-      operand = operand.getDefiningOp()->getOperand(0);
-    return operand.getDefiningOp<ReduceOp>() != nullptr;
-  });
-  if (isIndexOnly(op) || isa<ReduceOp>(op) || followsReduction ||
-      demand.reuse <= 1)
+  if (isIndexOnly(op) || isa<ReduceOp>(op) || demand.reuse <= 1 ||
+      llvm::any_of(op->getOperands(), followsReduction))
     return {};
   // One vector of results shares its operands, and a small kernel is not free.
   constexpr double kSharedReads = 8;
@@ -160,19 +184,23 @@ StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
 /// fusion yet, though it follows the root, is a view of memory.
 bool FusionGroup::mustBeStored(Operation *op) const {
   return llvm::any_of(op->getUsers(), [&](Operation *user) {
-    return isAlias(user) ? mustBeStored(user)
-                         : isa<MatmulOp>(user) || root->isBeforeInBlock(user);
+    return isAlias(user) || isa<Im2colOp>(user)
+               ? mustBeStored(user)
+               : isa<MatmulOp>(user) || root->isBeforeInBlock(user);
   });
 }
 
 bool FusionGroup::isWorthCopying(Operation *op) const {
   constexpr double kCheapInstructions = 8;
+  // Or each reader of a long chain would compute all of it.
+  constexpr double kMaxCopiedInstructions = 16;
   if (isa<BroadcastOp, IotaOp, ReshapeOp>(op))
     return true;
   if (mustBeStored(op))
     return false;
   return isIndexOnly(op) ||
          (isElementwise(op) && estimateInstructions(op) <= kCheapInstructions &&
+          copiedInstructions < kMaxCopiedInstructions &&
           countBytes(op->getOperands()) <= 1.1 * countBytes(op->getResults()));
 }
 
@@ -217,7 +245,7 @@ void FusionGroup::addColumns(MatmulOp matmul) {
     takeWhile(llvm::IsaPred<ReshapeOp>);
     if (hasColumns || !operand.hasOneUse() ||
         !operand.getDefiningOp<Im2colOp>()) {
-      if (producer && !isa<ConstantOp, SliceOp>(producer))
+      if (producer && !isa<ConstantOp, FusionOp, SliceOp>(producer))
         notes[producer] = "cuBLAS reads its operands from memory";
       continue;
     }

@@ -43,11 +43,15 @@ private:
     bool isAligned = true;
     /// Whether any op on the way moves elements, and a reshape comes before it.
     bool isMoved = false, isScrambled = false;
+    /// A hash of each way to the root that reads other elements. The op's code
+    /// appears once for each.
+    SmallVector<size_t, 2> paths = {0};
 
     void join(const Demand &other);
   };
 
   void add(Operation *op, const Demand &demand, bool isOwned);
+  static size_t measure(Operation *op, const Demand &demand);
   void consider(Operation *op, const Demand &demand);
   StringRef findObstacle(Operation *op, const Demand &demand) const;
   bool mustBeStored(Operation *op) const;
@@ -70,6 +74,9 @@ private:
   SmallVector<Value> results;
   DenseMap<Operation *, StringRef> notes;
   unsigned numWindows = 0, numReductions = 0;
+  size_t size = 0;
+  /// What one element of the members that other kernels also compute takes.
+  double copiedInstructions = 0;
 };
 
 /// Says whether `op` only gives the same memory another shape.

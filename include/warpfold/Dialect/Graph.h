@@ -23,6 +23,9 @@ bool isEmpty(Value tensor);
 /// Returns the `wf.strides` of a function's argument, or null.
 DenseI64ArrayAttr getArgumentStrides(Value tensor);
 
+/// Says whether the rows of matrices are contiguous and apart, as cuBLAS needs.
+bool hasDenseRows(Value matrices);
+
 /// Returns the tensor whose memory `tensor` is, under any reshapes.
 Value skipReshapes(Value tensor);
 
@@ -52,6 +55,10 @@ struct Rows {
   /// Says whether each row is whole inner axes of `tensor`, so that every axis
   /// has a stride.
   bool giveStridesTo(Type tensor) const;
+
+  /// Returns where a tensor lies that is `inner` within the one that these rows
+  /// hold, if rows can describe that.
+  std::optional<Rows> nest(std::optional<Rows> inner) const;
 };
 
 /// Returns where an operand lies in the result of its concat, or a result in

@@ -129,6 +129,7 @@ def ExpandOpsPass : Pass<"wf-expand-ops", "func::FuncOp"> {
     | `argmin` or `argmax` of over 64 elements | the extreme, and the least position that has it |
     | `scatter add` of 16-bit floats | the same in `f32` |
     | `pad_grad constant` | a slice |
+    | `concat` of over 16 parts | a tree of concats |
   }];
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
 }
@@ -143,8 +144,8 @@ def FusePass : Pass<"wf-fuse", "func::FuncOp"> {
     it. Fusions of equal shape that read the same tensors are then joined.
 
     What moves no data stays outside: constants, reshapes, slices that cuBLAS reads
-    in place, and concats whose producers write in place. Each result of the
-    function ends up with a kernel that writes it.
+    in place, and concats whose producers write in place, nested ones too. Each
+    result of the function ends up with a kernel that writes it.
 
     Windows and reductions are fused hopefully: `wf-choose-schedules` splits a
     fusion again if two kernels are faster.

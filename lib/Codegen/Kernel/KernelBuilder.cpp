@@ -58,9 +58,9 @@ void KernelBuilder::launch(StringRef label, AffineExpr bytes) {
   createLaunch();
 }
 
-void KernelBuilder::launchAgain(ValueRange parameters) {
-  for (auto [position, value] : llvm::zip_equal(parameterPositions, parameters))
-    hostValues[position] = value;
+void KernelBuilder::launchAgain(ValueRange values) {
+  for (auto [parameter, value] : llvm::zip_equal(parameters, values))
+    hostValues[parameter.second] = value;
   createLaunch();
 }
 
@@ -71,6 +71,8 @@ void KernelBuilder::createLaunch() {
   outside.disableNarrowing();
   for (auto [symbol, value] : llvm::zip(extents.getValues(), hostValues))
     outside.bind(symbol, value);
+  for (auto [parameter, position] : parameters)
+    outside.bind(parameter, hostValues[position]);
 
   Value one = program.emit(1);
   gpu::KernelDim3 grid = {outside.emitAddress(numBlocks), one, one};
@@ -147,9 +149,10 @@ Buffer &KernelBuilder::getTable(ElementsAttr table) {
 }
 
 Index KernelBuilder::addParameter(int64_t max) {
-  parameterPositions.push_back(hostValues.size());
   Value zero = program.getBuilder().integer(getI64Type(), 0);
-  return wrap(addArgument(getI64Type(), zero), 0, max);
+  Index parameter = wrap(addArgument(getI64Type(), zero), 0, max);
+  parameters.emplace_back(parameter, hostValues.size() - 1);
+  return parameter;
 }
 
 //===----------------------------------------------------------------------===//

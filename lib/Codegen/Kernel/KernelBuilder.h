@@ -21,7 +21,7 @@ public:
   void launch(StringRef label, AffineExpr bytesMoved);
 
   /// Launches the same kernel again, with other values for its parameters.
-  void launchAgain(ValueRange parameters);
+  void launchAgain(ValueRange values);
 
   //===--------------------------------------------------------------------===//
   // Arguments and memory
@@ -99,7 +99,8 @@ private:
   /// What the host passes for each argument.
   Values hostValues;
   SmallVector<DictionaryAttr> argumentAttrs;
-  SmallVector<unsigned> parameterPositions;
+  /// Each parameter, and its position among the arguments.
+  SmallVector<std::pair<Index, unsigned>> parameters;
   std::deque<Buffer> buffers;
   DenseMap<Attribute, Buffer *> tables;
 };

@@ -50,6 +50,7 @@ private:
   LogicalResult placeArguments();
   LogicalResult addView(Operation *op, Value part, Value whole,
                         std::optional<Rows> rows);
+  LogicalResult addViews();
   LogicalResult add(Operation *op);
   void placeTemporaries();
   Value getOwner(Value tensor) const;
@@ -129,22 +130,30 @@ LogicalResult Converter::addView(Operation *op, Value part, Value whole,
                                  std::optional<Rows> rows) {
   part = skipReshapes(part);
   whole = skipReshapes(whole);
+  View outer = views.lookup_or(whole, View{whole, {}});
+  rows = outer.rows.nest(rows);
   if (!rows || storages.contains(part) || part.getDefiningOp<ConstantOp>() ||
-      views.contains(whole) || getArgumentStrides(whole) ||
-      !views.try_emplace(part, View{whole, *rows}).second)
+      getArgumentStrides(whole) ||
+      !views.try_emplace(part, View{outer.parent, *rows}).second)
     return op->emitOpError("needs a kernel; run wf-fuse");
   return success();
 }
 
+/// A view is added after any that it lies in.
+LogicalResult Converter::addViews() {
+  auto concats = llvm::to_vector(graph.getOps<ConcatOp>());
+  for (ConcatOp op : llvm::reverse(concats))
+    for (auto [position, part] : llvm::enumerate(op.getInputs()))
+      if (failed(addView(op, part, op, getRows(op, position))))
+        return failure();
+  for (SliceOp op : graph.getOps<SliceOp>())
+    if (failed(addView(op, op, op.getInput(), getRows(op))))
+      return failure();
+  return success();
+}
+
 LogicalResult Converter::add(Operation *op) {
-  if (auto slice = dyn_cast<SliceOp>(op))
-    return addView(op, slice, slice.getInput(), getRows(slice));
-  if (auto concat = dyn_cast<ConcatOp>(op))
-    return success(llvm::all_of(op->getOpOperands(), [&](OpOperand &part) {
-      return succeeded(addView(op, part.get(), concat,
-                               getRows(concat, part.getOperandNumber())));
-    }));
-  if (isa<ConstantOp>(op) ||
+  if (isa<ConcatOp, ConstantOp, SliceOp>(op) ||
       (isa<ReshapeOp>(op) && !getArgumentStrides(op->getOperand(0))))
     return success();
   auto fusion = dyn_cast<FusionOp>(op);
@@ -223,7 +232,7 @@ Storage Converter::getStorage(Value tensor) {
 }
 
 LogicalResult Converter::run() {
-  if (failed(placeArguments()))
+  if (failed(placeArguments()) || failed(addViews()))
     return failure();
   for (Operation &op : graph.front().without_terminator())
     if (failed(add(&op)))
@@ -239,6 +248,9 @@ LogicalResult Converter::run() {
     PlacedFusion placed = {program, analysis, place(fusion.getInputs()),
                            place(fusion.getResults()),
                            scratches.lookup(fusion)};
+    if (auto blas = dyn_cast<BlasAttr>(fusion.getScheduleAttr());
+        blas && failed(verifyCalls(placed, blas)))
+      return failure();
     TypeSwitch<Attribute>(fusion.getScheduleAttr())
         .Case<BlasAttr, LoopAttr, ScatterAttr, StagedAttr>(
             [&](auto schedule) { emitSchedule(placed, schedule); });

@@ -94,7 +94,9 @@ BlasAttr wf::planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes) {
   constexpr int64_t kMaxCalls = 4096;
 
   MatmulOp op = getMatmul(analysis);
-  if (!op || op.getType().getElementType().isInteger() ||
+  if (!op || analysis.getFusion().getNumResults() != 1 ||
+      (op.getLhs().getDefiningOp() && op.getRhs().getDefiningOp()) ||
+      op.getType().getElementType().isInteger() ||
       llvm::is_contained(analysis.getShape(op.getLhs()), 0))
     return {};
   Shape chunk = analysis.getResultShape();
@@ -122,6 +124,35 @@ BlasAttr wf::planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes) {
   }
   return BlasAttr::get(op.getContext(),
                        DenseI64ArrayAttr::get(op.getContext(), chunk));
+}
+
+static Point countChunks(const FusionAnalysis &analysis, BlasAttr schedule) {
+  Point counts;
+  for (auto [extent, size] : llvm::zip_equal(analysis.getResultShape(),
+                                             schedule.getChunk().asArrayRef()))
+    counts.push_back(ceilDiv(extent, size));
+  return counts;
+}
+
+LogicalResult wf::verifyCalls(const PlacedFusion &placed, BlasAttr schedule) {
+  constexpr int64_t kMaxChunks = 1 << 16;
+  FusionOp fusion = placed.analysis.getFusion();
+  MatmulOp op = getMatmul(placed.analysis);
+  bool hasStrides = placed.outputs.front().rows.giveStridesTo(op.getType());
+  for (Value operand : {op.getLhs(), op.getRhs()})
+    if (auto argument = dyn_cast<BlockArgument>(operand)) {
+      unsigned position = argument.getArgNumber();
+      hasStrides &=
+          hasDenseRows(fusion.getOperand(position)) &&
+          placed.inputs[position].rows.giveStridesTo(operand.getType());
+    }
+  if (!hasStrides)
+    return fusion.emitOpError(
+        "has a matrix whose strides cuBLAS cannot follow");
+  if (product(countChunks(placed.analysis, schedule)).getOffset() > kMaxChunks)
+    return fusion.emitOpError("is past the limit of ")
+           << kMaxChunks << " chunks";
+  return success();
 }
 
 static PlacedMatrices place(const PlacedFusion &placed,
@@ -227,16 +258,30 @@ static void emitProducer(FusionKernel &producer, const PlacedFusion &placed,
   auto which = llvm::map_to_vector(numChunks, [&](Index count) {
     return producer.kernel.addParameter(count.getOffset() - 1);
   });
+  // A run with less than the largest extents makes only the rows that it has.
+  std::optional<Index> needed;
+  if (!cast<ShapedType>(operand.tensor.getType()).hasStaticShape()) {
+    Point extents = producer.kernel.getExtents(operand.tensor.getType());
+    int64_t most = scratchType.getDimSize(0);
+    std::optional<size_t> axis = operand.follows.front();
+    Index left = extents.front() - (axis ? which[*axis] * most : 0);
+    needed = maximum(minimum(left, most), 0) *
+             minimum(product(ArrayRef(extents).drop_front()), 1) *
+             (scratchType.getNumElements() / most);
+  }
   Buffer *scratch = &producer.kernel.addOutput(placed.scratch, scratchType);
-  producer.fillByVectors(scratch, [&](size_t, ArrayRef<Point> local) {
-    SmallVector<Point> points(local);
-    for (Point &point : points)
-      for (auto [coordinate, axis, extent] :
-           llvm::zip_equal(point, operand.follows, scratchType.getShape()))
-        if (axis)
-          coordinate = coordinate + which[*axis] * extent;
-    return producer.evaluator.evaluate(operand.tensor, points);
-  });
+  producer.fillByVectors(
+      scratch,
+      [&](size_t, ArrayRef<Point> local) {
+        SmallVector<Point> points(local);
+        for (Point &point : points)
+          for (auto [coordinate, axis, extent] :
+               llvm::zip_equal(point, operand.follows, scratchType.getShape()))
+            if (axis)
+              coordinate = coordinate + which[*axis] * extent;
+        return producer.evaluator.evaluate(operand.tensor, points);
+      },
+      needed);
   producer.launch(BlasAttr::getMnemonic(), scratchType);
 }
 
@@ -260,10 +305,7 @@ void wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
   }
 
   ArrayRef<int64_t> chunk = schedule.getChunk();
-  Point numChunks;
-  for (auto [extent, size] :
-       llvm::zip_equal(placed.analysis.getResultShape(), chunk))
-    numChunks.push_back(ceilDiv(extent, size));
+  Point numChunks = countChunks(placed.analysis, schedule);
 
   std::optional<FusionKernel> producer;
   for (int64_t i = 0; i < product(numChunks).getOffset(); ++i) {

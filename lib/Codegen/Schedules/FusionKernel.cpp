@@ -93,7 +93,8 @@ void FusionKernel::computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
 
 void FusionKernel::fillByVectors(
     ArrayRef<Buffer *> targets,
-    function_ref<Values(size_t, ArrayRef<Point>)> compute) {
+    function_ref<Values(size_t, ArrayRef<Point>)> compute,
+    std::optional<Index> elements) {
   Point extents = targets.front()->getLayout().extents;
   auto fill = [&](Index first, int64_t count) {
     auto addresses = llvm::map_to_vector(llvm::seq(count),
@@ -105,9 +106,9 @@ void FusionKernel::fillByVectors(
   };
 
   int64_t width = getCommonVectorWidth(targets);
-  Index elements = product(extents);
-  Index vectors = floorDiv(elements, width);
-  Index left = mod(elements, width);
+  Index total = elements.value_or(product(extents));
+  Index vectors = floorDiv(total, width);
+  Index left = mod(total, width);
   kernel.spreadOverThreads(maximum(vectors, left), [&](Index id) {
     kernel.when(Condition::less(id, vectors), [&] {
       fill(kernel.assume(id, 0, vectors.getMax() - 1) * width, width);

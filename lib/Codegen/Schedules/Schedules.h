@@ -35,6 +35,10 @@ RankedTensorType getScratchType(const FusionAnalysis &analysis,
 /// has none that cuBLAS can take.
 BlasAttr planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes);
 
+/// Checks that cuBLAS can follow the strides of a fusion's matrices, in a
+/// bounded number of chunks.
+LogicalResult verifyCalls(const PlacedFusion &placed, BlasAttr schedule);
+
 /// A kernel that reads the inputs of a fusion.
 class FusionKernel {
 public:
@@ -48,9 +52,11 @@ public:
                    ArrayRef<Index> corner, ArrayRef<int64_t> tile);
 
   /// Gives each thread of the grid one vector of the row-major `targets`, and
-  /// stores there what `compute` makes of its points.
+  /// stores there what `compute` makes of its points. With `elements`, only
+  /// that many are filled.
   void fillByVectors(ArrayRef<Buffer *> targets,
-                     function_ref<Values(size_t, ArrayRef<Point>)> compute);
+                     function_ref<Values(size_t, ArrayRef<Point>)> compute,
+                     std::optional<Index> elements = std::nullopt);
 
   /// Reports the traffic of reading the inputs and writing `written`.
   void launch(StringRef schedule, TypeRange written);

@@ -156,7 +156,9 @@ LogicalResult wf::verifySchedule(const FusionAnalysis &analysis) {
     fault = "a scatter needs #wf.scatter";
   } else if (std::optional<Plan> plan = Plan::get(schedule)) {
     threads = plan->threads;
-    fault = findFault(analysis, *plan);
+    fault = plan->getAttribute(fusion.getContext()) == schedule
+                ? findFault(analysis, *plan)
+                : "a list is empty or of the wrong kind";
   } else if (DenseI64ArrayAttr chunk = cast<BlasAttr>(schedule).getChunk();
              !planBlas(analysis, INT64_MAX) || !chunk ||
              !fitsShape(chunk, analysis.getResultShape())) {
