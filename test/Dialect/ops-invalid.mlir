@@ -685,7 +685,7 @@ func.func @f(%x: tensor<3xf32>) {
 // -----
 
 func.func @f(%x: tensor<4xf32>) {
-  // expected-error @below {{has indices only for a max}}
+  // expected-error @below {{has indices only for an extreme with 'index_strides'}}
   %y, %i = wf.band max %x {taps = #wf.window<axes = [0], size = [2]>} : (tensor<4xf32>) -> (tensor<3xf32>, tensor<3xi32>)
   return
 }
@@ -695,5 +695,29 @@ func.func @f(%x: tensor<4xf32>) {
 func.func @f(%x: tensor<4xf32>) {
   // expected-error @below {{the pooled side must be 'tensor<3xf32>'}}
   %y = wf.band sum %x {taps = #wf.window<axes = [0], size = [2]>} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{needs an index stride for each axis}}
+  %y, %i = wf.band max %x {taps = #wf.window<axes = [0], size = [2]>, index_strides = array<i64>} : (tensor<4xf32>) -> (tensor<3xf32>, tensor<3xi32>)
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{needs 'lanes' to divide its axis, and then no indices}}
+  %y = wf.band sum %x {taps = #wf.window<axes = [0], size = [2]>, lanes = 2} : (tensor<4xf32>) -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf16>) {
+  // expected-error @below {{weighs its taps only in f32 or f64}}
+  %y = wf.band mean %x {taps = #wf.window<axes = [0], size = [2]>} : (tensor<4xf16>) -> tensor<3xf16>
   return
 }

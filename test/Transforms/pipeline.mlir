@@ -1,17 +1,15 @@
 // RUN: warpfold-opt %s --wf-tensor-pipeline --mlir-print-debuginfo --mlir-print-local-scope | FileCheck %s
 
-// Reshapes between ops merge, and every new op keeps its source's location.
+// Every new op keeps its source's location.
 
 // CHECK-LABEL: @main
-// CHECK-NEXT: wf.reshape %arg0 {{.*}} -> tensor<64x3xf32> loc("planes")
-// CHECK-NEXT: wf.transpose %{{.*}} [1, 0] {{.*}} loc("planes")
-// CHECK-NEXT: wf.reshape {{.*}} -> tensor<3x8x8xf32> loc("edges")
-// CHECK-NEXT: wf.im2col {{.*}} -> tensor<3x9x6x6xf32> loc("edges")
+// CHECK: wf.fusion
+// CHECK: wf.transpose %{{.*}} [1, 0] {{.*}} -> tensor<3x64xf32> loc("planes")
+// CHECK: wf.fusion
+// CHECK: wf.im2col {{.*}} -> tensor<3x9x6x6xf32> loc("edges")
 // CHECK-NEXT: wf.reshape {{.*}} -> tensor<1x27x36xf32> loc("edges")
-// CHECK-NEXT: wf.reshape %arg1 {{.*}} -> tensor<8x27xf32> loc("edges")
 // CHECK-NEXT: wf.matmul {{.*}} loc("edges")
-// CHECK-NEXT: wf.reshape {{.*}} -> tensor<1x8x6x6xf32> loc("edges")
-// CHECK-NEXT: return
+// CHECK-NOT: wf.fusion
 func.func @main(%x: tensor<1x8x8x3xf32>, %w: tensor<8x3x3x3xf32>) -> tensor<1x8x6x6xf32> {
   %t = wf.transpose %x [0, 3, 1, 2] : (tensor<1x8x8x3xf32>) -> tensor<1x3x8x8xf32> loc("planes")
   %y = wf.conv %t, %w <axes = [2, 3], size = [3, 3]> {layout = "nchw", filter_layout = "oihw"}

@@ -416,6 +416,18 @@ def test_the_first_extreme_or_nan_wins(any_runner, case):
     any_runner.check(case)
 
 
+@pytest.mark.seeds(3)
+@pytest.mark.parametrize("taps", [19, 64, 300])
+@pytest.mark.parametrize("kind", ["argmin", "argmax"])
+def test_positions_in_pairs_of_halves(runner, case, kind, taps):
+    data = case.random((taps, 32), torch.float16, "ties")
+    data[:, 1], data[:, 2] = -torch.inf, torch.inf
+    data[0, 4] = data[5:, 7] = data[-1, 8] = torch.nan
+    x = case.given(data)
+    case.expect(dialect.reduce(kind, x, [0]), getattr(data, kind)(0, keepdim=True))
+    runner.check(case)
+
+
 # Indexing
 
 
