@@ -16,6 +16,7 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
@@ -110,6 +111,29 @@ llvm::Error wf::withGraph(llvm::MemoryBufferRef source,
   return llvm::createStringError(StringRef(message).rtrim());
 }
 
+/// Runs the pipeline. Kernels are long, so those that Warpfold writes are
+/// verified once as MLIR and once as LLVM IR, and not after every pass.
+static LogicalResult lower(ModuleOp module, Stage from,
+                           const CompileOptions &options) {
+  if (from == Stage::Tensor) {
+    PassManager graph(module->getName());
+    buildTensorPipeline(graph, options.fuse);
+    if (failed(graph.run(module)))
+      return failure();
+  }
+  if (from == Stage::Tensor && options.stage >= Stage::GPU) {
+    PassManager codegen(module->getName());
+    codegen.enableVerifier(false);
+    buildCodegenPipeline(codegen, getScheduleCandidate());
+    if (failed(codegen.run(module)) || failed(verify(module)))
+      return failure();
+  }
+  PassManager target(module->getName());
+  target.enableVerifier(from == Stage::GPU);
+  buildPipeline(target, Stage::GPU, options);
+  return target.run(module);
+}
+
 static FailureOr<std::string> emit(ModuleOp module, Stage stage, Target target,
                                    StringRef source) {
   if (stage == Stage::Module)
@@ -136,9 +160,7 @@ llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
     if (options.stage < from)
       return graph.emitError("the function is already past the wf stage");
     auto module = graph->getParentOfType<ModuleOp>();
-    PassManager pm(module->getName());
-    buildPipeline(pm, from, options);
-    if (failed(pm.run(module)))
+    if (failed(lower(module, from, options)))
       return failure();
     output = emit(module, options.stage, options.target, source.getBuffer());
     return output;
