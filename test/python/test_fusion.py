@@ -141,7 +141,7 @@ def test_a_shared_chain_is_not_repeated_for_each_reader():
 def test_identical_kernels_are_compiled_once():
     x = _input((64, 64))
     for _ in range(5):
-        x = dialect.matmul(x, x).tanh()
+        x = -dialect.matmul(x, x)
     assert _count_kernels(x) == 5
     assert _lower(x, stage="ptx").count(".entry") == 1
 
