@@ -11,6 +11,7 @@ import draw
 from bench import dialect
 from families import FAMILIES, average_attributes
 from harness import Case, as_bytes, run_tool
+from warpfold._compiler import emit
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
@@ -19,6 +20,25 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 @each_family
 def test_family(any_runner, case, family):
     FAMILIES[family](case)
+    any_runner.check(case)
+
+
+@pytest.mark.seeds(2)
+@each_family
+def test_family_reaches_ptx(case, family):
+    """The GPU back end has faults of its own, and these need no GPU to show."""
+    FAMILIES[family](case)
+    assert b".entry" in emit(case.source, target="sm_80", emit="ptx") or not any(
+        value.bytes for value in case.results
+    )
+
+
+def test_gradient_of_a_crop_that_misses_the_image(any_runner, case):
+    sampling = dialect.Sampling(
+        [1], [2], mode="linear", coordinates="tf_crop_and_resize", roi=[-0.25, 1.25]
+    )
+    dy, _ = case.input((3, 2, 5), torch.float16)
+    case.expect(dialect.resample_grad(dy, sampling, (3, 24, 5)), torch.zeros(3, 24, 5))
     any_runner.check(case)
 
 

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-// The weights are fitted to the times of many schedules of random fusions on an
-// H100; docs/performance.md says how. They serve to rank schedules, and are not
-// each a property of the hardware.
+// The weights are fitted to the times of many schedules on an H100, by
+// bench/tune, which mirrors these formulas. They serve to rank schedules, and
+// are not each a property of the hardware.
 
 #include "Tuning/CostModel.h"
 
@@ -17,7 +17,61 @@ using namespace mlir::wf;
 
 static constexpr double kCyclesPerMicrosecond = 1755;
 static constexpr double kBytesPerMicrosecond = 3.0e6;
-static constexpr double kLaunchMicroseconds = 1.9;
+static constexpr double kLaunchMicroseconds = 2;
+
+namespace {
+// Registers of a thread: at least, and for each unit of what it holds.
+constexpr double kBaseRegisters = 22;
+constexpr double kLiveRegister = 0.0697;
+constexpr double kLoadedRegister = 0.12;
+constexpr double kSharedRegister = 0.156;
+constexpr double kCodeRegister = 0.0224;
+
+// Bytes of device memory's time.
+constexpr double kReadByte = 0.88;
+constexpr double kRereadByte = 1.09;
+constexpr double kWrittenByte = 0.78;
+constexpr double kReadRun = 13.4;
+constexpr double kWrittenRun = 4.4;
+constexpr double kReadStream = 0.645;
+constexpr double kWrittenStream = 200;
+constexpr double kSplitBurst = 12.6;
+constexpr double kPartialBurst = 0.7;
+
+// Cycles of one multiprocessor.
+constexpr double kLoadedSector = 0.331;
+constexpr double kEvictedSector = 0.932;
+constexpr double kStoredSector = 1.36;
+constexpr double kPartialSector = 0.784;
+constexpr double kArithmetic = 0.115;
+constexpr double kIndexing = 0.05;
+constexpr double kAccess = 0.05;
+constexpr double kLine = 0.5;
+constexpr double kWavefront = 0.2;
+
+// Cycles of one block's lifetime.
+constexpr double kWait = 444;
+constexpr double kLoad = 62;
+constexpr double kSlice = 235;
+constexpr double kBarrier = 246;
+constexpr double kChain = 2.51;
+
+// The fewest cycles that each can take, however well it overlaps.
+constexpr double kBlockLimit = 1.06;
+constexpr double kSectorLimit = 1;
+constexpr double kIssueLimit = 0.287;
+constexpr double kLookupLimit = 1.14;
+
+// Shares of the whole time.
+constexpr double kPageLoss = 0.000348;
+constexpr double kTailLoss = 0.465;
+constexpr double kWideBlockLoss = 0.0417;
+constexpr double kIdleWarpLoss = 0.0122;
+constexpr double kCodeLoss = 6e-05;
+
+// How much the slowest resource hides the others.
+constexpr double kOverlap = 1.92;
+} // namespace
 
 double wf::estimateCopyTime(double bytes) {
   return kLaunchMicroseconds + bytes / kBytesPerMicrosecond;
@@ -34,13 +88,14 @@ static double countResidentBlocks(const Work &work, double registers) {
 }
 
 static double countMemoryCycles(const Work &work) {
-  double bytes = 0.861 * work.readBytes + 1.15 * work.rereadBytes +
-                 0.78 * work.writtenBytes + 13.2 * work.readRuns +
-                 3.3 * work.writtenRuns + 5.46 * work.readStreams +
-                 200 * work.writtenStreams + 6.76 * work.splitBursts +
-                 0.619 * work.partialSectors;
+  double bytes =
+      kReadByte * work.readBytes + kRereadByte * work.rereadBytes +
+      kWrittenByte * work.writtenBytes + kReadRun * work.readRuns +
+      kWrittenRun * work.writtenRuns + kReadStream * work.readStreams +
+      kWrittenStream * work.writtenStreams + kSplitBurst * work.splitBursts +
+      kPartialBurst * work.partialSectors;
   return bytes / kBytesPerMicrosecond * kCyclesPerMicrosecond *
-         (1 + 0.000879 * std::min(work.writtenPages, 300.0));
+         (1 + kPageLoss * std::min(work.writtenPages, 300.0));
 }
 
 /// Returns about the largest of `times`, the more exactly the higher
@@ -53,10 +108,10 @@ static double blend(std::initializer_list<double> times, double sharpness) {
 }
 
 double wf::estimateTime(const Work &work) {
-  double registers = 22.4 + 0.0576 * work.liveRegisters +
-                     0.154 * std::min(work.sharedRegisters, 300.0) +
-                     0.0238 * std::min(work.codeSize, 1500.0) +
-                     0.105 * std::min(work.loadedRegisters, 160.0);
+  double registers = kBaseRegisters + kLiveRegister * work.liveRegisters +
+                     kSharedRegister * std::min(work.sharedRegisters, 300.0) +
+                     kCodeRegister * std::min(work.codeSize, 1500.0) +
+                     kLoadedRegister * std::min(work.loadedRegisters, 160.0);
   double spills =
       std::max(registers / std::min(65536 / work.threads, 255.0), 1.0);
   double busy = work.blocks / std::ceil(work.blocks / kMultiprocessors);
@@ -65,36 +120,37 @@ double wf::estimateTime(const Work &work) {
   double instructions = work.arithmetic + work.indexing + work.accesses;
 
   // The cycles that each resource would take alone.
-  double cache = (0.381 * work.loadedSectors + 0.898 * work.evictedSectors +
-                  1.27 * work.storedSectors + 1.04 * work.partialSectors) /
+  double cache = (kLoadedSector * work.loadedSectors +
+                  kEvictedSector * work.evictedSectors +
+                  kStoredSector * work.storedSectors +
+                  kPartialSector * work.partialSectors) /
                  busy;
-  double issue =
-      (0.134 * work.arithmetic + 0.05 * work.indexing + 0.05 * work.accesses) *
-      spills * spills / busy;
-  double lookups = (0.5 * work.lines + 0.2 * work.wavefronts) / busy;
+  double issue = (kArithmetic * work.arithmetic + kIndexing * work.indexing +
+                  kAccess * work.accesses) *
+                 spills * spills / busy;
+  double lookups = (kLine * work.lines + kWavefront * work.wavefronts) / busy;
   double latency =
-      waves * (461 * work.waits + 55.9 * work.loads + 231 * work.slices +
-               252 * work.barriers + 2.36 * work.chain);
+      waves * (kWait * work.waits + kLoad * work.loads + kSlice * work.slices +
+               kBarrier * work.barriers + kChain * work.chain);
 
   // They overlap, but not perfectly, and some limits cannot be passed at all.
-  double cycles =
-      blend({countMemoryCycles(work), cache, issue, lookups, latency}, 1.94);
+  double cycles = blend(
+      {countMemoryCycles(work), cache, issue, lookups, latency}, kOverlap);
   cycles = blend(
-      {cycles, 1.03 * work.blocks,
-       1 * (work.loadedSectors + work.evictedSectors + work.storedSectors) /
+      {cycles, kBlockLimit * work.blocks,
+       kSectorLimit *
+           (work.loadedSectors + work.evictedSectors + work.storedSectors) /
            busy,
-       0.27 * instructions / busy,
-       1.09 * (work.lines + work.wavefronts) / busy},
+       kIssueLimit * instructions / busy,
+       kLookupLimit * (work.lines + work.wavefronts) / busy},
       8);
 
-  // Few, large or long blocks leave the GPU idle at the end and at barriers, as
-  // do warps that have no tile.
+  // Few, large or long blocks leave the GPU idle at the end, as do
+  // warps that have no tile.
   double slots = work.blocks * std::ceil(work.threads / kWarpSize) * work.chain;
-  double tail =
-      0.00184 * 8 /
-          (std::floor(resident) * std::ceil(work.threads / kWarpSize)) +
-      0.508 * (waves - 1) / (waves * waves) + 0.0355 * work.threads / 512 +
-      0.00244 * std::min(work.barriers, 2.0) / std::floor(resident) +
-      0.0237 * std::min(slots / instructions, 4.0) + 6e-05 * work.codeSize;
+  double tail = kTailLoss * (waves - 1) / (waves * waves) +
+                kWideBlockLoss * work.threads / 512 +
+                kIdleWarpLoss * std::min(slots / instructions, 4.0) +
+                kCodeLoss * work.codeSize;
   return kLaunchMicroseconds + cycles / kCyclesPerMicrosecond * (1 + tail);
 }

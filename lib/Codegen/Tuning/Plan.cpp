@@ -63,7 +63,11 @@ bool wf::isRegular(const FusionAnalysis &analysis) {
   return !analysis.getResultShape().empty() &&
          llvm::all_of(body->getArguments(), isPlain) &&
          llvm::all_of(body->without_terminator(), [&](Operation &op) {
-           return llvm::all_of(op.getResults(), isPlain);
+           return llvm::all_of(op.getResults(), isPlain) &&
+                  llvm::all_of(analysis.getBands(&op),
+                               [](const AxisBand &along) {
+                                 return along.band->getNumTaps() > 0;
+                               });
          });
 }
 

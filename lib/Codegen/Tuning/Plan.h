@@ -30,8 +30,8 @@ struct Plan {
   bool operator==(const Plan &) const = default;
 };
 
-/// Says whether the fusion has axes, no empty tensor and no matmul. Others are
-/// computed a vector at a time.
+/// Says whether the fusion has axes, no empty tensor or band, and no matmul.
+/// Others are computed a vector at a time.
 bool isRegular(const FusionAnalysis &analysis);
 
 /// Says whether the fusion stores at computed places.

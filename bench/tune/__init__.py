@@ -1,0 +1,1 @@
+"""Fits the compiler's cost model to measured times."""
