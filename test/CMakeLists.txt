@@ -4,7 +4,7 @@ add_custom_target(
   check-warpfold
   COMMAND ${WARPFOLD_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   COMMAND warpfold-arith-tests --gtest_brief=1
-  DEPENDS warpfold-opt warpfold-compile warpfold-run
+  DEPENDS WarpfoldDocs warpfold-opt warpfold-compile warpfold-run
   USES_TERMINAL)
 add_subdirectory(Arith)
 add_subdirectory(Transforms)

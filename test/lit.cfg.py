@@ -30,6 +30,8 @@ if shutil.which("ptxas", path=f"{cuda}/bin"):
 if Path(cuda, "nvvm/libdevice/libdevice.10.bc").exists():
     config.available_features.add("libdevice")
 
+config.substitutions.append(("%{generated}", f"'{config.generated_dir}'"))
+
 python = shutil.which("python3")
 config.substitutions.append(("%python", f"'{python}'"))
 if subprocess.run([python, "-c", "import numpy"], capture_output=True).returncode == 0:

@@ -1,2 +1,4 @@
-warpfold_tablegen(WarpfoldTargetPassesIncGen Passes.td
-                  Passes.h.inc "-gen-pass-decls -name Target")
+warpfold_tablegen(
+  WarpfoldTargetPassesIncGen Passes.td
+  Passes.h.inc "-gen-pass-decls -name Target"
+  passes.md -gen-pass-doc)
