@@ -438,7 +438,7 @@ LogicalResult Serializer::addGemm(GemmOp op) {
   gemm.c = addMatrix(op.getC(), op.getCOffset(), op.getCRowStride(),
                      op.getCBatchStride(), gemm.m,
                      exprs.scale(gemm.n, gemm.beta == 0 ? 1 : 2));
-  addStep(std::move(gemm), exprs.scale(elementsMoved, elementBytes));
+  addStep(gemm, exprs.scale(elementsMoved, elementBytes));
   return success();
 }
 

@@ -37,7 +37,7 @@ static TestModule makeSmallModule() {
   gemm.batch = module.constant(1);
   gemm.a = gemm.b = Matrix(x, gemm.m, module.constant(0));
   gemm.c = Matrix(y, gemm.m, module.constant(0));
-  module.steps.emplace_back(new StepT)->action.Set(std::move(gemm));
+  module.steps.emplace_back(new StepT)->action.Set(gemm);
   return module;
 }
 

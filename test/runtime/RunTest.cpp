@@ -515,7 +515,7 @@ TEST_P(AnyRun, FollowsNewPointersAroundAProduct) {
   gemm.a = {second, side, zero};
   gemm.b = {w, side, zero};
   gemm.c = {first, side, zero};
-  module.steps.emplace_back(new StepT)->action.Set(std::move(gemm));
+  module.steps.emplace_back(new StepT)->action.Set(gemm);
   module.addLaunch("add", first, second, 2);
   module.addLaunch("add", second, y, -2);
   start(module);

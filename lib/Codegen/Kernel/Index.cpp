@@ -6,6 +6,7 @@
 
 #include "Kernel/Index.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <numeric>
