@@ -154,6 +154,7 @@ def FusePass : Pass<"wf-fuse", "func::FuncOp"> {
     Option<"enable", "enable", "bool", "true",
            "If false, each op gets a fusion to itself">
   ];
+  let dependentDialects = ["WfDialect"];
 }
 
 def ExpandRandomPass : Pass<"wf-expand-random", "func::FuncOp"> {
