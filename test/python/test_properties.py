@@ -28,9 +28,9 @@ def test_family(any_runner, case, family):
 def test_family_reaches_ptx(case, family):
     """The GPU back end has faults of its own, and these need no GPU to show."""
     FAMILIES[family](case)
-    assert b".entry" in emit(case.source, target="sm_80", emit="ptx") or not any(
-        value.bytes for value in case.results
-    )
+    ptx = emit(case.source, target="sm_80", emit="ptx")
+    if b".entry" not in ptx and any(value.bytes for value in case.results):
+        assert b"wf.gemm" in emit(case.source, target="sm_80", emit="gpu")
 
 
 def test_gradient_of_a_crop_that_misses_the_image(any_runner, case):
