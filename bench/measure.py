@@ -53,6 +53,10 @@ def compute_expected(case: Case, inputs: Sequence[torch.Tensor]) -> torch.Tensor
     widened = [x.float() if x.dtype in halves else x for x in inputs]
     with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
         expected: torch.Tensor = case.function()(*widened)
+        if "avg_pool2d_backward" in case.torch:
+            # PyTorch 2.11's channels-last CUDA kernel ignores the padding:
+            # https://github.com/pytorch/pytorch/issues/188344
+            expected.copy_(case.function()(*(x.contiguous() for x in widened)))
     return expected
 
 

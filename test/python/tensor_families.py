@@ -23,10 +23,10 @@ def _tensor(case, shape, dtype=None, kind="plain"):
     return case.input(shape, dtype, draw.order(case.rng, len(shape)), kind)
 
 
-def _expect_sum(case, value, expected, terms=1):
+def _expect_sum(case, value, expected, terms=1, error=0.0):
     if value.dtype.is_floating_point:
         eps = torch.finfo(torch.promote_types(value.dtype, torch.float32)).eps
-        case.expect_close(value, expected, 4 * eps * math.sqrt(terms))
+        case.expect_close(value, expected, 4 * eps * math.sqrt(terms) + error)
     else:
         case.expect(value, expected)
 
@@ -256,9 +256,15 @@ def gemm(case):
         _expect_sum(case, dialect.matmul(lhs, rhs, alpha=alpha), expected, k)
         return
     addend, c = case.input(shape, dtype, kind="special" if beta == 0 else "plain")
+    error = 0.0
     if beta != 0:
-        expected = expected + widen(c) * (beta or 1)
-    _expect_sum(case, dialect.matmul(lhs, rhs, addend, alpha, beta), expected, k)
+        product, expected = expected, expected + widen(c) * (beta or 1)
+        if dtype.itemsize == 2 and product.numel():
+            # cuBLAS may round the product before it adds.
+            share = product.abs().max() / expected.abs().max().clamp(min=1)
+            error = torch.finfo(dtype).eps / 2 * share.item()
+    result = dialect.matmul(lhs, rhs, addend, alpha, beta)
+    _expect_sum(case, result, expected, k, error)
 
 
 @_family

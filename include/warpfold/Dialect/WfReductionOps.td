@@ -55,10 +55,13 @@ def Wf_ReduceOp : Wf_TensorOp<"reduce"> {
 def Wf_MatmulOp : Wf_TensorOp<"matmul", [Inferred]> {
   let summary = "Multiplies batches of matrices";
   let description = [{
-    Gives `alpha * lhs * rhs + beta * addend`, rounded once. The last two axes of
+    Gives `alpha * lhs * rhs + beta * addend`. The last two axes of
     `lhs` and `rhs` are a matrix, which its flag transposes. The axes before them
     broadcast as in NumPy, and the addend broadcasts to the result. If `beta` is 0
     the addend is not read. Integers wrap, and take no `alpha` or `beta`.
+
+    A product of 16-bit floats is summed in `f32`. cuBLAS may round it to 16 bits
+    before the addend is added, so with an addend the result may be rounded twice.
 
     A vector is a matrix with one row or column. For a leading dimension, slice the
     operand or give it `wf.strides`.
