@@ -45,7 +45,7 @@ install_from_conda() {
   if [[ $(cat "$prefix/packages.txt" 2>/dev/null) != "${packages[*]}" ]]; then
     conda=$(type -P micromamba mamba conda | head -n 1) || true
     [[ $conda ]] || die "outside Debian 12, install micromamba, mamba or conda first"
-    "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge \
+    "$conda" create -y -p "$prefix" --override-channels -c conda-forge \
       "${packages[@]}"
     echo "${packages[*]}" >"$prefix/packages.txt"
   fi
