@@ -85,6 +85,15 @@ Value wf::skipReshapes(Value tensor) {
   return tensor;
 }
 
+SmallVector<Value> wf::getUsedResults(Operation *op) {
+  return llvm::filter_to_vector(ValueRange(op->getResults()),
+                                [](Value v) { return !v.use_empty(); });
+}
+
+bool wf::storesAtComputedPlaces(Operation *op) {
+  return isa<InvertIndicesOp, ScatterOp, ScatterElementsOp>(op);
+}
+
 bool wf::keepsAxes(ReshapeOp op) {
   auto squeeze = [](Type type) {
     Extents extents = getExtents(type);

@@ -41,10 +41,6 @@ static bool isWindow(Operation *op) {
              ResampleGradOp>(op);
 }
 
-static bool storesAtComputedPlaces(Operation *op) {
-  return isa<InvertIndicesOp, ScatterOp, ScatterElementsOp>(op);
-}
-
 static double estimateInstructions(Operation *op) {
   constexpr double kWindowInstructions = 30;
   if (auto map = dyn_cast<MapOp>(op))
@@ -82,9 +78,7 @@ void FusionGroup::Demand::join(const Demand &other) {
 }
 
 FusionGroup::FusionGroup(Operation *root, bool grows)
-    : root(root), symbols(getSymbols(root)),
-      results(llvm::filter_to_vector(ValueRange(root->getResults()),
-                                     [](Value v) { return !v.use_empty(); })) {
+    : root(root), symbols(getSymbols(root)), results(getUsedResults(root)) {
   if (auto matmul = dyn_cast<MatmulOp>(root)) {
     addColumns(matmul);
     return;

@@ -29,6 +29,12 @@ bool hasDenseRows(Value matrices);
 /// Returns the tensor whose memory `tensor` is, under any reshapes.
 Value skipReshapes(Value tensor);
 
+/// Returns the results of `op` that something reads.
+SmallVector<Value> getUsedResults(Operation *op);
+
+/// Says whether data decides where `op` stores each element.
+bool storesAtComputedPlaces(Operation *op);
+
 /// Says whether a reshape only adds or drops axes of extent 1.
 bool keepsAxes(ReshapeOp op);
 

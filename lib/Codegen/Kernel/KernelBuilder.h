@@ -43,9 +43,6 @@ public:
   // Indices
   //===--------------------------------------------------------------------===//
 
-  int64_t getNumThreads() const { return threads; }
-  Index getThreadId() const { return threadId; }
-
   /// Sets the size of the grid, and returns the block's place in it.
   Index spreadOverBlocks(Index count);
 

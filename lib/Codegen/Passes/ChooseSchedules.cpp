@@ -21,19 +21,6 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
-static double countBytes(const FusionAnalysis &analysis, ValueRange tensors) {
-  double bytes = 0;
-  for (Value tensor : tensors)
-    bytes += double(llvm::product_of(analysis.getShape(tensor)) *
-                    getElementBytes(tensor));
-  return bytes;
-}
-
-static SmallVector<Value> getUsedResults(Operation *op) {
-  return llvm::filter_to_vector(ValueRange(op->getResults()),
-                                [](Value v) { return !v.use_empty(); });
-}
-
 /// Returns a few ops after a band whose results are cheap to pass through
 /// memory, and at which two kernels could meet to beat `time`.
 static SmallVector<Operation *> findSplits(const FusionAnalysis &analysis,

@@ -20,6 +20,14 @@ using llvm::divideCeilSigned;
 /// The unit in which device memory is read and written.
 static constexpr int64_t kBurstBytes = 64;
 
+double wf::countBytes(const FusionAnalysis &analysis, ValueRange tensors) {
+  double bytes = 0;
+  for (Value tensor : tensors)
+    bytes += double(llvm::product_of(analysis.getShape(tensor)) *
+                    getElementBytes(tensor));
+  return bytes;
+}
+
 Footprint wf::measureFootprint(const FusionAnalysis &analysis, Value tensor,
                                ArrayRef<int64_t> box) {
   const Shape &shape = analysis.getShape(tensor);
@@ -157,34 +165,29 @@ static double countPages(const FusionAnalysis &analysis, Value tensor,
 void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
   // About as many results as pass through the L2 cache at one time.
   constexpr double kWaveBytes = 16 << 20;
-  auto countBytes = [&](ValueRange tensors) {
-    double bytes = 0;
-    for (Value tensor : tensors)
-      bytes += double(llvm::product_of(analysis.getShape(tensor)) *
-                      getElementBytes(tensor));
-    return bytes;
-  };
   auto countParts = [&](ArrayRef<int64_t> part) {
     return double(llvm::product_of(shape)) / double(llvm::product_of(part));
   };
-  work.readBytes = countBytes(fusion.getBody()->getArguments());
-  work.writtenBytes = countBytes(fusion.getYielded());
+  work.readBytes = countBytes(analysis, fusion.getBody()->getArguments());
+  work.writtenBytes = countBytes(analysis, fusion.getYielded());
   Shape wave(box);
   for (auto [extent, count, whole] : llvm::zip(wave, plan.group, shape))
     extent = std::min(extent * count, whole);
   wave = spread(wave, shape,
                 1 + int64_t(kWaveBytes * countParts(wave) /
                             (work.readBytes + work.writtenBytes)));
-  Shape lane = wave;
+  // The waves that follow each other along one axis.
+  Shape series = wave;
   size_t along = getRunAxis(shape, wave);
-  lane[along] = shape[along];
+  series[along] = shape[along];
   double boxes = countParts(box);
   double waves = countParts(wave);
 
   double cachedSectors = 1;
   for (Value input : fusion.getBody()->getArguments()) {
+    double bytes = countBytes(analysis, input);
     if (!analysis.getProjection(input)) {
-      cachedSectors += countBytes(input) / kSectorBytes;
+      cachedSectors += bytes / kSectorBytes;
       continue;
     }
     Footprint own = measureReads(analysis, input, box);
@@ -193,22 +196,21 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
         boxes * (own.bytes / kSectorBytes + own.countRagged(kSectorBytes));
     work.readRuns += boxes * own.runs;
     work.readStreams += waves * all.runs;
-    work.readPages += countPages(analysis, input, wave);
-    if (countBytes(input) <= kWaveBytes)
+    if (bytes <= kWaveBytes)
       continue;
     // The next wave comes soon enough, so only what it does not continue is
     // lost.
-    Footprint strip = measureReads(analysis, input, lane);
+    Footprint strip = measureReads(analysis, input, series);
     size_t runAxis = getRunAxis(analysis.getShape(input),
-                                analysis.getFootprint(input, lane));
+                                analysis.getFootprint(input, series));
     std::optional<unsigned> source =
         (*analysis.getProjection(input))[runAxis].source;
-    bool isCut = source && lane[*source] < shape[*source];
+    bool isCut = source && series[*source] < shape[*source];
     double ragged = isCut ? strip.countRagged(kBurstBytes) * kBurstBytes : 0;
-    work.rereadBytes += std::max(
-        countParts(lane) * (strip.bytes + ragged) - countBytes(input), 0.0);
+    work.rereadBytes +=
+        std::max(countParts(series) * (strip.bytes + ragged) - bytes, 0.0);
     if (own.bytes * std::min(boxes, kMultiprocessors * 4) > 2 * kWaveBytes)
-      work.rereadBytes += countBytes(input) * std::max(loadingPhases - 1, 0);
+      work.rereadBytes += bytes * std::max(loadingPhases - 1, 0);
   }
   constexpr double kCacheBytesPerThread = 96;
   double cachedBytes = cachedSectors / boxes * kSectorBytes;
@@ -328,17 +330,16 @@ Work wf::estimateWork(const FusionAnalysis &analysis, const Plan &plan) {
 raw_ostream &wf::operator<<(raw_ostream &os, const Work &work) {
 #define FIELD(name) std::pair(#name, work.name)
   for (auto [name, value] :
-       {FIELD(blocks),        FIELD(threads),         FIELD(sharedBytes),
-        FIELD(codeSize),      FIELD(loadedRegisters), FIELD(sharedRegisters),
-        FIELD(liveRegisters), FIELD(evictedSectors),  FIELD(waits),
-        FIELD(loads),         FIELD(slices),          FIELD(barriers),
-        FIELD(chain),         FIELD(readBytes),       FIELD(writtenBytes),
-        FIELD(rereadBytes),   FIELD(readStreams),     FIELD(writtenStreams),
-        FIELD(splitBursts),   FIELD(readPages),       FIELD(writtenPages),
-        FIELD(readRuns),      FIELD(writtenRuns),     FIELD(loadedSectors),
-        FIELD(storedSectors), FIELD(partialSectors),  FIELD(arithmetic),
-        FIELD(indexing),      FIELD(accesses),        FIELD(lines),
-        FIELD(wavefronts)})
+       {FIELD(blocks),         FIELD(threads),         FIELD(sharedBytes),
+        FIELD(codeSize),       FIELD(loadedRegisters), FIELD(sharedRegisters),
+        FIELD(liveRegisters),  FIELD(evictedSectors),  FIELD(waits),
+        FIELD(loads),          FIELD(slices),          FIELD(barriers),
+        FIELD(chain),          FIELD(readBytes),       FIELD(writtenBytes),
+        FIELD(rereadBytes),    FIELD(readStreams),     FIELD(writtenStreams),
+        FIELD(splitBursts),    FIELD(writtenPages),    FIELD(readRuns),
+        FIELD(writtenRuns),    FIELD(loadedSectors),   FIELD(storedSectors),
+        FIELD(partialSectors), FIELD(arithmetic),      FIELD(indexing),
+        FIELD(accesses),       FIELD(lines),           FIELD(wavefronts)})
     os << ' ' << name << '=' << llvm::format("%.5g", value);
 #undef FIELD
   return os;

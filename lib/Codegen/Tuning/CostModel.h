@@ -40,8 +40,8 @@ struct Work {
   double readRuns = 0, writtenRuns = 0, readStreams = 0, writtenStreams = 0;
   /// Written runs that share a burst of memory with another.
   double splitBursts = 0;
-  /// How many pages of memory one wave of blocks touches.
-  double readPages = 0, writtenPages = 0;
+  /// How many pages of memory one wave of blocks writes.
+  double writtenPages = 0;
   /// Sectors that are loaded again because the L1 cache cannot keep them.
   double evictedSectors = 0;
   double loadedSectors = 0, storedSectors = 0, partialSectors = 0;
@@ -58,6 +58,9 @@ double estimateTime(const Work &work);
 
 /// Returns the microseconds of a kernel that only moves `bytes`.
 double estimateCopyTime(double bytes);
+
+/// Returns the bytes of `tensors` at their largest.
+double countBytes(const FusionAnalysis &analysis, ValueRange tensors);
 
 /// A box of a row-major tensor, as memory sees it.
 struct Footprint {

@@ -71,8 +71,7 @@ bool wf::isRegular(const FusionAnalysis &analysis) {
          });
 }
 
-static constexpr auto isScatterOp =
-    llvm::IsaPred<InvertIndicesOp, ScatterOp, ScatterElementsOp>;
+static bool isScatterOp(Operation &op) { return storesAtComputedPlaces(&op); }
 
 bool wf::isScatter(FusionOp fusion) {
   return llvm::any_of(*fusion.getBody(), isScatterOp);
@@ -153,7 +152,7 @@ LogicalResult wf::verifySchedule(const FusionAnalysis &analysis) {
   if (auto scatter = dyn_cast<ScatterAttr>(schedule)) {
     threads = scatter.getThreads();
     Operation *last = fusion.getYielded().front().getDefiningOp();
-    if (fusion.getNumResults() != 1 || !last || !isScatterOp(last) ||
+    if (fusion.getNumResults() != 1 || !last || !storesAtComputedPlaces(last) ||
         llvm::count_if(*fusion.getBody(), isScatterOp) != 1)
       fault = "the fusion must end in its only scatter";
   } else if (isScatter(fusion)) {
