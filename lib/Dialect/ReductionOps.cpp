@@ -76,10 +76,12 @@ OpFoldResult ReduceOp::fold(FoldAdaptor) {
 //===----------------------------------------------------------------------===//
 
 void MatmulOp::build(OpBuilder &builder, OperationState &state, Value lhs,
-                     Value rhs, bool transposeLhs, bool transposeRhs) {
+                     Value rhs, bool transposeLhs, bool transposeRhs,
+                     bool allowTf32) {
   auto flag = [&](bool set) { return set ? builder.getUnitAttr() : nullptr; };
   build(builder, state, lhs, rhs, /*addend=*/Value(), flag(transposeLhs),
-        flag(transposeRhs), /*alpha=*/FloatAttr(), /*beta=*/FloatAttr());
+        flag(transposeRhs), /*alpha=*/FloatAttr(), /*beta=*/FloatAttr(),
+        flag(allowTf32));
 }
 
 LogicalResult MatmulOp::inferReturnTypes(MLIRContext *,

@@ -15,6 +15,7 @@ using namespace mlir;
 using namespace mlir::wf;
 
 #include "warpfold/Dialect/WfDialect.cpp.inc"
+#include "warpfold/Dialect/WfInterfaces.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "warpfold/Dialect/WfOps.cpp.inc"

@@ -251,7 +251,7 @@ LogicalResult BandOp::verify() {
 }
 
 //===----------------------------------------------------------------------===//
-// Im2colOp, Col2imOp and ConvOp
+// Im2colOp and Col2imOp
 //===----------------------------------------------------------------------===//
 
 static FailureOr<RankedTensorType>
@@ -293,22 +293,37 @@ LogicalResult Col2imOp::verify() {
       inferColumnsType(getLoc(), getType(), getWindow(), getTapAxis()));
 }
 
-LogicalResult ConvOp::inferReturnTypes(MLIRContext *context,
-                                       std::optional<Location> loc,
-                                       Adaptor adaptor,
-                                       SmallVectorImpl<Type> &types) {
-  auto input = cast<RankedTensorType>(adaptor.getInput().getType());
-  auto filter = cast<RankedTensorType>(adaptor.getFilter().getType());
-  if (input.getElementType() != filter.getElementType())
-    return emitOptionalError(loc, "the operands' element types differ");
-  FailureOr<RankedTensorType> pooled =
-      inferSlidingType(loc, input, adaptor.getWindow());
-  if (failed(pooled))
-    return failure();
+//===----------------------------------------------------------------------===//
+// Convolution and its gradients
+//===----------------------------------------------------------------------===//
 
-  StringRef layout = adaptor.getLayout();
-  StringRef filterLayout = adaptor.getFilterLayout();
-  SmallVector<AxisWindow> windows = adaptor.getWindow().getAxisWindows();
+/// Returns the result type of a convolution with the attributes of `op`. If
+/// there are `outputs`, their spatial extents replace those that the window
+/// gives.
+template <typename Op>
+static FailureOr<RankedTensorType>
+inferConvType(std::optional<Location> loc, Op op, RankedTensorType input,
+              RankedTensorType filter, RankedTensorType outputs = {}) {
+  if (input.getElementType() != filter.getElementType())
+    return emitOptionalError(
+        loc, "the input's and the filter's element types differ");
+  if (op.getWindow().getAdaptive())
+    return emitOptionalError(loc, "only pooling takes an adaptive window");
+  ArrayRef<int64_t> axes = op.getWindow().getAxes();
+  if (!outputs) {
+    FailureOr<RankedTensorType> pooled =
+        inferWindowedType(loc, input, op.getWindow());
+    if (failed(pooled))
+      return failure();
+    outputs = *pooled;
+  } else if (failed(verifyStaticAxes(loc, axes, input)) ||
+             failed(verifyStaticAxes(loc, axes, outputs))) {
+    return failure();
+  }
+
+  StringRef layout = op.getLayout();
+  StringRef filterLayout = op.getFilterLayout();
+  SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
   std::string spatial;
   for (const AxisWindow &window : windows)
     spatial += layout.substr(window.axis, 1);
@@ -339,7 +354,7 @@ LogicalResult ConvOp::inferReturnTypes(MLIRContext *context,
       return emitOptionalError(loc, "the window's size along axis ",
                                window.axis, " is ", window.size,
                                ", but the filter's is ", filterExtent(letter));
-  auto groups = static_cast<int64_t>(adaptor.getGroups());
+  auto groups = static_cast<int64_t>(op.getGroups());
   int64_t channels = input.getDimSize(channelAxis);
   if (groups < 1 || channels % groups != 0 || filterExtent('o') % groups != 0)
     return emitOptionalError(loc, groups, " groups do not divide ", channels,
@@ -349,8 +364,48 @@ LogicalResult ConvOp::inferReturnTypes(MLIRContext *context,
     return emitOptionalError(loc, "the filter takes ", filterExtent('i'),
                              " channels, but a group has ", channels / groups);
 
-  Extents extents = getExtents(*pooled);
-  extents[channelAxis] = getAffineConstantExpr(filterExtent('o'), context);
-  types.push_back(getTensorType(extents, input.getElementType()));
-  return success();
+  Extents extents = getExtents(input);
+  for (int64_t axis : axes)
+    extents[axis] = getExtents(outputs)[axis];
+  extents[channelAxis] =
+      getAffineConstantExpr(filterExtent('o'), input.getContext());
+  return getTensorType(extents, input.getElementType());
+}
+
+LogicalResult ConvOp::inferReturnTypes(MLIRContext *,
+                                       std::optional<Location> loc,
+                                       Adaptor adaptor,
+                                       SmallVectorImpl<Type> &types) {
+  return appendType(
+      inferConvType(loc, adaptor,
+                    cast<RankedTensorType>(adaptor.getInput().getType()),
+                    cast<RankedTensorType>(adaptor.getFilter().getType())),
+      types);
+}
+
+LogicalResult ConvInputGradOp::verify() {
+  return verifyType(*this, "the gradient", getGradient(),
+                    inferConvType(getLoc(), *this, getType(),
+                                  getFilter().getType(),
+                                  getGradient().getType()));
+}
+
+LogicalResult ConvFilterGradOp::verify() {
+  return verifyType(
+      *this, "the gradient", getGradient(),
+      inferConvType(getLoc(), *this, getInput().getType(), getType()));
+}
+
+int64_t ConvOpInterface::getFilterExtent(char letter) {
+  return getFilterType().getDimSize(getFilterLayout().find(letter));
+}
+
+bool ConvOpInterface::isDepthwise() {
+  return getGroups() > 1 && getFilterExtent('i') == 1;
+}
+
+bool ConvOpInterface::allowsTensorCores() {
+  Type element = getElementType();
+  return element.isF16() || element.isBF16() ||
+         (element.isF32() && getAllowTf32());
 }

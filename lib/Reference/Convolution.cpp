@@ -67,12 +67,14 @@ HostTensor reference::compute(Col2imOp op, const Frame &frame) {
 // Products
 //===----------------------------------------------------------------------===//
 
-template <typename T>
-static HostTensor convolve(ConvOp op, const Frame &frame) {
-  auto image = load<T>(frame[op.getInput()]);
-  auto filter = load<T>(frame[op.getFilter()]);
-  Array<T> result(frame.result.getShape());
-
+/// Visits each product of a convolution by its three points. The input's is
+/// null in the padding.
+static void
+forEachProduct(ConvOpInterface op, const Point &outputShape,
+               const Point &imageShape,
+               function_ref<void(const Point &output, const Point *pixel,
+                                 const Point &weight)>
+                   visit) {
   StringRef layout = op.getLayout();
   StringRef filterLayout = op.getFilterLayout();
   size_t channelAxis = layout.find('c');
@@ -82,38 +84,74 @@ static HostTensor convolve(ConvOp op, const Frame &frame) {
   Point tapAxes;
   for (const AxisWindow &window : windows)
     tapAxes.push_back(std::ptrdiff_t(filterLayout.find(layout[window.axis])));
-  int64_t groupInputs = filter.shape[inAxis];
-  int64_t groupOutputs = filter.shape[outAxis] / op.getGroups();
+  ArrayRef<int64_t> filterShape = op.getFilterType().getShape();
+  int64_t groupInputs = filterShape[inAxis];
+  int64_t groupOutputs = filterShape[outAxis] / op.getGroups();
 
-  forEachPoint(result.shape, [&](const Point &output) {
+  forEachPoint(outputShape, [&](const Point &output) {
     int64_t group = output[channelAxis] / groupOutputs;
     Point pixel = output;
-    Point weight(filter.shape.size());
+    Point weight(filterShape.size());
     weight[outAxis] = output[channelAxis];
-    T sum = 0;
-    forEachPoint(pick(filter.shape, tapAxes), [&](const Point &tap) {
+    forEachPoint(pick(filterShape, tapAxes), [&](const Point &tap) {
       bool inside = true;
       for (size_t i = 0; i < windows.size(); ++i) {
         const AxisWindow &window = windows[i];
         int64_t at = output[window.axis] * window.stride - window.padBegin +
                      tap[i] * window.dilation;
-        inside = inside && at >= 0 && at < image.shape[window.axis];
+        inside = inside && at >= 0 && at < imageShape[window.axis];
         pixel[window.axis] = at;
         weight[tapAxes[i]] = tap[i];
       }
       for (int64_t channel = 0; channel < groupInputs; ++channel) {
         pixel[channelAxis] = group * groupInputs + channel;
         weight[inAxis] = channel;
-        // Padding is zero, so an infinite weight makes NaN of it.
-        sum += (inside ? image[pixel] : 0) * filter[weight];
+        visit(output, inside ? &pixel : nullptr, weight);
       }
     });
-    result[output] = sum;
   });
+}
+
+template <typename T>
+static HostTensor convolve(ConvOp op, const Frame &frame) {
+  auto image = load<T>(frame[op.getInput()]);
+  auto filter = load<T>(frame[op.getFilter()]);
+  Array<T> result(frame.result.getShape());
+  forEachProduct(
+      op, result.shape, image.shape,
+      [&](const Point &output, const Point *pixel, const Point &weight) {
+        // Padding is zero, so an infinite weight makes NaN of it.
+        result[output] += (pixel ? image[*pixel] : 0) * filter[weight];
+      });
   return store(result, frame.result.getElementType());
 }
 
 HostTensor reference::compute(ConvOp op, const Frame &frame) {
   return frame.givesFloats() ? convolve<double>(op, frame)
                              : convolve<uint64_t>(op, frame);
+}
+
+HostTensor reference::compute(ConvInputGradOp op, const Frame &frame) {
+  auto gradient = load<double>(frame[op.getGradient()]);
+  auto filter = load<double>(frame[op.getFilter()]);
+  Array<double> image(frame.result.getShape());
+  forEachProduct(
+      op, gradient.shape, image.shape,
+      [&](const Point &output, const Point *pixel, const Point &weight) {
+        if (pixel)
+          image[*pixel] += gradient[output] * filter[weight];
+      });
+  return store(image, frame.result.getElementType());
+}
+
+HostTensor reference::compute(ConvFilterGradOp op, const Frame &frame) {
+  auto image = load<double>(frame[op.getInput()]);
+  auto gradient = load<double>(frame[op.getGradient()]);
+  Array<double> filter(frame.result.getShape());
+  forEachProduct(
+      op, gradient.shape, image.shape,
+      [&](const Point &output, const Point *pixel, const Point &weight) {
+        filter[weight] += (pixel ? image[*pixel] : 0) * gradient[output];
+      });
+  return store(filter, frame.result.getElementType());
 }

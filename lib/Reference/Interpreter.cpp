@@ -157,7 +157,7 @@ LogicalResult Interpreter::run(Operation *op) {
                 GatherOp, GatherElementsOp, ScatterOp, ScatterElementsOp,
                 ReduceOp, PoolOp, PoolGradOp, UnpoolOp, UnpoolGradOp,
                 ResampleOp, ResampleGradOp, Im2colOp, Col2imOp, ConvOp,
-                MatmulOp>(compute)
+                ConvInputGradOp, ConvFilterGradOp, MatmulOp>(compute)
           .Case([&](FusionOp fusion) { return runBody(fusion); })
           .Default([](Operation *unknown) {
             return unknown->emitOpError(

@@ -58,6 +58,8 @@ HostTensor compute(ResampleGradOp op, const Frame &frame);
 HostTensor compute(Im2colOp op, const Frame &frame);
 HostTensor compute(Col2imOp op, const Frame &frame);
 HostTensor compute(ConvOp op, const Frame &frame);
+HostTensor compute(ConvInputGradOp op, const Frame &frame);
+HostTensor compute(ConvFilterGradOp op, const Frame &frame);
 
 } // namespace mlir::wf::reference
 

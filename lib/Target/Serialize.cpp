@@ -415,6 +415,7 @@ LogicalResult Serializer::addGemm(GemmOp op) {
   gemm.batch = exprs.get(op.getBatch());
   gemm.transpose_a = op.getTransposeA();
   gemm.transpose_b = op.getTransposeB();
+  gemm.allow_tf32 = op.getAllowTf32();
   gemm.alpha = op.getAlpha().convertToDouble();
   gemm.beta = op.getBeta().convertToDouble();
 

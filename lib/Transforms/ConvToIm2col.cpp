@@ -88,7 +88,7 @@ Value ConvRewriter::multiplyChannelsLast(Value columns, Value filter) {
   Value lhs = reshape(builder, columns, {countResults("n" + spatial), depth});
   Value rhs = reshape(builder, filter, {countResults("c"), depth});
   return MatmulOp::create(builder, lhs, rhs, /*transpose_lhs=*/false,
-                          /*transpose_rhs=*/true);
+                          /*transpose_rhs=*/true, op.getAllowTf32());
 }
 
 Value ConvRewriter::multiplyChannelsFirst(Value columns, Value filter) {
@@ -103,7 +103,7 @@ Value ConvRewriter::multiplyChannelsFirst(Value columns, Value filter) {
   Value rhs = reshape(builder, columns, columnExtents);
   Value lhs = reshape(builder, filter, filterExtents);
   return MatmulOp::create(builder, lhs, rhs, /*transpose_lhs=*/false,
-                          /*transpose_rhs=*/false);
+                          /*transpose_rhs=*/false, op.getAllowTf32());
 }
 
 LogicalResult ConvRewriter::rewrite() {

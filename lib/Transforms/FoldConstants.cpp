@@ -67,10 +67,11 @@ static std::optional<double> countSteps(Operation *op) {
         return countElements(pool.getGradient()) *
                countTaps(pool.getWindow(), pool.getType());
       })
-      .Case([](ConvOp conv) {
-        int64_t filters = conv.getType().getDimSize(conv.getLayout().find('c'));
-        return countElements(conv) * countElements(conv.getFilter()) /
-               static_cast<double>(std::max<int64_t>(filters, 1));
+      .Case([](ConvOpInterface conv) {
+        return countElements(conv.getForwardOutput()) *
+               countElements(conv.getForwardFilter()) /
+               static_cast<double>(
+                   std::max<int64_t>(conv.getFilterExtent('o'), 1));
       })
       .Case([](MatmulOp matmul) {
         ArrayRef<int64_t> lhs = matmul.getLhs().getType().getShape();

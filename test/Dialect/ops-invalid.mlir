@@ -538,7 +538,7 @@ func.func @f(%x: tensor<3x2xf32>) {
 
 func.func @f(%x: tensor<1x4x5xf32>, %w: tensor<6x4x2xf16>) {
   // expected-error @below {{failed to infer returned types}}
-  // expected-error @below {{the operands' element types differ}}
+  // expected-error @below {{the input's and the filter's element types differ}}
   %y = wf.conv %x, %w <axes = [2], size = [2]> {layout = "ncw", filter_layout = "oiw"} : (tensor<1x4x5xf32>, tensor<6x4x2xf16>) -> tensor<1x6x4xf32>
   return
 }
@@ -719,5 +719,53 @@ func.func @f(%x: tensor<4xf32>) {
 func.func @f(%x: tensor<4xf16>) {
   // expected-error @below {{weighs its taps only in f32 or f64}}
   %y = wf.band mean %x {taps = #wf.window<axes = [0], size = [2]>} : (tensor<4xf16>) -> tensor<3xf16>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<1x5x4xf32>, %b: tensor<6x4x2xf32>) {
+  // expected-error @below {{the gradient must be 'tensor<1x6x4xf32>'}}
+  %c = wf.conv_input_grad %a, %b <axes = [2], size = [2]> {layout = "ncw", filter_layout = "oiw"} : (tensor<1x5x4xf32>, tensor<6x4x2xf32>) -> tensor<1x4x9xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x6x4xf32>, %b: tensor<6x4x2xf32>) {
+  // expected-error @below {{the gradient must be 'tensor<1x6x4xf32>'}}
+  %c = wf.conv_input_grad %a, %b <axes = [2], size = [2]> {layout = "ncw", filter_layout = "oiw"} : (tensor<2x6x4xf32>, tensor<6x4x2xf32>) -> tensor<1x4x9xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<1x6xf32>, %b: tensor<6x4x2xf32>) {
+  // expected-error @below {{axis 2 is out of range for rank 2}}
+  %c = wf.conv_input_grad %a, %b <axes = [2], size = [2]> {layout = "ncw", filter_layout = "oiw"} : (tensor<1x6xf32>, tensor<6x4x2xf32>) -> tensor<1x4x9xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<1x6x4xf32>, %b: tensor<6x4x2xf32>) {
+  // expected-error @below {{only pooling takes an adaptive window}}
+  %c = wf.conv_input_grad %a, %b <axes = [2], adaptive = [4]> {layout = "ncw", filter_layout = "oiw"} : (tensor<1x6x4xf32>, tensor<6x4x2xf32>) -> tensor<1x4x9xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<1x4x5xf32>, %b: tensor<1x6x3xf32>) {
+  // expected-error @below {{the gradient must be 'tensor<1x6x4xf32>'}}
+  %c = wf.conv_filter_grad %a, %b <axes = [2], size = [2]> {layout = "ncw", filter_layout = "oiw"} : (tensor<1x4x5xf32>, tensor<1x6x3xf32>) -> tensor<6x4x2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<1x4x5xf32>, %b: tensor<1x6x4xf32>) {
+  // expected-error @below {{the filter takes 3 channels, but a group has 4}}
+  %c = wf.conv_filter_grad %a, %b <axes = [2], size = [2]> {layout = "ncw", filter_layout = "oiw"} : (tensor<1x4x5xf32>, tensor<1x6x4xf32>) -> tensor<6x3x2xf32>
   return
 }

@@ -81,6 +81,12 @@ func.func @convolution(%x: tensor<1x5x4xf16>, %w: tensor<6x3x2xf16>) {
   // CHECK: wf.conv %arg0, %arg1 <axes = [1], size = [3]> {filter_layout = "owi", groups = 2 : i64, layout = "nwc"}
   %b = wf.conv %x, %w <axes = [1], size = [3]> {layout = "nwc", filter_layout = "owi", groups = 2}
       : (tensor<1x5x4xf16>, tensor<6x3x2xf16>) -> tensor<1x3x6xf16>
+  // CHECK: wf.conv_input_grad %{{.*}}, %arg1 <axes = [1], size = [3]> {allow_tf32, filter_layout = "owi", groups = 2 : i64, layout = "nwc"}
+  %dx = wf.conv_input_grad %b, %w <axes = [1], size = [3]> {layout = "nwc", filter_layout = "owi", groups = 2, allow_tf32}
+      : (tensor<1x3x6xf16>, tensor<6x3x2xf16>) -> tensor<1x2x4xf16>
+  // CHECK: wf.conv_filter_grad %arg0, %{{.*}} <axes = [1], size = [3]> {filter_layout = "owi", groups = 2 : i64, layout = "nwc"}
+  %dw = wf.conv_filter_grad %x, %b <axes = [1], size = [3]> {layout = "nwc", filter_layout = "owi", groups = 2}
+      : (tensor<1x5x4xf16>, tensor<1x3x6xf16>) -> tensor<6x3x2xf16>
   // CHECK: wf.matmul %arg0, %arg0 {transpose_lhs} : {{.*}} -> tensor<1x4x4xf16>
   %c = wf.matmul %x, %x {transpose_lhs} : (tensor<1x5x4xf16>, tensor<1x5x4xf16>) -> tensor<1x4x4xf16>
   return

@@ -67,3 +67,24 @@ func.func @matmul_of_nothing() -> tensor<3x2x3xf32> {
       : (tensor<3x2x0xf32>, tensor<3x0x3xf32>) -> tensor<3x2x3xf32>
   return %y : tensor<3x2x3xf32>
 }
+
+// The last element is output padding.
+// CHECK-LABEL: @input_gradient
+// CHECK-NEXT{LITERAL}: dense<[[[1.000000e+01, 1.020000e+02, 2.000000e+01, 2.000000e+02, 0.000000e+00]]]>
+func.func @input_gradient() -> tensor<1x1x5xf32> {
+  %dy = wf.constant dense<[[[1.0, 2.0]]]> : tensor<1x1x2xf32>
+  %w = wf.constant dense<[[[1.0, 10.0, 100.0]]]> : tensor<1x1x3xf32>
+  %dx = wf.conv_input_grad %dy, %w <axes = [2], size = [3], strides = [2], pads_begin = [1]> {layout = "ncw", filter_layout = "oiw"}
+      : (tensor<1x1x2xf32>, tensor<1x1x3xf32>) -> tensor<1x1x5xf32>
+  return %dx : tensor<1x1x5xf32>
+}
+
+// CHECK-LABEL: @filter_gradient
+// CHECK-NEXT{LITERAL}: dense<[[[2.000000e+01, 3.100000e+01]]]>
+func.func @filter_gradient() -> tensor<1x1x2xf32> {
+  %x = wf.constant dense<[[[1.0, 2.0, 3.0]]]> : tensor<1x1x3xf32>
+  %dy = wf.constant dense<[[[1.0, 10.0]]]> : tensor<1x1x2xf32>
+  %dw = wf.conv_filter_grad %x, %dy <axes = [2], size = [2], strides = [2], pads_begin = [1]> {layout = "ncw", filter_layout = "oiw"}
+      : (tensor<1x1x3xf32>, tensor<1x1x2xf32>) -> tensor<1x1x2xf32>
+  return %dw : tensor<1x1x2xf32>
+}

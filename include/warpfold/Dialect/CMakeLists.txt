@@ -9,3 +9,7 @@ warpfold_tablegen(
   WfOps.h.inc -gen-op-decls
   WfOps.cpp.inc -gen-op-defs
   dialect.md "-gen-dialect-doc -dialect=wf")
+warpfold_tablegen(
+  WarpfoldInterfacesIncGen WfInterfaces.td
+  WfInterfaces.h.inc -gen-op-interface-decls
+  WfInterfaces.cpp.inc -gen-op-interface-defs)

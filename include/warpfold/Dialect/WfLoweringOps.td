@@ -45,9 +45,11 @@ def Wf_BlasAttr : Wf_Attr<"Blas", "blas"> {
   let summary = "Internal: a schedule that ends in cuBLAS";
   let description = [{
     If the fusion computes an operand of its matmul, only as much of it exists at
-    a time as one `chunk` of the result needs.
+    a time as one `chunk` of the result needs. With `depth`, the contracted axis is
+    cut too, into parts of that length whose products are added in order.
   }];
-  let parameters = (ins OptionalParameter<Integers>:$chunk);
+  let parameters = (ins OptionalParameter<Integers>:$chunk,
+                        DefaultValuedParameter<"int64_t", "0">:$depth);
 }
 
 def Wf_ScatterAttr : Wf_Attr<"Scatter", "scatter"> {
@@ -151,7 +153,7 @@ def Wf_GemmOp : Wf_Op<"gemm"> {
     Index:$batch, Index:$m, Index:$n, Index:$k,
     UnitAttr:$transpose_a, UnitAttr:$transpose_b,
     DefaultValuedAttr<F64Attr, "1.0">:$alpha,
-    DefaultValuedAttr<F64Attr, "0.0">:$beta);
+    DefaultValuedAttr<F64Attr, "0.0">:$beta, UnitAttr:$allow_tf32);
   let assemblyFormat = [{
     $a `[` $a_offset `,` $a_row_stride `,` $a_batch_stride `]` `,`
     $b `[` $b_offset `,` $b_row_stride `,` $b_batch_stride `]` `,`

@@ -30,6 +30,8 @@ struct ValidTensors : OpTrait::TraitBase<Op, ValidTensors> {
 
 } // namespace mlir::wf
 
+#include "warpfold/Dialect/WfInterfaces.h.inc"
+
 #define GET_OP_CLASSES
 #include "warpfold/Dialect/WfOps.h.inc"
 

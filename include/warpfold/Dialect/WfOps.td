@@ -11,6 +11,7 @@ include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "warpfold/Dialect/WfAttrs.td"
+include "warpfold/Dialect/WfInterfaces.td"
 
 def Wf_ValidTensors : NativeOpTrait<"ValidTensors"> {
   let cppNamespace = "::mlir::wf";

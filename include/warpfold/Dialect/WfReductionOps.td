@@ -62,6 +62,7 @@ def Wf_MatmulOp : Wf_TensorOp<"matmul", [Inferred]> {
 
     A product of 16-bit floats is summed in `f32`. cuBLAS may round it to 16 bits
     before the addend is added, so with an addend the result may be rounded twice.
+    `allow_tf32` lets `f32` factors be rounded to TF32, as in `wf.conv`.
 
     A vector is a matrix with one row or column. For a leading dimension, slice the
     operand or give it `wf.strides`.
@@ -77,10 +78,12 @@ def Wf_MatmulOp : Wf_TensorOp<"matmul", [Inferred]> {
                        Optional<Wf_NumberTensor>:$addend,
                        UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
                        DefaultValuedOptionalAttr<F64Attr, "1.0">:$alpha,
-                       DefaultValuedOptionalAttr<F64Attr, "1.0">:$beta);
+                       DefaultValuedOptionalAttr<F64Attr, "1.0">:$beta,
+                       UnitAttr:$allow_tf32);
   let results = (outs Wf_NumberTensor:$result);
   let builders = [OpBuilder<(ins "Value":$lhs, "Value":$rhs,
-      "bool":$transpose_lhs, "bool":$transpose_rhs)>];
+      "bool":$transpose_lhs, "bool":$transpose_rhs,
+      CArg<"bool", "false">:$allow_tf32)>];
   let assemblyFormat = "$lhs `,` $rhs (`,` $addend^)? " # types;
   let hasFolder = 1;
   let hasVerifier = 1;

@@ -184,7 +184,25 @@ def Wf_Col2imOp : Wf_TensorOp<"col2im"> {
   let hasVerifier = 1;
 }
 
-def Wf_ConvOp : Wf_TensorOp<"conv", [Inferred]> {
+// `input`, `filter` and `output` name the op's accessors for these tensors of
+// the forward convolution.
+class Wf_ConvolutionOp<string mnemonic, dag tensors, string input,
+                       string filter, string output, list<Trait> traits = []>
+    : Wf_TensorOp<mnemonic, !listconcat([Wf_ConvOpInterface], traits)> {
+  let arguments = !con(tensors, (ins Wf_WindowAttr:$window, StrAttr:$layout,
+                                     StrAttr:$filter_layout,
+                                     DefaultValuedAttr<I64Attr, "1">:$groups,
+                                     UnitAttr:$allow_tf32));
+  defvar getForward = "TypedValue<RankedTensorType> getForward";
+  let extraClassDeclaration =
+      getForward # "Input() { return " # input # "(); }\n" #
+      getForward # "Filter() { return " # filter # "(); }\n" #
+      getForward # "Output() { return " # output # "(); }\n";
+}
+
+def Wf_ConvOp : Wf_ConvolutionOp<"conv",
+    (ins Wf_NumberTensor:$input, Wf_NumberTensor:$filter),
+    "getInput", "getFilter", "getResult", [Inferred]> {
   let summary = "Convolution, without flipping the filter";
   let description = [{
     `layout` names each axis of the input and the result by a letter: `n` for
@@ -193,18 +211,62 @@ def Wf_ConvOp : Wf_TensorOp<"conv", [Inferred]> {
     group, and the same spatial letters. The window lists every spatial axis of
     the input, and its size is the filter's.
 
+    `allow_tf32` lets `f32` operands be rounded to TF32, which has 10 bits of
+    fraction, so that tensor cores can multiply them. Other types ignore it.
+
     ```mlir
     %y = wf.conv %x, %w <axes = [1, 2], size = [3, 3], strides = [2, 2]>
         {layout = "nhwc", filter_layout = "ohwi"}
         : (tensor<1x9x9x4xf16>, tensor<8x3x3x4xf16>) -> tensor<1x4x4x8xf16>
     ```
   }];
-  let arguments = (ins Wf_NumberTensor:$input, Wf_NumberTensor:$filter,
-                       Wf_WindowAttr:$window, StrAttr:$layout,
-                       StrAttr:$filter_layout,
-                       DefaultValuedAttr<I64Attr, "1">:$groups);
   let results = (outs Wf_NumberTensor:$result);
   let assemblyFormat = "$input `,` $filter $window " # types;
+}
+
+def Wf_ConvInputGradOp : Wf_ConvolutionOp<"conv_input_grad",
+    (ins Wf_FloatTensor:$gradient, Wf_FloatTensor:$filter),
+    "getResult", "getFilter", "getGradient"> {
+  let summary = "The input gradient of `wf.conv`, or a transposed convolution";
+  let description = [{
+    The attributes and the filter are those of the convolution. Result `i` sums
+    `gradient[o] * filter[t]` over every `o` and `t` with
+    `i = o * stride - pad_begin + t * dilation`, and is 0 if there is none.
+
+    The result's spatial extents are free, so they express any output padding,
+    and `pads_end` has no effect.
+
+    ```mlir
+    %dx = wf.conv_input_grad %dy, %w
+        <axes = [1, 2], size = [3, 3], strides = [2, 2]>
+        {layout = "nhwc", filter_layout = "ohwi"}
+        : (tensor<1x4x4x8xf16>, tensor<8x3x3x4xf16>) -> tensor<1x10x10x4xf16>
+    ```
+  }];
+  let results = (outs Wf_FloatTensor:$result);
+  let assemblyFormat = "$gradient `,` $filter $window " # types;
+  let hasVerifier = 1;
+}
+
+def Wf_ConvFilterGradOp : Wf_ConvolutionOp<"conv_filter_grad",
+    (ins Wf_FloatTensor:$input, Wf_FloatTensor:$gradient),
+    "getInput", "getResult", "getGradient"> {
+  let summary = "The filter gradient of `wf.conv`";
+  let description = [{
+    The attributes and the input are those of the convolution. The gradient has
+    the type of its result, and the result that of its filter. The sum runs over
+    the batch too, which may be symbolic.
+
+    ```mlir
+    %dw = wf.conv_filter_grad %x, %dy
+        <axes = [1, 2], size = [3, 3], strides = [2, 2]>
+        {layout = "nhwc", filter_layout = "ohwi"}
+        : (tensor<1x9x9x4xf16>, tensor<1x4x4x8xf16>) -> tensor<8x3x3x4xf16>
+    ```
+  }];
+  let results = (outs Wf_FloatTensor:$result);
+  let assemblyFormat = "$input `,` $gradient $window " # types;
+  let hasVerifier = 1;
 }
 
 #endif // WARPFOLD_DIALECT_WFWINDOWOPS_TD

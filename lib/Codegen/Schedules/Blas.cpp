@@ -123,7 +123,8 @@ BlasAttr wf::planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes) {
     }
   }
   return BlasAttr::get(op.getContext(),
-                       DenseI64ArrayAttr::get(op.getContext(), chunk));
+                       DenseI64ArrayAttr::get(op.getContext(), chunk),
+                       /*depth=*/0);
 }
 
 static Point countChunks(const FusionAnalysis &analysis, BlasAttr schedule) {
@@ -243,6 +244,7 @@ static void emitGemms(Program &program, MatmulOp op,
                                operands);
     gemm.setTransposeA(op.getTransposeLhs());
     gemm.setTransposeB(op.getTransposeRhs());
+    gemm.setAllowTf32(op.getAllowTf32());
     if (!op.getAlpha().isExactlyValue(1))
       gemm.setAlpha(op.getAlpha());
     if (hasAddend(op))

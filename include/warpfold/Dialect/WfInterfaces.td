@@ -1,0 +1,47 @@
+//===- WfInterfaces.td - Op interfaces ------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_WFINTERFACES_TD
+#define WARPFOLD_DIALECT_WFINTERFACES_TD
+
+include "mlir/IR/OpBase.td"
+
+def Wf_ConvOpInterface : OpInterface<"ConvOpInterface"> {
+  let cppNamespace = "::mlir::wf";
+  let description = [{
+    A convolution or one of its gradients. Each relates the same three tensors,
+    of which one is the op's result and the others are its operands.
+  }];
+  defvar Tensor = "::mlir::TypedValue<::mlir::RankedTensorType>";
+  let methods = [
+    InterfaceMethod<"", "::mlir::wf::WindowAttr", "getWindow">,
+    InterfaceMethod<"", "::llvm::StringRef", "getLayout">,
+    InterfaceMethod<"", "::llvm::StringRef", "getFilterLayout">,
+    InterfaceMethod<"", "uint64_t", "getGroups">,
+    InterfaceMethod<"", "bool", "getAllowTf32">,
+    InterfaceMethod<"The forward input, or its gradient.", Tensor,
+                    "getForwardInput">,
+    InterfaceMethod<"The filter, or its gradient.", Tensor, "getForwardFilter">,
+    InterfaceMethod<"The forward result, or its gradient.", Tensor,
+                    "getForwardOutput">];
+  let extraClassDeclaration = [{
+    RankedTensorType getInputType() { return getForwardInput().getType(); }
+    RankedTensorType getFilterType() { return getForwardFilter().getType(); }
+    RankedTensorType getOutputType() { return getForwardOutput().getType(); }
+    Type getElementType() { return getFilterType().getElementType(); }
+
+    /// Returns the filter's extent along the axis that `letter` names.
+    int64_t getFilterExtent(char letter);
+
+    /// Whether there are several groups, with one input channel each.
+    bool isDepthwise();
+
+    /// Whether the elements are 16-bit floats, or `f32` with `allow_tf32`.
+    bool allowsTensorCores();
+  }];
+}
+
+#endif // WARPFOLD_DIALECT_WFINTERFACES_TD
