@@ -293,10 +293,11 @@ void wf::renumberAxes(Operation *op, ArrayRef<AxisMap> maps) {
         if (std::optional<ArrayRef<int64_t>> axes = op.getIndexAxes())
           op.setIndexAxes(renumber(*axes, first));
       })
-      .Case([&](ConvOp op) {
+      .Case<ConvOp, ConvFilterGradOp, ConvInputGradOp>([&](auto op) {
         op.setWindowAttr(renumber(op.getWindow(), first));
         op.setLayout(moveLetters(op.getLayout(), first));
-        op.setFilterLayout(moveLetters(op.getFilterLayout(), maps[1]));
+        op.setFilterLayout(moveLetters(
+            op.getFilterLayout(), isa<ConvFilterGradOp>(op) ? last : maps[1]));
       })
       .Case([&](Im2colOp op) { renumberColumns(op, first, last); })
       .Case([&](Col2imOp op) { renumberColumns(op, last, first); })

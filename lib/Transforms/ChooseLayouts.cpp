@@ -87,13 +87,13 @@ void Chooser::findRegion(Node &start) {
     Node *node = pending.pop_back_val();
     Order dimensions = places.at(node).dimensions;
     for (const Use *use : node->operands)
-      if (use->followsLayout && use->tensor->producer)
+      if (use->followsLayout && use->tensor->followsLayout)
         reach(use->tensor->producer,
               applyPermutation(dimensions,
                                invertPermutationVector(use->transposed)));
     for (const LayoutGraph::Tensor *result : node->results)
       for (const Use *use : result->uses)
-        if (use->followsLayout)
+        if (use->followsLayout && result->followsLayout)
           reach(use->user, applyPermutation(dimensions, use->transposed));
   }
   regions.emplace_back();
@@ -115,13 +115,15 @@ SmallVector<Order> Chooser::getCandidates(ArrayRef<Node *> region) const {
              use->tensor->bytes);
     for (const LayoutGraph::Tensor *result : node->results)
       for (const LayoutGraph::Demand &demand : result->demands)
-        wish(demand.order, result->bytes);
-    if (auto conv = dyn_cast<ConvOp>(node->op)) {
+        if (result->followsLayout)
+          wish(demand.order, result->bytes);
+    if (auto conv = dyn_cast<ConvOpInterface>(node->op)) {
       Order channelsLast = node->layout;
       auto channels = static_cast<int64_t>(conv.getLayout().find('c'));
       llvm::erase(channelsLast, channels);
       channelsLast.push_back(channels);
-      wish(channelsLast, node->results[0]->bytes);
+      wish(channelsLast,
+           std::max(node->operands[0]->tensor->bytes, node->results[0]->bytes));
     }
   }
   auto candidates = llvm::to_vector(llvm::make_first_range(wishes));
@@ -161,7 +163,7 @@ bool Chooser::sweep(ArrayRef<Node *> nodes, const Order &candidate) {
 static void permuteResults(const Node &node) {
   for (Value result : node.op->getResults())
     result.setType(getTensorType(
-        applyPermutation(getExtents(result.getType()), node.layout),
+        applyPermutation(getExtents(result.getType()), node.getResultOrder()),
         getElementTypeOrSelf(result)));
 }
 
@@ -220,14 +222,15 @@ static void transposeProduct(MatmulOp op) {
 }
 
 static void permuteAttributes(const Node &node) {
-  if (isIdentityPermutation(node.layout) && !isa<ConvOp>(node.op))
+  if (isIdentityPermutation(node.layout) && !isa<ConvOpInterface>(node.op))
     return;
   if (auto matmul = dyn_cast<MatmulOp>(node.op))
     return transposeProduct(matmul);
   auto maps = llvm::map_to_vector(node.operands, [](const Use *use) {
     return invertPermutationVector(LayoutGraph::getOperandOrder(*use));
   });
-  maps.append(node.results.size(), invertPermutationVector(node.layout));
+  maps.append(node.results.size(),
+              invertPermutationVector(node.getResultOrder()));
   renumberAxes(node.op, maps);
 }
 

@@ -203,7 +203,7 @@ struct FoldConstantsPass : wf::impl::FoldConstantsPassBase<FoldConstantsPass> {
 
     SmallVector<Operation *> products;
     for (Operation &op : getOperation().getOps())
-      if (isa<ConvOp, MatmulOp>(op))
+      if (isa<ConvOp, ConvInputGradOp, MatmulOp>(op))
         products.push_back(&op);
     for (Operation *product : products)
       foldScales(product, pool);

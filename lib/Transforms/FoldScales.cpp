@@ -100,6 +100,11 @@ static std::optional<Weights> findWeights(Operation *op) {
         &conv.getFilterMutable(),
         getChannelsAlong(conv.getFilter(), conv.getFilterLayout().find('o')),
         getChannelsAlong(conv, conv.getLayout().find('c'))};
+  if (auto conv = dyn_cast<ConvInputGradOp>(op))
+    return Weights{
+        &conv.getFilterMutable(),
+        getChannelsAlong(conv.getFilter(), conv.getFilterLayout().find('i')),
+        getChannelsAlong(conv, conv.getLayout().find('c'))};
   auto matmul = dyn_cast<MatmulOp>(op);
   if (!matmul)
     return std::nullopt;
@@ -415,6 +420,24 @@ void Chain::removeScale(ConstantPool &pool) {
     shrink(cast<MapOp>(map), pool);
 }
 
+/// With groups, the channel that a transposed convolution's weight adds to
+/// depends on two axes. Returns a scale for each weight.
+static PerChannel spreadOverFilter(ConvOpInterface op,
+                                   ArrayRef<double> scales) {
+  SmallVector<int64_t> strides = computeStrides(op.getFilterType().getShape());
+  auto along = [&](int64_t weight, char letter) {
+    return weight / strides[op.getFilterLayout().find(letter)] %
+           op.getFilterExtent(letter);
+  };
+  int64_t groupOutputs = op.getFilterExtent('o') / int64_t(op.getGroups());
+  return llvm::map_to_vector<0>(
+      llvm::seq(op.getFilterType().getNumElements()), [&](int64_t weight) {
+        return scales[along(weight, 'o') / groupOutputs *
+                          op.getFilterExtent('i') +
+                      along(weight, 'i')];
+      });
+}
+
 void wf::foldScales(Operation *op, ConstantPool &pool) {
   std::optional<Weights> weights = findWeights(op);
   if (!weights)
@@ -440,6 +463,11 @@ void wf::foldScales(Operation *op, ConstantPool &pool) {
     return;
   AsmResourceBlob scaled = ConstantPool::allocate(type);
   int64_t run = cast<AffineConstantExpr>(weights->inWeights.run).getValue();
+  if (auto conv = dyn_cast<ConvInputGradOp>(op);
+      conv && conv.getGroups() != 1) {
+    chain.scale = spreadOverFilter(conv, chain.scale);
+    run = 1;
+  }
   if (failed(scaleWeights(*bytes, type.getElementType(), run, chain.scale,
                           scaled.getMutableData())))
     return;

@@ -14,6 +14,7 @@
 using namespace mlir;
 using namespace mlir::wf;
 
+using Node = LayoutGraph::Node;
 using Order = LayoutGraph::Order;
 
 // Costs are bytes moved, where one pass over a tensor counts its size once.
@@ -21,9 +22,10 @@ using Order = LayoutGraph::Order;
 /// A transpose that joins a kernel still needs shared memory or narrow
 /// accesses.
 constexpr double kFusedTransposePasses = 1.0 / 8;
-/// Tensor cores want 16-bit operands with the channels last. This is less than
-/// a pass, so that a lone convolution keeps its layout.
+/// Tensor cores and depthwise kernels do better with the channels last. This is
+/// less than a pass, so that a lone convolution keeps its layout.
 constexpr double kChannelsFirstPasses = 1.0 / 2;
+constexpr double kDepthwiseChannelsFirstPasses = 1.0 / 16;
 /// Only breaks ties, against a reshape in the middle of a kernel.
 constexpr double kReshapeCost = 1.0 / 16;
 
@@ -43,7 +45,7 @@ static Order getIdentity(int64_t rank) {
 static bool hasLayouts(Operation *op) {
   if (op->getNumResults() == 0 || getRank(op->getResult(0)) < 2)
     return false;
-  if (isa<ConvOp, MatmulOp>(op))
+  if (isa<ConvOpInterface, MatmulOp>(op))
     return true;
   std::optional<OpAxes> axes = describeAxes(op);
   return axes && llvm::all_of(axes->tensors, [&](ArrayRef<int64_t> labels) {
@@ -52,21 +54,35 @@ static bool hasLayouts(Operation *op) {
          });
 }
 
-static ConvLayouts getConvLayouts(ConvOp op, const Order &layout) {
+/// Returns the closest layouts to `layout` in which a convolution runs.
+static ConvLayouts getConvLayouts(const Node &node, const Order &layout) {
+  auto op = cast<ConvOpInterface>(node.op);
   std::string letters;
   for (int64_t axis : layout)
     letters += op.getLayout()[axis];
-  return getLoweredLayouts(letters, op.getGroups());
+  if (node.isDepthwise)
+    return {letters, op.getFilterLayout().str()};
+  if (!op.allowsTensorCores())
+    return getLoweredLayouts(letters, op.getGroups());
+  // A pointwise convolution is a plain product with the channels first too.
+  if (!llvm::all_of(op.getWindow().getAxisWindows(), isPointwise))
+    letters += 'c';
+  return getLoweredLayouts(letters, /*groups=*/1);
+}
+
+static Order getFilterOrder(const Node &node) {
+  return getPermutation(cast<ConvOpInterface>(node.op).getFilterLayout(),
+                        getConvLayouts(node, node.layout).filter);
 }
 
 static bool comesBefore(const Order &order, int64_t first, int64_t second) {
   return llvm::find(order, first) < llvm::find(order, second);
 }
 
-static Order getClosestLayout(Operation *op, const Order &layout) {
-  if (auto conv = dyn_cast<ConvOp>(op))
-    return getPermutation(conv.getLayout(), getConvLayouts(conv, layout).image);
-  if (!isa<MatmulOp>(op))
+static Order getClosestLayout(const Node &node, const Order &layout) {
+  if (auto conv = dyn_cast<ConvOpInterface>(node.op))
+    return getPermutation(conv.getLayout(), getConvLayouts(node, layout).image);
+  if (!isa<MatmulOp>(node.op))
     return layout;
   int64_t rank = std::ssize(layout);
   Order closest = getIdentity(rank);
@@ -80,9 +96,8 @@ Order LayoutGraph::getOperandOrder(const Use &use) {
   if (!use.user || use.swaps)
     return getIdentity(rank);
   const Order &layout = use.user->layout;
-  if (auto conv = dyn_cast<ConvOp>(use.user->op); conv && !use.followsLayout)
-    return getPermutation(conv.getFilterLayout(),
-                          getConvLayouts(conv, layout).filter);
+  if (isa<ConvOpInterface>(use.user->op) && !use.followsLayout)
+    return getFilterOrder(*use.user);
   Order order;
   int64_t missing = std::ssize(layout) - rank;
   for (int64_t axis : layout)
@@ -91,8 +106,12 @@ Order LayoutGraph::getOperandOrder(const Use &use) {
   return order;
 }
 
+Order LayoutGraph::Node::getResultOrder() const {
+  return isa<ConvFilterGradOp>(op) ? getFilterOrder(*this) : layout;
+}
+
 Order LayoutGraph::Tensor::getStoredOrder() const {
-  return producer ? producer->layout : getIdentity(std::ssize(shape));
+  return producer ? producer->getResultOrder() : getIdentity(std::ssize(shape));
 }
 
 static bool endsSwapped(const Order &stored, const Order &wanted) {
@@ -150,22 +169,23 @@ static double getCost(const LayoutGraph::Tensor &tensor) {
 }
 
 /// Returns the cost of `node` itself and of the transposes of its results.
-static double getCost(const LayoutGraph::Node &node) {
+static double getCost(const Node &node) {
   double cost = 0;
   for (const LayoutGraph::Tensor *result : node.results)
     cost += getCost(*result);
-  auto conv = dyn_cast<ConvOp>(node.op);
+  auto conv = dyn_cast<ConvOpInterface>(node.op);
   if (!conv || conv.getLayout()[node.layout.back()] == 'c')
     return cost;
-  if (Type element = conv.getType().getElementType();
-      element.isF16() || element.isBF16())
-    cost += (node.operands[0]->tensor->bytes + node.results[0]->bytes) *
-            kChannelsFirstPasses;
-  return cost;
+  const LayoutGraph::Tensor *otherImage =
+      isa<ConvFilterGradOp>(conv) ? node.operands[1]->tensor : node.results[0];
+  double passes = node.isDepthwise           ? kDepthwiseChannelsFirstPasses
+                  : conv.allowsTensorCores() ? kChannelsFirstPasses
+                                             : 0;
+  return cost + (node.operands[0]->tensor->bytes + otherImage->bytes) * passes;
 }
 
 double LayoutGraph::setLayout(Node &node, const Order &layout) {
-  Order closest = getClosestLayout(node.op, layout);
+  Order closest = getClosestLayout(node, layout);
   if (closest == node.layout)
     return 0;
   double growth = 0;
@@ -211,7 +231,8 @@ void LayoutGraph::addUse(OpOperand &operand, Node *user) {
   Location loc =
       operand.get() == tensor->value ? op->getLoc() : operand.get().getLoc();
   Use &use = uses.emplace_back(Use{&operand, tensor, transposed, loc, user});
-  bool isFilter = isa<ConvOp>(op) && operand.getOperandNumber() == 1;
+  bool isFilter =
+      isa<ConvOp, ConvInputGradOp>(op) && operand.getOperandNumber() == 1;
   use.swaps = isa<MatmulOp>(op) && operand.getOperandNumber() < 2;
   use.followsLayout = user && !use.swaps && !isFilter &&
                       transposed.size() == user->layout.size();
@@ -241,11 +262,16 @@ void LayoutGraph::addOp(Operation &op) {
         isa<ConstantOp>(op) || llvm::product_of(getMaxShape(type, symbols)) <=
                                    constantElements * op.getNumOperands();
 
+  auto conv = dyn_cast<ConvOpInterface>(op);
+  bool isDepthwise = conv && conv.isDepthwise();
   Node *node = nullptr;
-  if (!isConstant && hasLayouts(&op))
-    node = &nodes.emplace_back(Node{
-        &op, getClosestLayout(&op, getIdentity(getRank(op.getResult(0))))});
-  bool fuses = describeAxes(&op).has_value();
+  if (!isConstant && hasLayouts(&op)) {
+    node = &nodes.emplace_back(
+        Node{.op = &op, .layout = {}, .isDepthwise = isDepthwise});
+    node->layout =
+        getClosestLayout(*node, getIdentity(getRank(op.getResult(0))));
+  }
+  bool fuses = isDepthwise || describeAxes(&op).has_value();
   for (OpOperand &operand : op.getOpOperands()) {
     addUse(operand, node);
     uses.back().fuses = fuses;
@@ -256,6 +282,7 @@ void LayoutGraph::addOp(Operation &op) {
     tensor.isConstant = isConstant;
     tensor.producerFuses = fuses;
     tensor.producer = node;
+    tensor.followsLayout = node && !isa<ConvFilterGradOp>(op);
     if (node)
       node->results.push_back(&tensor);
   }

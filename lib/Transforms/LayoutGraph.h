@@ -54,6 +54,8 @@ public:
     bool isConstant = false;
     bool producerFuses = false;
     Node *producer = nullptr;
+    /// Whether its axes are those of its producer's layout.
+    bool followsLayout = false;
     SmallVector<Use *, 2> uses = {};
     SmallVector<Demand, 1> demands = {};
 
@@ -65,6 +67,10 @@ public:
     Order layout;
     SmallVector<Use *, 2> operands = {};
     SmallVector<Tensor *, 1> results = {};
+    /// Kept here, as the op cannot say while its types are being permuted.
+    bool isDepthwise = false;
+
+    Order getResultOrder() const;
   };
 
   explicit LayoutGraph(Block &body);

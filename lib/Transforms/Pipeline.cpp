@@ -16,6 +16,8 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createChooseLayoutsPass());
+  // Scales reach a filter only while its convolution is one op.
+  graph.addPass(createFoldConstantsPass());
   graph.addPass(createConvToIm2colPass());
   // Neighbouring transposes combine only until reshapes come between them.
   graph.addPass(createCanonicalizerPass());

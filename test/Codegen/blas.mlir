@@ -8,6 +8,9 @@
 // RUN: %{run} --symbol=n=1 < %t
 // RUN: %{run} --symbol=n=0 < %t
 // RUN: %{with} 'blas<chunk = [2, 3, 4]>' | %{run} --symbol=n=3
+// RUN: %{with} 'blas<chunk = [2, 3, 4], depth = 2>' | %{run} --symbol=n=3
+// RUN: %{with} 'blas<chunk = [2, 3, 4], depth = 4>' | not %{run} 2>&1 | FileCheck %s --check-prefix=DEEP
+// DEEP: cannot cut its contracted axis into parts of 4
 
 // One kernel makes each chunk of the columns in the same scratch.
 // CHECK-LABEL: func.func @main

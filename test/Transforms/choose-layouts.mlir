@@ -82,8 +82,8 @@ func.func @constants_move_for_free(%x: tensor<2x3xi8>) -> tensor<1x2xi8> {
 // CHECK: wf.transpose %arg0 [0, 2, 3, 1]
 // CHECK: wf.conv {{.*}} <axes = [1, 2]{{.*}} {filter_layout = "ohwi", layout = "nhwc"}
 // CHECK-NEXT: wf.conv {{.*}} {filter_layout = "ohwi", layout = "nhwc"}
-// CHECK-NEXT: wf.pool max %{{.*}} <axes = [1, 2]
 // CHECK-NEXT: wf.transpose %{{.*}} [0, 3, 1, 2]
+// CHECK-NEXT: wf.pool max
 // CHECK-NEXT: return
 func.func @channels_last_inside(%x: !nchw) -> !nchw {
   %w = wf.constant dense<1.0> : !filter
@@ -96,13 +96,34 @@ func.func @channels_last_inside(%x: !nchw) -> !nchw {
   return %2 : !nchw
 }
 
+// CHECK-LABEL: @tensor_cores
+// CHECK: wf.conv_input_grad {{.*}} {filter_layout = "ohwi", groups = 2 : i64, layout = "nhwc"}
+// CHECK-NEXT: %[[W:.*]] = wf.conv_filter_grad {{.*}} {filter_layout = "ohwi", layout = "nhwc"}
+// CHECK-NEXT: wf.transpose %[[W]] [0, 3, 1, 2]
+func.func @tensor_cores(%x: !nchw, %w: tensor<8x4x3x3xf16>) -> !filter {
+  %0 = wf.conv_input_grad %x, %w <axes = [2, 3], size = [3, 3]>
+      {layout = "nchw", filter_layout = "oihw", groups = 2} : (!nchw, tensor<8x4x3x3xf16>) -> !nchw
+  %1 = wf.conv_filter_grad %x, %0 <axes = [2, 3], size = [3, 3], pads_begin = [1, 1], pads_end = [1, 1]>
+      {layout = "nchw", filter_layout = "oihw"} : (!nchw, !nchw) -> !filter
+  return %1 : !filter
+}
+
 // Two transposes would cost more than they save.
-// CHECK-LABEL: @lone_convolution
+// CHECK-LABEL: @lone_pointwise
 // CHECK-NEXT: wf.conv %arg0, %arg1
 // CHECK-NEXT: return
-func.func @lone_convolution(%x: !nchw, %w: !filter) -> !nchw {
+func.func @lone_pointwise(%x: !nchw, %w: tensor<8x8x1x1xf16>) -> !nchw {
+  %0 = wf.conv %x, %w <axes = [2, 3], size = [1, 1]>
+      {layout = "nchw", filter_layout = "oihw"} : (!nchw, tensor<8x8x1x1xf16>) -> !nchw
+  return %0 : !nchw
+}
+
+// CHECK-LABEL: @lone_depthwise
+// CHECK-NEXT: wf.conv %arg0, %arg1
+// CHECK-NEXT: return
+func.func @lone_depthwise(%x: !nchw, %w: tensor<8x1x3x3xf16>) -> !nchw {
   %0 = wf.conv %x, %w <axes = [2, 3], size = [3, 3], pads_begin = [1, 1], pads_end = [1, 1]>
-      {layout = "nchw", filter_layout = "oihw"} : (!nchw, !filter) -> !nchw
+      {layout = "nchw", filter_layout = "oihw", groups = 8} : (!nchw, tensor<8x1x3x3xf16>) -> !nchw
   return %0 : !nchw
 }
 

@@ -36,8 +36,8 @@ func.func @pointwise(%x: tensor<5x4x8x8xf32>, %w: tensor<6x4x1x1xf32>) -> tensor
 
 // CHECK-LABEL: @grouped_channels_last
 // CHECK-NEXT: %[[X:.*]] = wf.transpose %arg0 [0, 2, 1]
-// CHECK-NEXT: wf.transpose %arg1 [2, 1, 0]
 // CHECK-NEXT: %[[C:.*]] = wf.im2col %[[X]] <axes = [2], size = [3]>
+// CHECK-NEXT: wf.transpose %arg1 [2, 1, 0]
 // CHECK-NEXT: %[[R:.*]] = wf.reshape %[[C]]
 // CHECK: wf.matmul %{{.*}}, %[[R]]
 // CHECK: %[[Y:.*]] = wf.transpose %{{.*}} [0, 2, 1]
@@ -56,6 +56,37 @@ func.func @symbolic_batch(%x: !x, %w: tensor<6x3x4xf32>) -> !y
     attributes {wf.symbols = [#wf.symbol<"batch", min = 0, max = 64>]} {
   %y = wf.conv %x, %w <axes = [1], size = [3]> {layout = "nwc", filter_layout = "owi"} : (!x, tensor<6x3x4xf32>) -> !y
   return %y : !y
+}
+
+// CHECK-LABEL: @filter_gradient
+// CHECK: wf.im2col %arg0 {{.*}} -> tensor<5x7x3x4xf32>
+// CHECK: wf.matmul {{.*}} {allow_tf32, transpose_lhs} : (tensor<35x6xf32>, tensor<35x12xf32>)
+func.func @filter_gradient(%x: tensor<5x9x4xf32>, %dy: tensor<5x7x6xf32>) -> tensor<6x3x4xf32> {
+  %dw = wf.conv_filter_grad %x, %dy <axes = [1], size = [3]> {layout = "nwc", filter_layout = "owi", allow_tf32}
+      : (tensor<5x9x4xf32>, tensor<5x7x6xf32>) -> tensor<6x3x4xf32>
+  return %dw : tensor<6x3x4xf32>
+}
+
+// CHECK-LABEL: @input_gradient_by_taps
+// CHECK-NOT: wf.im2col
+// CHECK: wf.matmul {{.*}} -> tensor<20x12xf32>
+// CHECK: wf.col2im %{{.*}} <axes = [1], size = [3], strides = [2]>
+func.func @input_gradient_by_taps(%dy: tensor<5x4x6xf32>, %w: tensor<6x3x4xf32>) -> tensor<5x9x4xf32> {
+  %dx = wf.conv_input_grad %dy, %w <axes = [1], size = [3], strides = [2]> {layout = "nwc", filter_layout = "owi"}
+      : (tensor<5x4x6xf32>, tensor<6x3x4xf32>) -> tensor<5x9x4xf32>
+  return %dx : tensor<5x9x4xf32>
+}
+
+// Even inputs take taps 0 and 2, and odd ones tap 1.
+// CHECK-LABEL: @input_gradient_by_phases
+// CHECK: wf.matmul {{.*}} : (tensor<25x12xf16>, tensor<4x12xf16>)
+// CHECK: wf.matmul {{.*}} : (tensor<25x6xf16>, tensor<4x6xf16>)
+// CHECK: wf.concat
+// CHECK: wf.col2im %{{.*}} <axes = [1], size = [2], strides = [2], pads_end = [1]>
+func.func @input_gradient_by_phases(%dy: tensor<5x4x6xf16>, %w: tensor<6x3x4xf16>) -> tensor<5x9x4xf16> {
+  %dx = wf.conv_input_grad %dy, %w <axes = [1], size = [3], strides = [2]> {layout = "nwc", filter_layout = "owi"}
+      : (tensor<5x4x6xf16>, tensor<6x3x4xf16>) -> tensor<5x9x4xf16>
+  return %dx : tensor<5x9x4xf16>
 }
 
 // -----

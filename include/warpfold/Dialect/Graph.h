@@ -13,6 +13,9 @@
 
 namespace mlir::wf {
 
+/// The most that the columns of a convolution take at a time.
+inline constexpr int64_t kMaxColumnBytes = 128 << 20;
+
 /// Checks that `function` is a graph: `wf` ops on tensors, in one block, with
 /// arguments that give every symbol its value.
 LogicalResult verifyGraph(func::FuncOp function);

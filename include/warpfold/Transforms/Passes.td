@@ -13,16 +13,19 @@ def ChooseLayoutsPass : Pass<"wf-choose-layouts", "func::FuncOp"> {
   let summary = "Moves transposes to where they cost least, and cancels them";
   let description = [{
     Most ops run in any layout once their attributes are permuted. A matmul can
-    transpose its operands and its result, and a convolution runs channels first
-    or, with one group, channels last. Arguments, results, reshapes and columns
-    keep their layouts. The pass chooses the rest to lower this estimate:
+    transpose its operands and its result, and a convolution or its gradient runs
+    channels first or, with one group, channels last. One that is depthwise runs in
+    any layout. Any other that may use tensor cores runs channels last, unless it
+    is pointwise. Arguments, results, reshapes and columns keep their layouts. The
+    pass chooses the rest to lower this estimate:
 
     | what | passes over the tensor |
     |---|---|
     | a transpose of a constant, or of unit axes | 0 |
     | a transpose that can join a kernel that is bound by memory | 1/8 |
     | any other transpose | 1 |
-    | a 16-bit convolution with channels first | 1/2, of its input and its result |
+    | channels first, in a pointwise convolution that may use tensor cores | 1/2, of both images |
+    | channels not last, in a depthwise convolution | 1/16, of both images |
 
     In each connected region it tries the layouts that occur there, each on the
     first ops up to any point and on the last ops from any point. That takes
@@ -98,6 +101,14 @@ def ConvToIm2colPass : Pass<"wf-conv-to-im2col", "func::FuncOp"> {
     Transposes of the image, the filter and the result make the layouts fit. Only
     a reshape lies between the columns and the product. A window of one tap with
     no stride or padding needs no columns.
+
+    A filter gradient multiplies the gradient by the same columns, over `N*P`.
+
+    An input gradient is a convolution of the gradient that gives each stride phase
+    as further channels, and a `wf.col2im` that interleaves them. Phases with fewer
+    taps than others are a convolution of their own. In `f32` and `f64`, if `C` is
+    at most `K` and the columns take at most 128 MiB, it is one product and a
+    `wf.col2im`.
 
     ```mlir
     %y = wf.conv %x, %w <axes = [2], size = [3]>

@@ -153,7 +153,6 @@ void ChooseSchedulesPass::runOnOperation() {
 }
 
 FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
-  constexpr int64_t kMaxScratchBytes = 128 << 20;
   FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(fusion);
   if (failed(analysis))
     return failure();
@@ -167,7 +166,7 @@ FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
   }
   if (isScatter(fusion))
     return Verdict{ScatterAttr::get(&getContext(), Plan().threads)};
-  if (BlasAttr blas = planBlas(*analysis, kMaxScratchBytes))
+  if (BlasAttr blas = planBlas(*analysis, kMaxColumnBytes))
     return Verdict{blas};
 
   std::vector<Candidate> ranking = rankPlans(*analysis);

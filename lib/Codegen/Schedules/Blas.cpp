@@ -17,12 +17,12 @@ namespace {
 /// An operand or the result of a matmul.
 struct Matrices {
   Value tensor;
-  /// For each of its axes, the result's axis that it follows. The contracted
-  /// axis and broadcast axes follow none.
+  /// For each of its axes, the axis of the product that it follows: one of the
+  /// result's, or after those the contracted one. Broadcast axes follow none.
   SmallVector<std::optional<size_t>> follows;
 };
 
-/// Matrices in memory, by the axes of the result.
+/// Matrices in memory, by the axes of the product.
 struct PlacedMatrices {
   Value memref;
   int64_t offset;
@@ -49,8 +49,8 @@ static bool hasAddend(MatmulOp op) {
 
 static std::array<Matrices, 3> getMatrices(MatmulOp op) {
   size_t rank = op.getType().getRank();
-  auto describe = [&](Value tensor, std::optional<size_t> rows,
-                      std::optional<size_t> columns, bool transposed) {
+  auto describe = [&](Value tensor, size_t rows, size_t columns,
+                      bool transposed) {
     Matrices matrices = {tensor, {}};
     Extents extents = getExtents(tensor.getType());
     for (auto [axis, extent] : llvm::enumerate(llvm::drop_end(extents, 2)))
@@ -61,8 +61,8 @@ static std::array<Matrices, 3> getMatrices(MatmulOp op) {
         {transposed ? columns : rows, transposed ? rows : columns});
     return matrices;
   };
-  return {describe(op.getLhs(), rank - 2, std::nullopt, op.getTransposeLhs()),
-          describe(op.getRhs(), std::nullopt, rank - 1, op.getTransposeRhs()),
+  return {describe(op.getLhs(), rank - 2, rank, op.getTransposeLhs()),
+          describe(op.getRhs(), rank, rank - 1, op.getTransposeRhs()),
           describe(op.getResult(), rank - 2, rank - 1, false)};
 }
 
@@ -74,6 +74,33 @@ static std::optional<Matrices> getComputedOperand(MatmulOp op) {
   return std::nullopt;
 }
 
+template <typename List>
+static auto getDepth(MatmulOp op, const List &lhsExtents) {
+  return lhsExtents.end()[op.getTransposeLhs() ? -2 : -1];
+}
+
+/// Returns the largest extents of the product's axes.
+static Shape getProductShape(const FusionAnalysis &analysis) {
+  MatmulOp op = getMatmul(analysis);
+  Shape shape = analysis.getResultShape();
+  shape.push_back(getDepth(op, analysis.getShape(op.getLhs())));
+  return shape;
+}
+
+/// Returns the extents of one chunk along the product's axes.
+static Shape getChunk(const FusionAnalysis &analysis, BlasAttr schedule) {
+  Shape chunk(schedule.getChunk().asArrayRef());
+  chunk.push_back(schedule.getDepth() ? schedule.getDepth()
+                                      : getProductShape(analysis).back());
+  return chunk;
+}
+
+/// Between parts of the contracted axis, the sum rests in the result.
+static bool canCutDepth(MatmulOp op) {
+  Type element = op.getType().getElementType();
+  return getAccumulatorType(element) == element;
+}
+
 RankedTensorType wf::getScratchType(const FusionAnalysis &analysis,
                                     BlasAttr schedule) {
   MatmulOp op = getMatmul(analysis);
@@ -83,7 +110,7 @@ RankedTensorType wf::getScratchType(const FusionAnalysis &analysis,
   Shape shape = analysis.getShape(computed->tensor);
   for (auto [extent, axis] : llvm::zip_equal(shape, computed->follows))
     if (axis)
-      extent = schedule.getChunk()[*axis];
+      extent = getChunk(analysis, schedule)[*axis];
   return RankedTensorType::get(shape, op.getType().getElementType());
 }
 
@@ -99,8 +126,8 @@ BlasAttr wf::planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes) {
       op.getType().getElementType().isInteger() ||
       llvm::is_contained(analysis.getShape(op.getLhs()), 0))
     return {};
-  Shape chunk = analysis.getResultShape();
-  ArrayRef<int64_t> batch = ArrayRef(chunk).drop_back(2);
+  Shape chunk = getProductShape(analysis);
+  ArrayRef<int64_t> batch = ArrayRef(chunk).drop_back(3);
   if (!batch.empty() &&
       llvm::product_of(batch) / *llvm::max_element(batch) > kMaxCalls)
     return {};
@@ -108,8 +135,13 @@ BlasAttr wf::planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes) {
   if (std::optional<Matrices> computed = getComputedOperand(op)) {
     int64_t bytes = llvm::product_of(analysis.getShape(computed->tensor)) *
                     getElementBytes(op.getType().getElementType());
+    // The longer side of a matrix is cut first.
+    Shape shape = analysis.getShape(computed->tensor);
+    if (shape.back() > shape.end()[-2])
+      std::swap(computed->follows.back(), computed->follows.end()[-2]);
     for (std::optional<size_t> axis : computed->follows) {
-      if (!axis || bytes <= maxScratchBytes)
+      if (!axis || bytes <= maxScratchBytes ||
+          (axis == chunk.size() - 1 && !canCutDepth(op)))
         continue;
       int64_t extent = chunk[*axis];
       bytes /= extent;
@@ -122,15 +154,16 @@ BlasAttr wf::planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes) {
       bytes *= chunk[*axis];
     }
   }
+  int64_t depth = chunk.pop_back_val();
   return BlasAttr::get(op.getContext(),
                        DenseI64ArrayAttr::get(op.getContext(), chunk),
-                       /*depth=*/0);
+                       depth == getProductShape(analysis).back() ? 0 : depth);
 }
 
 static Point countChunks(const FusionAnalysis &analysis, BlasAttr schedule) {
   Point counts;
-  for (auto [extent, size] : llvm::zip_equal(analysis.getResultShape(),
-                                             schedule.getChunk().asArrayRef()))
+  for (auto [extent, size] :
+       llvm::zip_equal(getProductShape(analysis), getChunk(analysis, schedule)))
     counts.push_back(ceilDiv(extent, size));
   return counts;
 }
@@ -139,6 +172,12 @@ LogicalResult wf::verifyCalls(const PlacedFusion &placed, BlasAttr schedule) {
   constexpr int64_t kMaxChunks = 1 << 16;
   FusionOp fusion = placed.analysis.getFusion();
   MatmulOp op = getMatmul(placed.analysis);
+  if (int64_t depth = schedule.getDepth();
+      depth != 0 &&
+      (depth < 0 || depth > getProductShape(placed.analysis).back() ||
+       !canCutDepth(op)))
+    return fusion.emitOpError("cannot cut its contracted axis into parts of ")
+           << depth;
   bool hasStrides = placed.outputs.front().rows.giveStridesTo(op.getType());
   for (Value operand : {op.getLhs(), op.getRhs()})
     if (auto argument = dyn_cast<BlockArgument>(operand)) {
@@ -175,7 +214,7 @@ static PlacedMatrices place(const PlacedFusion &placed,
         stride = floorDiv(stride, rows.length) * rows.pitch;
   PlacedMatrices result = {storage.memref, storage.rows.offset,
                            maximum(strides[strides.size() - 2], 1),
-                           Point(placed.analysis.getResultShape().size()),
+                           Point(placed.analysis.getResultShape().size() + 1),
                            isChunk};
   for (auto [stride, axis] : llvm::zip_equal(strides, matrices.follows))
     if (axis)
@@ -188,7 +227,7 @@ static PlacedMatrices place(const PlacedFusion &placed,
 static SmallVector<BatchAxis> getBatchAxes(ArrayRef<Index> extents,
                                            ArrayRef<PlacedMatrices> all) {
   SmallVector<BatchAxis> axes;
-  for (auto [axis, extent] : llvm::enumerate(extents.drop_back(2))) {
+  for (auto [axis, extent] : llvm::enumerate(extents.drop_back(3))) {
     if (extent == 1)
       continue;
     if (!axes.empty() && llvm::all_of(all, [&](const PlacedMatrices &each) {
@@ -205,12 +244,13 @@ static SmallVector<BatchAxis> getBatchAxes(ArrayRef<Index> extents,
   return axes;
 }
 
-/// Computes the part of the result at `origin`, which may be empty.
+/// Computes the part of the product at `origin`, which may be empty.
 static void emitGemms(Program &program, MatmulOp op,
                       ArrayRef<PlacedMatrices> all, ArrayRef<Index> origin,
                       ArrayRef<Index> extents) {
-  Point lhs = program.getExtents(op.getLhs().getType());
-  Index depth = lhs[lhs.size() - (op.getTransposeLhs() ? 2 : 1)];
+  ArrayRef<Index> sizes = extents.take_back(3);
+  // A later part of the contracted axis adds to the first.
+  bool adds = origin.back().getOffset() != 0;
 
   // cuBLAS takes one batch axis. Any others need a call for each entry.
   SmallVector<BatchAxis> outer = getBatchAxes(extents, all);
@@ -218,14 +258,14 @@ static void emitGemms(Program &program, MatmulOp op,
   auto bounds = llvm::map_to_vector(
       outer, [](const BatchAxis &axis) { return Index(axis.extent.getMax()); });
   for (int64_t call = 0; call < product(bounds).getOffset(); ++call) {
-    Index count = batch.extent;
+    Index count = batch.extent * (adds ? minimum(sizes.back(), 1) : 1);
     Point local(extents.size());
     for (auto [axis, entry] :
          llvm::zip_equal(outer, delinearize(call, bounds))) {
       local[axis.innermost] = entry;
       count = count * maximum(minimum(axis.extent - entry, 1), 0);
     }
-    Index present = minimum(count * product(extents.take_back(2)), 1);
+    Index present = minimum(count * product(sizes.drop_back()), 1);
 
     Values operands;
     for (const PlacedMatrices &each : all) {
@@ -237,8 +277,7 @@ static void emitGemms(Program &program, MatmulOp op,
            program.emit(batch.extent == 1 ? 0
                                           : each.strides[batch.innermost])});
     }
-    for (Index size :
-         {count, extents[extents.size() - 2], extents.back(), depth})
+    for (Index size : {count, sizes[0], sizes[1], sizes[2]})
       operands.push_back(program.emit(size));
     auto gemm = GemmOp::create(program.getBuilder(), op.getLoc(), TypeRange(),
                                operands);
@@ -247,7 +286,9 @@ static void emitGemms(Program &program, MatmulOp op,
     gemm.setAllowTf32(op.getAllowTf32());
     if (!op.getAlpha().isExactlyValue(1))
       gemm.setAlpha(op.getAlpha());
-    if (hasAddend(op))
+    if (adds)
+      gemm.setBeta(APFloat(1.0));
+    else if (hasAddend(op))
       gemm.setBeta(op.getBeta());
   }
 }
@@ -264,12 +305,13 @@ static void emitProducer(FusionKernel &producer, const PlacedFusion &placed,
   std::optional<Index> needed;
   if (!cast<ShapedType>(operand.tensor.getType()).hasStaticShape()) {
     Point extents = producer.kernel.getExtents(operand.tensor.getType());
-    int64_t most = scratchType.getDimSize(0);
-    std::optional<size_t> axis = operand.follows.front();
-    Index left = extents.front() - (axis ? which[*axis] * most : 0);
-    needed = maximum(minimum(left, most), 0) *
+    for (auto [extent, axis, most] :
+         llvm::zip_equal(extents, operand.follows, scratchType.getShape()))
+      extent =
+          maximum(minimum(extent - (axis ? which[*axis] * most : 0), most), 0);
+    needed = extents.front() *
              minimum(product(ArrayRef(extents).drop_front()), 1) *
-             (scratchType.getNumElements() / most);
+             llvm::product_of(scratchType.getShape().drop_front());
   }
   Buffer *scratch = &producer.kernel.addOutput(placed.scratch, scratchType);
   producer.fillByVectors(
@@ -306,7 +348,7 @@ void wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
     filler.launch("addend", op.getType());
   }
 
-  ArrayRef<int64_t> chunk = schedule.getChunk();
+  Shape chunk = getChunk(placed.analysis, schedule);
   Point numChunks = countChunks(placed.analysis, schedule);
 
   std::optional<FusionKernel> producer;
@@ -321,6 +363,7 @@ void wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
                    scratchType, numChunks);
 
     Point extents = program.getExtents(op.getType());
+    extents.push_back(getDepth(op, program.getExtents(op.getLhs().getType())));
     for (auto [first, extent, size] : llvm::zip_equal(origin, extents, chunk)) {
       first = first * size;
       extent = maximum(minimum(extent - first, size), 0);
