@@ -14,9 +14,8 @@ from warpfold._compiler import default_target
 
 from . import random_cases, report
 from .cases import MEMORY_FAMILIES, Case, load_cases, shrink
+from .measure import PEERS
 from .runner import run_cases
-
-_PEERS = ("eager", "inductor", "cudnn")
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -30,7 +29,7 @@ def _make_parser() -> argparse.ArgumentParser:
     add("--case", nargs="+", metavar="GLOB", help="only cases with these names")
     add("--random", type=int, metavar="N", help="draw N cases in place of the list")
     add("--seed", type=int, default=0, help="for --random")
-    add("--peers", nargs="*", choices=_PEERS, default=_PEERS, help="alone: no peers")
+    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="alone: no peers")
     add("--target", choices=("host", "sm_80", "sm_90a"), help="default: the GPU's")
     add("--shrink", action="store_true", help="small shapes, for --target=host")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="for compiling")

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,7 @@ MEMORY_FAMILIES = (
     "im2col",
 )
 GRAPH_FAMILIES = ("math", "fused")
-CONV_FAMILIES = ("depthwise", "conv")
+CONV_FAMILIES = ("depthwise", "conv", "conv_grad")
 
 DTYPES = {name.replace("ui", "u"): dtype for dtype, name in dialect.TYPE_NAMES.items()}
 
@@ -131,6 +132,8 @@ def translate_case(case: Case) -> Translation:
         "torch": translate.top_level,
     }
     graph = Graph(Tensor)
+    # PyTorch allows it in convolutions by default.
+    graph.allow_tf32 = case.family in CONV_FAMILIES
     values: dict[str, Value] = {}
     for name, spec in case.inputs.items():
         if "torch" in spec:
@@ -159,10 +162,25 @@ def _shrink_batch(case: Case) -> Case:
     return dataclasses.replace(case, inputs=inputs)
 
 
+def _shrink_gradient(case: Case) -> Case:
+    dy, x, weight = case.inputs.values()
+    small = [1, x["shape"][1], *(min(extent, 9) for extent in x["shape"][2:])]
+
+    def find_windows(*args: Any) -> list[dialect.Window]:
+        return [translate.window(small, weight["shape"][2:], *args[4:7])] * 2
+
+    aten = types.SimpleNamespace(convolution_backward=find_windows)
+    plane = case.function(aten=aten)(dy, x, weight).result_shape(small)[2:]
+    specs = dy | {"shape": [1, dy["shape"][1], *plane]}, x | {"shape": small}, weight
+    return dataclasses.replace(case, inputs=dict(zip(case.inputs, specs, strict=True)))
+
+
 def shrink(case: Case) -> Case:
     """Returns a case of the same kind that is small enough for the host target."""
     if case.family in GRAPH_FAMILIES:
         return _shrink_batch(case)
+    if case.family == "conv_grad":
+        return _shrink_gradient(case)
     inputs, expression = dict(case.inputs), case.torch
     for position, (name, spec) in enumerate(case.inputs.items()):
         if "torch" in spec or (case.family in CONV_FAMILIES and position > 0):

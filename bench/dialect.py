@@ -213,6 +213,8 @@ class Graph:
 
     def __init__(self, value_class: type[Value] = Value) -> None:
         self.inputs: list[Value] = []
+        # For the convolutions and matmuls that are added from now on.
+        self.allow_tf32 = False
         self._value_class = value_class
         self._attributes: dict[str, str] = {}
         self._ops: list[_Op] = []
@@ -515,17 +517,48 @@ def col2im(columns: Value, window: Window, shape: Sequence[int]) -> Value:
     return columns.graph.add(op, [columns], image)
 
 
-def conv(x: Value, weight: Value, window: Window, groups: int = 1) -> Value:
+def _convolution(
+    op: str,
+    operands: Sequence[Value],
+    like: Value,
+    weight: Value,
+    window: Window,
+    groups: int,
+) -> Value:
     """The logical axes are NC... and OI..., as in PyTorch."""
-    spatial = "dhw"[5 - x.rank :]
+    image = operands[0]
+    spatial = "dhw"[5 - image.rank :]
     attributes = _dictionary(
-        layout="".join(f"nc{spatial}"[axis] for axis in x.order),
+        layout="".join(f"nc{spatial}"[axis] for axis in image.order),
         filter_layout="".join(f"oi{spatial}"[axis] for axis in weight.order),
         groups=groups,
+        allow_tf32=image.graph.allow_tf32 and image.dtype == torch.float32,
     )
-    shape = (x.shape[0], weight.shape[0], *window.result_shape(x.shape)[2:])
-    op = f"conv {x.name}, {weight.name} {window.on(x)}{attributes}"
-    return x.graph.add(op, [x, weight], x.like(shape=shape))
+    op = f"{op} {_names(operands)} {window.on(image)}{attributes}"
+    return image.graph.add(op, operands, like)
+
+
+def conv(x: Value, weight: Value, window: Window, groups: int = 1) -> Value:
+    y = x.like(shape=(x.shape[0], weight.shape[0], *window.result_shape(x.shape)[2:]))
+    return _convolution("conv", [x, weight], y, weight, window, groups)
+
+
+def conv_input_grad(
+    dy: Value, weight: Value, window: Window, plane: Sequence[int], groups: int = 1
+) -> Value:
+    """`plane` has the spatial extents of the result."""
+    dx = dy.like(shape=(dy.shape[0], weight.shape[1] * groups, *plane))
+    return _convolution("conv_input_grad", [dy, weight], dx, weight, window, groups)
+
+
+def conv_filter_grad(
+    x: Value, dy: Value, window: Window, order: Sequence[int], groups: int = 1
+) -> Value:
+    """`order` is that of the result."""
+    shape = (dy.shape[1], x.shape[1] // groups, *(window.size or ()))
+    dw = x.like(shape=shape, order=tuple(order))
+    operands = [x, dy.in_order(x.order)]
+    return _convolution("conv_filter_grad", operands, dw, dw, window, groups)
 
 
 def matmul(
@@ -541,6 +574,7 @@ def matmul(
         transpose_rhs=rhs.order[-1] != rhs.rank - 1,
         alpha=alpha,
         beta=beta,
+        allow_tf32=lhs.graph.allow_tf32 and lhs.dtype == torch.float32,
     )
     batch = broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
     shape = (*batch, lhs.shape[-2], rhs.shape[-1])

@@ -16,6 +16,8 @@ import warpfold
 from .cases import CONV_FAMILIES, Case, make_inputs, stored_order, translate_case
 from .timing import floor_microseconds, microseconds
 
+PEERS = ("eager", "inductor", "cudnn_fused", "cudnn_bare")
+
 # Of each element plus the result's root mean square. That of f32 allows for
 # sampling positions, which are f32 themselves and reach the thousands.
 _TOLERANCES = {
@@ -24,6 +26,8 @@ _TOLERANCES = {
     torch.float32: 1e-3,
     torch.float64: 1e-10,
 }
+# Operands may be cut to 10 bits of fraction.
+_TF32_TOLERANCE = 5e-3
 
 
 @dataclass
@@ -68,7 +72,9 @@ def count_wrong(case: Case, actual: torch.Tensor, expected: torch.Tensor) -> int
         return int((actual != expected).sum())
     expected = expected.to(torch.promote_types(expected.dtype, torch.float32))
     scale = expected.abs() + expected.square().mean().sqrt()
-    is_close = (actual - expected).abs() <= _TOLERANCES[actual.dtype] * scale
+    is_tf32 = case.family in CONV_FAMILIES and actual.dtype == torch.float32
+    tolerance = _TF32_TOLERANCE if is_tf32 else _TOLERANCES[actual.dtype]
+    is_close = (actual - expected).abs() <= tolerance * scale
     return int((~is_close).sum())
 
 
@@ -104,17 +110,14 @@ def warm_inductor(case: Case, device: str) -> None:
     torch.cuda.empty_cache()
 
 
-def _replace_convolution(
-    case: Case, convolve: Callable[..., Any]
-) -> Callable[..., Any]:
-    """Returns the case with `convolve` in place of its convolution and ReLU."""
-    stand_in = types.SimpleNamespace(relu=lambda x: x, conv2d=convolve, conv3d=convolve)
-    return case.function(F=stand_in)
-
-
 def _cudnn_peers(case: Case) -> dict[str, Callable[..., Any]]:
+    """A gradient has none, as eager PyTorch is then cuDNN alone."""
+    match = re.search(r"F\.(conv(_transpose)?\dd)\(", case.torch)
+    if not match:
+        return {}
+
     def bare(x: torch.Tensor, weight: torch.Tensor, _: object, *rest: int) -> object:
-        return (torch.conv2d if x.ndim == 4 else torch.conv3d)(x, weight, None, *rest)
+        return getattr(torch, match[1])(x, weight, None, *rest)
 
     def fused(x: torch.Tensor, weight: torch.Tensor, bias: Any, *rest: int) -> object:
         stride, padding, dilation = ([entry] * (x.ndim - 2) for entry in rest[:3])
@@ -122,9 +125,14 @@ def _cudnn_peers(case: Case) -> dict[str, Callable[..., Any]]:
             x, weight, bias, stride, padding, dilation, rest[3]
         )
 
+    peers = {"cudnn_bare": bare}
+    if match[1] in ("conv2d", "conv3d"):
+        peers["cudnn_fused"] = fused
     return {
-        "cudnn_fused": _replace_convolution(case, fused),
-        "cudnn_bare": _replace_convolution(case, bare),
+        name: case.function(
+            F=types.SimpleNamespace(relu=lambda x: x, **{match[1]: peer})
+        )
+        for name, peer in peers.items()
     }
 
 
@@ -138,8 +146,7 @@ def time_peers(
         functions["eager"] = case.function()
     if "inductor" in peers:
         functions["inductor"] = compile_with_inductor(case)
-    if "cudnn" in peers and case.family in CONV_FAMILIES:
-        functions |= _cudnn_peers(case)
+    functions |= {name: f for name, f in _cudnn_peers(case).items() if name in peers}
     times = {}
     for name, function in functions.items():
         with contextlib.suppress(RuntimeError):

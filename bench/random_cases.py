@@ -6,7 +6,8 @@ from random import Random
 from typing import Any
 
 from . import translate
-from .cases import Case, translate_case
+from .cases import CONV_FAMILIES, Case, translate_case
+from .random_convolutions import draw_convolution
 
 # Leaves the 50 MB of an H100's L2 cache far behind.
 MIN_BYTES, MAX_BYTES = 100e6, 600e6
@@ -153,21 +154,6 @@ def _im2col(rng: Random) -> Draw:
     return lambda batch: (
         {"x": _tensor([batch, *columns], x.dtype)},
         f"F.fold(x, {x.plane}, {window})",
-    )
-
-
-def _convolution(rng: Random, depthwise: bool) -> Draw:
-    x = _Image(rng, (2, 2, 2, 2, 3))
-    x.last = rng.random() < 0.8
-    sizes = (3, 3, 5, 7) if depthwise else (1, 3, 3, 3)
-    size, stride = rng.choice(sizes) if x.rank == 2 else 3, rng.choice((1, 1, 2))
-    groups = x.channels if depthwise else 1
-    filters = x.channels if depthwise else rng.choice((32, 64, 96, 128, 256))
-    weight = [filters, x.channels // groups, *[size] * x.rank]
-    rest = {"y": _tensor(weight, x.dtype, x.last), "z": _tensor([filters], x.dtype)}
-    return lambda batch: (
-        {"x": x.tensor(batch), **rest},
-        f"F.relu(F.conv{x.rank}d(x, y, z, {stride}, {size // 2}, 1, {groups}))",
     )
 
 
@@ -320,16 +306,16 @@ _FAMILIES: dict[str, Callable[[Random], Draw]] = {
     "im2col": _im2col,
     "math": _math,
     "fused": _fused,
-    "depthwise": lambda rng: _convolution(rng, depthwise=True),
-    "conv": lambda rng: _convolution(rng, depthwise=False),
 }
-FAMILIES = tuple(_FAMILIES)
+FAMILIES = (*_FAMILIES, *CONV_FAMILIES)
 
 
 def draw_case(family: str, seed: int, index: int) -> Case:
     """Returns the same case for the same arguments."""
     name = f"{family}_{seed}_{index}"
     rng = Random(name)
+    if family in CONV_FAMILIES:
+        return draw_convolution(name, family, rng)
     while True:
         draw = _FAMILIES[family](rng)
         sample = translate_case(Case(name, family, *draw(1))).bytes

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .measure import Result
+from .measure import PEERS, Result
 
-_PEERS = ("eager", "inductor", "cudnn_fused", "cudnn_bare")
 COLUMNS = (
-    *("name", "family", "mb", "floor", "warpfold", *_PEERS),
+    *("name", "family", "mb", "floor", "warpfold", *PEERS),
     *("percent_of_floor", "speedup", "status", "note"),
 )
-_LINE = "{:24} {:>6} {:>7} {:>8} {:>8} {:>8} {:>7} {:>7} {}"
+_LINE = "{:24} {:>6} {:>7} {:>8} {:>8} {:>8} {:>8} {:>8} {:>7} {:>7} {}"
 HEADING = _LINE.format(
-    "case", "MB", "floor", "warpfold", "eager", "inductor", "% floor", "speedup", ""
+    *("case", "MB", "floor", "warpfold", "eager", "inductor", "fused", "bare"),
+    *("% floor", "speedup", ""),
 )
 
 
@@ -33,7 +33,7 @@ def _percent(result: Result, time: float | None) -> float | None:
 
 def format_row(result: Result) -> list[str]:
     """Returns the `COLUMNS`. The speedup is over the best peer."""
-    times = result.floor, result.warpfold, *map(result.peers.get, _PEERS)
+    times = result.floor, result.warpfold, *map(result.peers.get, PEERS)
     return [
         result.case.name,
         result.case.family,
@@ -48,7 +48,7 @@ def format_row(result: Result) -> list[str]:
 
 def format_line(result: Result) -> str:
     """Returns a line to print under `HEADING`."""
-    name, _, mb, *times, _, _, percent, speedup, status, note = format_row(result)
+    name, _, mb, *times, percent, speedup, status, note = format_row(result)
     if status != "ok":
         return f"{name:24} {status}: {note}"
     return _LINE.format(name, mb, *times, percent, speedup, note).rstrip()

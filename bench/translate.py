@@ -205,7 +205,51 @@ def _conv(
     groups: int = 1,
 ) -> Value:
     taps = window(x.shape, weight.shape[2:], stride, padding, dilation)
-    y = dialect.conv(x, weight, taps, groups)
+    return _add_bias(dialect.conv(x, weight, taps, groups), bias)
+
+
+def _conv_transpose(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Integers = 1,
+    padding: Integers = 0,
+    output_padding: Integers = 0,
+    groups: int = 1,
+    dilation: Integers = 1,
+) -> Value:
+    taps = window(x.shape, weight.shape[2:], stride, padding, dilation)
+    plane = []
+    for entry, extra in enumerate(_each(output_padding, x.rank - 2)):
+        size, step, spacing, begin, end = taps.along(entry)
+        last = (x.shape[2 + entry] - 1) * step + (size - 1) * spacing
+        plane.append(last + 1 - begin - end + extra)
+    return _add_bias(dialect.conv_input_grad(x, weight, taps, plane, groups), bias)
+
+
+def _convolution_backward(
+    dy: Value,
+    x: Value,
+    weight: Value,
+    _bias_sizes: object,
+    stride: Integers,
+    padding: Integers,
+    dilation: Integers,
+    transposed: bool,
+    _output_padding: object,
+    groups: int,
+    mask: Sequence[bool],
+) -> list[Value]:
+    if transposed or mask[2]:
+        raise UnsupportedError("no translator for this convolution_backward")
+    taps = window(x.shape, weight.shape[2:], stride, padding, dilation)
+    return [
+        dialect.conv_input_grad(dy, weight, taps, x.shape[2:], groups),
+        dialect.conv_filter_grad(x, dy, taps, weight.order, groups),
+    ]
+
+
+def _add_bias(y: Value, bias: Value | None) -> Value:
     if bias is None:
         return y
     body = f"%r = arith.addf %a, %b : {dialect.scalar_type(y.dtype)}"
@@ -317,6 +361,7 @@ F = _Namespace(
         "adaptive_max_pool#d": _partial(_adaptive_pool, "max"),
         "avg_pool#d": _avg_pool,
         "conv#d": _conv,
+        "conv_transpose#d": _conv_transpose,
         "fold": _fold,
         "gelu": _gelu,
         "group_norm": _group_norm,
@@ -339,6 +384,7 @@ aten = _Namespace(
     "aten",
     {
         "avg_pool#d_backward": _avg_pool_backward,
+        "convolution_backward": _convolution_backward,
         "max_pool#d_with_indices": _partial(_max_pool, return_indices=True),
         "max_pool#d_with_indices_backward": _max_pool_backward,
         "upsample_nearest#d_backward": _partial(_upsample_backward, "nearest"),
