@@ -205,16 +205,13 @@ class _Output:
 class Runner:
     """Runs cases on "host", "cuda" or the "interpreter", with one schedule."""
 
-    def __init__(self, name, candidate=0, fusion="on"):
+    def __init__(self, name, candidate=0, fusion="on", target=None):
         self.name = name
         self.candidate = candidate
         self.fusion = fusion
         self.device = "cuda" if name == "cuda" else "cpu"
         self._modules = {}
-
-    @property
-    def target(self):
-        return default_target() if self.name == "cuda" else "host"
+        self.target = target or (default_target() if name == "cuda" else "host")
 
     def announce(self, source):
         """pytest shows this when the test fails."""

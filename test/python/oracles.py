@@ -249,14 +249,40 @@ def resample_grad(dy, sampling, shape):
     return dy
 
 
+def _pad_for_conv(x, window):
+    """Returns x in f64 with the window's pads, then its strides and dilations."""
+    along = map(window.along, range(len(window.axes)))
+    _, strides, dilations, *pads = zip(*along, strict=True)
+    flat = [side[entry] for entry in reversed(range(x.ndim - 2)) for side in pads]
+    return torch.nn.functional.pad(x.double(), flat), strides, dilations
+
+
 def conv(x, weight, window, groups=1):
     """PyTorch's convolution, after the window's own padding."""
-    count = len(window.axes)
-    _, strides, dilations, *pads = zip(*map(window.along, range(count)), strict=True)
-    flat = [side[entry] for entry in reversed(range(count)) for side in pads]
-    padded = torch.nn.functional.pad(x.double(), flat)
-    function = getattr(torch.nn.functional, f"conv{count}d")
+    padded, strides, dilations = _pad_for_conv(x, window)
+    function = getattr(torch.nn.functional, f"conv{x.ndim - 2}d")
     return function(padded, weight.double(), None, strides, 0, dilations, groups)
+
+
+def conv_input_grad(dy, weight, window, plane, groups=1):
+    """A part of PyTorch's unpadded transposed convolution, with zeros past its end."""
+    _, strides, dilations, begins, _ = zip(
+        *map(window.along, range(len(plane))), strict=True
+    )
+    function = getattr(torch.nn.functional, f"conv_transpose{len(plane)}d")
+    dx = function(dy.double(), weight.double(), None, strides, 0, 0, groups, dilations)
+    for axis, begin, extent in zip(window.axes, begins, plane, strict=True):
+        missing = max(begin + extent - dx.shape[axis], 0)
+        dx = torch.nn.functional.pad(dx, [0, 0] * (dx.ndim - 1 - axis) + [0, missing])
+        dx = dx.narrow(axis, begin, extent)
+    return dx
+
+
+def conv_filter_grad(x, dy, window, groups=1):
+    padded, strides, dilations = _pad_for_conv(x, window)
+    shape = (dy.shape[1], x.shape[1] // groups, *window.size)
+    function = getattr(torch.nn.grad, f"conv{x.ndim - 2}d_weight")
+    return function(padded, shape, dy.double(), strides, 0, dilations, groups)
 
 
 def cast(x, dtype):

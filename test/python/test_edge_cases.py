@@ -310,6 +310,55 @@ def test_dilated_same_padding(any_runner, case):
     any_runner.check(case)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=type_id)
+@pytest.mark.parametrize(("size", "dilation"), [(2, 1), (4, 1), (2, 3), (3, 2)])
+def test_same_padding_with_an_odd_total(any_runner, case, size, dilation, dtype):
+    x, image = case.input((2, 8, 9, 10), dtype, (0, 2, 3, 1), "ties")
+    weight, taps = case.input((8, 8, size, size), dtype, x.order, "ties")
+    total = (size - 1) * dilation
+    pads = [total // 2] * 2, [total - total // 2] * 2
+    for upper in True, False:
+        window = Window(
+            [2, 3], [size] * 2, None, [dilation] * 2, *pads[:: 1 if upper else -1]
+        )
+        # PyTorch's is SAME_UPPER, and SAME_LOWER is its mirror image.
+        axes = [] if upper else [2, 3]
+        mirrored = (t.double().flip(axes) for t in (image, taps))
+        y = F.conv2d(*mirrored, padding="same", dilation=dilation).flip(axes)
+        case.expect(dialect.conv(x, weight, window), y)
+    any_runner.check(case)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=type_id)
+@pytest.mark.parametrize(
+    ("size", "stride", "padding", "extra", "dilation"),
+    [
+        (3, 2, 1, 1, 1),
+        (1, 3, 0, 2, 1),
+        (2, 4, 0, 3, 2),
+        (3, 1, 0, 2, 3),
+        (2, 2, 3, 1, 1),
+    ],
+)
+def test_output_padding(
+    any_runner, case, size, stride, padding, extra, dilation, dtype
+):
+    x, _ = case.input((2, 8, 4, 5), dtype, (0, 2, 3, 1), "ties")
+    weight, _ = case.input((8, 16, size, size), dtype, x.order, "ties")
+    options = None, stride, padding, extra, 1, dilation
+    case.expect_pytorch(lambda F, x, w: F.conv_transpose2d(x, w, *options), x, weight)
+    any_runner.check(case)
+
+
+def test_gradient_that_reaches_only_the_padding(any_runner, case):
+    dy, weight = (
+        case.input(shape, torch.float16)[0] for shape in ((2, 8, 2), (8, 8, 2))
+    )
+    dx = dialect.conv_input_grad(dy, weight, Window([2], [2], pads_begin=[9]), [4])
+    case.expect(dx, torch.zeros(2, 8, 4))
+    any_runner.check(case)
+
+
 @each_layout
 def test_groups_with_a_channel_multiplier(any_runner, case, order):
     x = case.given((iota(1, 2, 1, 1) + 1).expand(1, 2, 5, 5), order)
@@ -330,6 +379,10 @@ def test_an_empty_sum_writes_zeros(any_runner, case, dtype):
     lhs, rhs, x, weight = (case.input(shape, dtype)[0] for shape in shapes)
     case.expect(dialect.matmul(lhs, rhs), torch.zeros(3, 2, 3))
     case.expect(translate.F.conv2d(x, weight), torch.zeros(2, 4, 3, 3))
+    case.expect(
+        translate.F.conv_transpose2d(x, weight.permute(1, 0, 2, 3)),
+        torch.zeros(2, 4, 7, 7),
+    )
     any_runner.check(case)
 
 

@@ -166,3 +166,27 @@ def test_convolution_bounds_its_columns():
     taps = torch.full([2048], 3.0, device="cuda")
     taps[[0, -1]] = 2
     assert y[0, 0].equal((514 * taps.outer(taps)).half())
+
+
+def test_transposed_convolution_past_2_to_the_31():
+    dy = Graph().input((1, 8, 1024, 1024), torch.float16, NHWC)
+    weight = dy.graph.input((8, 520, 2, 2), torch.float16, NHWC)
+    data, taps = (allocate(value).random_(-2, 3) for value in (dy, weight))
+    x = run(translate.F.conv_transpose2d(dy, weight, stride=2), data, taps)
+    for row in 0, 1:
+        for column in 0, 1:
+            expected = data.permute(NHWC) @ taps[..., row, column]
+            assert_same(x[..., row::2, column::2].permute(NHWC)[0], expected[0])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=["f16", "f32"])
+def test_filter_gradient_past_2_to_the_31(dtype):
+    x = Graph().input((1, 520, 2048, 2048), dtype, NHWC)
+    dy = x.graph.input((1, 8, 2046, 2046), dtype, NHWC)
+    image, gradient = allocate(x).random_(-2, 3), allocate(dy).zero_()
+    places = [(0, 0), (1000, 77), (2045, 2045)]
+    for row, column in places:
+        gradient[0, :, row, column] = 1
+    result = dialect.conv_filter_grad(x, dy, Window([2, 3], [3, 3]), NHWC)
+    expected = sum(image[..., h : h + 3, w : w + 3] for h, w in places)
+    assert run(result, image, gradient).equal(expected.expand(8, -1, -1, -1))

@@ -1,0 +1,361 @@
+"""Convolution, its gradients and their epilogues, against PyTorch in f64."""
+
+import math
+import random
+import re
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import draw
+import layers
+import oracles
+from bench import dialect, translate
+from bench.dialect import Symbol, Window
+from harness import Case, Runner, as_bytes, type_id
+from layers import KINDS, OPS, PRECISIONS, Product, draw_layer, draw_precision
+from warpfold._compiler import default_target, emit
+
+each_op = pytest.mark.parametrize("op", OPS)
+each_kind = pytest.mark.parametrize("kind", KINDS)
+GPU_RUNNERS = ["cuda-sm_80", "cuda-sm_90a"]
+on_a_gpu = pytest.mark.parametrize("ranked_runner", GPU_RUNNERS, indirect=True)
+
+
+class RankedRunner:
+    """Runs each case with the best schedule, and with some further down."""
+
+    def __init__(self, name, key):
+        self.device, _, target = name.partition("-")
+        rng = random.Random(f"schedules {key}")
+        places = [0, rng.randint(1, 3), rng.randint(4, 9), rng.randint(10, 200)]
+        self.size = layers.MEDIUM
+        if self.device == "host":
+            self.device, self.size = "cpu", layers.SMALL
+            places = [0, rng.choice(places[1:])]
+        name = name.partition("-")[0]
+        self.runners = [Runner(name, place, target=target) for place in places]
+
+    def check(self, case):
+        for runner in self.runners:
+            runner.check(case)
+
+
+@pytest.fixture(params=["host", *GPU_RUNNERS])
+def ranked_runner(request, key):
+    if request.param != "host" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    if request.param.endswith("sm_90a") and default_target() != "sm_90a":
+        pytest.skip("needs compute capability 9.0")
+    return RankedRunner(request.param, key)
+
+
+def add_product(case, op, size, kind=None, precision=None, **options):
+    layer = draw_layer(case, size, kind)
+    return Product(case, op, layer, precision or draw_precision(case.rng), **options)
+
+
+def expect_product(case, *args, **options):
+    product = add_product(case, *args, **options)
+    case.expect_close(product.value, product.expected, product.error)
+
+
+@pytest.mark.seeds(10)
+@each_op
+def test_the_reference_agrees(case, op):
+    expect_product(case, op, layers.TINY)
+    Runner("interpreter").check(case)
+
+
+@pytest.mark.seeds(5)
+@each_kind
+@each_op
+def test_layer(ranked_runner, case, op, kind):
+    expect_product(case, op, ranked_runner.size, kind, device=ranked_runner.device)
+    ranked_runner.check(case)
+
+
+@pytest.mark.seeds(2)
+@pytest.mark.parametrize("precision", PRECISIONS)
+@each_op
+def test_precision(ranked_runner, case, op, precision):
+    size, device = ranked_runner.size, ranked_runner.device
+    expect_product(case, op, size, precision=precision, device=device)
+    ranked_runner.check(case)
+
+
+@pytest.mark.sanitizer
+@pytest.mark.seeds(2)
+@on_a_gpu
+@each_kind
+@each_op
+def test_small_layer(ranked_runner, case, op, kind):
+    """Most tiles of these hang over an edge."""
+    expect_product(case, op, layers.SMALL, kind)
+    ranked_runner.check(case)
+
+
+@pytest.mark.seeds(2)
+@on_a_gpu
+@each_kind
+@each_op
+def test_large_layer(ranked_runner, case, op, kind):
+    expect_product(case, op, layers.LARGE, kind, device="cuda")
+    ranked_runner.check(case)
+
+
+@pytest.mark.seeds(1)
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@each_kind
+@each_op
+def test_layer_compiles_for_a_gpu(case, op, kind, target):
+    """The GPU back ends have faults of their own, and these need no GPU to show."""
+    expect_product(case, op, layers.SMALL, kind)
+    if b".entry" not in emit(case.source, target=target, emit="ptx"):
+        assert b"wf.gemm" in emit(case.source, target=target, emit="gpu")
+
+
+@pytest.mark.seeds(8)
+def test_transposed_with_output_padding(ranked_runner, case):
+    rng, precision = case.rng, draw_precision(case.rng)
+    layer = draw_layer(case, ranked_runner.size)
+    window, rank = layer.window, len(layer.input)
+    # PyTorch takes one pad for both ends, which must leave some of the result.
+    pads = [*map(min, window.pads_begin, window.pads_end)]
+    extra = [*map(rng.randrange, map(max, window.strides, window.dilations))]
+    terms, dtype = layer.count_terms("input_grad"), PRECISIONS[precision]
+    order = rng.choice([dialect.channels_last(rank), draw.order(rng, rank)])
+    plane = [n + pad for n, pad in zip(layer.output[2:], pads, strict=True)]
+    x, _ = case.input((*layer.output[:2], *plane), dtype, order)
+    weight = case.given(case.random(layer.filter, dtype) / math.sqrt(terms), order)
+    case.graph.allow_tf32 = precision == "tf32"
+
+    def transposed(F, x, weight):
+        function = getattr(F, f"conv_transpose{rank - 2}d")
+        options = window.strides, pads, extra, layer.groups, window.dilations
+        return function(x, weight, None, *options)
+
+    case.expect_pytorch(
+        transposed, x, weight, error=layers.estimate_error(precision, terms)
+    )
+    ranked_runner.check(case)
+
+
+# Epilogues
+
+
+def _operand(case, like, shape):
+    """Returns an argument or a constant of magnitude at most 1, and its data."""
+    data = case.random(shape, torch.float64).clamp(-1, 1).to(like.dtype)
+    if shape != like.shape and case.rng.random() < 0.3:
+        return case.graph.constant(data), data.double()
+    return case.given(data, like.order, shape=shape), data.double()
+
+
+_ACTIVATIONS = (
+    lambda F, y: F.relu(y),
+    lambda F, y: F.silu(y),
+    lambda F, y: F.gelu(y),
+    lambda F, y: y.clamp(0, 6),
+    lambda F, y: y.sigmoid(),
+)
+EPILOGUES = ("bias", "scale", "residual", "cast", "two_results", "concat")
+
+
+def expect_epilogue(case, name, y, expected, error):
+    """`y` has its channels along axis 1."""
+    rng, each_channel = case.rng, (1, y.shape[1], *[1] * (y.rank - 2))
+    # `y` may be rounded, or its weights once scaled. No step more than doubles that.
+    largest = max(expected.abs().max().item(), 1)
+    allowed = 2 * largest * (error + torch.finfo(y.dtype).eps)
+
+    def expect(value, tensor):
+        case.expect_close(value, tensor, allowed / max(tensor.abs().max().item(), 1))
+
+    z, exact = y, expected
+    if name == "scale":
+        scale, data = _operand(case, y, each_channel)
+        z, exact = z * scale, exact * data
+    bias, data = _operand(case, y, each_channel)
+    z, exact = z + bias, exact + data
+    if name == "residual":
+        residual, data = _operand(case, y, y.shape)
+        z, exact = z + residual, exact + data
+    activation = rng.choice(_ACTIVATIONS)
+    before = rng.choice([(y, expected), (z, exact)])
+    z, exact = activation(translate.F, z), activation(F, exact)
+
+    if name == "cast":
+        others = [
+            t for t in (torch.float16, torch.bfloat16, torch.float32) if t != y.dtype
+        ]
+        z = z.widened().to(rng.choice(others))
+    elif name == "two_results":
+        expect(*before)
+    elif name == "concat":
+        widths = rng.choices([1, 3, 8, 8, 16, 64], k=rng.randint(1, 2))
+        parts = [
+            case.input((y.shape[0], n, *y.shape[2:]), y.dtype, y.order) for n in widths
+        ]
+        parts.insert(rng.randint(0, len(parts)), (z, exact))
+        z = dialect.concat([value for value, _ in parts], 1)
+        exact = torch.cat([data.double() for _, data in parts], 1)
+    expect(z, exact)
+
+
+@pytest.mark.seeds(5)
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+def test_epilogue(ranked_runner, case, epilogue):
+    op = case.rng.choices(OPS, (4, 2, 1))[0]
+    y = add_product(case, op, ranked_runner.size, device=ranked_runner.device)
+    expect_epilogue(case, epilogue, y.value, y.expected, y.error)
+    ranked_runner.check(case)
+
+
+@pytest.mark.seeds(1)
+@on_a_gpu
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+@pytest.mark.parametrize(
+    "size", [pytest.param("SMALL", marks=pytest.mark.sanitizer), "LARGE"]
+)
+def test_epilogue_at_the_extremes(ranked_runner, case, epilogue, size):
+    y = add_product(
+        case, "forward", getattr(layers, size), "aligned", "f16", device="cuda"
+    )
+    expect_epilogue(case, epilogue, y.value, y.expected, y.error)
+    ranked_runner.check(case)
+
+
+@pytest.mark.seeds(2)
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+def test_matmul_with_an_epilogue(ranked_runner, case, epilogue):
+    rng, precision = case.rng, draw_precision(case.rng)
+    limits = (300, 100, 100) if ranked_runner.device == "cpu" else (20_000, 400, 1000)
+    m, n, k = (
+        rng.choice([draw.extent(rng, limit), rng.randint(1, limit // 8) * 8])
+        for limit in limits
+    )
+    dtype, orders = PRECISIONS[precision], [(0, 1), (0, 1), (1, 0)]
+    lhs, a = case.input((m, k), dtype, rng.choice(orders))
+    b = case.random((k, n), dtype) / math.sqrt(k)
+    case.graph.allow_tf32 = precision == "tf32"
+    y = dialect.matmul(lhs, case.given(b, rng.choice(orders[1:])))
+    error = layers.estimate_error(precision, k)
+    expect_epilogue(case, epilogue, y, a.double() @ b.double(), error)
+    ranked_runner.check(case)
+
+
+@pytest.mark.seeds(4)
+def test_scales_fold_into_a_transposed_convolution(runner, case):
+    layer = draw_layer(
+        case, layers.TINY, case.rng.choice(["grouped", "depthwise", "narrow"])
+    )
+    rank, window = len(layer.input), layer.window
+    dy, gradient = case.input(layer.output, torch.float32, draw.order(case.rng, rank))
+    taps = case.random(layer.filter, dy.dtype)
+    scale = case.random((layer.input[1], *[1] * (rank - 2)), dy.dtype)
+    weight = case.graph.constant(taps).in_order(draw.order(case.rng, rank))
+    geometry = window, layer.input[2:], layer.groups
+    x = dialect.conv_input_grad(dy, weight, *geometry) * case.graph.constant(scale)
+    case.expect_close(x, oracles.conv_input_grad(gradient, taps, *geometry) * scale)
+    assert b"wf.map" not in emit(case.source, emit="wf")
+    runner.check(case)
+
+
+@pytest.mark.seeds(4)
+def test_a_training_step_shares_its_layouts(ranked_runner, case):
+    layer = draw_layer(case, ranked_runner.size)
+    rng, rank, geometry = case.rng, len(layer.input), (layer.window, layer.groups)
+    precision = rng.choice(["tf32", "f32"])
+    case.graph.allow_tf32 = precision == "tf32"
+    # Small integers keep every sum exact.
+    (x, image), (weight, taps) = (
+        case.input(shape, torch.float32, draw.order(rng, rank), "ties")
+        for shape in (layer.input, layer.filter)
+    )
+    dy = dialect.conv(x, weight, *geometry).clamp(-1, 1).in_order(draw.order(rng, rank))
+    gradient = oracles.conv(image, taps, *geometry).clamp(-1, 1)
+    backward = layer.window, layer.input[2:], layer.groups
+    case.expect(
+        x - dialect.conv_input_grad(dy, weight, *backward),
+        image - oracles.conv_input_grad(gradient, taps, *backward),
+    )
+    dw = dialect.conv_filter_grad(
+        x, dy, layer.window, draw.order(rng, rank), layer.groups
+    )
+    case.expect(
+        weight - dw, taps - oracles.conv_filter_grad(image, gradient, *geometry)
+    )
+    ranked_runner.check(case)
+
+
+# Batches
+
+
+@pytest.mark.seeds(3)
+@each_op
+def test_symbolic_batch(ranked_runner, key, op):
+    least, most = Case(key).rng.choice([(0, 9), (1, 64), (1, 999)])
+    size = layers.TINY if ranked_runner.device == "cpu" else layers.SMALL
+    sources = set()
+    for extent in 7, least, 2:
+        case = Case(key, batch=Symbol(extent, min=least, max=most))
+        expect_product(case, op, size)
+        sources.add(case.source)
+        ranked_runner.check(case)
+    assert len(sources) == 1
+
+
+@pytest.mark.parametrize("kind", ["aligned", "grouped", "depthwise"])
+@each_op
+def test_empty_batch(any_runner, key, op, kind):
+    """A filter gradient is then zero."""
+    case = Case(key, batch=0)
+    expect_product(case, op, layers.TINY, kind)
+    any_runner.check(case)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=type_id)
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)], ids=["nchw", "nhwc"])
+@each_op
+def test_columns_are_bounded(op, order, dtype):
+    """Whole, they would take 75 times the input."""
+    graph = dialect.Graph()
+    x, dy = (graph.input((64, 16, 512, 512), dtype, order) for _ in range(2))
+    weight = graph.input((16, 16, 15, 5), dtype, order)
+    window = Window([2, 3], [15, 5], pads_begin=[7, 2], pads_end=[7, 2])
+    result = {
+        "forward": dialect.conv(x, weight, window),
+        "input_grad": dialect.conv_input_grad(dy, weight, window, x.shape[2:]),
+        "filter_grad": dialect.conv_filter_grad(x, dy, window, order),
+    }[op]
+    graph.drop_unused(result)
+    report = emit(graph.text(result), target="sm_80", report="text").decode()
+    workspace = int(re.search(r"workspace: (\d+)", report)[1])
+    assert workspace <= (128 << 20) + 4 * x.bytes + (1 << 20)
+
+
+# Infinities and repeatability
+
+
+@pytest.mark.seeds(1)
+@each_kind
+@each_op
+def test_an_infinity_stays_in_its_windows_and_its_group(ranked_runner, case, op, kind):
+    size, device = ranked_runner.size, ranked_runner.device
+    expect_product(case, op, size, kind, device=device, infinities=3)
+    ranked_runner.check(case)
+
+
+@pytest.mark.seeds(1)
+@pytest.mark.parametrize("kind", ["aligned", "depthwise"])
+@each_op
+def test_same_bits_on_every_run(ranked_runner, case, op, kind):
+    size = layers.TINY if ranked_runner.device == "cpu" else layers.MEDIUM
+    expect_product(case, op, size, kind, device=ranked_runner.device)
+    for runner in ranked_runner.runners:
+        first = runner.run(case)
+        case.verify(first)
+        for _ in range(19):
+            assert as_bytes(runner.run(case)[0]).equal(as_bytes(first[0]))
