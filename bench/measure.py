@@ -125,7 +125,7 @@ def _cudnn_peers(case: Case) -> dict[str, Callable[..., Any]]:
             x, weight, bias, stride, padding, dilation, rest[3]
         )
 
-    peers = {"cudnn_bare": bare}
+    peers: dict[str, Callable[..., object]] = {"cudnn_bare": bare}
     if match[1] in ("conv2d", "conv3d"):
         peers["cudnn_fused"] = fused
     return {
