@@ -20,9 +20,9 @@ install_from_apt() {
   local packages=(
     ccache clang-22 clang-format-22 clang-tidy-22 cmake flatbuffers-compiler
     libboost-context-dev libclang-rt-22-dev libdlpack-dev libflatbuffers-dev
-    libgmock-dev libgtest-dev liblld-22-dev libmlir-22-dev libxxhash-dev
-    libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build
-    python3-dev python3-venv zlib1g-dev
+    libgmock-dev libgtest-dev liblld-22-dev libmlir-22-dev libprotozero-dev
+    libxxhash-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
+    ninja-build python3-dev python3-venv zlib1g-dev
   )
   local installed apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
   installed=$(dpkg-query -Wf '${Status}\n' "${packages[@]}" 2>/dev/null |
@@ -39,8 +39,8 @@ install_from_apt() {
 install_from_conda() {
   local prefix=$PWD/.conda conda packages=(
     ccache clang-tools=22 clangxx=22 cmake compiler-rt=22 dlpack flatbuffers gmock
-    gtest libboost-devel lit=22 lld=22 llvmdev=22 mlir=22 ninja python=3.11 xxhash
-    zlib zstd
+    gtest libboost-devel lit=22 lld=22 llvmdev=22 mlir=22 ninja protozero
+    python=3.11 xxhash zlib zstd
   )
   if [[ $(cat "$prefix/packages.txt" 2>/dev/null) != "${packages[*]}" ]]; then
     conda=$(type -P micromamba mamba conda | head -n 1) || true

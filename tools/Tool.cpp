@@ -24,6 +24,15 @@ cl::OptionCategory &tool::getCategory() {
   return category;
 }
 
+static cl::list<std::string>
+    shapes("shape", cl::value_desc("name:1x3x224x224"),
+           cl::desc("Fixes the shape of an input of an ONNX model"),
+           cl::cat(tool::getCategory()));
+static cl::opt<std::string>
+    precision("precision", cl::init("f32"), cl::value_desc("f32|f16|bf16"),
+              cl::desc("What to convert the f32 of an ONNX model to"),
+              cl::cat(tool::getCategory()));
+
 void tool::parseCommandLine(int argc, char **argv, StringRef overview) {
   programName = sys::path::filename(argv[0]);
   cl::HideUnrelatedOptions(getCategory());
@@ -88,6 +97,33 @@ std::unique_ptr<MemoryBuffer> tool::readFile(StringRef path) {
   if (!buffer)
     fail("cannot read " + path + ": " + buffer.getError().message());
   return std::move(*buffer);
+}
+
+/// A model starts with the tag of its IR version, which no source does.
+static bool isOnnx(MemoryBufferRef file) {
+  return file.getBufferIdentifier().ends_with_insensitive(".onnx") ||
+         file.getBuffer().starts_with('\x08');
+}
+
+tool::Source::Source(StringRef path) : file(readFile(path)), buffer(*file) {
+  if (!isOnnx(buffer)) {
+    if (!shapes.empty() || precision.getNumOccurrences())
+      fail("--shape and --precision are for ONNX models, and " + path +
+           " is not one");
+    return;
+  }
+  std::vector<WfOption> options = {{"precision", precision.c_str()}};
+  for (const std::string &shape : shapes)
+    options.push_back({"shape", shape.c_str()});
+  imported = require(wfImportOnnx(file->getBufferStart(), file->getBufferSize(),
+                                  path == "-" ? nullptr : path.str().c_str(),
+                                  options.data(), options.size()));
+  buffer = {getData(imported), file->getBufferIdentifier()};
+}
+
+DLDataType tool::getPrecision() {
+  return {static_cast<uint8_t>(precision == "bf16" ? kDLBfloat : kDLFloat),
+          static_cast<uint8_t>(precision == "f32" ? 32 : 16), 1};
 }
 
 /// Follows symbolic links, so that a write goes through them.

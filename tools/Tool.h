@@ -36,6 +36,22 @@ using Result = std::unique_ptr<WfResult, decltype(&wfResultDestroy)>;
 /// Fails if the compiler returned an error.
 Result require(WfResult *result);
 
+/// A file that the user gave, converted to a source if it is an ONNX model.
+class Source {
+public:
+  explicit Source(StringRef path);
+
+  llvm::MemoryBufferRef getBuffer() const { return buffer; }
+
+private:
+  std::unique_ptr<llvm::MemoryBuffer> file;
+  Result imported{nullptr, wfResultDestroy};
+  llvm::MemoryBufferRef buffer;
+};
+
+/// Returns the type that --precision converts a model's `f32` to.
+DLDataType getPrecision();
+
 Result compile(llvm::MemoryBufferRef source, ArrayRef<WfOption> options);
 
 StringRef getData(const Result &result);

@@ -10,7 +10,7 @@ using namespace llvm;
 using namespace warpfold::tool;
 
 static cl::opt<std::string> inputPath(cl::Positional, cl::Required,
-                                      cl::desc("<graph.mlir>"),
+                                      cl::desc("<model.onnx or graph.mlir>"),
                                       cl::cat(getCategory()));
 static cl::opt<std::string>
     outputPath("o", cl::value_desc("file"),
@@ -48,7 +48,7 @@ int main(int argc, char **argv) {
     fail("the report goes to standard output, so name a file for the rest with "
          "-o");
   checkOutputPaths({outputPath}, inputPath);
-  std::unique_ptr<MemoryBuffer> source = readFile(inputPath);
+  Source source(inputPath);
   if (!target.getNumOccurrences())
     target = getDefaultTarget(emit == "ptx" ? "sm_80" : "host");
 
@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
   std::vector<OutputFile> files;
   auto add = [&](StringRef path, WfOption what) {
     results.push_back(compile(
-        *source,
+        source.getBuffer(),
         {{"target", target.c_str()}, {"fusion", fusion.c_str()}, what}));
     files.push_back({path, {getData(results.back())}});
   };

@@ -18,9 +18,10 @@ namespace {
 enum class Device { Any, Cuda, Host };
 } // namespace
 
-static cl::opt<std::string> graphPath(cl::Positional, cl::Required,
-                                      cl::desc("<graph.mlir or module.wfm>"),
-                                      cl::cat(getCategory()));
+static cl::opt<std::string>
+    graphPath(cl::Positional, cl::Required,
+              cl::desc("<model.onnx, graph.mlir or module.wfm>"),
+              cl::cat(getCategory()));
 static cl::list<std::string>
     inputPaths("input", cl::value_desc("a.npy"),
                cl::desc("Each input in turn; the default is random ones"),
@@ -229,7 +230,7 @@ static void saveOutputs(std::vector<Array> &outputs) {
 // Reports
 //===----------------------------------------------------------------------===//
 
-/// A float is only as exact as the least exact input that it may come from.
+/// A float is only as exact as the least exact type that it may come from.
 static double getTolerance(const DLTensor &output, ArrayRef<DLTensor> inputs) {
   if (tolerance.getNumOccurrences())
     return tolerance;
@@ -237,6 +238,8 @@ static double getTolerance(const DLTensor &output, ArrayRef<DLTensor> inputs) {
   if (allowed > 0)
     for (const DLTensor &input : inputs)
       allowed = std::max(allowed, getDefaultTolerance(input.dtype));
+  if (allowed > 0 && getPrecision().bits < 32)
+    allowed = std::max(allowed, getDefaultTolerance(getPrecision()));
   return allowed;
 }
 
@@ -280,17 +283,17 @@ static void printProfile(raw_ostream &os, StringRef target,
 int main(int argc, char **argv) {
   parseCommandLine(argc, argv, "Runs a graph or a compiled module\n");
   checkOptions();
-  std::unique_ptr<MemoryBuffer> file = readFile(graphPath);
-  if (isModule(*file) && fusion.getNumOccurrences())
+  Source given(graphPath);
+  MemoryBufferRef file = given.getBuffer();
+  if (isModule(file) && fusion.getNumOccurrences())
     fail("--fusion needs a source, but " + graphPath + " is already compiled");
   Module module =
-      isModule(*file)
-          ? load(file->getBuffer())
-          : load(getData(compile(*file, {{"target", getTarget().c_str()},
-                                         {"fusion", fusion.c_str()}})));
-  StringRef source = shouldCheck && isModule(*file)
-                         ? getKeptSource(module.get())
-                         : file->getBuffer();
+      isModule(file)
+          ? load(file.getBuffer())
+          : load(getData(compile(file, {{"target", getTarget().c_str()},
+                                        {"fusion", fusion.c_str()}})));
+  StringRef source = shouldCheck && isModule(file) ? getKeptSource(module.get())
+                                                   : file.getBuffer();
   checkCount(inputPaths.size(), wfModuleGetNumInputs(module.get()), "input");
   checkCount(outputPaths.size(), wfModuleGetNumOutputs(module.get()), "output");
 

@@ -7,7 +7,7 @@
 #ifndef WARPFOLD_C_COMPILER_H
 #define WARPFOLD_C_COMPILER_H
 
-// The C API of libwarpfold-compiler. docs/tools.md is its manual. Any thread
+// The C API of libwarpfold-compiler. docs/library.md is its manual. Any thread
 // may call it at any time.
 
 #include <dlpack/dlpack.h>
@@ -23,19 +23,25 @@ extern "C" {
 /// its getters return lives as long as it does.
 typedef struct WfResult WfResult;
 
-/// The options and their values, with the default first:
-///
-///   target   host, sm_80, sm_90a
-///   emit     module, wf, gpu, llvm, ptx
-///   fusion   on, off
-///   report   off, text, dot (a report takes the place of what `emit` gives)
 typedef struct WfOption {
   const char *name;
   const char *value;
 } WfOption;
 
+typedef struct WfDiagnostic {
+  /// The name of an op or a node, or else "line:column", or else empty.
+  const char *location;
+  const char *message;
+} WfDiagnostic;
+
 /// Compiles the `size` bytes of MLIR at `source`, which diagnostics call
 /// `name`. The result's data is a .wfm file, or the text that `emit` asks for.
+/// These are the options and their values, with the default first:
+///
+///   target   host, sm_80, sm_90a
+///   emit     module, wf, gpu, llvm, ptx
+///   fusion   on, off
+///   report   off, text, dot (a report takes the place of what `emit` gives)
 WF_API WfResult *wfCompile(const void *source, size_t size, const char *name,
                            const WfOption *options, size_t numOptions);
 
@@ -44,8 +50,21 @@ WF_API WfResult *wfCompile(const void *source, size_t size, const char *name,
 WF_API WfResult *wfEvaluate(const void *source, size_t size, const char *name,
                             const DLTensor *inputs, size_t numInputs);
 
-/// Returns NULL if the call succeeded, and otherwise its diagnostics.
+/// Converts the `size` bytes of an ONNX model to a source, which is the
+/// result's data. `path` is the model's file, beside which any external data
+/// lies; with NULL, such data is refused. These are the options:
+///
+///   shape       name:1x3x224x224, once for each input that needs it
+///   precision   f32, f16, bf16
+WF_API WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
+                              const WfOption *options, size_t numOptions);
+
+/// Returns NULL if the call succeeded, and otherwise its diagnostics as text.
 WF_API const char *wfResultGetError(const WfResult *result);
+
+/// Returns an array of `count` diagnostics, which is empty after a success.
+WF_API const WfDiagnostic *wfResultGetDiagnostics(const WfResult *result,
+                                                  size_t *count);
 
 WF_API const void *wfResultGetData(const WfResult *result, size_t *size);
 

@@ -4,7 +4,7 @@ add_subdirectory(Dialect)
 add_subdirectory(Target)
 add_subdirectory(Transforms)
 
-# The pages in docs/ that come from the .td files. A test checks that they are
+# The pages in docs/ that come from the sources. A test checks that they are
 # current, and the target update-docs makes them so.
 set(pass_pages Transforms Codegen Arith Target)
 list(TRANSFORM pass_pages APPEND /passes.md)
@@ -13,10 +13,11 @@ file(CONFIGURE OUTPUT heading.md CONTENT "# Passes\n\n")
 add_custom_target(
   WarpfoldDocs ALL
   COMMAND ${CMAKE_COMMAND} -E copy Dialect/dialect.md dialect.md
-  COMMAND ${CMAKE_COMMAND} -E cat heading.md ${pass_pages} > passes.md)
+  COMMAND ${CMAKE_COMMAND} -E cat heading.md ${pass_pages} > passes.md
+  COMMAND warpfold-onnx-table > onnx-operators.md)
 add_dependencies(WarpfoldDocs WarpfoldHeaders)
 add_custom_target(
   update-docs
-  COMMAND ${CMAKE_COMMAND} -E copy dialect.md passes.md
+  COMMAND ${CMAKE_COMMAND} -E copy dialect.md passes.md onnx-operators.md
           ${PROJECT_SOURCE_DIR}/docs
   DEPENDS WarpfoldDocs)

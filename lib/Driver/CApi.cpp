@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "DLPack.h"
-#include "warpfold-c/Compiler.h"
+#include "Builder/DLPack.h"
+#include "Diagnostics.h"
+#include "Frontend/Onnx.h"
+#include "Result.h"
 #include "warpfold/Driver/Driver.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -15,18 +17,17 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-struct WfResult {
-  std::optional<std::string> error;
-  std::string data;
-  std::vector<DLTensor> tensors;
-  /// What `tensors` point to.
-  std::vector<std::vector<char>> elements;
-  std::vector<std::vector<int64_t>> shapes;
-};
-
 static WfResult *makeFailure(llvm::Error error) {
   auto *result = new WfResult;
-  result->error = llvm::toString(std::move(error));
+  llvm::handleAllErrors(
+      std::move(error),
+      [&](const SourceError &error) {
+        result->error = error.message();
+        result->diagnostics.add({error.location, error.reason});
+      },
+      [&](const llvm::ErrorInfoBase &error) {
+        result->addError("", {"", error.message()});
+      });
   return result;
 }
 
@@ -46,7 +47,7 @@ static llvm::Error choose(StringRef what, StringRef text,
     }
   }
   return llvm::createStringError(
-      "error: unknown " + what + " '" + text + "'; expected one of " +
+      "unknown " + what + " '" + text + "'; expected one of " +
       llvm::join(llvm::make_first_range(choices), ", "));
 }
 
@@ -76,7 +77,7 @@ static llvm::Error parseOption(WfOption option, CompileOptions &options,
                                                 {"text", ReportFormat::Text},
                                                 {"dot", ReportFormat::Dot}},
                                                format);
-  return llvm::createStringError("error: unknown option '" + name + "'");
+  return llvm::createStringError("unknown option '" + name + "'");
 }
 
 WfResult *wfCompile(const void *source, size_t size, const char *name,
@@ -97,15 +98,6 @@ WfResult *wfCompile(const void *source, size_t size, const char *name,
   return result;
 }
 
-static void addTensor(WfResult &result, HostTensor tensor) {
-  DLTensor &view = result.tensors.emplace_back();
-  view.data = result.elements.emplace_back(std::move(tensor.bytes)).data();
-  view.device = {kDLCPU, 0};
-  view.ndim = static_cast<int>(tensor.type.getRank());
-  view.dtype = getDLPackType(tensor.type.getElementType());
-  view.shape = result.shapes.emplace_back(tensor.type.getShape().vec()).data();
-}
-
 WfResult *wfEvaluate(const void *source, size_t size, const char *name,
                      const DLTensor *inputs, size_t numInputs) {
   auto result = std::make_unique<WfResult>();
@@ -121,7 +113,7 @@ WfResult *wfEvaluate(const void *source, size_t size, const char *name,
     if (failed(outputs))
       return failure();
     for (HostTensor &output : *outputs)
-      addTensor(*result, std::move(output));
+      result->addTensor(std::move(output));
     return success();
   };
   if (llvm::Error error = withGraph(wrap(source, size, name), run))
@@ -129,18 +121,56 @@ WfResult *wfEvaluate(const void *source, size_t size, const char *name,
   return result.release();
 }
 
-const char *wfResultGetError(const WfResult *result) {
-  return result->error ? result->error->c_str() : nullptr;
+/// Parses "name:1x3x224x224". The name may hold colons of its own.
+static llvm::Error parseShape(StringRef text,
+                              warpfold::onnx::ImportOptions &options) {
+  auto [name, list] = text.rsplit(':');
+  SmallVector<StringRef> extents;
+  if (!list.empty())
+    list.split(extents, 'x');
+  warpfold::Shape shape;
+  bool isValid = text.contains(':');
+  for (StringRef extent : extents)
+    isValid &=
+        !extent.getAsInteger(10, shape.emplace_back()) && shape.back() >= 0;
+  if (!isValid)
+    return llvm::createStringError(
+        "a shape is written as name:1x3x224x224, not '" + text + "'");
+  if (!options.shapes.emplace(name, shape).second)
+    return llvm::createStringError("two shapes are given for '" + name + "'");
+  return llvm::Error::success();
 }
 
-const void *wfResultGetData(const WfResult *result, size_t *size) {
-  *size = result->data.size();
-  return result->data.data();
+static llvm::Error parseOption(WfOption option,
+                               warpfold::onnx::ImportOptions &options) {
+  using warpfold::ElementType;
+  StringRef name = option.name;
+  if (name == "shape")
+    return parseShape(option.value, options);
+  if (name == "precision")
+    return choose<ElementType>("precision", option.value,
+                               {{"f32", ElementType::F32},
+                                {"f16", ElementType::F16},
+                                {"bf16", ElementType::BF16}},
+                               options.precision);
+  return llvm::createStringError("unknown option '" + name + "'");
 }
 
-const DLTensor *wfResultGetTensors(const WfResult *result, size_t *count) {
-  *count = result->tensors.size();
-  return result->tensors.data();
-}
+WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
+                       const WfOption *options, size_t numOptions) {
+  warpfold::onnx::ImportOptions parsed;
+  parsed.path = StringRef(path);
+  for (WfOption option : ArrayRef(options, numOptions))
+    if (llvm::Error error = parseOption(option, parsed))
+      return makeFailure(std::move(error));
 
-void wfResultDestroy(WfResult *result) { delete result; }
+  warpfold::Graph graph;
+  std::vector<warpfold::Diagnostic> diagnostics = warpfold::onnx::importModel(
+      {static_cast<const char *>(model), size}, parsed, graph);
+  if (diagnostics.empty())
+    return wfGraphGetSource(graph.unwrap());
+  auto *result = new WfResult;
+  for (warpfold::Diagnostic &diagnostic : diagnostics)
+    result->addError(path, std::move(diagnostic));
+  return result;
+}

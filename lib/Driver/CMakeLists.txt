@@ -1,5 +1,6 @@
 warpfold_add_library(
   WarpfoldDriver
+  Diagnostics.cpp
   Driver.cpp
   Registration.cpp
   Report.cpp
@@ -11,7 +12,7 @@ warpfold_add_library(
   WarpfoldTarget
   WarpfoldTransforms)
 
-add_library(WarpfoldCompiler SHARED CApi.cpp DLPack.cpp)
+add_library(WarpfoldCompiler SHARED BuilderCApi.cpp CApi.cpp Result.cpp)
 set(exports ${PROJECT_SOURCE_DIR}/runtime/Exports.map)
 set_target_properties(WarpfoldCompiler PROPERTIES OUTPUT_NAME warpfold-compiler
                                                   LINK_DEPENDS ${exports})
@@ -19,7 +20,8 @@ target_compile_options(WarpfoldCompiler PRIVATE -fno-exceptions)
 target_include_directories(WarpfoldCompiler
                            PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(WarpfoldCompiler SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
-target_link_libraries(WarpfoldCompiler PRIVATE WarpfoldDriver WarpfoldReference)
+target_link_libraries(WarpfoldCompiler PRIVATE WarpfoldBuilder WarpfoldDriver
+                                               WarpfoldFrontend)
 target_link_options(WarpfoldCompiler PRIVATE LINKER:--version-script=${exports})
 
 option(WARPFOLD_STATIC_MLIR "Link MLIR and LLVM into libwarpfold-compiler" OFF)

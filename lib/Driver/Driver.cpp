@@ -6,6 +6,7 @@
 
 #include "warpfold/Driver/Driver.h"
 
+#include "Diagnostics.h"
 #include "Report.h"
 #include "warpfold/Codegen/Passes.h"
 #include "warpfold/Dialect/Shapes.h"
@@ -42,17 +43,6 @@ void wf::buildPipeline(OpPassManager &pm, Stage from,
   if (options.stage >= Stage::LLVM)
     buildTargetPipeline(pm, options.target,
                         /*split=*/options.stage == Stage::Module);
-}
-
-/// Prints one line, without the source's own: that may hold megabytes of data.
-static void print(const Diagnostic &diagnostic, StringRef name,
-                  raw_ostream &os) {
-  os << name;
-  auto loc = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
-  if (loc && loc.getFilename() == name && loc.getLine())
-    os << ':' << loc.getLine() << ':' << loc.getColumn();
-  bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
-  os << (isError ? ": error: " : ": note: ") << diagnostic << '\n';
 }
 
 static LogicalResult
@@ -96,19 +86,16 @@ llvm::Error wf::withGraph(llvm::MemoryBufferRef source,
   context.printOpOnDiagnostic(false);
 
   // Later errors follow from the first.
-  std::string message;
+  std::optional<SourceError> first;
   ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
-    if (diagnostic.getSeverity() != DiagnosticSeverity::Error ||
-        !message.empty())
-      return;
-    llvm::raw_string_ostream os(message);
-    print(diagnostic, source.getBufferIdentifier(), os);
-    for (const Diagnostic &note : diagnostic.getNotes())
-      print(note, source.getBufferIdentifier(), os);
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error && !first)
+      first.emplace(diagnostic, source.getBufferIdentifier());
   });
   if (succeeded(parseAndRun(source, context, action)))
     return llvm::Error::success();
-  return llvm::createStringError(StringRef(message).rtrim());
+  if (!first)
+    return llvm::createStringError("compilation failed");
+  return llvm::make_error<SourceError>(std::move(*first));
 }
 
 /// Runs the pipeline. Kernels are long, so those that Warpfold writes are
@@ -152,7 +139,7 @@ llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
                                         const CompileOptions &options) {
   if (options.stage == Stage::PTX && options.target == Target::Host)
     return llvm::createStringError(
-        "error: the host target has no PTX; choose sm_80 or sm_90a");
+        "the host target has no PTX; choose sm_80 or sm_90a");
 
   FailureOr<std::string> output;
   auto run = [&](func::FuncOp graph) -> LogicalResult {

@@ -102,6 +102,7 @@ def compiler() -> ctypes.CDLL:
     return _open(
         "compiler",
         wfCompile=(_HANDLE, *_SOURCE, POINTER(Option), c_size_t),
+        wfImportOnnx=(_HANDLE, *_SOURCE, POINTER(Option), c_size_t),
         wfEvaluate=(_HANDLE, *_SOURCE, *_TENSORS),
         wfResultGetError=(c_char_p, _HANDLE),
         wfResultGetData=(c_void_p, _HANDLE, POINTER(c_size_t)),

@@ -3,8 +3,9 @@
 import contextlib
 import ctypes
 import math
+import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ._capi import Option, compiler, runtime
@@ -12,16 +13,43 @@ from ._error import Error
 from ._module import Module, read_file
 from ._tensors import Arguments, allocate
 
-Source = str | os.PathLike[str]
+Source = str | os.PathLike[str] | bytes
+Shapes = Mapping[str, Sequence[int]]
 
 
-def _read(source: Source) -> tuple[bytes, int, bytes]:
-    """Returns the text, its size and its name in diagnostics."""
-    if isinstance(source, str) and ("\n" in source or "func.func" in source):
-        text, name = source.encode(), b"<source>"
+def _read(
+    source: Source, shapes: Shapes | None = None, precision: str | None = None
+) -> tuple[bytes, int, bytes]:
+    """Returns the MLIR, its size and its name in diagnostics."""
+    path = None
+    if isinstance(source, bytes):
+        data = source
+    elif isinstance(source, str) and ("\n" in source or "func.func" in source):
+        data = source.encode()
     else:
-        text, name = read_file(source), os.fsencode(source)
-    return text, len(text), name
+        data, path = read_file(source), os.fsencode(source)
+    # A model starts with the tag of its IR version, which no MLIR does.
+    if data.startswith(b"\x08") or (path or b"").lower().endswith(b".onnx"):
+        data = _import_onnx(data, path, shapes or {}, precision or "f32")
+    elif shapes or precision:
+        raise Error("shapes and precision are for ONNX models, and this is not one")
+    return data, len(data), path or b"<source>"
+
+
+def _make_options(pairs: Iterable[tuple[str, str]]) -> ctypes.Array[Option]:
+    options = [Option(name.encode(), value.encode()) for name, value in pairs]
+    return (Option * len(options))(*options)
+
+
+def _import_onnx(
+    model: bytes, path: bytes | None, shapes: Shapes, precision: str
+) -> bytes:
+    pairs = [("precision", precision)]
+    for name, shape in shapes.items():
+        extents = (str(operator.index(extent)) for extent in shape)
+        pairs.append(("shape", f"{name}:{'x'.join(extents)}"))
+    options = _make_options(pairs)
+    return _take(compiler().wfImportOnnx(model, len(model), path, options, len(pairs)))
 
 
 @contextlib.contextmanager
@@ -34,6 +62,14 @@ def _checked(result: int) -> Iterator[int]:
         compiler().wfResultDestroy(result)
 
 
+def _take(result: int) -> bytes:
+    with _checked(result):
+        size = ctypes.c_size_t()
+        data = compiler().wfResultGetData(result, size)
+        # ctypes.string_at stops at 2 GiB.
+        return bytes((ctypes.c_char * size.value).from_address(data or 0))
+
+
 def default_target() -> str:
     """Returns the target of the first GPU, or "host" if there is none to use."""
     api, target = runtime(), ctypes.c_char_p()
@@ -42,16 +78,16 @@ def default_target() -> str:
     return (target.value or b"host").decode()
 
 
-def emit(source: Source, **options: str) -> bytes:
+def emit(
+    source: Source,
+    shapes: Shapes | None = None,
+    precision: str | None = None,
+    **options: str,
+) -> bytes:
     """Returns what wfCompile makes of a source with these options."""
-    pairs = (Option * len(options))(
-        *(Option(name.encode(), value.encode()) for name, value in options.items())
-    )
-    with _checked(compiler().wfCompile(*_read(source), pairs, len(pairs))) as result:
-        size = ctypes.c_size_t()
-        data = compiler().wfResultGetData(result, size)
-        # ctypes.string_at stops at 2 GiB.
-        return bytes((ctypes.c_char * size.value).from_address(data or 0))
+    mlir = _read(source, shapes, precision)
+    pairs = _make_options(options.items())
+    return _take(compiler().wfCompile(*mlir, pairs, len(pairs)))
 
 
 def evaluate(source: Source, *inputs: Any) -> list[Any]:
@@ -69,10 +105,21 @@ def evaluate(source: Source, *inputs: Any) -> list[Any]:
         return outputs
 
 
-def compile(source: Source, *, target: str | None = None) -> Module:
-    """Compiles a .mlir file, or a string of MLIR.
+def compile(
+    source: Source,
+    *,
+    target: str | None = None,
+    shapes: Shapes | None = None,
+    precision: str | None = None,
+) -> Module:
+    """Compiles a .onnx or .mlir file, the bytes of either, or a string of MLIR.
 
     `target` is "sm_80", "sm_90a" or "host". By default it suits the first GPU,
     and is "host" on a machine with none.
+
+    For an ONNX model, `shapes` fixes the shapes of inputs by name, and
+    `precision` converts its f32 to "f16" or "bf16".
     """
-    return Module(emit(source, target=default_target() if target is None else target))
+    if target is None:
+        target = default_target()
+    return Module(emit(source, shapes, precision, target=target))

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef WARPFOLD_LIB_DRIVER_DLPACK_H
-#define WARPFOLD_LIB_DRIVER_DLPACK_H
+#ifndef WARPFOLD_LIB_BUILDER_DLPACK_H
+#define WARPFOLD_LIB_BUILDER_DLPACK_H
 
 #include "warpfold/Reference/Interpreter.h"
 
@@ -19,6 +19,9 @@ FailureOr<HostTensor> importTensor(Location loc, size_t index,
 
 DLDataType getDLPackType(Type elementType);
 
+/// Returns null for a type that Warpfold lacks.
+Type findElementType(MLIRContext *context, DLDataType dtype);
+
 } // namespace mlir::wf
 
-#endif // WARPFOLD_LIB_DRIVER_DLPACK_H
+#endif // WARPFOLD_LIB_BUILDER_DLPACK_H

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "DLPack.h"
+#include "Builder/DLPack.h"
 
 #include "warpfold/Dialect/Shapes.h"
 
@@ -31,8 +31,7 @@ DLDataType wf::getDLPackType(Type type) {
   return {kDLFloat, bits, 1};
 }
 
-/// Returns null for a type that Warpfold lacks.
-static Type findElementType(MLIRContext *context, DLDataType dtype) {
+Type wf::findElementType(MLIRContext *context, DLDataType dtype) {
   Builder b(context);
   for (Type type : std::initializer_list<Type>{
            b.getF16Type(), b.getBF16Type(), b.getF32Type(), b.getF64Type(),

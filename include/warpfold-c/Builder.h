@@ -1,0 +1,124 @@
+//===- Builder.h - Building graphs ----------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_C_BUILDER_H
+#define WARPFOLD_C_BUILDER_H
+
+// The builder in libwarpfold-compiler. docs/library.md is its manual, and lists
+// the ops. Use a graph from one thread at a time.
+
+#include "warpfold-c/Compiler.h"
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// A graph under construction. It copies whatever it is given. A call that
+/// fails adds a diagnostic to it, so a caller may check just once, at the end.
+typedef struct WfGraph WfGraph;
+
+/// A tensor in a graph, which owns it. A call that fails gives NULL, and so
+/// does one that is given NULL, without a further diagnostic.
+typedef struct WfValue WfValue;
+
+/// In the `shape` of a reshape, stands for the extent that makes it fit.
+#define WF_INFERRED_EXTENT (-1)
+
+typedef struct WfTensorType {
+  /// A boolean is DLPack's `kDLBool` (6) with 8 bits.
+  DLDataType dtype;
+  int32_t rank;
+  /// An entry below -1 stands for a symbolic extent of one graph. Equal extents
+  /// have equal entries.
+  const int64_t *extents;
+} WfTensorType;
+
+typedef enum WfAttributeKind {
+  /// `int64_t`s, which also serve as flags and as reals.
+  WfAttributeIntegers = 0,
+  /// `double`s.
+  WfAttributeReals = 1,
+  /// `char`s, with no need for a terminating zero.
+  WfAttributeText = 2,
+  /// One `DLDataType`.
+  WfAttributeElementType = 3,
+} WfAttributeKind;
+
+/// A single number is a list of one.
+typedef struct WfAttribute {
+  const char *name;
+  WfAttributeKind kind;
+  const void *data;
+  size_t count;
+} WfAttribute;
+
+WF_API WfGraph *wfGraphCreate(void);
+
+/// Accepts NULL.
+WF_API void wfGraphDestroy(WfGraph *graph);
+
+/// Names the ops that follow, in diagnostics and reports. NULL names nothing.
+WF_API void wfGraphSetLocation(WfGraph *graph, const char *location);
+
+/// Returns an extent that each run takes from its inputs. The bounds are
+/// inclusive.
+WF_API int64_t wfGraphAddSymbol(WfGraph *graph, const char *name, int64_t min,
+                                int64_t max, int64_t multipleOf);
+
+/// The attributes are `alignment` and `strides`.
+WF_API const WfValue *wfGraphAddInput(WfGraph *graph, const char *name,
+                                      WfTensorType type,
+                                      const WfAttribute *attributes,
+                                      size_t numAttributes);
+
+/// `data` has `size` bytes of elements in row-major order, aligned or not.
+WF_API const WfValue *wfGraphAddConstant(WfGraph *graph, WfTensorType type,
+                                         const void *data, size_t size);
+
+WF_API const WfValue *wfGraphAddOp(WfGraph *graph, const char *op,
+                                   const WfValue *const *operands,
+                                   size_t numOperands,
+                                   const WfAttribute *attributes,
+                                   size_t numAttributes);
+
+/// The one attribute is `alignment`.
+WF_API void wfGraphAddOutput(WfGraph *graph, const char *name,
+                             const WfValue *value,
+                             const WfAttribute *attributes,
+                             size_t numAttributes);
+
+/// `value` must not be NULL. The extents live as long as it does.
+WF_API WfTensorType wfValueGetType(const WfValue *value);
+
+/// Returns one diagnostic for each failure so far, valid until the next call.
+WF_API const WfDiagnostic *wfGraphGetDiagnostics(const WfGraph *graph,
+                                                 size_t *count);
+
+// The graph stays as it is through the rest.
+
+/// Says whether `wfGraphAddOp` would take operands of these types. If not, the
+/// result's error says why.
+WF_API WfResult *wfGraphCheckOp(WfGraph *graph, const char *op,
+                                const WfTensorType *operands,
+                                size_t numOperands,
+                                const WfAttribute *attributes,
+                                size_t numAttributes);
+
+/// Computes a value that depends on no input, such as a shape, through tensors
+/// of at most 65,536 elements. It is the result's one tensor.
+WF_API WfResult *wfGraphFold(WfGraph *graph, const WfValue *value);
+
+/// The result's data is a source for `wfCompile` and `wfEvaluate`. If any call
+/// has failed, the result has the graph's diagnostics instead.
+WF_API WfResult *wfGraphGetSource(WfGraph *graph);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // WARPFOLD_C_BUILDER_H

@@ -1,0 +1,68 @@
+//===- AttributeReader.h - A caller's attributes --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_BUILDER_ATTRIBUTEREADER_H
+#define WARPFOLD_LIB_BUILDER_ATTRIBUTEREADER_H
+
+#include "warpfold-c/Builder.h"
+
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/SmallBitVector.h"
+
+namespace mlir::wf {
+
+/// Converts attributes by name. A getter gives null if there is no such
+/// attribute, and also after a diagnostic, which makes `finish` fail.
+class AttributeReader {
+public:
+  AttributeReader(Location loc, ArrayRef<WfAttribute> attributes)
+      : loc(loc), builder(loc.getContext()), attributes(attributes),
+        isRead(attributes.size()) {}
+
+  DenseI64ArrayAttr getIntegers(StringRef name);
+  DenseF64ArrayAttr getReals(StringRef name);
+  IntegerAttr getInteger(StringRef name);
+  FloatAttr getReal(StringRef name);
+  /// Gives an `i64` or an `f64`, whichever the caller gave.
+  TypedAttr getNumber(StringRef name);
+  UnitAttr getFlag(StringRef name);
+  StringAttr getText(StringRef name);
+  Type getElementType(StringRef name);
+
+  /// These read the attribute's parameters, each by its own name.
+  Attribute getWindow();
+  Attribute getSampling();
+
+  /// Reads an attribute of an op of the dialect.
+  Attribute getInherent(OperationName op, StringRef name);
+
+  /// Fails without a diagnostic if an earlier one explains it.
+  LogicalResult require(StringRef name, bool isPresent);
+
+  /// Fails if a getter has, or if an attribute is still unread.
+  LogicalResult finish();
+
+private:
+  const WfAttribute *find(StringRef name);
+  template <typename T>
+  std::optional<ArrayRef<T>> get(StringRef name, WfAttributeKind kind,
+                                 StringRef expected, bool isSingle = false);
+  template <typename Enum>
+  std::optional<Enum> getEnum(StringRef name);
+  template <typename Enum>
+  Attribute getEnumAttr(StringRef name);
+  InFlightDiagnostic emitError();
+
+  Location loc;
+  Builder builder;
+  ArrayRef<WfAttribute> attributes;
+  llvm::SmallBitVector isRead;
+  bool hasFailed = false;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_BUILDER_ATTRIBUTEREADER_H

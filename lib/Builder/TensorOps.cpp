@@ -1,0 +1,246 @@
+//===- TensorOps.cpp - The dialect's own ops, by name ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Builder/Ops.h"
+
+#include "warpfold/Dialect/WfOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/IR/Verifier.h"
+#include "llvm/ADT/APSInt.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+//===----------------------------------------------------------------------===//
+// Result types
+//===----------------------------------------------------------------------===//
+
+// Each rule is given an op whose operands and attributes are of the right
+// kinds, and sets the types of its results.
+using TypeRule = LogicalResult (*)(Operation *, OpRequest &);
+
+static LogicalResult setType(Operation *op, const FailureOr<Extents> &extents,
+                             Type element) {
+  if (failed(extents))
+    return failure();
+  op->getResult(0).setType(getTensorType(*extents, element));
+  return success();
+}
+
+static Type getFirstElement(Operation *op) {
+  return getElementTypeOrSelf(op->getOperand(0));
+}
+
+static FailureOr<Extents> readShape(OpRequest &request) {
+  DenseI64ArrayAttr shape = request.attributes.getIntegers("shape");
+  if (failed(request.attributes.require("shape", bool(shape))))
+    return failure();
+  if (request.name == "reshape")
+    return request.extents.inferExtents(request.loc, shape,
+                                        request.operands[0].getType());
+  return request.extents.getExtents(request.loc, shape);
+}
+
+static Type readType(OpRequest &request) {
+  Type type = request.attributes.getElementType("type");
+  return failed(request.attributes.require("type", bool(type))) ? Type() : type;
+}
+
+static LogicalResult inferred(Operation *op, OpRequest &) {
+  SmallVector<Type> types;
+  if (failed(cast<InferTypeOpInterface>(op).inferReturnTypes(
+          op->getContext(), op->getLoc(), op->getOperands(),
+          op->getRawDictionaryAttrs(), op->getPropertiesStorage(),
+          op->getRegions(), types)))
+    return failure();
+  op->getResult(0).setType(types.front());
+  return success();
+}
+
+static LogicalResult shaped(Operation *op, OpRequest &request) {
+  return setType(op, readShape(request), getFirstElement(op));
+}
+
+static LogicalResult converted(Operation *op, OpRequest &request) {
+  Type element = readType(request);
+  return element ? setType(op, getExtents(op->getOperand(0).getType()), element)
+                 : failure();
+}
+
+static LogicalResult generated(Operation *op, OpRequest &request) {
+  Type element = readType(request);
+  return element ? setType(op, readShape(request), element) : failure();
+}
+
+static LogicalResult indexed(Operation *op, OpRequest &) {
+  return setType(op, getExtents(op->getOperand(1).getType()),
+                 getFirstElement(op));
+}
+
+static Type readIndexType(OpRequest &request) {
+  Type type = request.attributes.getElementType("type");
+  return type ? type : request.builder.getI64Type();
+}
+
+static LogicalResult reduced(Operation *op, OpRequest &request) {
+  auto reduce = cast<ReduceOp>(op);
+  Extents extents = getExtents(reduce.getInput().getType());
+  if (failed(verifyAxes(request.loc, reduce.getAxes(), std::ssize(extents))))
+    return failure();
+  for (int64_t axis : reduce.getAxes())
+    extents[axis] = request.builder.getAffineConstantExpr(1);
+  return setType(op, extents,
+                 reduce.givesPositions() ? readIndexType(request)
+                                         : getFirstElement(op));
+}
+
+static LogicalResult pooled(Operation *op, OpRequest &request) {
+  auto pool = cast<PoolOp>(op);
+  FailureOr<RankedTensorType> type = inferWindowedType(
+      request.loc, pool.getInput().getType(), pool.getWindow());
+  if (failed(type))
+    return failure();
+  op->getResult(0).setType(*type);
+  if (Value indices = pool.getIndices())
+    indices.setType(getTensorType(getExtents(*type), readIndexType(request)));
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The ops
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct KnownOp {
+  StringLiteral name;
+  LogicalResult (*verifyKinds)(Operation *);
+  TypeRule setTypes;
+  size_t minOperands, maxOperands;
+};
+} // namespace
+
+template <typename Op>
+static constexpr KnownOp offer(TypeRule setTypes, size_t minOperands = 1,
+                               size_t maxOperands = 0) {
+  return {Op::getOperationName(),
+          [](Operation *op) { return cast<Op>(op).verifyInvariantsImpl(); },
+          setTypes, minOperands, std::max(minOperands, maxOperands)};
+}
+
+static constexpr KnownOp kOps[] = {
+    offer<BroadcastOp>(shaped),
+    offer<CastOp>(converted),
+    offer<Col2imOp>(shaped),
+    offer<ConcatOp>(inferred, 1, SIZE_MAX),
+    offer<ConvOp>(inferred, 2),
+    offer<ConvFilterGradOp>(shaped, 2),
+    offer<ConvInputGradOp>(shaped, 2),
+    offer<GatherOp>(inferred, 2),
+    offer<GatherElementsOp>(inferred, 2),
+    offer<Im2colOp>(inferred),
+    offer<IotaOp>(generated, 0),
+    offer<MatmulOp>(inferred, 2, 3),
+    offer<PadOp>(inferred),
+    offer<PadGradOp>(shaped),
+    offer<PoolOp>(pooled),
+    offer<PoolGradOp>(shaped, 1, 2),
+    offer<RandomOp>(generated, 2),
+    offer<ReduceOp>(reduced),
+    offer<ResampleOp>(inferred),
+    offer<ResampleGradOp>(shaped),
+    offer<ReshapeOp>(shaped),
+    offer<ScatterOp>(inferred, 3),
+    offer<ScatterElementsOp>(inferred, 3),
+    offer<SliceOp>(shaped),
+    offer<TransposeOp>(inferred),
+    offer<UnpoolOp>(shaped, 2),
+    offer<UnpoolGradOp>(indexed, 2),
+};
+
+static Value buildFill(OpRequest &request) {
+  Type element = readType(request);
+  FailureOr<Extents> extents = readShape(request);
+  TypedAttr number =
+      element && element.isInteger()
+          ? dyn_cast_if_present<TypedAttr>(
+                request.attributes.getInteger("value"))
+          : dyn_cast_if_present<TypedAttr>(request.attributes.getReal("value"));
+  if (failed(request.checkOperandCount(0, 0)) || failed(extents) ||
+      failed(request.attributes.require("value", bool(number))) ||
+      failed(request.attributes.finish()))
+    return {};
+  RankedTensorType type = getTensorType(*extents, element);
+  if (failed(verifyTensorType(
+          [&] { return emitError(request.loc); }, type,
+          getSymbols(request.builder.getBlock()->getParentOp()))))
+    return {};
+
+  if (auto real = dyn_cast<FloatAttr>(number)) {
+    number = FloatAttr::get(element, real.getValueAsDouble());
+  } else {
+    APInt bits = cast<IntegerAttr>(number).getValue();
+    number = IntegerAttr::get(
+        element, element.isInteger(1)
+                     ? APInt(1, !bits.isZero())
+                     : bits.trunc(element.getIntOrFloatBitWidth()));
+  }
+  Value scalar = ConstantOp::create(
+      request.builder, request.loc,
+      DenseElementsAttr::get(RankedTensorType::get({}, element), number));
+  if (extents->empty())
+    return scalar;
+  return BroadcastOp::create(request.builder, request.loc, type, scalar);
+}
+
+LogicalResult OpRequest::checkOperandCount(size_t min, size_t max) const {
+  if (operands.size() >= min && operands.size() <= max)
+    return success();
+  return emitError(loc) << name << " cannot take " << operands.size()
+                        << (operands.size() == 1 ? " operand" : " operands");
+}
+
+std::optional<Value> wf::buildTensorOp(OpRequest &request) {
+  if (request.name == "fill")
+    return buildFill(request);
+  bool givesIndices = request.name == "pool_indices";
+  std::string name = ("wf." + (givesIndices ? "pool" : request.name)).str();
+  const KnownOp *known =
+      llvm::find_if(kOps, [&](const KnownOp &op) { return op.name == name; });
+  if (known == std::end(kOps))
+    return std::nullopt;
+  if (failed(request.checkOperandCount(known->minOperands, known->maxOperands)))
+    return Value();
+
+  OpBuilder &builder = request.builder;
+  OperationState state(request.loc, name);
+  state.addOperands(request.operands);
+  // Every op admits these, until its rule gives it the right ones.
+  state.addTypes(request.operands.empty()
+                     ? RankedTensorType::get({}, builder.getF32Type())
+                     : request.operands[0].getType());
+  if (givesIndices)
+    state.addTypes(RankedTensorType::get({}, builder.getI64Type()));
+  for (StringAttr key : state.name.getAttributeNames())
+    if (Attribute value = request.attributes.getInherent(state.name, key))
+      state.addAttribute(key, value);
+  if (name == PoolGradOp::getOperationName()) {
+    int32_t extra = request.operands.size() == 2;
+    int32_t indices =
+        extra && getElementTypeOrSelf(request.operands[1]).isInteger();
+    state.addAttribute(
+        PoolGradOp::getOperandSegmentSizeAttr(),
+        builder.getDenseI32ArrayAttr({1, extra - indices, indices}));
+  }
+
+  Operation *op = builder.create(state);
+  if (succeeded(known->verifyKinds(op)) &&
+      succeeded(known->setTypes(op, request)) &&
+      succeeded(request.attributes.finish()) && succeeded(verify(op)))
+    return op->getResults().back();
+  op->erase();
+  return Value();
+}

@@ -1,0 +1,52 @@
+//===- Result.cpp - What the C API returns --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Result.h"
+
+#include "Builder/DLPack.h"
+#include "Diagnostics.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+void WfResult::addError(StringRef name, warpfold::Diagnostic diagnostic) {
+  std::string line = name.empty() ? "error: " : name.str() + ": error: ";
+  if (!diagnostic.location.empty())
+    line += "'" + diagnostic.location + "': ";
+  (error ? error->append("\n") : error.emplace())
+      .append(escapeControlCharacters(line + diagnostic.message));
+  diagnostics.add(std::move(diagnostic));
+}
+
+void WfResult::addTensor(HostTensor tensor) {
+  DLTensor &view = tensors.emplace_back();
+  view.data = elements.emplace_back(std::move(tensor.bytes)).data();
+  view.device = {kDLCPU, 0};
+  view.ndim = static_cast<int>(tensor.type.getRank());
+  view.dtype = getDLPackType(tensor.type.getElementType());
+  view.shape = shapes.emplace_back(tensor.type.getShape().vec()).data();
+}
+
+const char *wfResultGetError(const WfResult *result) {
+  return result->error ? result->error->c_str() : nullptr;
+}
+
+const WfDiagnostic *wfResultGetDiagnostics(const WfResult *result,
+                                           size_t *count) {
+  return result->diagnostics.lend(count);
+}
+
+const void *wfResultGetData(const WfResult *result, size_t *size) {
+  *size = result->data.size();
+  return result->data.data();
+}
+
+const DLTensor *wfResultGetTensors(const WfResult *result, size_t *count) {
+  *count = result->tensors.size();
+  return result->tensors.data();
+}
+
+void wfResultDestroy(WfResult *result) { delete result; }

@@ -1,0 +1,27 @@
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+
+# It is not given MLIR's headers, so it can use only the public builder.
+add_library(
+  WarpfoldFrontend STATIC
+  ElementwiseOperators.cpp
+  FillOperators.cpp
+  Importer.cpp
+  LayoutOperators.cpp
+  Model.cpp
+  Node.cpp
+  Operators.cpp
+  ReductionOperators.cpp
+  ResamplingOperators.cpp
+  Tensor.cpp
+  Weights.cpp
+  WindowOperators.cpp)
+target_include_directories(
+  WarpfoldFrontend PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
+target_include_directories(WarpfoldFrontend SYSTEM
+                           PUBLIC ${DLPACK_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
+
+add_executable(warpfold-onnx-table SupportTable.cpp)
+set_target_properties(warpfold-onnx-table PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                     ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(warpfold-onnx-table PRIVATE WarpfoldFrontend
+                                                  WarpfoldCompiler)

@@ -1,0 +1,240 @@
+//===- ElementwiseOperators.cpp - Arithmetic and activations --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Operators.h"
+#include "Frontend/Weights.h"
+
+#include <algorithm>
+#include <limits>
+#include <numbers>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+
+namespace {
+/// Lets the name of an op be a template argument.
+template <size_t N>
+struct OpName {
+  constexpr OpName(const char (&name)[N]) { std::copy_n(name, N, text); }
+  char text[N];
+};
+} // namespace
+
+template <OpName op>
+static void convertUnary(Node &node) {
+  node.setOutput(map(op.text, {node.getInput(0)}));
+}
+
+template <OpName op>
+static void convertBinary(Node &node) {
+  node.setOutput(map(op.text, {node.getInput(0), node.getInput(1)}));
+}
+
+template <OpName op>
+static void convertVariadic(Node &node) {
+  std::optional<Tensor> result;
+  for (const Tensor &x : node.getInputs())
+    result = result ? map(op.text, {*result, x}) : x;
+  node.setOutput(*result);
+}
+
+template <bool divides>
+static void convertSum(Node &node) {
+  std::vector<Tensor> inputs = node.getInputs();
+  Tensor sum = widen(inputs[0]);
+  for (size_t i = 1; i < inputs.size(); ++i)
+    sum = sum + widen(inputs[i]);
+  node.setOutput(cast(divides ? sum / inputs.size() : sum, inputs[0].element));
+}
+
+static void convertReciprocal(Node &node) {
+  node.setOutput(1.0 / node.getInput(0));
+}
+
+static void convertMod(Node &node) {
+  bool truncates = node.getInteger("fmod", 0);
+  Tensor divisor = node.getInput(1);
+  Tensor rest = node.getInput(0) % divisor;
+  if (truncates)
+    return node.setOutput(rest);
+  Tensor hasWrongSign =
+      map("and", {map("ne", {rest, 0}), map("xor", {rest < 0, divisor < 0})});
+  Tensor floored = select(hasWrongSign, rest + divisor, rest);
+  node.setOutput(rest.isFloat() ? map("copysign", {floored, divisor})
+                                : floored);
+}
+
+static void convertPow(Node &node) {
+  Tensor base = node.getInput(0), exponent = node.getInput(1);
+  if (exponent.getRank() == 0 && node.isConstant(1)) {
+    Tensor x = widen(base);
+    if (double power = node.readReals(1)[0]; power == 2 || power == 3)
+      return node.setOutput(cast(power == 2 ? x * x : x * x * x, base.element));
+  }
+  ElementType common = widen(base).element;
+  if (!base.isFloat() || exponent.element == ElementType::F64)
+    common = exponent.isFloat() ? ElementType::F64 : ElementType::I64;
+  node.setOutput(cast(map("pow", {cast(base, common), cast(exponent, common)}),
+                      base.element));
+}
+
+static void convertClip(Node &node) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  Tensor x = node.getInput(0);
+  if (node.opset < 11)
+    return node.setOutput(clamp(x, node.getReal("min", -kLargest),
+                                node.getReal("max", kLargest)));
+  if (node.hasInput(1))
+    x = map("max", {x, reshape(node.getInput(1), {})});
+  if (node.hasInput(2))
+    x = map("min", {x, reshape(node.getInput(2), {})});
+  node.setOutput(x);
+}
+
+static void convertWhere(Node &node) {
+  node.setOutput(select(node.getInput(0), node.getInput(1), node.getInput(2)));
+}
+
+template <bool isLike>
+static void convertCast(Node &node) {
+  // These bear only on 8-bit floats.
+  node.ignore("saturate");
+  node.ignore("round_mode");
+  ElementType to = isLike ? node.getInputType(1).element
+                          : getElementType(node.getInteger("to"));
+  node.setOutput(cast(node.getInput(0), to));
+}
+
+static void convertIdentity(Node &node) { node.setOutput(node.getInput(0)); }
+
+static void convertDropout(Node &node) {
+  node.ignore(node.opset < 12 ? "ratio" : "seed");
+  node.ignoreInput(1);
+  if (node.hasInput(2) && node.readIntegers(2) != Shape{0})
+    refuse("training mode is not supported; export the model for inference");
+  Tensor x = node.getInput(0);
+  node.setOutput(x);
+  if (node.wantsOutput(1))
+    node.setOutput(
+        1, fill(node.graph,
+                {node.opset < 10 ? x.element : ElementType::I1, x.shape}, 1));
+}
+
+//===----------------------------------------------------------------------===//
+// Activations
+//===----------------------------------------------------------------------===//
+
+template <Tensor (*function)(Node &, const Tensor &)>
+static void convertActivation(Node &node) {
+  Tensor x = node.getInput(0);
+  node.setOutput(cast(function(node, widen(x)), x.element));
+}
+
+static void convertRelu(Node &node) {
+  node.setOutput(map("max", {node.getInput(0), 0}));
+}
+
+static void convertPRelu(Node &node) {
+  Tensor x = node.getInput(0);
+  node.setOutput(select(x < 0, x * node.getInput(1), x));
+}
+
+static Tensor leakyRelu(Node &node, const Tensor &x) {
+  return select(x < 0, x * node.getReal("alpha", 0.01F), x);
+}
+
+static Tensor elu(Node &node, const Tensor &x) {
+  return select(x < 0, map("expm1", {x}) * node.getReal("alpha", 1), x);
+}
+
+static Tensor sigmoid(Node &, const Tensor &x) {
+  return 1 / (1 + map("exp", {map("neg", {x})}));
+}
+
+static Tensor hardSigmoid(Node &node, const Tensor &x) {
+  return clamp(x * node.getReal("alpha", 0.2F) + node.getReal("beta", 0.5F), 0,
+               1);
+}
+
+static Tensor hardSwish(Node &, const Tensor &x) {
+  return x * clamp(x * (1.0 / 6) + 0.5, 0, 1);
+}
+
+/// In this form no exponential overflows.
+static Tensor softplus(Node &, const Tensor &x) {
+  return map("max", {x, 0}) +
+         map("log1p", {map("exp", {map("neg", {map("abs", {x})})})});
+}
+
+static Tensor mish(Node &node, const Tensor &x) {
+  return x * map("tanh", {softplus(node, x)});
+}
+
+static Tensor gelu(Node &node, const Tensor &x) {
+  using namespace std::numbers;
+  Tensor step =
+      node.getChoice("approximate", {"none", "tanh"}) == "none"
+          ? map("erf", {x * (sqrt2 / 2)})
+          : map("tanh", {(x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi)});
+  return x * 0.5 * (1 + step);
+}
+
+Operators onnx::getElementwiseOperators() {
+  using enum Precision;
+  static constexpr Operator kOperators[] = {
+      {"Abs", 6, convertUnary<"abs">},
+      {"Add", 7, convertBinary<"add">},
+      {"And", 7, convertBinary<"and">},
+      {"Cast", 6, convertCast<false>, Wide,
+       "A float saturates as it becomes an integer, and NaN gives 0."},
+      {"CastLike", 15, convertCast<true>, Wide},
+      {"Ceil", 6, convertUnary<"ceil">},
+      {"Clip", 6, convertClip},
+      {"Cos", 7, convertUnary<"cos">},
+      {"Div", 7, convertBinary<"div">, Follows,
+       "An integer divided by zero gives 0."},
+      {"Dropout", 7, convertDropout, Follows,
+       "`training_mode` is static, and must be false."},
+      {"Elu", 6, convertActivation<elu>},
+      {"Equal", 7, convertBinary<"eq">},
+      {"Erf", 9, convertUnary<"erf">, Follows, "Floats only."},
+      {"Exp", 6, convertUnary<"exp">, Wide},
+      {"Floor", 6, convertUnary<"floor">},
+      {"Gelu", 20, convertActivation<gelu>},
+      {"Greater", 7, convertBinary<"gt">},
+      {"GreaterOrEqual", 12, convertBinary<"ge">},
+      {"HardSigmoid", 6, convertActivation<hardSigmoid>},
+      {"HardSwish", 14, convertActivation<hardSwish>},
+      {"Identity", 1, convertIdentity},
+      {"LeakyRelu", 6, convertActivation<leakyRelu>},
+      {"Less", 7, convertBinary<"lt">},
+      {"LessOrEqual", 12, convertBinary<"le">},
+      {"Log", 6, convertUnary<"log">},
+      {"Max", 6, convertVariadic<"max">},
+      {"Mean", 6, convertSum<true>},
+      {"Min", 6, convertVariadic<"min">},
+      {"Mish", 18, convertActivation<mish>},
+      {"Mod", 10, convertMod},
+      {"Mul", 7, convertBinary<"mul">},
+      {"Neg", 6, convertUnary<"neg">},
+      {"Not", 1, convertUnary<"not">},
+      {"Or", 7, convertBinary<"or">},
+      {"Pow", 7, convertPow, Wide},
+      {"PRelu", 7, convertPRelu},
+      {"Reciprocal", 6, convertReciprocal},
+      {"Relu", 6, convertRelu},
+      {"Round", 11, convertUnary<"roundeven">},
+      {"Sigmoid", 6, convertActivation<sigmoid>},
+      {"Sin", 7, convertUnary<"sin">},
+      {"Softplus", 1, convertActivation<softplus>},
+      {"Sqrt", 6, convertUnary<"sqrt">},
+      {"Sub", 7, convertBinary<"sub">},
+      {"Sum", 6, convertSum<false>},
+      {"Tanh", 6, convertUnary<"tanh">},
+      {"Where", 9, convertWhere},
+  };
+  return kOperators;
+}

@@ -1,0 +1,148 @@
+//===- FillOperators.cpp - Constants, shapes and random numbers -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Operators.h"
+#include "Frontend/Weights.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+
+static Tensor makeList(Graph &graph, const Shape &list) {
+  return constant(graph, {ElementType::I64, {std::ssize(list)}}, list);
+}
+
+static Tensor getConstant(Node &node) {
+  if (node.has("value_int"))
+    return fill(node.graph, {ElementType::I64, {}},
+                node.getInteger("value_int"));
+  if (node.has("value_ints"))
+    return makeList(node.graph, node.getIntegers("value_ints"));
+  if (node.has("value_float"))
+    return fill(node.graph, {ElementType::F32, {}},
+                node.getReal("value_float"));
+  if (node.has("value_floats")) {
+    std::vector<double> reals = node.getReals("value_floats");
+    return constant(node.graph, {ElementType::F32, {std::ssize(reals)}},
+                    std::vector<float>(reals.begin(), reals.end()));
+  }
+  if (node.has("value_string") || node.has("value_strings"))
+    refuse("the type string is not supported");
+  return node.getTensor(node.has("sparse_value") ? "sparse_value" : "value");
+}
+
+static void convertConstant(Node &node) { node.setOutput(getConstant(node)); }
+
+static void convertConstantOfShape(Node &node) {
+  Tensor value = node.has("value")
+                     ? reshape(node.getTensor("value"), {})
+                     : fill(node.graph, {ElementType::F32, {}}, 0);
+  node.setOutput(broadcast(value, node.readShape(0)));
+}
+
+static void convertShape(Node &node) {
+  Shape shape = node.getInputType(0).shape;
+  int64_t rank = std::ssize(shape);
+  auto getBound = [&](Name name, int64_t otherwise) {
+    int64_t axis = node.getInteger(name, otherwise);
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  int64_t start = getBound("start", 0);
+  int64_t end = std::max(start, getBound("end", rank));
+  node.setOutput(
+      makeList(node.graph, Shape(shape.begin() + start, shape.begin() + end)));
+}
+
+static void convertSize(Node &node) {
+  node.setOutput(fill(node.graph, {ElementType::I64, {}},
+                      product(node.getInputType(0).shape)));
+}
+
+static int64_t countRange(Node &node, bool isFloat) {
+  // An 80-bit float holds every int64_t, and their differences.
+  auto read = [&](size_t i) -> long double {
+    if (product(node.getInputType(i).shape) != 1)
+      refuse("input ", i, " must be one number");
+    if (isFloat)
+      return node.readReals(i)[0];
+    return node.readIntegers(i)[0];
+  };
+  long double count = (read(1) - read(0)) / read(2);
+  count = std::ceil(isFloat ? static_cast<double>(count) : count);
+  if (!std::isfinite(count) || count > 0x1p62)
+    refuse("the range does not end");
+  return count > 0 ? static_cast<int64_t>(count) : 0;
+}
+
+static void convertRange(Node &node) {
+  node.ignore("stash_type");
+  Tensor start = reshape(node.getInput(0), {});
+  Tensor delta = widen(reshape(node.getInput(2), {}));
+  int64_t count = countRange(node, start.isFloat());
+  Tensor steps(node.graph,
+               node.graph.addOp(
+                   "iota", {},
+                   {{"axis", 0}, {"type", delta.element}, {"shape", count}}));
+  node.setOutput(cast(widen(start) + steps * delta, start.element));
+}
+
+static Tensor draw(Node &node, const char *distribution, bool isLike) {
+  TensorType type =
+      isLike ? node.getInputType(0)
+             : TensorType{ElementType::F32, node.getIntegers("shape")};
+  if (node.has("dtype"))
+    type.element = getElementType(node.getInteger("dtype"));
+  if (std::ranges::any_of(type.shape, [](int64_t n) { return n < 0; }))
+    refuse("the shape ", type.shape, " has a negative extent");
+  // Nodes without a seed must not repeat each other's numbers.
+  int64_t seed = node.has("seed") ? std::bit_cast<int64_t>(node.getReal("seed"))
+                                  : node.ordinal;
+  TensorType word{ElementType::I64, {}};
+  node.markRandom();
+  return build("random",
+               {fill(node.graph, word, seed), fill(node.graph, word, 0)},
+               {{"distribution", distribution},
+                {"type", type.element},
+                {"shape", type.shape}});
+}
+
+template <bool isLike>
+static void convertRandomNormal(Node &node) {
+  Tensor unit = draw(node, "normal", isLike);
+  node.setOutput(
+      cast(widen(unit) * node.getReal("scale", 1) + node.getReal("mean", 0),
+           unit.element));
+}
+
+template <bool isLike>
+static void convertRandomUniform(Node &node) {
+  Tensor unit = draw(node, "uniform", isLike);
+  double low = node.getReal("low", 0), high = node.getReal("high", 1);
+  Tensor y = cast(widen(unit) * (high - low) + low, unit.element);
+  // Rounding must not reach the open end.
+  node.setOutput(select(map("eq", {y, high}), low, y));
+}
+
+Operators onnx::getFillOperators() {
+  using enum Precision;
+  constexpr Name kRepeats = "Every run gives the same numbers.";
+  static constexpr Operator kOperators[] = {
+      {"Constant", 1, convertConstant},
+      {"ConstantOfShape", 9, convertConstantOfShape, Follows,
+       "The shape is static."},
+      {"RandomNormal", 1, convertRandomNormal<false>, Wide, kRepeats},
+      {"RandomNormalLike", 1, convertRandomNormal<true>, Wide, kRepeats},
+      {"RandomUniform", 1, convertRandomUniform<false>, Wide, kRepeats},
+      {"RandomUniformLike", 1, convertRandomUniform<true>, Wide, kRepeats},
+      {"Range", 11, convertRange, Follows, "All inputs are static."},
+      {"Shape", 1, convertShape},
+      {"Size", 1, convertSize},
+  };
+  return kOperators;
+}

@@ -1,0 +1,341 @@
+//===- Importer.cpp - Walks a model's graph and functions -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Operators.h"
+#include "Frontend/Weights.h"
+
+#include <algorithm>
+#include <tuple>
+#include <unordered_map>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+
+namespace {
+/// The graph, or one call of a function.
+struct Scope {
+  const Opsets &opsets;
+  /// Goes before the names of nodes.
+  std::string prefix = "";
+  int depth = 0;
+  AttributeMap arguments = {};
+  std::unordered_map<Name, std::shared_ptr<Binding>> values = {};
+
+  std::shared_ptr<Binding> lookup(Name name) const {
+    auto found = values.find(name);
+    if (found == values.end())
+      refuse("no input, initializer or earlier node gives '", name, "'");
+    return found->second;
+  }
+};
+
+class Importer {
+public:
+  Importer(const ModelProto &model, const ImportOptions &options, Graph &graph);
+
+  std::vector<Diagnostic> run();
+
+private:
+  void addInputs(Scope &scope);
+  Shape getInputShape(const ValueInfoProto &input) const;
+  void bindSymbols(const ValueInfoProto &input, const Shape &shape);
+  void addOutput(const ValueInfoProto &output, const Scope &scope);
+
+  void addNodes(const std::vector<NodeProto> &nodes, Scope &scope);
+  Bindings addNode(const NodeProto &node, const std::string &location,
+                   const Scope &scope);
+  Bindings inlineCall(const FunctionProto &function, const Bindings &inputs,
+                      Scope &scope);
+  std::shared_ptr<Binding> makeStandIn(Name name, const Scope &scope);
+
+  /// Notes why `action` is refused, if that is news.
+  template <typename Action>
+  bool attempt(Name location, Name subject, Action action);
+
+  const ModelProto &model;
+  const ImportOptions &options;
+  Graph &graph;
+  std::map<std::tuple<Name, Name, Name>, const FunctionProto *> functions;
+  std::unordered_map<Name, const ValueInfoProto *> declarations;
+  /// The extents that the given shapes put to named dimensions.
+  std::map<Name, int64_t> symbols;
+  int64_t numNodes = 0;
+  std::vector<Diagnostic> diagnostics;
+};
+} // namespace
+
+Importer::Importer(const ModelProto &model, const ImportOptions &options,
+                   Graph &graph)
+    : model(model), options(options), graph(graph) {
+  for (const FunctionProto &function : model.functions)
+    functions[{function.domain, function.name, function.overload}] = &function;
+  for (const ValueInfoProto &value : model.graph.valueInfo)
+    declarations[value.name] = &value;
+}
+
+template <typename Action>
+bool Importer::attempt(Name location, Name subject, Action action) {
+  try {
+    graph.setLocation(join(location));
+    action();
+    return true;
+  } catch (const Refusal &refusal) {
+    diagnostics.push_back(
+        {join(location), join(subject, ": ", refusal.reason)});
+  } catch (const Unreachable &) {
+  }
+  return false;
+}
+
+//===----------------------------------------------------------------------===//
+// Inputs and outputs
+//===----------------------------------------------------------------------===//
+
+static std::string describe(const std::vector<Dimension> &shape) {
+  std::string text;
+  for (const auto &[value, symbol] : shape) {
+    text += text.empty() ? "" : ", ";
+    text += value >= 0 ? join(value) : join(symbol.empty() ? "?" : symbol);
+  }
+  return "[" + text + "]";
+}
+
+void Importer::bindSymbols(const ValueInfoProto &input, const Shape &shape) {
+  if (!input.shape)
+    return;
+  if (!std::ranges::equal(
+          *input.shape, shape, [](const Dimension &declared, int64_t extent) {
+            return declared.value < 0 || declared.value == extent;
+          }))
+    refuseModel("input '", input.name, "' is ", describe(*input.shape),
+                ", so it cannot have the shape ", shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (Name symbol = (*input.shape)[axis].symbol; !symbol.empty())
+      symbols.try_emplace(symbol, shape[axis]);
+}
+
+Shape Importer::getInputShape(const ValueInfoProto &input) const {
+  if (auto given = options.shapes.find(input.name);
+      given != options.shapes.end())
+    return given->second;
+  if (!input.shape)
+    refuse("it has no shape, so give one with the shape option");
+  Shape shape;
+  std::string example;
+  for (const auto &[value, symbol] : *input.shape) {
+    auto bound = symbols.find(symbol);
+    shape.push_back(value < 0 && bound != symbols.end() ? bound->second
+                                                        : value);
+    example +=
+        join(example.empty() ? ":" : "x", shape.back() < 0 ? 1 : shape.back());
+  }
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
+    refuse("its shape ", describe(*input.shape),
+           " must be fixed, as by --shape=", input.name, example);
+  return shape;
+}
+
+void Importer::addInputs(Scope &scope) {
+  for (const TensorProto &initializer : model.graph.initializers) {
+    auto binding = std::make_shared<Binding>();
+    binding->unloaded = &initializer;
+    if (!scope.values.emplace(initializer.name, binding).second)
+      refuseModel("two initializers are named '", initializer.name, "'");
+  }
+  // Older exporters list the initializers as inputs too.
+  std::vector<const ValueInfoProto *> inputs;
+  for (const ValueInfoProto &input : model.graph.inputs)
+    if (!scope.values.contains(input.name))
+      inputs.push_back(&input);
+
+  for (const auto &[name, shape] : options.shapes) {
+    auto input = std::ranges::find(inputs, Name(name), &ValueInfoProto::name);
+    if (input != inputs.end()) {
+      bindSymbols(**input, shape);
+      continue;
+    }
+    std::string names;
+    for (const ValueInfoProto *other : inputs)
+      names += join(names.empty() ? "'" : ", '", other->name, "'");
+    refuseModel("a shape is given for '", name,
+                "', but the inputs are: ", names.empty() ? "none" : names);
+  }
+
+  for (const ValueInfoProto *input : inputs) {
+    auto binding = std::make_shared<Binding>();
+    if (!scope.values.emplace(input->name, binding).second)
+      refuseModel("two inputs are named '", input->name, "'");
+    binding->origin = join("the input '", input->name, "'");
+    attempt(input->name, "input", [&] {
+      TensorType type{getElementType(input->dataType), getInputShape(*input)};
+      binding->tensor.emplace(graph, graph.addInput(join(input->name), type));
+    });
+  }
+}
+
+void Importer::addOutput(const ValueInfoProto &output, const Scope &scope) {
+  Binding &binding = *scope.lookup(output.name);
+  Tensor tensor = binding.getTensor(graph, options);
+  if (binding.isNarrowed)
+    tensor = cast(tensor, ElementType::F32);
+  // Declared shapes are often stale, so only the element type is held to.
+  if (output.dataType && getElementType(output.dataType) != tensor.element)
+    refuse("its element type is not the one that the model declares");
+  graph.addOutput(join(output.name), tensor.value);
+}
+
+//===----------------------------------------------------------------------===//
+// Nodes
+//===----------------------------------------------------------------------===//
+
+/// Lets the nodes after a refused one be checked too, where the model declares
+/// the type of its result.
+std::shared_ptr<Binding> Importer::makeStandIn(Name name, const Scope &scope) {
+  auto binding = std::make_shared<Binding>();
+  binding->isStandIn = true;
+  auto declared = declarations.find(name);
+  if (scope.depth > 0 || declared == declarations.end())
+    return binding;
+  try {
+    const ValueInfoProto &value = *declared->second;
+    TensorType type{getElementType(value.dataType), getInputShape(value)};
+    binding->tensor.emplace(graph, graph.addInput("", type));
+  } catch (const Refusal &) {
+  }
+  return binding;
+}
+
+void Importer::addNodes(const std::vector<NodeProto> &nodes, Scope &scope) {
+  constexpr int64_t kMaxNodes = 100'000;
+  for (const NodeProto &node : nodes) {
+    if (++numNodes > kMaxNodes)
+      refuseModel("the model is past the limit of ", kMaxNodes,
+                  " nodes, with its functions inlined");
+    std::string location =
+        scope.prefix + (node.name.empty()
+                            ? join(node.opType, "#", &node - nodes.data())
+                            : join(node.name));
+    Bindings results;
+    attempt(location, node.opType,
+            [&] { results = addNode(node, location, scope); });
+    results.resize(node.outputs.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      Name name = node.outputs[i];
+      if (name.empty())
+        continue;
+      if (!scope.values
+               .emplace(name,
+                        results[i] ? results[i] : makeStandIn(name, scope))
+               .second)
+        refuseModel("two values are named '", name, "'");
+    }
+  }
+}
+
+static AttributeMap resolveAttributes(const NodeProto &node,
+                                      const Scope &scope) {
+  AttributeMap attributes;
+  for (const AttributeProto &attribute : node.attributes) {
+    const AttributeProto *value = &attribute;
+    if (!attribute.reference.empty()) {
+      auto argument = scope.arguments.find(attribute.reference);
+      if (argument == scope.arguments.end())
+        continue;
+      value = argument->second;
+    }
+    if (!attributes.emplace(attribute.name, value).second)
+      refuse("the attribute '", attribute.name, "' is given twice");
+  }
+  return attributes;
+}
+
+static int64_t getOpset(const Operator &op, const Opsets &opsets,
+                        const Opsets &otherwise) {
+  const Opsets &imports = opsets.contains("") ? opsets : otherwise;
+  if (!imports.contains(""))
+    refuseModel("the model imports no opset of ONNX's own operators");
+  int64_t opset = imports.at("");
+  if (opset < std::min(op.since, kMinOpset) || opset > kMaxOpset)
+    refuseModel("opset ", opset,
+                " is not supported; use onnx.version_converter ",
+                "to make it one from ", kMinOpset, " to ", kMaxOpset);
+  if (opset < op.since)
+    refuse("the operator came in opset ", op.since, ", after the model's ",
+           opset);
+  return opset;
+}
+
+Bindings Importer::addNode(const NodeProto &node, const std::string &location,
+                           const Scope &scope) {
+  auto known = node.domain.empty() ? getOperators().find(node.opType)
+                                   : getOperators().end();
+  auto function = functions.find({node.domain, node.opType, node.overload});
+  if (known == getOperators().end() && function == functions.end())
+    refuse(explainUnsupported(node));
+
+  Bindings inputs;
+  for (Name name : node.inputs)
+    inputs.push_back(name.empty() ? nullptr : scope.lookup(name));
+  AttributeMap attributes = resolveAttributes(node, scope);
+  if (known == getOperators().end()) {
+    const FunctionProto &callee = *function->second;
+    if (node.outputs.size() > callee.outputs.size())
+      refuse("the function has only ", callee.outputs.size(), " outputs");
+    Scope inner{callee.opsets, location + "/", scope.depth + 1, attributes};
+    return inlineCall(callee, inputs, inner);
+  }
+
+  const Operator &op = known->second;
+  int64_t opset = getOpset(op, scope.opsets, model.opsets);
+  Node view(graph, options, node, opset, numNodes, op.precision,
+            std::move(inputs), std::move(attributes));
+  op.convert(view);
+  return view.finish();
+}
+
+Bindings Importer::inlineCall(const FunctionProto &function,
+                              const Bindings &inputs, Scope &scope) {
+  constexpr int kMaxDepth = 64;
+  if (scope.depth > kMaxDepth)
+    refuseModel("the function '", function.name,
+                "' is recursive, or past the limit of ", kMaxDepth,
+                " nested calls");
+  if (inputs.size() > function.inputs.size())
+    refuse("the function has only ", function.inputs.size(), " inputs");
+  for (size_t i = 0; i < function.inputs.size(); ++i)
+    scope.values[function.inputs[i]] = i < inputs.size() ? inputs[i] : nullptr;
+  for (const AttributeProto &attribute : function.defaults)
+    scope.arguments.emplace(attribute.name, &attribute);
+
+  addNodes(function.nodes, scope);
+  Bindings results;
+  for (Name name : function.outputs)
+    if (!results.emplace_back(scope.lookup(name)))
+      refuse("the function returns '", name, "', which the call omits");
+  return results;
+}
+
+std::vector<Diagnostic> Importer::run() {
+  Scope scope{model.opsets};
+  addInputs(scope);
+  addNodes(model.graph.nodes, scope);
+  for (const ValueInfoProto &output : model.graph.outputs)
+    attempt(output.name, "output", [&] { addOutput(output, scope); });
+  return std::move(diagnostics);
+}
+
+std::vector<Diagnostic> onnx::importModel(std::string_view bytes,
+                                          const ImportOptions &options,
+                                          Graph &graph) {
+  try {
+    ModelProto model = decodeModel(bytes);
+    return Importer(model, options, graph).run();
+  } catch (const BadModel &bad) {
+    return {{"", bad.reason}};
+  } catch (const std::bad_alloc &) {
+    return {{"", "there is not enough memory to import the model"}};
+  }
+}

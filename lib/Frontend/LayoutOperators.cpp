@@ -1,0 +1,303 @@
+//===- LayoutOperators.cpp - Operators that move elements -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Operators.h"
+
+#include <algorithm>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+
+static Shape require(std::optional<Shape> list, Name name) {
+  if (!list)
+    refuse("'", name, "' is missing");
+  return std::move(*list);
+}
+
+static void checkLength(const Shape &list, Name name, size_t length) {
+  if (list.size() != length)
+    refuse("'", name, "' is ", list, ", but needs ", length, " entries");
+}
+
+//===----------------------------------------------------------------------===//
+// Reshaping
+//===----------------------------------------------------------------------===//
+
+static void convertReshape(Node &node) {
+  bool allowsZero = node.getInteger("allowzero", 0);
+  const Shape given = node.readIntegers(1);
+  Tensor x = node.getInput(0);
+  Shape shape = given;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    bool copies = shape[axis] == 0 && !allowsZero;
+    if (shape[axis] < -1 || (copies && axis >= x.shape.size()))
+      refuse(x.shape, " cannot be reshaped to ", given);
+    if (copies)
+      shape[axis] = x.shape[axis];
+  }
+  if (!std::ranges::count(shape, -1) && product(shape) != x.getCount())
+    refuse(x.shape, " cannot be reshaped to ", given);
+  node.setOutput(reshape(x, shape));
+}
+
+static void convertFlatten(Node &node) {
+  Tensor x = node.getInput(0);
+  int64_t axis = node.getInteger("axis", 1);
+  if (axis != x.getRank())
+    axis = x.wrapAxis(axis);
+  std::span shape(x.shape);
+  node.setOutput(
+      reshape(x, {product(shape.first(axis)), product(shape.subspan(axis))}));
+}
+
+static void convertSqueeze(Node &node) {
+  Shape axes = node.findIntegers("axes", 13, 1).value_or(Shape());
+  Tensor x = node.getInput(0);
+  Shape shape = x.shape;
+  std::erase(shape, 1);
+  // An empty list that is given as an input removes nothing.
+  node.setOutput(axes.empty() && !node.hasInput(1)
+                     ? reshape(x, shape)
+                     : squeeze(x, x.wrapAxes(axes)));
+}
+
+static void convertUnsqueeze(Node &node) {
+  Shape axes = require(node.findIntegers("axes", 13, 1), "axes");
+  Tensor x = node.getInput(0);
+  Shape shape = x.shape;
+  Tensor ofResultRank =
+      fill(node.graph, {x.element, Shape(shape.size() + axes.size(), 1)}, 0);
+  axes = ofResultRank.wrapAxes(axes);
+  std::ranges::sort(axes);
+  for (int64_t axis : axes)
+    shape.insert(shape.begin() + axis, 1);
+  node.setOutput(reshape(x, shape));
+}
+
+static void convertTranspose(Node &node) {
+  Tensor x = node.getInput(0);
+  Shape reversed = range(0, x.getRank());
+  std::ranges::reverse(reversed);
+  node.setOutput(transpose(x, x.wrapAxes(node.getIntegers("perm", reversed))));
+}
+
+static void convertExpand(Node &node) {
+  Shape shape = node.readShape(1);
+  Tensor x = node.getInput(0);
+  if (shape.size() < x.shape.size())
+    shape.insert(shape.begin(), x.shape.size() - shape.size(), 1);
+  std::transform(x.shape.rbegin(), x.shape.rend(), shape.rbegin(),
+                 shape.rbegin(),
+                 [](int64_t own, int64_t to) { return to == 1 ? own : to; });
+  node.setOutput(broadcast(x, shape));
+}
+
+static void convertTile(Node &node) {
+  Shape repeats = node.readShape(1);
+  Tensor x = node.getInput(0);
+  checkLength(repeats, "repeats", x.shape.size());
+  Shape before, after, joined;
+  for (size_t axis = 0; axis < repeats.size(); ++axis) {
+    if (repeats[axis] != 1) {
+      before.push_back(1);
+      after.push_back(repeats[axis]);
+    }
+    before.push_back(x.shape[axis]);
+    after.push_back(x.shape[axis]);
+    joined.push_back(multiply(x.shape[axis], repeats[axis]));
+  }
+  node.setOutput(reshape(broadcast(reshape(x, before), after), joined));
+}
+
+template <bool toSpace>
+static void convertBlocks(Node &node) {
+  int64_t block = node.getInteger("blocksize");
+  bool isDepthFirst = node.getChoice("mode", {"DCR", "CRD"}) == "DCR";
+  Tensor x = node.getInput(0);
+  int64_t area = multiply(block, block);
+  if (x.getRank() != 4 || block < 1 ||
+      (toSpace ? x.shape[1] % area : x.shape[2] % block || x.shape[3] % block))
+    refuse(x.shape, " cannot be cut into blocks of ", block);
+  int64_t n = x.shape[0], c = x.shape[1], h = x.shape[2], w = x.shape[3];
+  if (toSpace) {
+    x = isDepthFirst ? transpose(reshape(x, {n, block, block, c / area, h, w}),
+                                 {0, 3, 4, 1, 5, 2})
+                     : transpose(reshape(x, {n, c / area, block, block, h, w}),
+                                 {0, 1, 4, 2, 5, 3});
+    return node.setOutput(reshape(x, {n, c / area, h * block, w * block}));
+  }
+  x = transpose(reshape(x, {n, c, h / block, block, w / block, block}),
+                isDepthFirst ? Shape{0, 3, 5, 1, 2, 4}
+                             : Shape{0, 1, 3, 5, 2, 4});
+  node.setOutput(reshape(x, {n, c * area, h / block, w / block}));
+}
+
+//===----------------------------------------------------------------------===//
+// Cutting and joining
+//===----------------------------------------------------------------------===//
+
+static void convertConcat(Node &node) {
+  std::vector<Tensor> parts = node.getInputs();
+  node.setOutput(build("concat", parts,
+                       {{"axis", parts[0].wrapAxis(node.getInteger("axis"))}}));
+}
+
+static void convertSplit(Node &node) {
+  std::optional<Shape> sizes = node.findIntegers("split", 13, 1);
+  Tensor x = node.getInput(0);
+  int64_t axis = x.wrapAxis(node.getInteger("axis", 0));
+  int64_t extent = x.shape[axis];
+  auto count = static_cast<int64_t>(node.getNumOutputs());
+  if (node.getInteger("num_outputs", count) != count || count == 0)
+    refuse("'num_outputs' is not the number of outputs");
+  if (!sizes || sizes->empty()) {
+    if (node.opset < 18 && extent % count != 0)
+      refuse(extent, " cannot be split into ", count, " equal parts");
+    sizes = Shape(count, (extent + count - 1) / count);
+    sizes->back() = extent - sizes->back() * (count - 1);
+  }
+  checkLength(*sizes, "split", count);
+  int64_t start = 0;
+  for (int64_t i = 0; i < count; start += (*sizes)[i++]) {
+    int64_t size = (*sizes)[i], left = extent - start;
+    if (size < 0 || size > left || (i == count - 1 && size != left))
+      refuse(extent, " cannot be split into ", *sizes);
+    node.setOutput(i, slice(x, axis, start, size));
+  }
+}
+
+static void convertSlice(Node &node) {
+  Shape starts = require(node.findIntegers("starts", 10, 1), "starts");
+  Shape ends = require(node.findIntegers("ends", 10, 2), "ends");
+  Shape axes =
+      node.findIntegers("axes", 10, 3).value_or(range(0, std::ssize(starts)));
+  Shape steps =
+      node.hasInput(4) ? node.readIntegers(4) : Shape(starts.size(), 1);
+  checkLength(ends, "ends", starts.size());
+  checkLength(axes, "axes", starts.size());
+  checkLength(steps, "steps", starts.size());
+  Tensor x = node.getInput(0);
+  axes = x.wrapAxes(axes);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    int64_t extent = x.shape[axes[i]];
+    if (steps[i] == 0)
+      refuse("a step cannot be 0");
+    if (extent == 0)
+      continue;
+    int64_t step = std::clamp(steps[i], -extent, extent);
+    int64_t backwards = step < 0;
+    auto bound = [&](int64_t index, int64_t lowest) {
+      return std::clamp(index < 0 ? index + extent : index, lowest,
+                        extent - backwards);
+    };
+    int64_t start = bound(starts[i], 0), end = bound(ends[i], -backwards);
+    int64_t distance =
+        std::max<int64_t>(backwards ? start - end : end - start, 0);
+    x = slice(x, axes[i], start,
+              (distance + std::abs(step) - 1) / std::abs(step), step);
+  }
+  node.setOutput(x);
+}
+
+static Tensor padWithInput(Node &node, const Tensor &x, Attributes attributes) {
+  Tensor value = reshape(node.getInput(2), {});
+  if (node.isConstant(2)) {
+    attributes.push_back(value.isFloat()
+                             ? Attribute("value", node.readReals(2))
+                             : Attribute("value", node.readIntegers(2)));
+    return build("pad", {x}, attributes);
+  }
+  Tensor inside = fill(node.graph, {ElementType::I1, x.shape}, 1);
+  return select(build("pad", {inside}, attributes),
+                build("pad", {x}, attributes), value);
+}
+
+static void convertPad(Node &node) {
+  std::string mode =
+      node.getChoice("mode", {"constant", "reflect", "edge", "wrap"});
+  Shape pads = require(node.findIntegers("pads", 11, 1), "pads");
+  Tensor x = node.getInput(0);
+  Shape axes = node.hasInput(3) ? x.wrapAxes(node.readIntegers(3))
+                                : range(0, x.getRank());
+  checkLength(pads, "pads", 2 * axes.size());
+
+  Shape begin(x.getRank()), end(x.getRank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    int64_t axis = axes[i], extent = x.shape[axis];
+    int64_t before = multiply(pads[i], 1);
+    int64_t after = multiply(pads[i + axes.size()], 1);
+    int64_t total = extent + before + after;
+    if (total < 0)
+      refuse("the pads ", pads, " remove more than all of ", x.shape);
+    // A negative pad cuts, and does so before the other side is padded.
+    int64_t first = std::clamp<int64_t>(-before, 0, extent);
+    int64_t kept = std::clamp<int64_t>(extent + after, first, extent) - first;
+    x = slice(x, axis, first, kept);
+    begin[axis] = std::clamp<int64_t>(before, 0, total);
+    end[axis] = total - kept - begin[axis];
+  }
+
+  Attributes attributes = {{"mode", mode}, {"begin", begin}, {"end", end}};
+  node.ignoreInput(2);
+  if (mode == "constant" && node.hasInput(2) &&
+      product(node.getInputType(2).shape) != 0)
+    return node.setOutput(padWithInput(node, x, attributes));
+  if (node.opset < 11)
+    if (double value = node.getReal("value", 0); mode == "constant")
+      attributes.emplace_back("value", value);
+  node.setOutput(build("pad", {x}, attributes));
+}
+
+//===----------------------------------------------------------------------===//
+// Indexing
+//===----------------------------------------------------------------------===//
+
+static void convertGather(Node &node) {
+  Tensor x = node.getInput(0), indices = node.getInput(1);
+  int64_t axis = x.wrapAxis(node.getInteger("axis", 0));
+  if (indices.getRank() != 0 || !node.isConstant(1))
+    return node.setOutput(build("gather", {x, indices}, {{"axis", axis}}));
+  int64_t index = node.readIntegers(1)[0], extent = x.shape[axis];
+  if (index < -extent || index >= extent)
+    refuse("index ", index, " is out of range for axis ", axis, " of ",
+           x.shape);
+  node.setOutput(
+      squeeze(slice(x, axis, index < 0 ? index + extent : index, 1), {axis}));
+}
+
+static void convertGatherElements(Node &node) {
+  Tensor x = node.getInput(0), indices = node.getInput(1);
+  int64_t axis = x.wrapAxis(node.getInteger("axis", 0));
+  if (indices.getRank() != x.getRank())
+    refuse("the indices ", indices.shape, " do not have the rank of ", x.shape);
+  for (int64_t other : range(0, x.getRank()))
+    if (other != axis)
+      x = slice(x, other, 0, indices.shape[other]);
+  node.setOutput(build("gather_elements", {x, indices}, {{"axis", axis}}));
+}
+
+Operators onnx::getLayoutOperators() {
+  using enum Precision;
+  constexpr Name kGather = "An index out of range at run time gives 0.";
+  static constexpr Operator kOperators[] = {
+      {"Concat", 4, convertConcat},
+      {"DepthToSpace", 1, convertBlocks<true>},
+      {"Expand", 8, convertExpand, Follows, "`shape` is static."},
+      {"Flatten", 1, convertFlatten},
+      {"Gather", 1, convertGather, Follows, kGather},
+      {"GatherElements", 11, convertGatherElements, Follows, kGather},
+      {"Pad", 2, convertPad, Follows, "`pads` and `axes` are static."},
+      {"Reshape", 5, convertReshape, Follows, "`shape` is static."},
+      {"Slice", 1, convertSlice, Follows, "All but `data` are static."},
+      {"SpaceToDepth", 1, convertBlocks<false>},
+      {"Split", 2, convertSplit, Follows, "`split` is static."},
+      {"Squeeze", 1, convertSqueeze, Follows, "`axes` is static."},
+      {"Tile", 6, convertTile, Follows, "`repeats` is static."},
+      {"Transpose", 1, convertTranspose},
+      {"Unsqueeze", 1, convertUnsqueeze, Follows, "`axes` is static."},
+  };
+  return kOperators;
+}

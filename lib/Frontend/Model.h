@@ -1,0 +1,111 @@
+//===- Model.h - The messages of an ONNX file -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_FRONTEND_MODEL_H
+#define WARPFOLD_LIB_FRONTEND_MODEL_H
+
+// These have the fields of onnx.proto that the importer uses. Their text and
+// raw data point into the file's bytes.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace warpfold::onnx {
+
+using Name = std::string_view;
+
+struct TensorProto {
+  Name name;
+  int64_t dataType = 0;
+  std::vector<int64_t> dims;
+  std::optional<std::string_view> rawData;
+  /// The bytes of `float_data` or `double_data`.
+  std::string reals;
+  /// `int32_data` or `int64_data`.
+  std::vector<int64_t> integers;
+  bool isExternal = false;
+  std::map<Name, std::string_view> externalData;
+  /// A sparse tensor has just its name, type and dims, and these two: its
+  /// values and their indices.
+  std::vector<TensorProto> sparseParts;
+};
+
+struct AttributeProto {
+  enum Type {
+    Float = 1,
+    Int = 2,
+    String = 3,
+    Tensor = 4,
+    Floats = 6,
+    Ints = 7,
+    SparseTensor = 11,
+  };
+
+  Name name;
+  /// In a function: the caller's attribute that this stands for.
+  Name reference;
+  int64_t type = 0;
+  float real = 0;
+  int64_t integer = 0;
+  std::string_view text;
+  std::vector<float> reals;
+  std::vector<int64_t> integers;
+  /// Holds one at most.
+  std::vector<TensorProto> tensors;
+};
+
+struct NodeProto {
+  Name name, opType, domain, overload;
+  std::vector<Name> inputs, outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct Dimension {
+  /// Is negative if unknown.
+  int64_t value = -1;
+  Name symbol;
+};
+
+struct ValueInfoProto {
+  Name name;
+  /// Is zero for anything but a dense tensor.
+  int64_t dataType = 0;
+  std::optional<std::vector<Dimension>> shape;
+};
+
+/// Versions by domain. ONNX's own domain is the empty one.
+using Opsets = std::map<Name, int64_t>;
+
+struct FunctionProto {
+  Name name, domain, overload;
+  std::vector<Name> inputs, outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+  Opsets opsets;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfoProto> inputs, outputs, valueInfo;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  Opsets opsets;
+  std::vector<FunctionProto> functions;
+};
+
+/// Subgraphs stay undecoded, so no file can make this recurse.
+ModelProto decodeModel(std::string_view bytes);
+
+} // namespace warpfold::onnx
+
+#endif // WARPFOLD_LIB_FRONTEND_MODEL_H

@@ -1,0 +1,235 @@
+//===- Node.cpp - What a converter sees of a node -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Node.h"
+
+#include "Frontend/Weights.h"
+
+#include <algorithm>
+#include <utility>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+
+const Tensor &Binding::getTensor(Graph &graph, const ImportOptions &options) {
+  if (const TensorProto *initializer = std::exchange(unloaded, nullptr))
+    tensor = loadTensor(graph, *initializer, options.path);
+  if (!tensor)
+    throw Unreachable();
+  return *tensor;
+}
+
+Node::Node(Graph &graph, const ImportOptions &options, const NodeProto &proto,
+           int64_t opset, int64_t ordinal, Precision precision, Bindings inputs,
+           AttributeMap attributes)
+    : graph(graph), opset(opset), ordinal(ordinal), options(options),
+      proto(proto), inputs(std::move(inputs)), outputs(proto.outputs.size()),
+      attributes(std::move(attributes)) {
+  if (options.precision != ElementType::F32 && precision != Precision::Wide)
+    choosePrecision(precision);
+}
+
+void Node::choosePrecision(Precision precision) {
+  // The most elements among the operands that are known only at run time.
+  int64_t narrow = -1, wide = -1;
+  bool hasWideConstant = false;
+  for (const std::shared_ptr<Binding> &input : inputs) {
+    if (!input || (!input->tensor && !input->unloaded))
+      continue;
+    const Tensor &tensor = input->getTensor(graph, options);
+    if (input->isNarrowed)
+      narrow = std::max(narrow, tensor.getCount());
+    else if (tensor.element == ElementType::F32 && input->origin.empty())
+      hasWideConstant = true;
+    else if (tensor.element == ElementType::F32)
+      wide = std::max(wide, tensor.getCount());
+  }
+  // Arithmetic on constants stays exact, as it may give scales or sizes.
+  if (narrow < 0 && wide < 0)
+    return;
+  if (precision == Precision::Narrow || (wide < 0 && !hasWideConstant))
+    operandPrecision = options.precision;
+  else if (narrow >= wide)
+    resultPrecision = options.precision;
+}
+
+//===----------------------------------------------------------------------===//
+// Inputs
+//===----------------------------------------------------------------------===//
+
+Binding &Node::getBinding(size_t i) {
+  if (!hasInput(i))
+    refuse("input ", i, " is missing");
+  readInputs.insert(i);
+  return *inputs[i];
+}
+
+Tensor Node::getInput(size_t i) {
+  Binding &input = getBinding(i);
+  const Tensor &tensor = input.getTensor(graph, options);
+  if (origin.empty())
+    origin = input.origin;
+  isStandIn |= input.isStandIn;
+  if (!input.isNarrowed && tensor.element != ElementType::F32)
+    return tensor;
+  hasNarrowedOperand |= operandPrecision != ElementType::F32;
+  return cast(tensor, operandPrecision);
+}
+
+std::vector<Tensor> Node::getInputs() {
+  std::vector<Tensor> tensors = {getInput(0)};
+  for (size_t i = 1; i < inputs.size(); ++i)
+    tensors.push_back(getInput(i));
+  return tensors;
+}
+
+TensorType Node::getInputType(size_t i) {
+  Binding &input = getBinding(i);
+  TensorType type = input.getTensor(graph, options);
+  if (input.isNarrowed)
+    type.element = ElementType::F32;
+  return type;
+}
+
+bool Node::isConstant(size_t i) const {
+  return hasInput(i) && inputs[i]->origin.empty() && !inputs[i]->isStandIn;
+}
+
+template <typename T>
+std::vector<T> Node::fold(size_t i, ElementType element) {
+  Binding &input = getBinding(i);
+  const Tensor &tensor = input.getTensor(graph, options);
+  if (input.isStandIn)
+    throw Unreachable();
+  if (!input.origin.empty())
+    refuse("the value of '", proto.inputs[i],
+           "' must be known at compile time, but it depends on ", input.origin);
+  if (tensor.isFloat() && std::is_integral_v<T>)
+    refuse("'", proto.inputs[i], "' must hold integers");
+  Result folded = graph.fold(cast(tensor, element).value);
+  if (!folded)
+    refuse(folded.getDiagnostics().front().message);
+  const auto *data = static_cast<const T *>(folded.getTensors().front().data);
+  return {data, data + tensor.getCount()};
+}
+
+Shape Node::readIntegers(size_t i) {
+  return fold<int64_t>(i, ElementType::I64);
+}
+
+std::vector<double> Node::readReals(size_t i) {
+  return fold<double>(i, ElementType::F64);
+}
+
+Shape Node::readShape(size_t i) {
+  Shape shape = readIntegers(i);
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
+    refuse("'", proto.inputs[i], "' is ", shape,
+           ", which has a negative entry");
+  return shape;
+}
+
+//===----------------------------------------------------------------------===//
+// Attributes
+//===----------------------------------------------------------------------===//
+
+const AttributeProto *Node::find(Name name, AttributeProto::Type type,
+                                 bool isRequired) {
+  auto found = attributes.find(name);
+  if (found == attributes.end()) {
+    if (isRequired)
+      refuse("the attribute '", name, "' is missing");
+    return nullptr;
+  }
+  if (found->second->type != type)
+    refuse("the attribute '", name, "' has the wrong type");
+  readAttributes.insert(found->first);
+  return found->second;
+}
+
+int64_t Node::getInteger(Name name, std::optional<int64_t> otherwise) {
+  const AttributeProto *found = find(name, AttributeProto::Int, !otherwise);
+  return found ? found->integer : *otherwise;
+}
+
+double Node::getReal(Name name, std::optional<float> otherwise) {
+  const AttributeProto *found = find(name, AttributeProto::Float, !otherwise);
+  return found ? found->real : *otherwise;
+}
+
+Shape Node::getIntegers(Name name, const std::optional<Shape> &otherwise) {
+  const AttributeProto *found = find(name, AttributeProto::Ints, !otherwise);
+  return found ? found->integers : *otherwise;
+}
+
+std::vector<double> Node::getReals(Name name) {
+  const std::vector<float> &reals =
+      find(name, AttributeProto::Floats, /*isRequired=*/true)->reals;
+  return {reals.begin(), reals.end()};
+}
+
+Tensor Node::getTensor(Name name) {
+  const AttributeProto *found =
+      find(name,
+           name == "sparse_value" ? AttributeProto::SparseTensor
+                                  : AttributeProto::Tensor,
+           /*isRequired=*/true);
+  if (found->tensors.empty())
+    refuse("the attribute '", name, "' holds no tensor");
+  return loadTensor(graph, found->tensors.back(), options.path);
+}
+
+std::string Node::getChoice(Name name, std::initializer_list<Name> choices) {
+  const AttributeProto *found =
+      find(name, AttributeProto::String, /*isRequired=*/false);
+  Name choice = found && !found->text.empty() ? found->text : *choices.begin();
+  if (!std::ranges::count(choices, choice))
+    refuse("'", name, "' cannot be '", choice, "' in opset ", opset);
+  return std::string(choice);
+}
+
+std::optional<Shape> Node::findIntegers(Name name, int64_t since, size_t i) {
+  if (opset < since ? !has(name) : !hasInput(i))
+    return std::nullopt;
+  return opset < since ? getIntegers(name) : readIntegers(i);
+}
+
+//===----------------------------------------------------------------------===//
+// Outputs
+//===----------------------------------------------------------------------===//
+
+bool Node::wantsOutput(size_t i) const {
+  return i < outputs.size() && !proto.outputs[i].empty();
+}
+
+void Node::setOutput(size_t i, const Tensor &tensor) {
+  if (!wantsOutput(i))
+    return;
+  bool narrows = i == 0 && tensor.element == ElementType::F32 &&
+                 resultPrecision != ElementType::F32 && !origin.empty();
+  outputs[i] = std::make_shared<Binding>();
+  outputs[i]->tensor = narrows ? cast(tensor, resultPrecision) : tensor;
+  outputs[i]->isNarrowed =
+      narrows || (hasNarrowedOperand && tensor.element == operandPrecision);
+}
+
+Bindings Node::finish() {
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (inputs[i] && !readInputs.contains(i))
+      refuse("it takes no input ", i, " in opset ", opset);
+  for (const auto &entry : attributes)
+    if (!readAttributes.contains(entry.first))
+      refuse("it takes no attribute '", entry.first, "' in opset ", opset);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!wantsOutput(i))
+      continue;
+    if (!outputs[i])
+      refuse("it has no output ", i);
+    outputs[i]->origin = origin;
+    outputs[i]->isStandIn = isStandIn;
+  }
+  return outputs;
+}

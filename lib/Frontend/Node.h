@@ -1,0 +1,127 @@
+//===- Node.h - What a converter sees of a node ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_FRONTEND_NODE_H
+#define WARPFOLD_LIB_FRONTEND_NODE_H
+
+#include "Frontend/Model.h"
+#include "Frontend/Onnx.h"
+#include "Frontend/Tensor.h"
+
+#include <set>
+
+namespace warpfold::onnx {
+
+/// What a name in the model stands for.
+struct Binding {
+  /// Is empty for the result of a node that was refused.
+  std::optional<Tensor> tensor;
+  /// An initializer that nothing has used yet.
+  const TensorProto *unloaded = nullptr;
+  /// Something known only at run time that it depends on, or nothing.
+  std::string origin;
+  /// Whether it has just the declared type of a result that was refused, or
+  /// follows from one that has.
+  bool isStandIn = false;
+  /// Whether it is an `f32` of the model that is held in 16 bits.
+  bool isNarrowed = false;
+
+  /// Throws `Unreachable` if there is none.
+  const Tensor &getTensor(Graph &graph, const ImportOptions &options);
+};
+
+/// Null stands for an omitted input.
+using Bindings = std::vector<std::shared_ptr<Binding>>;
+using AttributeMap = std::map<Name, const AttributeProto *>;
+
+/// How an operator treats `f32` when the model is converted to 16 bits.
+enum class Precision {
+  /// Its result is as narrow as its largest operand that is not a constant.
+  Follows,
+  Narrow,
+  Wide,
+};
+
+/// Notes what its converter reads, so that `finish` can refuse a node with an
+/// input or an attribute that would otherwise be ignored.
+class Node {
+public:
+  Node(Graph &graph, const ImportOptions &options, const NodeProto &proto,
+       int64_t opset, int64_t ordinal, Precision precision, Bindings inputs,
+       AttributeMap attributes);
+
+  bool hasInput(size_t i) const { return i < inputs.size() && inputs[i]; }
+  Tensor getInput(size_t i);
+  /// Returns at least one.
+  std::vector<Tensor> getInputs();
+  /// The result does not depend on the elements of this input.
+  TensorType getInputType(size_t i);
+  void ignoreInput(size_t i) { readInputs.insert(i); }
+
+  /// These give the elements of an input that must be known at compile time.
+  bool isConstant(size_t i) const;
+  Shape readIntegers(size_t i);
+  std::vector<double> readReals(size_t i);
+  /// Refuses a negative extent.
+  Shape readShape(size_t i);
+
+  /// An attribute is required unless there is a default.
+  int64_t getInteger(Name name, std::optional<int64_t> otherwise = {});
+  double getReal(Name name, std::optional<float> otherwise = {});
+  Shape getIntegers(Name name, const std::optional<Shape> &otherwise = {});
+  std::vector<double> getReals(Name name);
+  Tensor getTensor(Name name);
+  /// The first choice is the default.
+  std::string getChoice(Name name, std::initializer_list<Name> choices);
+  bool has(Name name) const { return attributes.contains(name); }
+  void ignore(Name name) { readAttributes.insert(name); }
+
+  /// Gives the attribute `name` before opset `since`, and then input `i`.
+  std::optional<Shape> findIntegers(Name name, int64_t since, size_t i);
+
+  size_t getNumOutputs() const { return outputs.size(); }
+  bool wantsOutput(size_t i) const;
+  /// Does nothing if the node omits this output.
+  void setOutput(size_t i, const Tensor &tensor);
+  void setOutput(const Tensor &tensor) { setOutput(0, tensor); }
+  /// Keeps the results from being taken for constants.
+  void markRandom() { origin = "random numbers"; }
+
+  Bindings finish();
+
+  Graph &graph;
+  const int64_t opset;
+  /// The node's place among all that the import converts.
+  const int64_t ordinal;
+
+private:
+  Binding &getBinding(size_t i);
+  template <typename T>
+  std::vector<T> fold(size_t i, ElementType element);
+  const AttributeProto *find(Name name, AttributeProto::Type type,
+                             bool isRequired);
+  void choosePrecision(Precision precision);
+
+  const ImportOptions &options;
+  const NodeProto &proto;
+  Bindings inputs, outputs;
+  AttributeMap attributes;
+  std::set<size_t> readInputs;
+  std::set<Name> readAttributes;
+
+  /// What the results inherit from the inputs that were read.
+  std::string origin;
+  bool isStandIn = false;
+
+  /// What the model's `f32` becomes in the operands, and in the first result.
+  ElementType operandPrecision = ElementType::F32;
+  ElementType resultPrecision = ElementType::F32;
+  bool hasNarrowedOperand = false;
+};
+
+} // namespace warpfold::onnx
+
+#endif // WARPFOLD_LIB_FRONTEND_NODE_H

@@ -1,0 +1,43 @@
+//===- Operators.cpp - The operators that are converted -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Operators.h"
+
+#include <algorithm>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+
+const std::map<Name, Operator> &onnx::getOperators() {
+  static const auto all = [] {
+    std::map<Name, Operator> byName;
+    for (Operators group : {getElementwiseOperators(), getFillOperators(),
+                            getLayoutOperators(), getReductionOperators(),
+                            getResamplingOperators(), getWindowOperators()})
+      for (const Operator &known : group)
+        byName.emplace(known.name, known);
+    return byName;
+  }();
+  return all;
+}
+
+std::string onnx::explainUnsupported(const NodeProto &node) {
+  auto isOneOf = [&](std::initializer_list<Name> names) {
+    return std::ranges::count(names, node.opType) != 0;
+  };
+  if (!node.domain.empty())
+    return join("the domain '", node.domain,
+                "' is not supported, and the model has no such function");
+  if (isOneOf({"If", "Loop", "Scan"}))
+    return "control flow is not supported";
+  if (node.opType.starts_with("QLinear") ||
+      isOneOf({"ConvInteger", "DequantizeLinear", "DynamicQuantizeLinear",
+               "MatMulInteger", "QuantizeLinear"}))
+    return "quantised operators are not supported";
+  if (isOneOf({"Compress", "NonMaxSuppression", "NonZero", "Unique"}))
+    return "shapes that depend on data are not supported";
+  return "the operator is not supported";
+}

@@ -1,0 +1,41 @@
+//===- Operators.h - The operators that are converted ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_FRONTEND_OPERATORS_H
+#define WARPFOLD_LIB_FRONTEND_OPERATORS_H
+
+#include "Frontend/Node.h"
+
+namespace warpfold::onnx {
+
+struct Operator {
+  Name name;
+  /// The first opset that has it as it is in opset 7, or that has it at all.
+  int64_t since;
+  void (*convert)(Node &);
+  Precision precision = Precision::Follows;
+  /// For the table in docs/onnx.md.
+  Name notes = "";
+};
+
+using Operators = std::span<const Operator>;
+
+Operators getElementwiseOperators();
+Operators getFillOperators();
+Operators getLayoutOperators();
+Operators getReductionOperators();
+Operators getResamplingOperators();
+Operators getWindowOperators();
+
+/// Returns all of the above.
+const std::map<Name, Operator> &getOperators();
+
+/// Says why an operator is not among them.
+std::string explainUnsupported(const NodeProto &node);
+
+} // namespace warpfold::onnx
+
+#endif // WARPFOLD_LIB_FRONTEND_OPERATORS_H

@@ -1,0 +1,255 @@
+//===- ReductionOperators.cpp - Reductions, normalisations, products ------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Operators.h"
+#include "Frontend/Weights.h"
+
+#include <algorithm>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+
+//===----------------------------------------------------------------------===//
+// Reductions
+//===----------------------------------------------------------------------===//
+
+static Tensor sum(const Tensor &x, const Shape &axes) {
+  return reduce("sum", x, axes);
+}
+
+static Tensor mean(const Tensor &x, const Shape &axes) {
+  int64_t count = 1;
+  for (int64_t axis : axes)
+    count *= x.shape[axis];
+  return sum(x, axes) / count;
+}
+
+static Tensor sumOfSquares(const Tensor &x, const Shape &axes) {
+  return sum(x * x, axes);
+}
+
+static Tensor normL1(const Tensor &x, const Shape &axes) {
+  return sum(map("abs", {x}), axes);
+}
+
+static Tensor normL2(const Tensor &x, const Shape &axes) {
+  return map("sqrt",
+             {sumOfSquares(x.isFloat() ? x : cast(x, ElementType::F64), axes)});
+}
+
+static Tensor maximum(const Tensor &x, const Shape &axes) {
+  return reduce("max", x, axes);
+}
+
+static Tensor minimum(const Tensor &x, const Shape &axes) {
+  return reduce("min", x, axes);
+}
+
+static Tensor productOver(const Tensor &x, const Shape &axes) {
+  return reduce("product", x, axes);
+}
+
+static void setReduced(Node &node, const Tensor &y, const Shape &axes) {
+  node.setOutput(node.getInteger("keepdims", 1) ? y : squeeze(y, axes));
+}
+
+template <Tensor (*function)(const Tensor &, const Shape &),
+          int64_t axesAsInputSince = 18>
+static void convertReduce(Node &node) {
+  Shape axes = node.findIntegers("axes", axesAsInputSince, 1).value_or(Shape());
+  Tensor x = node.getInput(0);
+  bool keepsEmpty = node.getInteger("noop_with_empty_axes", 0);
+  axes = axes.empty() && !keepsEmpty ? range(0, x.getRank()) : x.wrapAxes(axes);
+  std::ranges::sort(axes);
+  setReduced(node, cast(function(widen(x), axes), x.element), axes);
+}
+
+template <bool isMax>
+static void convertArgExtreme(Node &node) {
+  const char *kind = isMax ? "argmax" : "argmin";
+  Tensor x = node.getInput(0);
+  int64_t axis = x.wrapAxis(node.getInteger("axis", 0));
+  int64_t last = x.shape[axis] - 1;
+  setReduced(node,
+             node.getInteger("select_last_index", 0)
+                 ? last -
+                       reduce(kind, slice(x, axis, last, last + 1, -1), {axis})
+                 : reduce(kind, x, {axis}),
+             {axis});
+}
+
+template <bool isLog>
+static void convertSoftmax(Node &node) {
+  Tensor input = node.getInput(0), x = widen(input);
+  // Older versions flatten the input to a matrix at the axis.
+  bool flattens = node.opset < 13;
+  int64_t axis = x.wrapAxis(node.getInteger("axis", flattens ? 1 : -1));
+  Shape axes = range(axis, flattens ? x.getRank() : axis + 1);
+  Tensor shifted = x - maximum(x, axes);
+  Tensor powers = map("exp", {shifted});
+  if (!isLog)
+    return node.setOutput(cast(powers / sum(powers, axes), input.element));
+  // Leaving one maximum out of the sum keeps a log-probability near 0 exact.
+  Tensor isMax = map("eq", {shifted, 0});
+  Tensor others = sum(select(isMax, 0, powers), axes) +
+                  (sum(cast(isMax, x.element), axes) - 1);
+  node.setOutput(cast(shifted - map("log1p", {others}), input.element));
+}
+
+//===----------------------------------------------------------------------===//
+// Normalisations
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct Normalized {
+  Tensor mean, inverseDeviation, values;
+};
+} // namespace
+
+static Normalized normalize(Node &node, const Tensor &input,
+                            const Shape &axes) {
+  Tensor x = widen(input);
+  Tensor centre = mean(x, axes), centred = x - centre;
+  Tensor inverse = map("rsqrt", {mean(centred * centred, axes) +
+                                 node.getReal("epsilon", 1e-5F)});
+  return {centre, inverse, centred * inverse};
+}
+
+static Tensor getParameter(Node &node, size_t i, const Tensor &like) {
+  return cast(node.getInput(i), like.element);
+}
+
+static void convertBatchNormalization(Node &node) {
+  node.ignore("momentum");
+  bool trains = node.getInteger("training_mode", 0);
+  for (size_t i = 1; i < node.getNumOutputs(); ++i)
+    trains |= node.wantsOutput(i);
+  if (trains)
+    refuse("training mode is not supported; export the model for inference");
+
+  bool isSpatial = node.opset >= 9 || node.getInteger("spatial", 1);
+  Tensor input = node.getInput(0), x = widen(input);
+  auto get = [&](size_t i) {
+    Tensor parameter = getParameter(node, i, x);
+    return isSpatial && x.getRank() > 1 ? alongChannels(parameter, x)
+                                        : parameter;
+  };
+  Tensor factor =
+      get(1) / map("sqrt", {get(4) + node.getReal("epsilon", 1e-5F)});
+  node.setOutput(cast((x - get(3)) * factor + get(2), input.element));
+}
+
+static Tensor scaleChannels(Node &node, const Tensor &x) {
+  return x * alongChannels(getParameter(node, 1, x), x) +
+         alongChannels(getParameter(node, 2, x), x);
+}
+
+static void convertInstanceNormalization(Node &node) {
+  Tensor x = node.getInput(0);
+  Tensor y = normalize(node, x, getSpatialAxes(x, 0)).values;
+  node.setOutput(cast(scaleChannels(node, y), x.element));
+}
+
+static void convertGroupNormalization(Node &node) {
+  node.ignore("stash_type");
+  int64_t groups = node.getInteger("num_groups");
+  Tensor x = node.getInput(0);
+  getSpatialAxes(x, 0);
+  if (groups < 1 || x.shape[1] % groups != 0)
+    refuse(groups, " groups do not divide ", x.shape[1], " channels");
+  Shape shape = x.shape;
+  shape[1] /= groups;
+  shape.insert(shape.begin() + 1, groups);
+  Tensor y =
+      normalize(node, reshape(x, shape), range(2, std::ssize(shape))).values;
+  // At first there was one scale for each group, not for each channel.
+  y = node.opset < 21 ? reshape(scaleChannels(node, y), x.shape)
+                      : scaleChannels(node, reshape(y, x.shape));
+  node.setOutput(cast(y, x.element));
+}
+
+static void convertLayerNormalization(Node &node) {
+  ElementType stash = getElementType(node.getInteger("stash_type", 1));
+  Tensor x = node.getInput(0);
+  auto [centre, inverse, y] = normalize(
+      node, x, range(x.wrapAxis(node.getInteger("axis", -1)), x.getRank()));
+  y = y * getParameter(node, 1, y);
+  if (node.hasInput(2))
+    y = y + getParameter(node, 2, y);
+  node.setOutput(0, cast(broadcast(y, x.shape), x.element));
+  node.setOutput(1, cast(centre, stash));
+  node.setOutput(2, cast(inverse, stash));
+}
+
+//===----------------------------------------------------------------------===//
+// Matrix products
+//===----------------------------------------------------------------------===//
+
+static void convertMatMul(Node &node) {
+  Tensor a = node.getInput(0), b = node.getInput(1);
+  Tensor y =
+      build("matmul", {a.getRank() == 1 ? reshape(a, {1, a.shape[0]}) : a,
+                       b.getRank() == 1 ? reshape(b, {b.shape[0], 1}) : b});
+  Shape added;
+  if (a.getRank() == 1)
+    added.push_back(y.getRank() - 2);
+  if (b.getRank() == 1)
+    added.push_back(y.getRank() - 1);
+  node.setOutput(squeeze(y, added));
+}
+
+static void convertGemm(Node &node) {
+  Tensor a = node.getInput(0), b = node.getInput(1);
+  if (b.getRank() != 2 || (node.opset < 29 && a.getRank() != 2))
+    refuse(a.shape, " and ", b.shape, " are not both matrices");
+  bool isVector = a.getRank() == 1;
+  bool transposesA = node.getInteger("transA", 0) && !isVector;
+  Tensor y = build("matmul", {isVector ? reshape(a, {1, a.shape[0]}) : a, b},
+                   {{"transpose_lhs", transposesA},
+                    {"transpose_rhs", node.getInteger("transB", 0)}});
+  if (isVector)
+    y = squeeze(y, {0});
+
+  auto scale = [](const Tensor &x, double factor) {
+    if (factor == 1)
+      return widen(x);
+    return x.isFloat() ? widen(x) * factor
+                       : cast(cast(x, ElementType::F64) * factor, x.element);
+  };
+  Shape shape = y.shape;
+  y = scale(y, node.getReal("alpha", 1));
+  node.ignoreInput(2);
+  if (double beta = node.getReal("beta", 1); beta != 0 && node.hasInput(2))
+    y = broadcast(y + scale(node.getInput(2), beta), shape);
+  node.setOutput(cast(y, a.element));
+}
+
+Operators onnx::getReductionOperators() {
+  using enum Precision;
+  constexpr Name kAxes = "`axes` is static.";
+  static constexpr Operator kOperators[] = {
+      {"ArgMax", 1, convertArgExtreme<true>},
+      {"ArgMin", 1, convertArgExtreme<false>},
+      {"BatchNormalization", 7, convertBatchNormalization, Follows,
+       "Not in training mode."},
+      {"Gemm", 7, convertGemm, Narrow},
+      {"GroupNormalization", 18, convertGroupNormalization},
+      {"InstanceNormalization", 6, convertInstanceNormalization},
+      {"LayerNormalization", 17, convertLayerNormalization},
+      {"LogSoftmax", 1, convertSoftmax<true>},
+      {"MatMul", 1, convertMatMul, Narrow},
+      {"ReduceL1", 1, convertReduce<normL1>, Wide, kAxes},
+      {"ReduceL2", 1, convertReduce<normL2>, Wide, kAxes},
+      {"ReduceMax", 1, convertReduce<maximum>, Wide, kAxes},
+      {"ReduceMean", 1, convertReduce<mean>, Wide, kAxes},
+      {"ReduceMin", 1, convertReduce<minimum>, Wide, kAxes},
+      {"ReduceProd", 1, convertReduce<productOver>, Wide, kAxes},
+      {"ReduceSum", 1, convertReduce<sum, 13>, Wide, kAxes},
+      {"ReduceSumSquare", 1, convertReduce<sumOfSquares>, Wide, kAxes},
+      {"Softmax", 1, convertSoftmax<false>},
+  };
+  return kOperators;
+}

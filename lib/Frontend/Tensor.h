@@ -1,0 +1,123 @@
+//===- Tensor.h - Arithmetic on the builder's values ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_FRONTEND_TENSOR_H
+#define WARPFOLD_LIB_FRONTEND_TENSOR_H
+
+#include "Frontend/Errors.h"
+#include "warpfold/Builder.h"
+
+#include <optional>
+#include <span>
+
+namespace warpfold::onnx {
+
+/// A value with a static shape. Whatever cannot be built throws a `Refusal`.
+class Tensor : public TensorType {
+public:
+  Tensor(Graph &graph, Value value);
+
+  int64_t getRank() const { return std::ssize(shape); }
+  int64_t getCount() const;
+  bool isFloat() const;
+
+  /// Refuses an axis that is out of range. A negative one counts from the end.
+  int64_t wrapAxis(int64_t axis) const;
+  Shape wrapAxes(Shape axes) const;
+
+  Graph *graph;
+  Value value;
+};
+
+Tensor build(const std::string &op, const std::vector<Tensor> &operands,
+             const Attributes &attributes = {});
+
+/// A tensor, or a number that takes the type of the tensor beside it.
+struct Operand {
+  Operand(const Tensor &tensor) : tensor(&tensor) {}
+  template <typename T>
+    requires std::is_arithmetic_v<T>
+  Operand(T number) : number("value", number) {}
+
+  const Tensor *tensor = nullptr;
+  Attribute number{"value", 0};
+};
+
+/// Applies an elementwise op.
+Tensor map(const std::string &op, std::initializer_list<Operand> operands);
+
+inline Tensor operator+(const Operand &a, const Operand &b) {
+  return map("add", {a, b});
+}
+inline Tensor operator-(const Operand &a, const Operand &b) {
+  return map("sub", {a, b});
+}
+inline Tensor operator*(const Operand &a, const Operand &b) {
+  return map("mul", {a, b});
+}
+inline Tensor operator/(const Operand &a, const Operand &b) {
+  return map("div", {a, b});
+}
+inline Tensor operator%(const Operand &a, const Operand &b) {
+  return map("rem", {a, b});
+}
+inline Tensor operator<(const Operand &a, const Operand &b) {
+  return map("lt", {a, b});
+}
+
+inline Tensor select(const Tensor &condition, const Operand &holds,
+                     const Operand &otherwise) {
+  return map("select", {condition, holds, otherwise});
+}
+
+inline Tensor clamp(const Tensor &x, const Operand &low, const Operand &high) {
+  return map("min", {map("max", {x, low}), high});
+}
+
+Tensor fill(Graph &graph, const TensorType &type, const Operand &value);
+
+template <typename T>
+Tensor constant(Graph &graph, const TensorType &type,
+                const std::vector<T> &elements) {
+  return {graph, graph.addConstant(type, elements.data(),
+                                   elements.size() * sizeof(T))};
+}
+
+Tensor cast(const Tensor &x, ElementType element);
+
+/// Converts a 16-bit float to `f32`, so that a formula rounds only once.
+Tensor widen(const Tensor &x);
+
+/// One extent may be `WF_INFERRED_EXTENT`.
+Tensor reshape(const Tensor &x, const Shape &shape);
+Tensor broadcast(const Tensor &x, const Shape &shape);
+Tensor transpose(const Tensor &x, const Shape &permutation);
+Tensor slice(const Tensor &x, int64_t axis, int64_t start, int64_t count,
+             int64_t step = 1);
+
+/// The axes stay, with an extent of 1.
+Tensor reduce(const char *kind, const Tensor &x, const Shape &axes);
+
+/// Removes axes of extent 1.
+Tensor squeeze(const Tensor &x, const Shape &axes);
+
+/// Makes the values of each channel broadcast against the batch `images`.
+Tensor alongChannels(const Tensor &values, const Tensor &images);
+
+/// Refuses a tensor without a batch, channels and `minSpatial` further axes.
+Shape getSpatialAxes(const Tensor &images, int64_t minSpatial = 1);
+
+/// Returns `first` up to, but without, `last`.
+Shape range(int64_t first, int64_t last);
+
+/// These refuse a result too large for any tensor, which a few sums cannot make
+/// overflow.
+int64_t multiply(int64_t a, int64_t b);
+int64_t product(std::span<const int64_t> factors);
+
+} // namespace warpfold::onnx
+
+#endif // WARPFOLD_LIB_FRONTEND_TENSOR_H

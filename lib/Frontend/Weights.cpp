@@ -1,0 +1,205 @@
+//===- Weights.cpp - The tensors that a model holds -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Weights.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+namespace fs = std::filesystem;
+
+ElementType onnx::getElementType(int64_t dataType) {
+  using enum ElementType;
+  static const std::map<int64_t, ElementType> known = {
+      {1, F32}, {2, UI8}, {3, I8},   {4, UI16}, {5, I16},  {6, I32},
+      {7, I64}, {9, I1},  {10, F16}, {11, F64}, {16, BF16}};
+  if (auto found = known.find(dataType); found != known.end())
+    return found->second;
+  static const std::map<int64_t, std::string> lacking = {
+      {0, "a sequence, map or optional"},
+      {8, "the type string"},
+      {12, "the type uint32"},
+      {13, "the type uint64"},
+      {14, "the type complex64"},
+      {15, "the type complex128"}};
+  if (auto found = lacking.find(dataType); found != lacking.end())
+    refuse(found->second, " is not supported");
+  refuse("data type ", dataType,
+         " is not supported, nor is any 8-bit float or narrower type");
+}
+
+template <typename... Parts>
+[[noreturn]] static void refuseTensor(const TensorProto &tensor,
+                                      const Parts &...parts) {
+  refuseModel("tensor '", tensor.name, "' ", parts...);
+}
+
+//===----------------------------------------------------------------------===//
+// External data
+//===----------------------------------------------------------------------===//
+
+static bool isUnder(const fs::path &file, const fs::path &folder) {
+  return !folder.empty() &&
+         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end())
+                 .first == folder.end();
+}
+
+static fs::path findDataFile(const TensorProto &tensor,
+                             const std::string &modelPath) {
+  auto entry = tensor.externalData.find("location");
+  if (entry == tensor.externalData.end() || entry->second.empty() ||
+      entry->second.find('\0') != Name::npos)
+    refuseTensor(tensor, "has external data, but names no file");
+  Name location = entry->second;
+  if (modelPath.empty())
+    refuseTensor(tensor, "has its data in '", location,
+                 "', so the model must be given as a file");
+
+  std::error_code code;
+  fs::path folder =
+      fs::canonical(fs::absolute(modelPath, code).parent_path(), code);
+  // A download cache links both the model and its data into one other folder.
+  fs::path linkedFolder = fs::canonical(modelPath, code).parent_path();
+  fs::path relative = fs::path(location).lexically_normal();
+  auto refuseOutside = [&] {
+    refuseTensor(tensor, "has its data in '", location,
+                 "', which is outside the model's folder");
+  };
+  if (relative.is_absolute() || *relative.begin() == "..")
+    refuseOutside();
+  fs::path file = fs::canonical(folder / relative, code);
+  if (code)
+    file = fs::canonical(linkedFolder / relative, code);
+  if (code)
+    refuseTensor(tensor, "cannot be read from '", location,
+                 "': ", code.message());
+  if (!isUnder(file, folder) && !isUnder(file, linkedFolder))
+    refuseOutside();
+  return file;
+}
+
+static uint64_t getNumber(const TensorProto &tensor, Name key,
+                          uint64_t otherwise) {
+  auto entry = tensor.externalData.find(key);
+  if (entry == tensor.externalData.end())
+    return otherwise;
+  const char *end = entry->second.data() + entry->second.size();
+  uint64_t number = 0;
+  if (auto [stop, code] = std::from_chars(entry->second.data(), end, number);
+      stop != end || code != std::errc())
+    refuseTensor(tensor, "has the ", key, " '", entry->second, "'");
+  return number;
+}
+
+static std::string readExternal(const TensorProto &tensor, uint64_t size,
+                                const std::string &modelPath) {
+  fs::path file = findDataFile(tensor, modelPath);
+  Name location = tensor.externalData.at("location");
+  uint64_t offset = getNumber(tensor, "offset", 0);
+  if (uint64_t length = getNumber(tensor, "length", size); length != size)
+    refuseTensor(tensor, "needs ", size, " bytes, but its length is ", length);
+  // This also refuses a pipe or a device, which could block.
+  std::error_code code;
+  uint64_t available = fs::file_size(file, code);
+  if (code)
+    refuseTensor(tensor, "cannot be read from '", location,
+                 "', which is not a regular file");
+  if (offset > available || size > available - offset)
+    refuseTensor(tensor, "reaches past the end of '", location, "'");
+
+  std::string bytes(size, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream.seekg(static_cast<std::streamoff>(offset))
+           .read(bytes.data(), std::ssize(bytes)))
+    refuseTensor(tensor, "cannot be read from '", location, "'");
+  return bytes;
+}
+
+//===----------------------------------------------------------------------===//
+// Elements
+//===----------------------------------------------------------------------===//
+
+static size_t getElementBytes(const TensorProto &tensor) {
+  return toDLPack(getElementType(tensor.dataType)).bits / 8;
+}
+
+static size_t countBytes(const TensorProto &tensor) {
+  // No module holds a larger one, even once it is converted to 16 bits.
+  constexpr double kMaxBytes = 1U << 31;
+  auto bytes = static_cast<double>(getElementBytes(tensor));
+  for (int64_t extent : tensor.dims) {
+    if (extent < 0)
+      refuseTensor(tensor, "has the shape ", tensor.dims);
+    bytes *= static_cast<double>(extent);
+  }
+  if (!(bytes <= kMaxBytes))
+    refuseTensor(tensor, "is past the limit of 2 GiB");
+  return static_cast<size_t>(bytes);
+}
+
+/// Returns the elements, which are in the file or else put in `storage`.
+static std::string_view getBytes(const TensorProto &tensor,
+                                 const std::string &modelPath,
+                                 std::string &storage) {
+  size_t size = countBytes(tensor);
+  if (tensor.isExternal)
+    return storage = readExternal(tensor, size, modelPath);
+  // The low bytes of an integer are an element, even for a 16-bit float.
+  for (int64_t number : tensor.integers)
+    storage.append(reinterpret_cast<char *>(&number), getElementBytes(tensor));
+  std::string_view bytes =
+      tensor.rawData.value_or(storage.empty() ? tensor.reals : storage);
+  if (bytes.size() != size)
+    refuseTensor(tensor, "needs ", size, " bytes, but has ", bytes.size());
+  return bytes;
+}
+
+static std::string makeDense(const TensorProto &tensor,
+                             const std::string &modelPath) {
+  const TensorProto &indices = tensor.sparseParts[1];
+  std::string valueStorage, indexStorage;
+  std::string_view values =
+      getBytes(tensor.sparseParts[0], modelPath, valueStorage);
+  std::string_view places = getBytes(indices, modelPath, indexStorage);
+  std::string dense(countBytes(tensor), '\0');
+
+  // An index is one row-major position, or one coordinate for each axis.
+  size_t width = getElementBytes(tensor);
+  Shape bounds = tensor.dims;
+  if (indices.dims.size() == 1)
+    bounds = {static_cast<int64_t>(dense.size() / width)};
+  if (getElementType(indices.dataType) != ElementType::I64 ||
+      places.size() != values.size() / width * bounds.size() * sizeof(int64_t))
+    refuseTensor(tensor, "has indices that do not match its values");
+  for (; !values.empty(); values.remove_prefix(width)) {
+    size_t position = 0;
+    for (int64_t bound : bounds) {
+      int64_t coordinate = 0;
+      std::memcpy(&coordinate, places.data(), sizeof(coordinate));
+      places.remove_prefix(sizeof(coordinate));
+      if (coordinate < 0 || coordinate >= bound)
+        refuseTensor(tensor, "has an index out of range");
+      position = position * bound + coordinate;
+    }
+    values.copy(&dense[position * width], width);
+  }
+  return dense;
+}
+
+Tensor onnx::loadTensor(Graph &graph, const TensorProto &tensor,
+                        const std::string &modelPath) {
+  std::string storage;
+  std::string_view bytes = tensor.sparseParts.empty()
+                               ? getBytes(tensor, modelPath, storage)
+                               : (storage = makeDense(tensor, modelPath));
+  TensorType type{getElementType(tensor.dataType), tensor.dims};
+  return {graph, graph.addConstant(type, bytes.data(), bytes.size())};
+}

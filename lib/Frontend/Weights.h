@@ -1,0 +1,24 @@
+//===- Weights.h - The tensors that a model holds -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_FRONTEND_WEIGHTS_H
+#define WARPFOLD_LIB_FRONTEND_WEIGHTS_H
+
+#include "Frontend/Model.h"
+#include "Frontend/Tensor.h"
+
+namespace warpfold::onnx {
+
+/// Refuses a `TensorProto.DataType` that Warpfold lacks.
+ElementType getElementType(int64_t dataType);
+
+/// Adds the tensor as a constant. `modelPath` may be empty.
+Tensor loadTensor(Graph &graph, const TensorProto &tensor,
+                  const std::string &modelPath);
+
+} // namespace warpfold::onnx
+
+#endif // WARPFOLD_LIB_FRONTEND_WEIGHTS_H

@@ -1,0 +1,295 @@
+//===- WindowOperators.cpp - Pooling and convolution ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frontend/Operators.h"
+
+#include <algorithm>
+
+using namespace warpfold;
+using namespace warpfold::onnx;
+
+namespace {
+/// A node's window. Each list has one entry for each spatial axis.
+struct Window {
+  Window(Node &node, Shape size);
+
+  int64_t getSpan(size_t i) const {
+    return multiply(size[i] - 1, dilations[i]) + 1;
+  }
+
+  /// Returns the extent that `outputs` windows cover, with their padding.
+  int64_t getCover(size_t i, int64_t outputs) const {
+    return multiply(outputs - 1, strides[i]) + getSpan(i);
+  }
+
+  /// Divides `total` between the two ends of an axis.
+  void setPadding(size_t i, int64_t total) {
+    total = std::max<int64_t>(total, 0);
+    begin[i] = autoPad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    end[i] = total - begin[i];
+  }
+
+  bool isSame() const { return autoPad.starts_with("SAME"); }
+
+  /// Applies `auto_pad` for sliding over `images`.
+  void fitTo(const Tensor &images);
+
+  Attributes with(Attributes others) const;
+
+  std::string autoPad;
+  Shape size, strides, dilations, begin, end;
+};
+} // namespace
+
+static Shape checkList(Shape list, Name name, size_t length, int64_t min) {
+  constexpr int64_t kMax = int64_t{1} << 40;
+  if (list.size() != length || std::ranges::any_of(list, [&](int64_t entry) {
+        return entry < min || entry > kMax;
+      }))
+    refuse("'", name, "' is ", list, ", but needs ", length, " entries from ",
+           min, " to 2^40");
+  return list;
+}
+
+static Shape getList(Node &node, Name name, size_t length, int64_t min) {
+  Shape list = node.getIntegers(name, Shape());
+  return list.empty() ? Shape(length, min) : checkList(list, name, length, min);
+}
+
+Window::Window(Node &node, Shape kernel)
+    : autoPad(node.getChoice("auto_pad",
+                             {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"})),
+      size(std::move(kernel)),
+      strides(getList(node, "strides", size.size(), 1)),
+      dilations(getList(node, "dilations", size.size(), 1)) {
+  Shape pads = getList(node, "pads", 2 * size.size(), 0);
+  if (autoPad != "NOTSET")
+    std::ranges::fill(pads, 0);
+  begin.assign(pads.begin(), pads.begin() + std::ssize(size));
+  end.assign(pads.begin() + std::ssize(size), pads.end());
+}
+
+void Window::fitTo(const Tensor &images) {
+  for (size_t i = 0; isSame() && i < size.size(); ++i) {
+    int64_t inputs = images.shape[i + 2];
+    setPadding(i, getCover(i, (inputs + strides[i] - 1) / strides[i]) - inputs);
+  }
+}
+
+Attributes Window::with(Attributes others) const {
+  others.insert(others.end(),
+                {{"axes", range(2, 2 + std::ssize(size))}, {"size", size}});
+  auto add = [&](const char *name, const Shape &list, int64_t otherwise) {
+    if (list != Shape(list.size(), otherwise))
+      others.emplace_back(name, list);
+  };
+  add("strides", strides, 1);
+  add("dilations", dilations, 1);
+  add("pads_begin", begin, 0);
+  add("pads_end", end, 0);
+  return others;
+}
+
+static Shape getKernel(Node &node, const Tensor &images) {
+  return checkList(node.getIntegers("kernel_shape"), "kernel_shape",
+                   getSpatialAxes(images).size(), 1);
+}
+
+//===----------------------------------------------------------------------===//
+// Pooling
+//===----------------------------------------------------------------------===//
+
+static Attributes getPooling(Node &node, const Tensor &x, Attributes others) {
+  Window window(node, getKernel(node, x));
+  window.fitTo(x);
+  // With auto_pad, the specification's two roundings give the same extents.
+  others.emplace_back("ceil_mode", node.getInteger("ceil_mode", 0) &&
+                                       window.autoPad == "NOTSET");
+  return window.with(std::move(others));
+}
+
+static void convertMaxPool(Node &node) {
+  Tensor x = node.getInput(0);
+  Attributes attributes = getPooling(node, x, {{"kind", "max"}});
+  node.setOutput(build("pool", {x}, attributes));
+  Shape order = range(0, x.getRank());
+  if (node.getInteger("storage_order", 0))
+    std::reverse(order.begin() + 2, order.end());
+  attributes.emplace_back("index_axes", order);
+  if (node.wantsOutput(1))
+    node.setOutput(1, build("pool_indices", {x}, attributes));
+}
+
+static void convertAveragePool(Node &node) {
+  Tensor x = node.getInput(0);
+  Attributes attributes = {
+      {"kind", "average"},
+      {"count_include_pad", node.getInteger("count_include_pad", 0)}};
+  node.setOutput(build("pool", {x}, getPooling(node, x, attributes)));
+}
+
+static void convertLpPool(Node &node) {
+  Tensor x = node.getInput(0);
+  Attributes attributes = {{"kind", "lp"}, {"p", node.getInteger("p", 2)}};
+  node.setOutput(build("pool", {x}, getPooling(node, x, attributes)));
+}
+
+static void poolGlobally(Node &node, Attributes attributes) {
+  Tensor x = node.getInput(0);
+  Shape axes = getSpatialAxes(x, 0);
+  attributes.insert(attributes.end(),
+                    {{"axes", axes}, {"adaptive", Shape(axes.size(), 1)}});
+  node.setOutput(build("pool", {x}, attributes));
+}
+
+static void convertGlobalAveragePool(Node &node) {
+  poolGlobally(node, {{"kind", "average"}});
+}
+
+static void convertGlobalLpPool(Node &node) {
+  poolGlobally(node, {{"kind", "lp"}, {"p", node.getInteger("p", 2)}});
+}
+
+static void convertGlobalMaxPool(Node &node) {
+  poolGlobally(node, {{"kind", "max"}});
+}
+
+static void convertMaxUnpool(Node &node) {
+  Tensor x = node.getInput(0);
+  Window window(node, getKernel(node, x));
+  Shape shape = x.shape;
+  for (size_t i = 0; i < window.size.size(); ++i)
+    shape[i + 2] =
+        window.getCover(i, shape[i + 2]) - window.begin[i] - window.end[i];
+  if (node.hasInput(2))
+    shape = node.readShape(2);
+  node.setOutput(
+      build("unpool", {x, node.getInput(1)},
+            {{"index_axes", range(0, x.getRank())},
+             {"shape", checkList(shape, "output_shape", x.shape.size(), 0)}}));
+}
+
+static void convertLRN(Node &node) {
+  int64_t size = checkList({node.getInteger("size")}, "size", 1, 1)[0];
+  Tensor input = node.getInput(0), x = widen(input);
+  Tensor meanSquare = build("pool", {x * x},
+                            {{"kind", "average"},
+                             {"axes", 1},
+                             {"size", size},
+                             {"pads_begin", (size - 1) / 2},
+                             {"pads_end", size / 2},
+                             {"count_include_pad", true}});
+  Tensor base =
+      meanSquare * node.getReal("alpha", 1e-4F) + node.getReal("bias", 1);
+  node.setOutput(cast(x * map("pow", {base, -node.getReal("beta", 0.75F)}),
+                      input.element));
+}
+
+//===----------------------------------------------------------------------===//
+// Convolution
+//===----------------------------------------------------------------------===//
+
+static Window getFilterWindow(Node &node, const Tensor &x,
+                              const Tensor &filter) {
+  getSpatialAxes(x);
+  if (filter.getRank() != x.getRank())
+    refuse("the weights ", filter.shape, " do not have the rank of ", x.shape);
+  Shape size(filter.shape.begin() + 2, filter.shape.end());
+  if (Shape given = node.getIntegers("kernel_shape", size); given != size)
+    refuse("'kernel_shape' is ", given, ", but the weights are ", filter.shape);
+  return {node, size};
+}
+
+static Attributes getConvolution(Node &node, const Window &window) {
+  Name letters = "abefgjklmpqdhw";
+  std::string spatial(letters.substr(letters.size() - window.size.size()));
+  return window.with({{"layout", "nc" + spatial},
+                      {"filter_layout", "oi" + spatial},
+                      {"groups", node.getInteger("group", 1)}});
+}
+
+static void setBiased(Node &node, const Tensor &y) {
+  node.setOutput(node.hasInput(2) ? y + alongChannels(node.getInput(2), y) : y);
+}
+
+static void convertConv(Node &node) {
+  Tensor x = node.getInput(0), filter = node.getInput(1);
+  Window window = getFilterWindow(node, x, filter);
+  window.fitTo(x);
+  setBiased(node, build("conv", {x, filter}, getConvolution(node, window)));
+}
+
+static void convertConvTranspose(Node &node) {
+  Tensor x = node.getInput(0), filter = node.getInput(1);
+  Window window = getFilterWindow(node, x, filter);
+  size_t rank = window.size.size();
+  Shape extra = getList(node, "output_padding", rank, 0);
+  Shape given = node.getIntegers("output_shape", Shape());
+  if (given.size() == rank + 2)
+    given.erase(given.begin(), given.begin() + 2);
+  if (!given.empty())
+    checkList(given, "output_shape", rank, 0);
+
+  Shape shape = {x.shape[0],
+                 multiply(filter.shape[1], node.getInteger("group", 1))};
+  for (size_t i = 0; i < rank; ++i) {
+    int64_t full = window.getCover(i, x.shape[i + 2]) + extra[i];
+    if (given.empty() && !window.isSame()) {
+      shape.push_back(full - window.begin[i] - window.end[i]);
+      continue;
+    }
+    shape.push_back(given.empty() ? multiply(x.shape[i + 2], window.strides[i])
+                                  : given[i]);
+    window.setPadding(i, full - shape.back());
+  }
+  if (std::ranges::min(shape) < 0)
+    refuse("the result would have the shape ", shape);
+  Attributes attributes = getConvolution(node, window);
+  attributes.emplace_back("shape", shape);
+  setBiased(node, build("conv_input_grad", {x, filter}, attributes));
+}
+
+static void convertCol2Im(Node &node) {
+  Shape image = node.readShape(1);
+  checkList(image, "image_shape", image.size(), 0);
+  Window window(node,
+                checkList(node.readShape(2), "block_shape", image.size(), 1));
+  Tensor x = node.getInput(0);
+  int64_t taps = product(window.size);
+  if (x.getRank() != 3 || x.shape[1] % taps != 0)
+    refuse(x.shape, " does not hold columns of blocks ", window.size);
+  Shape shape = {x.shape[0], x.shape[1] / taps}, columns = shape;
+  columns.push_back(taps);
+  for (size_t i = 0; i < image.size(); ++i) {
+    int64_t slack =
+        image[i] + window.begin[i] + window.end[i] - window.getSpan(i);
+    shape.push_back(image[i]);
+    columns.push_back(slack < 0 ? 0 : slack / window.strides[i] + 1);
+  }
+  if (int64_t blocks = product(std::span(columns).subspan(3));
+      blocks != x.shape[2])
+    refuse("the image has ", blocks, " blocks, but the input is ", x.shape);
+  node.setOutput(build("col2im", {reshape(x, columns)},
+                       window.with({{"tap_axis", 2}, {"shape", shape}})));
+}
+
+Operators onnx::getWindowOperators() {
+  using enum Precision;
+  static constexpr Operator kOperators[] = {
+      {"AveragePool", 7, convertAveragePool, Narrow},
+      {"Col2Im", 18, convertCol2Im, Follows, "Both shapes are static."},
+      {"Conv", 1, convertConv, Narrow},
+      {"ConvTranspose", 1, convertConvTranspose, Narrow},
+      {"GlobalAveragePool", 1, convertGlobalAveragePool, Wide},
+      {"GlobalLpPool", 2, convertGlobalLpPool, Wide},
+      {"GlobalMaxPool", 1, convertGlobalMaxPool, Wide},
+      {"LpPool", 2, convertLpPool, Narrow},
+      {"LRN", 1, convertLRN},
+      {"MaxPool", 1, convertMaxPool, Narrow},
+      {"MaxUnpool", 9, convertMaxUnpool, Follows, "`output_shape` is static."},
+  };
+  return kOperators;
+}

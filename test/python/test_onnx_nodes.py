@@ -1,0 +1,114 @@
+"""ONNX's own node tests, for every supported operator and type."""
+
+import functools
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx.backend.test.loader import load_model_tests
+from onnx.reference import ReferenceEvaluator
+
+import warpfold
+from warpfold import onnx_backend
+
+TABLE = Path(__file__).parents[2] / "docs/onnx-operators.md"
+OPERATORS = re.findall(r"^\| (\w+) \| \d", TABLE.read_text(), re.MULTILINE)
+TYPES = "BFLOAT16 BOOL DOUBLE FLOAT FLOAT16 INT8 INT16 INT32 INT64 UINT8 UINT16"
+TYPES = {getattr(onnx.TensorProto, name) for name in TYPES.split()}
+# ONNX has no node test of these. test_onnx_operators.py covers them.
+UNTESTED = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+SHARDS = 16
+
+
+def is_supported(case):
+    graph = case.model.graph
+    values = [*graph.input, *graph.output]
+    casts = [a.i for n in graph.node for a in n.attribute if a.name == "to"]
+    return (
+        all(node.op_type in OPERATORS and not node.domain for node in graph.node)
+        and not UNTESTED & {node.op_type for node in graph.node}
+        and {*casts, *(value.type.tensor_type.elem_type for value in values)} <= TYPES
+    )
+
+
+@functools.cache
+def load_cases():
+    """This takes seconds, so collecting the tests must not need it."""
+    with warnings.catch_warnings(action="ignore"):
+        return [*filter(is_supported, load_model_tests(kind="node"))]
+
+
+def as_array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def correct(case, inputs, outputs):
+    """Returns the expected outputs, from an oracle where ONNX's own are wrong."""
+    feeds = {v.name: x for v, x in zip(case.model.graph.input, inputs, strict=True)}
+    # These expect more precision than the expanded formula has, even in ONNX's
+    # reference.
+    if "small_log_probability" in case.name and "expanded" in case.name:
+        return ReferenceEvaluator(case.model).run(None, feeds)
+    # This counts taps beyond the padding, unlike PyTorch and ONNX Runtime.
+    if case.name.endswith("large_count_include_pad_is_1_ceil_mode_is_True"):
+        session = onnxruntime.InferenceSession(case.model.SerializeToString())
+        return session.run(None, feeds)
+    return [*map(as_array, outputs)]
+
+
+def check(case, device):
+    for inputs, outputs in case.data_sets:
+        if "training" in case.name:
+            with pytest.raises(warpfold.Error, match="training mode is not supported"):
+                onnx_backend.run_model(case.model, inputs, device)
+            continue
+        results = onnx_backend.run_model(case.model, inputs, device)
+        for actual, expected in zip(
+            results, correct(case, inputs, outputs), strict=True
+        ):
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+            # As in ONNX's own runner.
+            rtol = case.rtol
+            if actual.dtype.name == "bfloat16":
+                actual, expected = actual.astype("f4"), expected.astype("f4")
+                rtol = max(rtol, 2**-6)
+            # Each node rounds, so a chain of them may be two units off.
+            if actual.dtype == np.float16 and len(case.model.graph.node) > 1:
+                rtol = max(rtol, 2**-9)
+            np.testing.assert_allclose(actual, expected, rtol=rtol, atol=case.atol)
+
+
+def check_all(cases, runner):
+    assert cases
+    failures = []
+    for case in cases:
+        try:
+            check(case, runner.device.upper())
+        except (AssertionError, warpfold.Error) as error:
+            failures.append(f"{case.name}: {error}")
+    assert not failures, "\n".join(failures)
+
+
+@pytest.mark.parametrize("operator", sorted({*OPERATORS} - UNTESTED))
+def test_operator(runner, operator):
+    def is_about_it(case):
+        return [node.op_type for node in case.model.graph.node] == [operator]
+
+    check_all([*filter(is_about_it, load_cases())], runner)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_several_operators(runner, shard):
+    """Most are functions, such as Attention, expanded to supported operators."""
+    cases = [case for case in load_cases() if len(case.model.graph.node) != 1]
+    check_all(cases[shard::SHARDS], runner)
+
+
+def test_no_case_is_lost():
+    assert len(OPERATORS) == 103
+    assert len(load_cases()) > 1100
