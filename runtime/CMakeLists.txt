@@ -55,9 +55,11 @@ add_library(
   Cuda/Launcher.cpp
   Cuda/Replay.cpp
   Cuda/StridedCopy.cpp
+  Cuda/TensorMap.cpp
   Host/Gemm.cpp
   Host/Grid.cpp
   Host/HostExecutor.cpp
+  Host/TensorCores.cpp
   ${generated}/StridedCopy.ptx.inc)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 set_target_properties(
@@ -72,5 +74,6 @@ target_link_options(WarpfoldRuntime PRIVATE LINKER:--version-script=${exports}
                     LINKER:--gc-sections)
 
 # Tests spend their time in these loops, whatever the build type.
-set_source_files_properties(Host/Gemm.cpp Host/Grid.cpp Layout.cpp
+set_source_files_properties(Host/Gemm.cpp Host/Grid.cpp Host/TensorCores.cpp
+                            Layout.cpp
                             PROPERTIES COMPILE_OPTIONS -O2)

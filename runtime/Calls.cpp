@@ -6,6 +6,8 @@
 
 #include "runtime/Calls.h"
 
+#include "runtime/ElementTypes.h"
+
 using namespace warpfold;
 using namespace warpfold::runtime;
 
@@ -39,15 +41,31 @@ void CallList::resolve(const format::LaunchT &launch, const Shapes &shapes,
                static_cast<uint32_t>(shapes[launch.grid.y()]),
                static_cast<uint32_t>(shapes[launch.grid.z()])};
   call.arguments.clear();
+  call.tensorMaps.clear();
   for (const format::Argument &argument : launch.arguments) {
     const format::Buffer &buffer = argument.buffer();
+    host::Argument resolved = {};
     if (argument.kind() == format::ArgumentKind::Buffer)
-      call.arguments.push_back(
-          {reinterpret_cast<int64_t>(resolve(buffer, shapes)),
-           shapes[buffer.size()]});
+      resolved = {reinterpret_cast<int64_t>(resolve(buffer, shapes)),
+                  shapes[buffer.size()]};
+    else if (argument.kind() == format::ArgumentKind::TensorMap)
+      call.tensorMaps.push_back(resolve(*launch.tensor_maps[argument.scalar()],
+                                        call.arguments.size(), shapes));
     else
-      call.arguments.push_back({shapes[argument.scalar()], 0});
+      resolved.value = shapes[argument.scalar()];
+    call.arguments.push_back(resolved);
   }
+}
+
+TensorMapCall CallList::resolve(const format::TensorMapT &map, size_t position,
+                                const Shapes &shapes) const {
+  TensorMapCall call = {&map, position, resolve(map.buffer, shapes)};
+  for (size_t i = 0; i < map.extents.size(); ++i)
+    call.extents[i] = shapes[map.extents[i]];
+  for (size_t i = 0; i < map.strides.size(); ++i)
+    call.byteStrides[i] =
+        uint64_t(shapes[map.strides[i]]) * getInfo(map.type).getBytes();
+  return call;
 }
 
 GemmCall CallList::resolve(const format::GemmT &gemm,

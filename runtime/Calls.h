@@ -8,6 +8,7 @@
 #define WARPFOLD_RUNTIME_CALLS_H
 
 #include "runtime/HostAbi.h"
+#include "runtime/ModuleFile.h"
 #include "runtime/Shapes.h"
 
 #include <array>
@@ -17,10 +18,21 @@
 
 namespace warpfold::runtime {
 
+struct TensorMapCall {
+  const format::TensorMapT *map;
+  /// Which argument of the kernel it is.
+  size_t position;
+  std::byte *data;
+  std::array<uint64_t, kMaxTensorMapRank> extents = {}, byteStrides = {};
+
+  bool operator==(const TensorMapCall &) const = default;
+};
+
 struct LaunchCall {
   uint32_t kernel;
   std::array<uint32_t, 3> grid;
   std::vector<host::Argument> arguments;
+  std::vector<TensorMapCall> tensorMaps = {};
 
   bool operator==(const LaunchCall &) const = default;
 };
@@ -76,6 +88,8 @@ private:
   std::byte *resolve(const format::Buffer &buffer, const Shapes &shapes) const;
   void resolve(const format::LaunchT &launch, const Shapes &shapes,
                LaunchCall &call) const;
+  TensorMapCall resolve(const format::TensorMapT &map, size_t position,
+                        const Shapes &shapes) const;
   GemmCall resolve(const format::GemmT &gemm, const Shapes &shapes) const;
 
   const Module &module;

@@ -27,6 +27,24 @@ enum class Fault : int32_t { OutOfBounds, Misaligned };
 inline constexpr int32_t kSharedMemory = -1;
 inline constexpr int32_t kPrivateMemory = -2;
 
+/// An instruction that the lanes of a warp execute together.
+enum class MatrixOp : int32_t {
+  /// `ldmatrix.x4`, without and with `.trans`.
+  Load,
+  LoadTransposed,
+  /// `mma.sync` with 16 rows, 8 columns and 32 bytes of depth.
+  MultiplyF16,
+  MultiplyBF16,
+  MultiplyTF32
+};
+
+/// One lane's operands. A load reads `row` into `a`, and a product adds to `c`.
+struct Fragments {
+  const void *row;
+  uint32_t a[4], b[2];
+  float c[4];
+};
+
 /// What one GPU thread knows of itself. The arrays hold x, y and z.
 struct Thread {
   uint32_t threadId[3];
@@ -48,6 +66,9 @@ struct Thread {
   /// Ends the run, for an access `offset` bytes into the buffer that is
   /// argument number `argument`. It neither returns nor unwinds.
   void (*fault)(Thread *self, Fault kind, int32_t argument, int64_t offset);
+
+  /// Waits for every lane of the warp, and applies `op` to their fragments.
+  void (*matrix)(Thread *self, MatrixOp op, Fragments *fragments);
 };
 
 struct Argument {

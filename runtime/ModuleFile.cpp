@@ -120,13 +120,31 @@ private:
       checkIndex(buffer.index(), module.outputs.size(), "output");
   }
 
+  void check(const TensorMapT &map) {
+    size_t rank = map.extents.size(), spatial = map.lower.size();
+    if (module.target != Target::Sm90a || map.type > ElementType::F32 ||
+        rank > kMaxTensorMapRank || map.strides.size() + 1 != rank ||
+        map.steps.size() != spatial || map.upper.size() != spatial ||
+        (spatial ? spatial + 2 != rank || map.box.size() != 2
+                 : map.box.size() != rank))
+      failModule("a tensor map is malformed, or not for sm_90a");
+    check(map.buffer);
+    for (const auto *exprs : {&map.extents, &map.strides})
+      for (uint32_t expr : *exprs)
+        checkExprs({expr});
+  }
+
   void check(const LaunchT &launch) {
+    for (const auto &map : launch.tensor_maps)
+      check(*map);
     checkIndex(launch.kernel, module.kernels.size(), "kernel");
     checkExprs({launch.grid.x(), launch.grid.y(), launch.grid.z()});
     for (const Argument &argument : launch.arguments) {
       checkEnum(argument.kind(), "argument kind");
       if (argument.kind() == ArgumentKind::Buffer)
         check(argument.buffer());
+      else if (argument.kind() == ArgumentKind::TensorMap)
+        checkIndex(argument.scalar(), launch.tensor_maps.size(), "tensor map");
       else
         checkExprs({argument.scalar()});
     }

@@ -13,6 +13,8 @@
 
 namespace warpfold::runtime {
 
+inline constexpr size_t kMaxTensorMapRank = 5;
+
 /// What the workspace, the constants and staging buffers are aligned to.
 inline constexpr size_t kMaxAlignment = 256;
 

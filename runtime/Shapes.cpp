@@ -165,6 +165,8 @@ void Shapes::checkLaunch(const format::LaunchT &launch, size_t step) const {
   if (std::min({x, y, z}) < 0 ||
       (x && y && z && (x > INT32_MAX || std::max(y, z) > UINT16_MAX)))
     failModule("step ", step, " has a grid of ", x, "x", y, "x", z, " blocks");
+  for (const auto &map : launch.tensor_maps)
+    checkBuffer(map->buffer, step);
   for (const format::Argument &argument : launch.arguments) {
     if (argument.kind() == format::ArgumentKind::Buffer) {
       checkBuffer(argument.buffer(), step);

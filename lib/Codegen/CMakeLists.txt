@@ -5,6 +5,18 @@ warpfold_add_library(
   Bands/Sampler.cpp
   Bands/SamplingBand.cpp
   Bands/WindowBand.cpp
+  Contraction/Candidates.cpp
+  Contraction/Contraction.cpp
+  Contraction/Copies.cpp
+  Contraction/Epilogue.cpp
+  Contraction/Estimate.cpp
+  Contraction/Factors.cpp
+  Contraction/Geometry.cpp
+  Contraction/Multiplier.cpp
+  Contraction/MultistagePipeline.cpp
+  Contraction/SpecializedPipeline.cpp
+  Contraction/Tiles.cpp
+  Contraction/Tiling.cpp
   Kernel/Buffer.cpp
   Kernel/Index.cpp
   Kernel/IndexBuilder.cpp

@@ -94,6 +94,37 @@ bool wf::storesAtComputedPlaces(Operation *op) {
   return isa<InvertIndicesOp, ScatterOp, ScatterElementsOp>(op);
 }
 
+bool wf::suitsTensorCores(ConvOpInterface op) {
+  constexpr size_t kMaxSpatialAxes = 3;
+  // An input gradient tabulates its taps and its phases.
+  constexpr double kMaxTabulated = 1 << 16;
+  SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
+  double taps = 1, phases = 1;
+  for (const AxisWindow &window : windows) {
+    taps *= double(window.size);
+    phases *= double(window.stride);
+    if (std::max({window.getSpan(), window.padBegin, window.stride}) >
+        INT32_MAX / 4)
+      return false;
+  }
+  return op.allowsTensorCores() && !op.isDepthwise() && !windows.empty() &&
+         windows.size() <= kMaxSpatialAxes && taps <= kMaxTabulated &&
+         (phases <= kMaxTabulated || !isa<ConvInputGradOp>(op)) &&
+         llvm::none_of(op->getOperands(), isEmpty) &&
+         !isEmpty(op->getResult(0));
+}
+
+bool wf::isContraction(Operation *op) {
+  auto conv = dyn_cast_if_present<ConvOpInterface>(op);
+  if (!conv || !suitsTensorCores(conv))
+    return false;
+  std::string spatial = conv.getLayout().drop_front().drop_back().str();
+  return conv.getLayout() == "n" + spatial + "c" &&
+         (conv.getFilterLayout() == "o" + spatial + "i" ||
+          (isa<ConvInputGradOp>(op) &&
+           conv.getFilterLayout() == "i" + spatial + "o"));
+}
+
 bool wf::keepsAxes(ReshapeOp op) {
   auto squeeze = [](Type type) {
     Extents extents = getExtents(type);

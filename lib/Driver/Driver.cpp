@@ -27,11 +27,13 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-/// Tests reach every schedule through this. It is not a stable interface.
-static unsigned getScheduleCandidate() {
-  unsigned candidate = 0;
-  llvm::to_integer(std::getenv("WARPFOLD_SCHEDULE_CANDIDATE"), candidate);
-  return candidate;
+static ChooseSchedulesPassOptions getScheduleOptions(Target target) {
+  ChooseSchedulesPassOptions options;
+  options.hopper = target == Target::Sm90a;
+  // Tests reach every schedule through this. It is not a stable interface.
+  llvm::to_integer(std::getenv("WARPFOLD_SCHEDULE_CANDIDATE"),
+                   options.candidate);
+  return options;
 }
 
 void wf::buildPipeline(OpPassManager &pm, Stage from,
@@ -39,7 +41,7 @@ void wf::buildPipeline(OpPassManager &pm, Stage from,
   if (from == Stage::Tensor)
     buildTensorPipeline(pm, options.fuse);
   if (from == Stage::Tensor && options.stage >= Stage::GPU)
-    buildCodegenPipeline(pm, getScheduleCandidate());
+    buildCodegenPipeline(pm, getScheduleOptions(options.target));
   if (options.stage >= Stage::LLVM)
     buildTargetPipeline(pm, options.target,
                         /*split=*/options.stage == Stage::Module);
@@ -111,7 +113,7 @@ static LogicalResult lower(ModuleOp module, Stage from,
   if (from == Stage::Tensor && options.stage >= Stage::GPU) {
     PassManager codegen(module->getName());
     codegen.enableVerifier(false);
-    buildCodegenPipeline(codegen, getScheduleCandidate());
+    buildCodegenPipeline(codegen, getScheduleOptions(options.target));
     if (failed(codegen.run(module)) || failed(verify(module)))
       return failure();
   }

@@ -20,6 +20,7 @@
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
@@ -199,8 +200,15 @@ namespace {
 
 struct ConvertToNVVM : wf::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
   void runOnOperation() override {
-    for (auto kernel : getOperation().getOps<gpu::GPUFuncOp>())
+    // Upstream's conversion drops `llvm.byval`, which tensor maps need.
+    StringRef byValue = LLVM::LLVMDialect::getByValAttrName();
+    SmallVector<std::tuple<StringAttr, unsigned, Attribute>> maps;
+    for (auto kernel : getOperation().getOps<gpu::GPUFuncOp>()) {
       wf::markIfSynchronizing(kernel, kernel);
+      for (unsigned i = 0; i < kernel.getNumArguments(); ++i)
+        if (Attribute type = kernel.getArgAttr(i, byValue))
+          maps.emplace_back(kernel.getNameAttr(), i, type);
+    }
 
     LowerToLLVMOptions options(&getContext());
     options.useBarePtrCallConv = true;
@@ -212,9 +220,22 @@ struct ConvertToNVVM : wf::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
     populateNVGPUToNVVMConversionPatterns(converter, patterns);
 
     ConversionTarget target(getContext());
-    target.addLegalDialect<NVVM::NVVMDialect>();
+    // The ops that LLVM has no intrinsic for become inline PTX.
+    populateNVVMToLLVMConversionPatterns(patterns);
+    target.addDynamicallyLegalDialect<NVVM::NVVMDialect>([](Operation *op) {
+      auto builder = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
+      return !builder || builder.hasIntrinsic();
+    });
     if (failed(convert(getOperation(), converter, target, std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+
+    SymbolTable kernels(getOperation());
+    for (auto [name, position, type] : maps) {
+      auto kernel = kernels.lookup<LLVM::LLVMFuncOp>(name);
+      kernel.setArgAttr(position, byValue, type);
+      kernel.setArgAttr(position, NVVM::NVVMDialect::getGridConstantAttrName(),
+                        UnitAttr::get(&getContext()));
+    }
   }
 };
 

@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -59,11 +60,19 @@ struct AbiBuilder : ImplicitLocOpBuilder {
     return LLVM::IntToPtrOp::create(*this, getPointerType(), address);
   }
 
+  Value getField(Value structure, size_t offset) {
+    return LLVM::GEPOp::create(*this, getPointerType(), getI8Type(), structure,
+                               ArrayRef<LLVM::GEPArg>(offset));
+  }
   Value loadField(Type type, Value structure, size_t offset) {
-    Value field =
-        LLVM::GEPOp::create(*this, getPointerType(), getI8Type(), structure,
-                            ArrayRef<LLVM::GEPArg>(offset));
-    return LLVM::LoadOp::create(*this, type, field);
+    return LLVM::LoadOp::create(*this, type, getField(structure, offset),
+                                /*alignment=*/sizeof(uint32_t));
+  }
+  /// Stores registers of 32 bits in a row, or one pointer.
+  void storeFields(ValueRange values, Value structure, size_t offset) {
+    for (auto [i, value] : llvm::enumerate(values))
+      LLVM::StoreOp::create(*this, value,
+                            getField(structure, offset + i * sizeof(uint32_t)));
   }
 
   /// Calls the function at `offset` in a `Thread`, which is `operands[0]`.
@@ -106,6 +115,9 @@ private:
   void emulateSharedMemory(gpu::DynamicSharedMemoryOp op);
   void emulateShuffle(gpu::ShuffleOp op);
   void emulateAsyncCopy(nvgpu::DeviceAsyncCopyOp op);
+  bool emulateMatrixLoad(nvgpu::LdMatrixOp op);
+  bool emulateProduct(NVVM::MmaOp op);
+  void callMatrixOp(host::MatrixOp op);
 
   Value loadId(size_t field, gpu::Dimension dimension);
   Value getLane();
@@ -129,6 +141,8 @@ private:
   func::FuncOp checker;
   AbiBuilder b;
   Value thread;
+  /// A `host::Fragments`.
+  Value fragments;
   DenseMap<Value, Bounds> bounds;
 };
 
@@ -195,6 +209,10 @@ LogicalResult KernelEmulator::run(gpu::GPUFuncOp kernel) {
   Block *block = entry.addEntryBlock();
   b.setInsertionPointToStart(block);
   thread = entry.getArgument(0);
+  if (llvm::any_of(ops, llvm::IsaPred<nvgpu::LdMatrixOp, NVVM::MmaOp>))
+    fragments = LLVM::AllocaOp::create(b, pointer, b.getI8Type(),
+                                       b.i32(sizeof(host::Fragments)),
+                                       alignof(host::Fragments));
   for (BlockArgument argument : kernel.getArguments()) {
     FailureOr<Value> value = loadArgument(entry.getArgument(1), argument);
     if (failed(value))
@@ -319,10 +337,13 @@ LogicalResult KernelEmulator::emulate(Operation *op) {
       .Case([&](nvgpu::DeviceAsyncCopyOp copy) { emulateAsyncCopy(copy); })
       .Case([&](nvgpu::DeviceAsyncCreateGroupOp group) { replaceToken(group); })
       .Case([&](nvgpu::DeviceAsyncWaitOp) { op->erase(); })
+      .Case([&](nvgpu::LdMatrixOp op) { isSupported = emulateMatrixLoad(op); })
+      .Case([&](NVVM::MmaOp op) { isSupported = emulateProduct(op); })
       .Default([&](Operation *) {
         isSupported =
             llvm::none_of(op->getOperands(), isMemRef) &&
-            !isa<gpu::GPUDialect, nvgpu::NVGPUDialect>(op->getDialect());
+            !isa<gpu::GPUDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect>(
+                op->getDialect());
       });
   if (!isSupported)
     return op->emitOpError("is not supported by the host target");
@@ -447,6 +468,52 @@ void KernelEmulator::emulateShuffle(gpu::ShuffleOp op) {
   bits = b.callThread(offsetof(host::Thread, shuffle), {thread, bits, source},
                       i32);
   replace(op, {b.createOrFold<arith::BitcastOp>(type, bits), isValid});
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor cores
+//===----------------------------------------------------------------------===//
+
+void KernelEmulator::callMatrixOp(host::MatrixOp op) {
+  b.callThread(offsetof(host::Thread, matrix),
+               {thread, b.i32(llvm::to_underlying(op)), fragments});
+}
+
+bool KernelEmulator::emulateMatrixLoad(nvgpu::LdMatrixOp op) {
+  constexpr int64_t kRowBytes = 16;
+  if (op.getNumTiles() != 4)
+    return false;
+  Value memref = op.getSrcMemref();
+  Value offset = check(memref, op.getIndices(), b.i64(kRowBytes), kRowBytes);
+  b.storeFields(b.toPointer(b.add(bounds.at(memref).address, offset)),
+                fragments, offsetof(host::Fragments, row));
+  callMatrixOp(op.getTranspose() ? host::MatrixOp::LoadTransposed
+                                 : host::MatrixOp::Load);
+  Value loaded = b.loadField(converter.convertType(op.getType()), fragments,
+                             offsetof(host::Fragments, a));
+  replace(
+      op,
+      UnrealizedConversionCastOp::create(b, op.getType(), loaded).getResults());
+  return true;
+}
+
+bool KernelEmulator::emulateProduct(NVVM::MmaOp op) {
+  std::optional<host::MatrixOp> kind;
+  if (op.getMultiplicandAPtxType() == NVVM::MMATypes::f16)
+    kind = host::MatrixOp::MultiplyF16;
+  else if (op.getMultiplicandAPtxType() == NVVM::MMATypes::bf16)
+    kind = host::MatrixOp::MultiplyBF16;
+  else if (op.getMultiplicandAPtxType() == NVVM::MMATypes::tf32)
+    kind = host::MatrixOp::MultiplyTF32;
+  if (!kind || op.getOperandA().size() != 4 || op.getOperandC().size() != 4)
+    return false;
+  b.storeFields(op.getOperandA(), fragments, offsetof(host::Fragments, a));
+  b.storeFields(op.getOperandB(), fragments, offsetof(host::Fragments, b));
+  b.storeFields(op.getOperandC(), fragments, offsetof(host::Fragments, c));
+  callMatrixOp(*kind);
+  replace(op,
+          b.loadField(op.getType(), fragments, offsetof(host::Fragments, c)));
+  return true;
 }
 
 namespace {

@@ -10,15 +10,17 @@
 #include "warpfold/Dialect/Shapes.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 
 namespace mlir::wf {
 
-/// Marks a lowered kernel that has a barrier or a shuffle.
+/// Marks a lowered kernel whose threads wait for each other.
 inline constexpr StringLiteral kSynchronizesAttrName = "synchronizes";
 
 inline void markIfSynchronizing(gpu::GPUFuncOp kernel, Operation *marked) {
   kernel.walk([&](Operation *op) {
-    if (isa<gpu::BarrierOp, gpu::ShuffleOp>(op))
+    if (isa<gpu::BarrierOp, gpu::ShuffleOp, nvgpu::LdMatrixOp>(op) ||
+        op->getName().getDialectNamespace() == "nvvm")
       marked->setAttr(kSynchronizesAttrName, UnitAttr::get(op->getContext()));
   });
 }

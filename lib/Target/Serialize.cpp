@@ -53,6 +53,7 @@ private:
   LogicalResult addConstant(memref::GetGlobalOp op);
   LogicalResult addLaunch(gpu::LaunchFuncOp op);
   LogicalResult addGemm(GemmOp op);
+  std::unique_ptr<format::TensorMapT> describe(TensorMapOp op);
   FailureOr<uint32_t> addKernel(gpu::LaunchFuncOp op);
   LogicalResult addImages();
 
@@ -238,7 +239,8 @@ LogicalResult Serializer::add(Operation *op) {
       .Case([&](memref::GetGlobalOp op) { return addConstant(op); })
       .Case([&](gpu::LaunchFuncOp op) { return addLaunch(op); })
       .Case([&](GemmOp op) { return addGemm(op); })
-      .Case<memref::DeallocOp, func::ReturnOp>([](auto) { return success(); })
+      .Case<TensorMapOp, memref::DeallocOp, func::ReturnOp>(
+          [](auto) { return success(); })
       .Default([&](Operation *) -> LogicalResult {
         if (failed(exprs.define(op)))
           return op->emitOpError("cannot be recorded in a module");
@@ -369,6 +371,24 @@ FailureOr<uint32_t> Serializer::addKernel(gpu::LaunchFuncOp op) {
   return entry->second;
 }
 
+std::unique_ptr<format::TensorMapT> Serializer::describe(TensorMapOp op) {
+  Type type = op.getBuffer().getType().getElementType();
+  auto map = std::make_unique<format::TensorMapT>();
+  map->type = convert(type);
+  map->buffer =
+      dropFront(buffers.at(op.getBuffer()),
+                exprs.scale(exprs.get(op.getOffset()), getElementBytes(type)));
+  for (Value extent : op.getExtents())
+    map->extents.push_back(exprs.get(extent));
+  for (Value stride : op.getStrides())
+    map->strides.push_back(exprs.get(stride));
+  llvm::append_range(map->box, op.getBox());
+  llvm::append_range(map->steps, op.getSteps());
+  llvm::append_range(map->lower, op.getLower());
+  llvm::append_range(map->upper, op.getUpper());
+  return map;
+}
+
 LogicalResult Serializer::addLaunch(gpu::LaunchFuncOp op) {
   AffineExpr bytesMoved = getAffineConstantExpr(0, op.getContext());
   if (Attribute attribute = op->getAttr(kBytesMovedAttr)) {
@@ -390,11 +410,16 @@ LogicalResult Serializer::addLaunch(gpu::LaunchFuncOp op) {
                  exprs.get(op.getGridSizeZ())};
   for (Value operand : op.getKernelOperands()) {
     using enum format::ArgumentKind;
-    if (isa<MemRefType>(operand.getType()))
+    if (auto map = operand.getDefiningOp<TensorMapOp>()) {
+      launch.arguments.emplace_back(TensorMap, format::Buffer(),
+                                    launch.tensor_maps.size());
+      launch.tensor_maps.push_back(describe(map));
+    } else if (isa<MemRefType>(operand.getType())) {
       launch.arguments.emplace_back(Buffer, buffers.at(operand), 0);
-    else
+    } else {
       launch.arguments.emplace_back(operand.getType().isInteger(32) ? I32 : I64,
                                     format::Buffer(), exprs.get(operand));
+    }
   }
   addStep(std::move(launch), exprs.get(bytesMoved));
   return success();

@@ -10,6 +10,7 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Threading.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -53,7 +54,8 @@ static void declareSharedMemory(llvm::Module &module) {
     global.setName("wf_shared");
     global.setInitializer(nullptr);
     global.setLinkage(llvm::GlobalValue::ExternalLinkage);
-    global.setAlignment(llvm::Align(128));
+    // The period of the widest swizzle.
+    global.setAlignment(llvm::Align(1024));
   }
 }
 
@@ -97,6 +99,10 @@ static FailureOr<std::string> translate(gpu::GPUModuleOp kernels,
         (isKernel(*function) &&
          function->hasAttr("nvvm.kernel") == (target == Target::Host)))
       return function.emitOpError("has not been lowered for this target");
+  if (target != Target::Sm90a &&
+      kernels.walk([](NVVM::FenceProxyOp) { return WalkResult::interrupt(); })
+          .wasInterrupted())
+    return kernels.emitOpError("has a kernel for sm_90a, not for this target");
 
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =

@@ -14,6 +14,7 @@ warpfold_add_library(
   FusionGroup.cpp
   LayoutGraph.cpp
   Pipeline.cpp
+  PrepareContractions.cpp
   UnifyShapes.cpp
   Weights.cpp
   LINK

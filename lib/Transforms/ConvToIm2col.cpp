@@ -412,8 +412,12 @@ LogicalResult ConvRewriter::rewrite() {
 
 namespace {
 struct ConvToIm2colPass : wf::impl::ConvToIm2colPassBase<ConvToIm2colPass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    WalkResult walk = getOperation().walk([](ConvOpInterface op) {
+    WalkResult walk = getOperation().walk([&](ConvOpInterface op) {
+      if (keepContractions && isContraction(op))
+        return WalkResult::advance();
       return WalkResult(ConvRewriter(op).rewrite());
     });
     if (walk.wasInterrupted())

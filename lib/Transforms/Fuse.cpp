@@ -154,11 +154,18 @@ void Fuser::fuse(Operation *root) {
         insertCopy(operand);
 
   FusionGroup group(root, grows);
+  // Tensor cores read their factors from memory, even constant ones.
+  const auto contraction = llvm::find_if(group.getOps(), isContraction);
+  auto isFactor = [&](Value value) {
+    return isMatmul ||
+           (contraction != group.getOps().end() &&
+            llvm::is_contained((*contraction)->getOperands(), value));
+  };
   OpBuilder builder(root);
   FusionOp fusion = outlineFusion(
       builder, root->getLoc(), group.getResults(), [&](Value value) {
         bool inside = group.contains(value.getDefiningOp()) ||
-                      (isSplat(value) && !isMatmul);
+                      (isSplat(value) && !isFactor(value));
         return inside ? Value() : value;
       });
   SmallVector<std::string> notes;
@@ -191,10 +198,26 @@ void Fuser::fuse(Operation *root) {
       op->erase();
 }
 
+/// Says whether `tensor` is row-major, and starts on a multiple of 16 bytes.
+static bool isVectorAligned(Value tensor) {
+  auto argument = dyn_cast<BlockArgument>(skipAliases(tensor));
+  if (!argument)
+    return true;
+  auto graph = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  return !getArgumentStrides(argument) &&
+         getAlignment(graph.getArgAttrDict(argument.getArgNumber())) >=
+             kDefaultAlignment;
+}
+
 void Fuser::run() {
   for (OpOperand &result : body.back().getOpOperands())
     if (!claim(result.get(), Rows()))
       insertCopy(result);
+  for (Operation &op : body)
+    if (isContraction(&op))
+      for (OpOperand &factor : op.getOpOperands())
+        if (!isVectorAligned(factor.get()))
+          insertCopy(factor);
 
   for (cursor = body.back().getPrevNode(); cursor;) {
     Operation *op = std::exchange(cursor, cursor->getPrevNode());

@@ -72,6 +72,9 @@ void FusionGroup::Demand::join(const Demand &other) {
   isAligned &= other.isAligned;
   isMoved |= other.isMoved;
   isScrambled |= other.isScrambled;
+  hasTranspose |= other.hasTranspose;
+  hasReshape |= other.hasReshape;
+  isEpilogue &= other.isEpilogue && !(hasTranspose && hasReshape);
   paths.append(other.paths);
   llvm::sort(paths);
   paths.erase(llvm::unique(paths), paths.end());
@@ -99,6 +102,14 @@ size_t FusionGroup::measure(Operation *op, const Demand &demand) {
 void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
   members.insert({op, isOwned});
   size += measure(op, demand);
+  if (isContraction(op)) {
+    contraction = op;
+    for (Value operand : op->getOperands())
+      if (Operation *producer = skipReshapes(operand).getDefiningOp();
+          producer && !isa<ConstantOp, FusionOp>(producer))
+        notes[producer] = "tensor cores read their factors from memory";
+    return;
+  }
   if (!isOwned && isElementwise(op))
     copiedInstructions += estimateInstructions(op);
   numWindows += unsigned(isWindow(op));
@@ -123,6 +134,10 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
     inner.isScrambled |= isa<GatherOp, GatherElementsOp, UnpoolGradOp>(op) ||
                          storesAtComputedPlaces(op);
     inner.isMoved |= !isElementwise(op) && !reshape;
+    inner.hasTranspose |= isa<TransposeOp>(op);
+    inner.hasReshape |= bool(reshape);
+    inner.isEpilogue &= isa<ReshapeOp, TransposeOp>(op) ||
+                        (isElementwise(op) && haveOneShape(operand, result));
     // Windows and reductions have limits of their own.
     if (isa<ConcatOp, GatherOp, GatherElementsOp, PadOp, SliceOp, TransposeOp,
             UnpoolGradOp>(op))
@@ -143,7 +158,51 @@ static bool followsReduction(Value tensor) {
   return isa_and_present<ReduceOp>(op);
 }
 
+/// Returns the contraction whose epilogue `op` could end, if only elementwise
+/// ops read what lies between them.
+static Operation *findLeadingContraction(Operation *op, unsigned reach = 6) {
+  if (reach == 0 || !isElementwise(op))
+    return nullptr;
+  for (Value operand : op->getOperands()) {
+    if (!haveOneShape(operand, op->getResult(0)) ||
+        !llvm::all_of(operand.getUsers(), isElementwise))
+      continue;
+    while (operand.getDefiningOp<ReshapeOp>() &&
+           operand.getDefiningOp()->getOperand(0).hasOneUse())
+      operand = operand.getDefiningOp()->getOperand(0);
+    Operation *producer = operand.getDefiningOp();
+    if (isContraction(producer))
+      return producer;
+    if (Operation *found =
+            producer ? findLeadingContraction(producer, reach - 1) : nullptr)
+      return found;
+  }
+  return nullptr;
+}
+
+StringRef FusionGroup::findContractionObstacle(Operation *op,
+                                               const Demand &demand) const {
+  if (contraction && llvm::is_contained(op->getUsers(), contraction))
+    return "tensor cores read their factors from memory";
+  if (contraction && (isContraction(op) || isWindow(op) || isa<ReduceOp>(op)))
+    return "an epilogue has no window, reduction or second convolution";
+  bool canLead = !contraction && numWindows + numReductions == 0 &&
+                 demand.isEpilogue && demand.paths.size() == 1 &&
+                 !(demand.hasTranspose && demand.hasReshape);
+  if (isContraction(op) && !canLead)
+    return "only elementwise ops and transposes join a convolution";
+  // Either way one tensor passes through memory, and the epilogue is free.
+  Operation *leader = canLead ? nullptr : findLeadingContraction(op);
+  if (leader &&
+      countBytes(op->getResults()) <= countBytes(leader->getResults()))
+    return "it is the epilogue of a convolution";
+  return {};
+}
+
 StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
+  if (StringRef obstacle = findContractionObstacle(op, demand);
+      !obstacle.empty())
+    return obstacle;
   if (isa<MatmulOp>(op))
     return "a matmul runs by itself";
   if (storesAtComputedPlaces(op))
@@ -180,7 +239,8 @@ bool FusionGroup::mustBeStored(Operation *op) const {
   return llvm::any_of(op->getUsers(), [&](Operation *user) {
     return isAlias(user) || isa<Im2colOp>(user)
                ? mustBeStored(user)
-               : isa<MatmulOp>(user) || root->isBeforeInBlock(user);
+               : isa<MatmulOp>(user) || isContraction(user) ||
+                     root->isBeforeInBlock(user);
   });
 }
 
@@ -190,7 +250,7 @@ bool FusionGroup::isWorthCopying(Operation *op) const {
   constexpr double kMaxCopiedInstructions = 16;
   if (isa<BroadcastOp, IotaOp, ReshapeOp>(op))
     return true;
-  if (mustBeStored(op))
+  if (mustBeStored(op) || findLeadingContraction(op))
     return false;
   return isIndexOnly(op) ||
          (isElementwise(op) && estimateInstructions(op) <= kCheapInstructions &&

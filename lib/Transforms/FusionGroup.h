@@ -43,6 +43,9 @@ private:
     bool isAligned = true;
     /// Whether any op on the way moves elements, and a reshape comes before it.
     bool isMoved = false, isScrambled = false;
+    /// Whether the way has only maps and casts of one shape, with transposes or
+    /// with reshapes, and which of those it has.
+    bool isEpilogue = true, hasTranspose = false, hasReshape = false;
     /// A hash of each way to the root that reads other elements. The op's code
     /// appears once for each.
     SmallVector<size_t, 2> paths = {0};
@@ -54,6 +57,7 @@ private:
   static size_t measure(Operation *op, const Demand &demand);
   void consider(Operation *op, const Demand &demand);
   StringRef findObstacle(Operation *op, const Demand &demand) const;
+  StringRef findContractionObstacle(Operation *op, const Demand &demand) const;
   bool mustBeStored(Operation *op) const;
   bool isWorthCopying(Operation *op) const;
   void addColumns(MatmulOp matmul);
@@ -73,6 +77,7 @@ private:
   std::map<Operation *, Demand, IsLater> pending;
   SmallVector<Value> results;
   DenseMap<Operation *, StringRef> notes;
+  Operation *contraction = nullptr;
   unsigned numWindows = 0, numReductions = 0;
   size_t size = 0;
   /// What one element of the members that other kernels also compute takes.

@@ -7,6 +7,8 @@
 #include "FusionGroup.h"
 #include "Utils.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
+
 using namespace mlir;
 using namespace mlir::wf;
 
@@ -92,6 +94,12 @@ static std::optional<Extents> findMovedShape(Value tensor,
   return std::nullopt;
 }
 
+static bool isTransposed(Value tensor) {
+  SetVector<Operation *> users;
+  getForwardSlice(tensor, &users);
+  return llvm::any_of(users, llvm::IsaPred<TransposeOp>);
+}
+
 void wf::unifyShapes(FusionOp fusion) {
   Block &body = *fusion.getBody();
   if (body.getOps<ReshapeOp>().empty() || !body.getOps<MatmulOp>().empty())
@@ -107,6 +115,12 @@ void wf::unifyShapes(FusionOp fusion) {
   Extents stored = getExtents(fusion.getResult(0).getType());
   Extents shape =
       findMovedShape(fusion.getYielded().front(), visited).value_or(stored);
+  // No reshape may come between a contraction and its epilogue.
+  for (Operation &op : body)
+    if (isContraction(&op))
+      shape = isTransposed(op.getResult(0))
+                  ? stored
+                  : getExtents(op.getResult(0).getType());
   for (OpOperand &use : body.back().getOpOperands())
     use.set(reshapeAfter(unifier.express(use.get(), shape), stored));
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))

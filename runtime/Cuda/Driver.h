@@ -14,6 +14,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 namespace warpfold::runtime::cuda {
 
@@ -47,6 +48,10 @@ struct KernelParams {
   void **extra = nullptr;
   void *kernel = nullptr;
   CUcontext context = nullptr;
+};
+
+struct alignas(64) CUtensorMap {
+  std::array<uint64_t, 16> opaque;
 };
 
 class Driver {
@@ -93,6 +98,15 @@ public:
   Function<CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned,
            unsigned, unsigned, CUstream, void **, void **>
       launchKernel{library, "cuLaunchKernel"};
+
+  Function<CUtensorMap *, int, uint32_t, void *, const uint64_t *,
+           const uint64_t *, const uint32_t *, const uint32_t *, int, int, int,
+           int>
+      tensorMapEncodeTiled{library, "cuTensorMapEncodeTiled"};
+  Function<CUtensorMap *, int, uint32_t, void *, const uint64_t *,
+           const uint64_t *, const int32_t *, const int32_t *, uint32_t,
+           uint32_t, const uint32_t *, int, int, int, int>
+      tensorMapEncodeIm2col{library, "cuTensorMapEncodeIm2col"};
 
   Function<CUstream *, unsigned> streamCreate{library, "cuStreamCreate"};
   Function<CUstream> streamDestroy{library, "cuStreamDestroy_v2"};

@@ -6,6 +6,8 @@
 
 #include "runtime/Cuda/Launcher.h"
 
+#include "runtime/Cuda/TensorMap.h"
+
 #include <algorithm>
 
 using namespace warpfold;
@@ -92,6 +94,11 @@ KernelParams Launcher::getParams(const LaunchCall &call) {
   argumentPointers.clear();
   for (const host::Argument &argument : call.arguments)
     argumentPointers.push_back(const_cast<int64_t *>(&argument.value));
+  tensorMaps.resize(call.tensorMaps.size());
+  for (size_t i = 0; i < tensorMaps.size(); ++i) {
+    tensorMaps[i] = encode(device.driver, call.tensorMaps[i]);
+    argumentPointers[call.tensorMaps[i].position] = &tensorMaps[i];
+  }
   const format::KernelT &kernel = *module.contents.kernels[call.kernel];
   return {.function = program.functions[call.kernel],
           .grid = call.grid,

@@ -44,6 +44,7 @@ public:
 private:
   const Module &module;
   std::vector<void *> argumentPointers;
+  std::vector<CUtensorMap> tensorMaps;
   /// Only a module with a gemm has these.
   std::optional<Blas> blas;
   Owned<CUstream> captureStream;

@@ -11,6 +11,7 @@
 #include "runtime/Host/Grid.h"
 
 #include "runtime/Error.h"
+#include "runtime/Host/TensorCores.h"
 #include "runtime/ModuleFile.h"
 
 #include <boost/context/fiber.hpp>
@@ -63,13 +64,15 @@ private:
 class BlockRunner;
 
 struct GpuThread : host::Thread {
-  enum class State { Ready, AtBarrier, AtShuffle, Exited };
+  enum class State { Ready, AtBarrier, AtShuffle, AtMatrixOp, Exited };
 
   BlockRunner *runner;
   State state;
   /// The thread while it waits, and the scheduler while the thread runs.
   fiber suspended;
   uint32_t offered, sourceLane, received;
+  host::MatrixOp matrixOp;
+  host::Fragments *fragments;
   /// Generated code has no unwind tables, so a failed thread jumps out of it.
   std::jmp_buf exit;
 };
@@ -123,7 +126,8 @@ private:
           .sharedBytes = kernel->shared_bytes,
           .barrier = onBarrier,
           .shuffle = onShuffle,
-          .fault = onFault};
+          .fault = onFault,
+          .matrix = onMatrixOp};
     }
   }
 
@@ -185,7 +189,19 @@ private:
                          lanes[lane.sourceLane].state == State::AtShuffle;
         lane.received = hasSource ? lanes[lane.sourceLane].offered : ~0U;
       }
-    } while (release(lanes, State::AtShuffle));
+    } while (release(lanes, State::AtShuffle) || runMatrixOp(lanes));
+  }
+
+  /// Returns whether any lane was waiting. Missing lanes give no result.
+  bool runMatrixOp(std::span<GpuThread> lanes) const {
+    WarpFragments fragments;
+    size_t count = 0;
+    for (GpuThread &lane : lanes)
+      if (lane.state == State::AtMatrixOp)
+        fragments[count++] = lane.fragments;
+    if (count == host::kWarpSize && !failure)
+      execute(lanes.front().matrixOp, fragments);
+    return release(lanes, State::AtMatrixOp);
   }
 
   /// Makes the threads in `state` ready, and returns whether there were any.
@@ -227,6 +243,14 @@ private:
     thread.sourceLane = sourceLane;
     wait(thread, State::AtShuffle);
     return thread.received;
+  }
+
+  static void onMatrixOp(host::Thread *self, host::MatrixOp op,
+                         host::Fragments *fragments) {
+    auto &thread = *static_cast<GpuThread *>(self);
+    thread.matrixOp = op;
+    thread.fragments = fragments;
+    wait(thread, State::AtMatrixOp);
   }
 
   static void onFault(host::Thread *self, host::Fault kind, int32_t argument,

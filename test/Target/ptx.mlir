@@ -11,7 +11,7 @@
 !tile = memref<1024xf16, #gpu.address_space<workgroup>>
 
 // SM90:  .target sm_90a
-// CHECK: .extern .shared .align 128 .b8 wf_shared[];
+// CHECK: .extern .shared .align 1024 .b8 wf_shared[];
 module attributes {gpu.container_module} {
 gpu.module @kernels {
 

@@ -208,7 +208,8 @@ def test_a_chain_of_convolutions_runs_channels_last():
         x = F.relu(F.conv2d(x, _constant(x, 32, 32, 3, 3), padding=1))
     prepared = _lower(x, stage="wf")
     assert prepared.count("= wf.transpose") == 2
-    assert len(re.findall(r"wf.im2col .* -> tensor<16x56x60x9x32xf16>", prepared)) == 4
+    assert len(re.findall(r"wf.conv .* -> tensor<16x56x60x32xf16>", prepared)) == 4
+    assert prepared.count("= wf.fusion") == 5
 
 
 def test_batch_norm_folds_into_the_weights():

@@ -16,8 +16,8 @@ namespace mlir::wf {
 #include "warpfold/Codegen/Passes.h.inc"
 
 /// Takes a module from the tensor pipeline's output to the `gpu` dialect.
-/// `candidate` is that of `wf-choose-schedules`.
-void buildCodegenPipeline(OpPassManager &pm, unsigned candidate = 0);
+void buildCodegenPipeline(OpPassManager &pm,
+                          const ChooseSchedulesPassOptions &options = {});
 
 /// Registers the above as `wf-codegen`.
 void registerCodegenPipeline();

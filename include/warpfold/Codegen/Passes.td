@@ -33,6 +33,8 @@ def ChooseSchedulesPass : Pass<"wf-choose-schedules", "func::FuncOp"> {
   let options = [
     Option<"candidate", "candidate", "unsigned", "0",
            "Take this place in the ranking, which wraps around">,
+    Option<"hopper", "hopper", "bool", "false",
+           "Allow the schedules that only sm_90a can run">,
     Option<"explain", "explain", "bool", "false",
            "Report each candidate, with the work and time expected of it">];
   let dependentDialects = ["WfDialect"];
@@ -47,7 +49,8 @@ def ConvertToGPUPass : Pass<"wf-to-gpu", "ModuleOp"> {
   }];
   let dependentDialects = ["arith::ArithDialect", "gpu::GPUDialect",
                            "memref::MemRefDialect", "nvgpu::NVGPUDialect",
-                           "scf::SCFDialect", "vector::VectorDialect",
+                           "NVVM::NVVMDialect", "scf::SCFDialect",
+                           "vector::VectorDialect",
                            "WfDialect"];
 }
 

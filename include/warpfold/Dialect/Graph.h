@@ -38,6 +38,12 @@ SmallVector<Value> getUsedResults(Operation *op);
 /// Says whether data decides where `op` stores each element.
 bool storesAtComputedPlaces(Operation *op);
 
+/// Says whether a convolution is better run on tensor cores than by cuBLAS.
+bool suitsTensorCores(ConvOpInterface op);
+
+/// Says whether `op` is such a convolution, in the layouts that they take.
+bool isContraction(Operation *op);
+
 /// Says whether a reshape only adds or drops axes of extent 1.
 bool keepsAxes(ReshapeOp op);
 

@@ -52,6 +52,35 @@ def Wf_BlasAttr : Wf_Attr<"Blas", "blas"> {
                         DefaultValuedParameter<"int64_t", "0">:$depth);
 }
 
+def Wf_ContractionAttr : Wf_Attr<"Contraction", "contraction"> {
+  let summary = "Internal: a schedule that convolves on tensor cores";
+  let description = [{
+    The convolution is a product of its columns, which exist only in shared
+    memory. At most `blocks` blocks take tiles of the product in turn.
+
+    - `tile` has the rows and columns of a tile, and the depth of each step of its
+      sum. `warps` says how many warps share its rows, and how many its columns.
+    - `channels` of each tap are loaded together, `stages` steps ahead.
+    - `patch` takes the pixels as a box, whose halo is loaded once for all taps.
+    - `groups` of the convolution share a tile.
+    - `splits` cuts the sum into parts, which a second kernel adds in order.
+    - `resident` keeps the filter in shared memory.
+    - `finishers` is how many warps take the sums from shared memory to the
+      epilogue. Without them it runs on the accumulators.
+    - `specialized` has different warps load, multiply and finish, as `sm_90a`
+      allows. They load by TMA unless there is `gather`, and may use `wgmma`.
+  }];
+  let parameters = (ins Integers:$tile, Integers:$warps, "int64_t":$channels,
+                        "int64_t":$stages, "int64_t":$blocks,
+                        OptionalParameter<Integers>:$patch,
+                        DefaultValuedParameter<"int64_t", "1">:$groups,
+                        DefaultValuedParameter<"int64_t", "1">:$splits,
+                        Wf_Flag<>:$resident,
+                        DefaultValuedParameter<"int64_t", "0">:$finishers,
+                        Wf_Flag<>:$specialized, Wf_Flag<>:$gather,
+                        Wf_Flag<>:$wgmma);
+}
+
 def Wf_ScatterAttr : Wf_Attr<"Scatter", "scatter"> {
   let summary = "Internal: the schedule of ops that store at computed places";
   let parameters = (ins "int64_t":$threads);
@@ -69,7 +98,8 @@ def Wf_FusionOp : Wf_TensorOp<"fusion", [IsolatedFromAbove, SingleBlock]> {
   }];
   let arguments = (ins Variadic<Wf_Tensor>:$inputs,
                        OptionalAttr<AnyAttrOf<[Wf_LoopAttr, Wf_StagedAttr,
-                           Wf_BlasAttr, Wf_ScatterAttr]>>:$schedule,
+                           Wf_BlasAttr, Wf_ContractionAttr,
+                           Wf_ScatterAttr]>>:$schedule,
                        OptionalAttr<StrArrayAttr>:$notes);
   let results = (outs Variadic<Wf_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
@@ -160,6 +190,30 @@ def Wf_GemmOp : Wf_Op<"gemm"> {
     $c `[` $c_offset `,` $c_row_stride `,` $c_batch_stride `]`
     `sizes` `(` $batch `,` $m `,` $n `,` $k `)` attr-dict
     `:` type($a) `,` type($b) `,` type($c)
+  }];
+}
+
+def Wf_TensorMapOp : Wf_Op<"tensor_map", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Internal: describes a tensor to Hopper's copy engine";
+  let description = [{
+    The result is a kernel's `!llvm.ptr` argument, which the runtime encodes. All
+    lists start at the innermost axis, as CUDA's do. `offset` and `strides` are in
+    elements, and the innermost stride, which is 1, is left out. Copies swizzle
+    each row of `box` of 32, 64 or 128 bytes, and round `f32` to TF32.
+
+    With `lower` and `upper`, the corners of CUDA's im2col mode, `box` has the
+    channels and the pixels of a copy, and `steps` the strides of the window.
+  }];
+  let arguments = (ins MemRefRankOf<[F16, BF16, F32], [1]>:$buffer,
+                       Index:$offset, Variadic<Index>:$extents,
+                       Variadic<Index>:$strides, DenseI64ArrayAttr:$box,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$steps,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$lower,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$upper);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    $buffer `[` $offset `]` `extents` `(` $extents `)` `strides` `(` $strides `)`
+    attr-dict `:` type($buffer) `->` type($result)
   }];
 }
 

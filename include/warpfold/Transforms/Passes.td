@@ -87,6 +87,20 @@ def CollapseLayoutPass : Pass<"wf-collapse-layout", "func::FuncOp"> {
   }];
 }
 
+def PrepareContractionsPass : Pass<"wf-prepare-contractions", "func::FuncOp"> {
+  let summary = "Gives convolutions the layouts that tensor cores take";
+  let description = [{
+    A convolution or gradient of `f16`, `bf16` or TF32, with up to three spatial
+    axes and not depthwise, gets its channels last. The channels of its factors are
+    padded with zeros to whole 16 bytes, unless an image has fewer than that.
+
+    A matmul of these types becomes such a convolution if it has a bias or an
+    elementwise user, for which cuBLAS would need another pass, and sums at most
+    4096 products.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "WfDialect"];
+}
+
 def ConvToIm2colPass : Pass<"wf-conv-to-im2col", "func::FuncOp"> {
   let summary = "Rewrites convolution as im2col and a matrix product";
   let description = [{
@@ -127,6 +141,8 @@ def ConvToIm2colPass : Pass<"wf-conv-to-im2col", "func::FuncOp"> {
         : (tensor<8x12xf32>, tensor<2x12x7xf32>) -> tensor<2x8x7xf32>
     ```
   }];
+  let options = [Option<"keepContractions", "keep-contractions", "bool", "false",
+      "Leave those whose columns a tensor-core kernel will load by itself">];
 }
 
 def ExpandOpsPass : Pass<"wf-expand-ops", "func::FuncOp"> {

@@ -7,6 +7,7 @@
 #include "Kernel/KernelBuilder.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -64,16 +65,20 @@ void KernelBuilder::launchAgain(ValueRange values) {
   createLaunch();
 }
 
-void KernelBuilder::createLaunch() {
-  // The size of the grid is over this kernel's arguments, which the host knows.
-  IndexBuilder &host = program.getBuilder();
-  IndexBuilder outside(getLoc(), host.getInsertionBlock());
+/// Returns a builder for indices over the arguments, which the host knows.
+IndexBuilder KernelBuilder::getHostBuilder() {
+  IndexBuilder outside(getLoc(), program.getBuilder().getInsertionBlock());
   outside.disableNarrowing();
   for (auto [symbol, value] : llvm::zip(extents.getValues(), hostValues))
     outside.bind(symbol, value);
   for (auto [parameter, position] : parameters)
     outside.bind(parameter, hostValues[position]);
+  return outside;
+}
 
+void KernelBuilder::createLaunch() {
+  IndexBuilder &host = program.getBuilder();
+  IndexBuilder outside = getHostBuilder();
   Value one = program.emit(1);
   gpu::KernelDim3 grid = {outside.emitAddress(numBlocks), one, one};
   gpu::KernelDim3 block = {program.emit(threads), one, one};
@@ -122,23 +127,58 @@ Buffer &KernelBuilder::addOutput(const Storage &storage, Type tensor) {
   return addGlobal(storage, tensor, /*readOnly=*/false);
 }
 
-Buffer &KernelBuilder::addShared(Type elementType, Layout layout,
-                                 int64_t elements) {
+Value KernelBuilder::viewShared(Type elementType, int64_t offset,
+                                int64_t bytes) {
   auto space =
       gpu::AddressSpaceAttr::get(getContext(), gpu::AddressSpace::Workgroup);
   auto getType = [&](int64_t size, Type element) {
     return MemRefType::get(size, element, MemRefLayoutAttrInterface(), space);
   };
-  int64_t elementBytes = getElementBytes(elementType);
-  auto bytes = int64_t(llvm::alignTo(elements * elementBytes, kVectorBytes));
+  sharedBytes = std::max(sharedBytes, offset + bytes);
   Value all = gpu::DynamicSharedMemoryOp::create(
       *this, getType(ShapedType::kDynamic, getI8Type()));
-  Value view = memref::ViewOp::create(
-      *this, getType(bytes / elementBytes, getStorageType(elementType)), all,
-      emitAddress(sharedBytes), ValueRange());
-  sharedBytes += bytes;
-  return buffers.emplace_back(*this, view, elementType, std::move(layout),
-                              kVectorBytes);
+  return memref::ViewOp::create(*this,
+                                getType(bytes / getElementBytes(elementType),
+                                        getStorageType(elementType)),
+                                all, emitAddress(offset), ValueRange());
+}
+
+Buffer &KernelBuilder::addShared(Type elementType, Layout layout,
+                                 int64_t elements) {
+  auto bytes = int64_t(
+      llvm::alignTo(elements * getElementBytes(elementType), kVectorBytes));
+  return buffers.emplace_back(*this,
+                              viewShared(elementType, sharedBytes, bytes),
+                              elementType, std::move(layout), kVectorBytes);
+}
+
+Value KernelBuilder::addTensorMap(const Buffer &input, const TensorMap &map) {
+  constexpr int64_t kMapBytes = 128, kMapAlignment = 64;
+  IndexBuilder outside = getHostBuilder();
+  auto emitAll = [&](ArrayRef<Index> list) {
+    return llvm::map_to_vector(llvm::reverse(list), [&](Index index) {
+      return outside.emitAddress(index);
+    });
+  };
+  auto reversed = [](ArrayRef<int64_t> list) {
+    return llvm::to_vector(llvm::reverse(list));
+  };
+  Type pointer = getType<LLVM::LLVMPointerType>();
+  Value offset = outside.emitAddress(map.offset);
+  Values sizes = emitAll(map.extents);
+  Values strides = emitAll(ArrayRef(map.strides).drop_back());
+  Value argument = addArgument(
+      pointer,
+      TensorMapOp::create(
+          outside, pointer,
+          hostValues[cast<BlockArgument>(input.getMemref()).getArgNumber()],
+          offset, sizes, strides, reversed(map.box), reversed(map.steps),
+          reversed(map.lower), reversed(map.upper)));
+  argumentAttrs.back() = getDictionaryAttr(
+      {getNamedAttr("llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(
+                                      getI8Type(), kMapBytes))),
+       getNamedAttr("llvm.align", getI64IntegerAttr(kMapAlignment))});
+  return argument;
 }
 
 Buffer &KernelBuilder::getTable(ElementsAttr table) {
@@ -158,6 +198,10 @@ Index KernelBuilder::addParameter(int64_t max) {
 //===----------------------------------------------------------------------===//
 // Indices
 //===----------------------------------------------------------------------===//
+
+void KernelBuilder::setBlocksPerSm(int64_t count) {
+  function->setAttr("nvvm.minctasm", getI32IntegerAttr(int32_t(count)));
+}
 
 Index KernelBuilder::spreadOverBlocks(Index count) {
   numBlocks = count;

@@ -12,6 +12,13 @@
 
 namespace mlir::wf {
 
+/// The operands of a `wf.tensor_map`, with the outermost axis first.
+struct TensorMap {
+  Index offset;
+  Point extents, strides;
+  SmallVector<int64_t> box, steps = {}, lower = {}, upper = {};
+};
+
 /// Builds a `gpu.func` with one-dimensional blocks and grid.
 class KernelBuilder : public IndexBuilder {
 public:
@@ -33,6 +40,12 @@ public:
   Buffer &addOutput(const Storage &storage, Type tensor);
   Buffer &addShared(Type elementType, Layout layout, int64_t elements);
 
+  /// Returns any part of shared memory, which grows to hold it.
+  Value viewShared(Type elementType, int64_t offset, int64_t bytes);
+
+  /// Adds an argument that lets the copy engine read `input`.
+  Value addTensorMap(const Buffer &input, const TensorMap &map);
+
   /// Returns a buffer that holds `table`.
   Buffer &getTable(ElementsAttr table);
 
@@ -42,6 +55,11 @@ public:
   //===--------------------------------------------------------------------===//
   // Indices
   //===--------------------------------------------------------------------===//
+
+  Index getThreadId() const { return threadId; }
+
+  /// Limits each thread's registers so that this many blocks fit an SM.
+  void setBlocksPerSm(int64_t count);
 
   /// Sets the size of the grid, and returns the block's place in it.
   Index spreadOverBlocks(Index count);
@@ -81,6 +99,7 @@ private:
 
   Value addArgument(Type type, Value hostValue, bool readOnly = false);
   Buffer &addGlobal(const Storage &storage, Type tensor, bool readOnly);
+  IndexBuilder getHostBuilder();
   void createLaunch();
 
   Program &program;

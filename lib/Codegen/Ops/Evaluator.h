@@ -33,6 +33,11 @@ public:
   /// From now on, `tensor` is read from `buffer`.
   void bind(Value tensor, Buffer &buffer) { buffers[tensor] = &buffer; }
 
+  /// Supplies an element of an op that the schedule computes by itself.
+  void provide(Operation *op, const Point &point, Value value) {
+    known[op][point] = {value};
+  }
+
   /// Records that the taps of `outputs` lie in `inputs`. Ranges alone cannot
   /// show that for a band that does not repeat.
   void promise(const Band &band, Interval outputs, Interval inputs) {

@@ -182,7 +182,9 @@ LogicalResult FusionAnalysis::createBands(Operation *op) {
             GatherOp, InvertIndicesOp, IotaOp, MapOp, MatmulOp, PadOp,
             ReshapeOp, ScatterElementsOp, ScatterOp, SliceOp, TransposeOp,
             UnpoolGradOp>([](auto) { return success(); })
-      .Default([](Operation *other) {
+      .Default([](Operation *other) -> LogicalResult {
+        if (isContraction(other))
+          return success();
         return other->emitOpError("cannot be in a kernel until it is lowered");
       });
 }
@@ -220,8 +222,8 @@ std::optional<Projection> FusionAnalysis::relate(OpOperand &operand) const {
                               : std::nullopt;
   bool isGathered = isa<GatherOp, GatherElementsOp, UnpoolGradOp>(op) &&
                     operand.getOperandNumber() == 0;
-  if (isGathered ||
-      isa<InvertIndicesOp, MatmulOp, ScatterOp, ScatterElementsOp>(op))
+  if (isGathered || isa<ConvOpInterface, InvertIndicesOp, MatmulOp, ScatterOp,
+                        ScatterElementsOp>(op))
     return std::nullopt;
 
   Projection projection = getIdentity(std::ssize(from) - isa<Col2imOp>(op));

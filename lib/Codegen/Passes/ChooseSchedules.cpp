@@ -6,12 +6,14 @@
 
 #include "warpfold/Codegen/Passes.h"
 
+#include "Contraction/Contraction.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/Search.h"
 #include "warpfold/Dialect/Graph.h"
 
 #include "mlir/IR/Threading.h"
 #include "llvm/Support/Format.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::wf {
 #define GEN_PASS_DEF_CHOOSESCHEDULESPASS
@@ -106,6 +108,7 @@ struct ChooseSchedulesPass
   void runOnOperation() override;
 
   FailureOr<Verdict> choose(FusionOp fusion);
+  FailureOr<Verdict> chooseContraction(const FusionAnalysis &analysis);
   /// Schedules or splits `fusion`, and returns the time expected of the
   /// outcome.
   FailureOr<double> apply(FusionOp fusion, const FailureOr<Verdict> &verdict);
@@ -152,6 +155,21 @@ void ChooseSchedulesPass::runOnOperation() {
       return signalPassFailure();
 }
 
+FailureOr<Verdict>
+ChooseSchedulesPass::chooseContraction(const FusionAnalysis &analysis) {
+  FusionOp fusion = analysis.getFusion();
+  if (StringRef fault = findContractionFault(fusion); !fault.empty())
+    return fusion.emitOpError("cannot be scheduled: ") << fault;
+  std::vector<ContractionCandidate> ranking =
+      rankContractions(analysis, hopper, /*isExhaustive=*/explain);
+  if (explain)
+    for (const ContractionCandidate &each : ranking)
+      emitRemark(fusion.getLoc())
+          << each.schedule << llvm::formatv(" takes {0:f1} us", each.time);
+  const ContractionCandidate &chosen = ranking[candidate % ranking.size()];
+  return Verdict{chosen.schedule, chosen.time};
+}
+
 FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
   FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(fusion);
   if (failed(analysis))
@@ -164,6 +182,8 @@ FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
       report(*analysis, *plan);
     return Verdict{given};
   }
+  if (findContraction(fusion))
+    return chooseContraction(*analysis);
   if (isScatter(fusion))
     return Verdict{ScatterAttr::get(&getContext(), Plan().threads)};
   if (BlasAttr blas = planBlas(*analysis, kMaxColumnBytes))

@@ -6,6 +6,7 @@
 
 #include "warpfold/Codegen/Passes.h"
 
+#include "Contraction/Contraction.h"
 #include "Passes/Workspace.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/Plan.h"
@@ -13,6 +14,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -198,9 +200,11 @@ void Converter::placeTemporaries() {
         if (Value owner = getOwner(tensor);
             !storages.contains(owner) && !owner.getDefiningOp<ConstantOp>())
           touch({owner, nullptr}, owner.getType(), step);
-    if (auto blas = dyn_cast<BlasAttr>(fusion.getScheduleAttr()))
-      if (Type type = getScratchType(analysis, blas))
-        touch({Value(), fusion}, type, step);
+    TypeSwitch<Attribute>(fusion.getScheduleAttr())
+        .Case<BlasAttr, ContractionAttr>([&](auto schedule) {
+          if (Type type = getScratchType(analysis, schedule))
+            touch({Value(), fusion}, type, step);
+        });
   }
   if (lifetimes.empty())
     return;
@@ -252,7 +256,7 @@ LogicalResult Converter::run() {
         blas && failed(verifyCalls(placed, blas)))
       return failure();
     TypeSwitch<Attribute>(fusion.getScheduleAttr())
-        .Case<BlasAttr, LoopAttr, ScatterAttr, StagedAttr>(
+        .Case<BlasAttr, ContractionAttr, LoopAttr, ScatterAttr, StagedAttr>(
             [&](auto schedule) { emitSchedule(placed, schedule); });
   }
   func::ReturnOp::create(program.getBuilder());

@@ -14,10 +14,11 @@
 
 using namespace mlir;
 
-void wf::buildCodegenPipeline(OpPassManager &pm, unsigned candidate) {
+void wf::buildCodegenPipeline(OpPassManager &pm,
+                              const ChooseSchedulesPassOptions &options) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createDecomposePass());
-  graph.addPass(createChooseSchedulesPass({candidate}));
+  graph.addPass(createChooseSchedulesPass(options));
   pm.addPass(createConvertToGPUPass());
 
   // The emitters have folded their indices, so there is no canonicalizer here.

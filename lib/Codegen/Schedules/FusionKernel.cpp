@@ -31,11 +31,14 @@ FusionKernel::FusionKernel(const PlacedFusion &placed, int64_t threads)
   }
 }
 
+Buffer &FusionKernel::addOutput(size_t number, Type type) {
+  return kernel.addOutput(placed.outputs[number], type);
+}
+
 SmallVector<Buffer *> FusionKernel::addOutputs() {
   SmallVector<Buffer *> outputs;
-  for (auto [type, storage] :
-       llvm::zip_equal(fusion.getResultTypes(), placed.outputs))
-    outputs.push_back(&kernel.addOutput(storage, type));
+  for (auto [number, type] : llvm::enumerate(fusion.getResultTypes()))
+    outputs.push_back(&addOutput(number, type));
   return outputs;
 }
 

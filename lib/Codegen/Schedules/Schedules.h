@@ -47,6 +47,9 @@ public:
   /// Makes the results of the fusion arguments of the kernel.
   SmallVector<Buffer *> addOutputs();
 
+  /// Does so for one result, seen as any type with as many elements.
+  Buffer &addOutput(size_t number, Type type);
+
   /// Computes a tile of `tensors`, and stores what lies inside the `targets`.
   void computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
                    ArrayRef<Index> corner, ArrayRef<int64_t> tile);

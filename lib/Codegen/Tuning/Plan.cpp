@@ -6,6 +6,7 @@
 
 #include "Tuning/Plan.h"
 
+#include "Contraction/Contraction.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/CostModel.h"
 
@@ -149,7 +150,9 @@ LogicalResult wf::verifySchedule(const FusionAnalysis &analysis) {
   StringRef fault;
   int64_t threads = kWarpSize;
 
-  if (auto scatter = dyn_cast<ScatterAttr>(schedule)) {
+  if (isa<ContractionAttr>(schedule) || findContraction(fusion)) {
+    fault = findContractionFault(fusion);
+  } else if (auto scatter = dyn_cast<ScatterAttr>(schedule)) {
     threads = scatter.getThreads();
     Operation *last = fusion.getYielded().front().getDefiningOp();
     if (fusion.getNumResults() != 1 || !last || !storesAtComputedPlaces(last) ||

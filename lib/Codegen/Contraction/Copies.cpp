@@ -1,0 +1,171 @@
+//===- Copies.cpp - Bringing a factor's boxes to shared memory ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Contraction/Copies.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+
+#include <bit>
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::wf;
+
+/// Returns how many elements of `box` one copy can move.
+static int64_t getPieceLength(const Factor &factor, const FactorBox &box) {
+  if (!factor.buffer.isRowMajor())
+    return 1;
+  int64_t length = factor.buffer.getVectorWidth();
+  for (Index index : {box.corner.back(), box.end})
+    length = std::gcd(length, index.getDivisor());
+  for (Index stride : ArrayRef(factor.view.strides).drop_back())
+    length = std::gcd(length, stride.getDivisor());
+  return length;
+}
+
+static void gatherBox(const Factor &factor, const FactorBox &box, Value shared,
+                      Index base, Team team) {
+  constexpr int64_t kMinAsyncBytes = 4, kLoadsInFlight = 40;
+  KernelBuilder &kernel = factor.tiles.kernel;
+  const Panel &panel = factor.panel;
+  Buffer &buffer = factor.buffer;
+  int64_t length = getPieceLength(factor, box);
+  int64_t bytes = length * panel.elementBytes;
+  bool isAsync = bytes >= kMinAsyncBytes && buffer.isRowMajor();
+
+  // A thread keeps its place in the row, so its addresses differ by constants.
+  int64_t pieces = panel.rowLength / length;
+  int64_t across =
+      std::gcd(int64_t(std::bit_ceil(uint64_t(pieces))), team.size);
+  int64_t down = team.size / across;
+  int64_t turns = llvm::divideCeilSigned(panel.rows, down);
+  int64_t parts = llvm::divideCeilSigned(pieces, across);
+  int64_t batches = llvm::divideCeilSigned(turns * parts, kLoadsInFlight);
+  int64_t turnsPerBatch = llvm::divideCeilSigned(turns, batches);
+
+  kernel.loop(
+      ceilDiv(turns, turnsPerBatch), {}, [&](Index batch, const Values &) {
+        SmallVector<std::tuple<Condition, Index, Value>> stores;
+        for (int64_t i = 0; i < turnsPerBatch * parts; ++i) {
+          Index row = (batch * turnsPerBatch + i / parts) * down +
+                      floorDiv(team.member, across);
+          Index column =
+              (i % parts * across + mod(team.member, across)) * length;
+          Condition exists = Condition::less(row, panel.rows) &&
+                             Condition::less(column, panel.rowLength);
+          Place from = factor.locateRow(box, row);
+          from.point.back() = from.point.back() + column;
+          Condition inside =
+              from.inside && Condition::within(from.point.back(), box.end);
+          Index source = linearize(from.point, factor.view.strides);
+          Index target = factor.swizzle(base + row * panel.rowLength + column);
+          if (isAsync) {
+            kernel.when(exists, [&] {
+              Value read =
+                  inside.always()
+                      ? Value()
+                      : kernel.select(inside, kernel.emitAddress(length),
+                                      kernel.emitAddress(0));
+              nvgpu::DeviceAsyncCopyOp::create(
+                  kernel, kernel.getType<nvgpu::DeviceAsyncTokenType>(), shared,
+                  kernel.emitAddress(target), buffer.getMemref(),
+                  kernel.emitAddress(buffer.skew(source)),
+                  kernel.getIndexAttr(length), read,
+                  bytes == kVectorBytes ? kernel.getUnitAttr() : nullptr);
+            });
+            continue;
+          }
+          Value zero = kernel.real(buffer.getElementType(), 0);
+          Values loaded = kernel.choose(
+              inside,
+              [&] {
+                return buffer.isRowMajor()
+                           ? buffer.loadAt(source)
+                           : Values{buffer.load(delinearize(
+                                 source, buffer.getLayout().extents))};
+              },
+              [&] { return Values{zero}; });
+          stores.emplace_back(exists, target, loaded.front());
+        }
+        for (auto [exists, target, value] : stores)
+          kernel.when(exists, [&] {
+            memref::StoreOp::create(kernel, value, shared,
+                                    kernel.emitAddress(target));
+          });
+        return Values();
+      });
+}
+
+/// Runs `copy` on each box, in a loop if they are many.
+static void forEachBox(const Factor &factor, const Tile &tile, Index step,
+                       function_ref<void(const FactorBox &, Index)> copy) {
+  constexpr int64_t kMaxUnrolled = 8;
+  auto visit = [&](Index number, const Values & = {}) {
+    copy(factor.locateBox(tile, step, number),
+         number * factor.panel.getBoxPitch());
+    return Values();
+  };
+  if (factor.panel.boxes > kMaxUnrolled)
+    factor.tiles.kernel.loop(factor.panel.boxes, {}, visit);
+  else
+    llvm::for_each(llvm::seq(factor.panel.boxes), visit);
+}
+
+void wf::gatherPanel(const Factor &factor, const Tile &tile, Index step,
+                     Value shared, Index base, Team team) {
+  forEachBox(factor, tile, step, [&](const FactorBox &box, Index offset) {
+    gatherBox(factor, box, shared, base + offset, team);
+  });
+}
+
+std::optional<TensorMap> wf::getTensorMap(const Factor &factor) {
+  const Buffer &buffer = factor.buffer;
+  if (!buffer.isRowMajor() ||
+      buffer.getVectorWidth() != factor.geometry.getVector())
+    return std::nullopt;
+  TensorMap map = factor.view;
+  const Rows &rows = buffer.getLayout().rows;
+  map.offset = rows.offset;
+  if (!rows.hasGaps())
+    return map;
+  // Part of a concat along the channels only has longer strides.
+  if (map.extents.back() != rows.length ||
+      map.strides != getRowMajorStrides(map.extents))
+    return std::nullopt;
+  Point whole = map.extents;
+  whole.back() = rows.pitch;
+  map.strides = getRowMajorStrides(whole);
+  return map;
+}
+
+Value wf::toPointer(KernelBuilder &kernel, Index address, unsigned space) {
+  return LLVM::IntToPtrOp::create(kernel,
+                                  kernel.getType<LLVM::LLVMPointerType>(space),
+                                  kernel.emit(address, kernel.getI32Type()));
+}
+
+void wf::requestPanel(const Factor &factor, const Tile &tile, Index step,
+                      Value map, Index base, Value barrier) {
+  KernelBuilder &kernel = factor.tiles.kernel;
+  auto emitAll = [&](ArrayRef<Index> point, Type type) {
+    return llvm::map_to_vector(llvm::reverse(point), [&](Index coordinate) {
+      return kernel.emit(coordinate, type);
+    });
+  };
+  forEachBox(factor, tile, step, [&](const FactorBox &box, Index offset) {
+    Value target = toPointer(kernel, base + offset * factor.panel.elementBytes,
+                             unsigned(NVVM::NVVMMemorySpace::SharedCluster));
+    Values corner = emitAll(box.corner, kernel.getI32Type());
+    Values offsets = emitAll(box.offsets, kernel.getI16Type());
+    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+        kernel, target, map, corner, barrier, offsets,
+        /*multicastMask=*/nullptr, /*l2CacheHint=*/nullptr,
+        offsets.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL,
+        /*isCTAOnly=*/false, /*group=*/nullptr, /*predicate=*/nullptr);
+  });
+}

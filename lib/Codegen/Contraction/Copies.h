@@ -1,0 +1,38 @@
+//===- Copies.h - Bringing a factor's boxes to shared memory --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_COPIES_H
+#define WARPFOLD_LIB_CODEGEN_CONTRACTION_COPIES_H
+
+#include "Contraction/Factors.h"
+
+namespace mlir::wf {
+
+/// Some of a block's threads, and the present one's place among them.
+struct Team {
+  Index member;
+  int64_t size;
+};
+
+/// Has `team` start copying a step of `factor` to `base` in `shared`. Pieces of
+/// 4 bytes or more go by `cp.async`, and others are stored at once.
+void gatherPanel(const Factor &factor, const Tile &tile, Index step,
+                 Value shared, Index base, Team team);
+
+/// Describes `factor` to the copy engine, if its storage allows.
+std::optional<TensorMap> getTensorMap(const Factor &factor);
+
+/// Has the copy engine bring a step of `factor` to the byte address `base`, and
+/// count the bytes at `barrier`.
+void requestPanel(const Factor &factor, const Tile &tile, Index step, Value map,
+                  Index base, Value barrier);
+
+/// Turns a byte address into a pointer in an NVVM address space.
+Value toPointer(KernelBuilder &kernel, Index address, unsigned space);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CONTRACTION_COPIES_H

@@ -1,0 +1,214 @@
+//===- Epilogue.cpp - From a contraction's sums to the results ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Contraction/Epilogue.h"
+
+#include "Ops/Scalars.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <numeric>
+#include <set>
+
+using namespace mlir;
+using namespace mlir::wf;
+
+std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
+  Value result = findContraction(fusion)->getResult(0);
+  DenseMap<Value, Shape> orders;
+  orders[result] = llvm::to_vector<6>(
+      llvm::seq(cast<ShapedType>(result.getType()).getRank()));
+  DenseSet<Value> reshaped;
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    for (Value operand : op.getOperands()) {
+      if (!orders.contains(operand) && !reshaped.contains(operand))
+        continue;
+      Value own = op.getResult(0);
+      if (isa<ReshapeOp>(op)) {
+        reshaped.insert(own);
+        continue;
+      }
+      Shape order = orders.lookup(operand);
+      if (reshaped.contains(operand))
+        return std::nullopt;
+      if (auto transpose = dyn_cast<TransposeOp>(op))
+        order = Shape(
+            applyPermutation(ArrayRef(order), transpose.getPermutation()));
+      else if (!isa<CastOp, MapOp>(op) ||
+               getExtents(own.getType()) != getExtents(operand.getType()))
+        return std::nullopt;
+      if (orders.try_emplace(own, order).first->second != order)
+        return std::nullopt;
+    }
+  }
+
+  // Results that do not depend on the convolution need only the same shape.
+  std::optional<Shape> found;
+  Value first = skipReshapes(fusion.getYielded().front());
+  for (Value yielded : fusion.getYielded()) {
+    yielded = skipReshapes(yielded);
+    auto order = orders.find(yielded);
+    if (getExtents(yielded.getType()) != getExtents(first.getType()) ||
+        (order != orders.end() && found && *found != order->second))
+      return std::nullopt;
+    if (order != orders.end())
+      found = order->second;
+  }
+  return found;
+}
+
+Epilogue::Epilogue(FusionKernel &emitter)
+    : emitter(emitter), convolution(findContraction(emitter.fusion)),
+      order(findResultOrder(emitter.fusion).value_or(Shape())) {
+  for (auto [i, yielded] : llvm::enumerate(emitter.fusion.getYielded())) {
+    Value result = skipReshapes(yielded);
+    results.emplace_back(result, &emitter.addOutput(i, result.getType()));
+  }
+}
+
+void Epilogue::finish(ArrayRef<ContractedElement> elements) {
+  KernelBuilder &kernel = emitter.kernel;
+  auto type = cast<ShapedType>(convolution->getResult(0).getType());
+  Point extents = kernel.getExtents(type);
+  // A place outside the result may have the coordinates of one inside it, so
+  // such twins must not meet in an evaluator.
+  while (!elements.empty()) {
+    Evaluator evaluator = emitter.evaluator;
+    std::set<Point> seen;
+    SmallVector<ContractedElement> batch;
+    SmallVector<Point> points;
+    for (; !elements.empty(); elements = elements.drop_front()) {
+      auto [place, value] = elements.front();
+      Point point = getBroadcastPoint(place.point, extents);
+      if (place.inside.never())
+        continue;
+      if (!seen.insert(point).second)
+        break;
+      evaluator.provide(
+          convolution, point,
+          convert(kernel, value, value.getType(), type.getElementType()));
+      points.emplace_back(applyPermutation(ArrayRef(point), order));
+      batch.push_back({{points.back(), place.inside}, Value()});
+    }
+    auto computed = llvm::map_to_vector(results, [&](auto result) {
+      return evaluator.evaluate(result.first, points);
+    });
+    for (auto [result, values] : llvm::zip_equal(results, computed)) {
+      for (auto [element, value] : llvm::zip_equal(batch, values))
+        element.value = value;
+      storeElements(kernel, *result.second, batch);
+    }
+  }
+}
+
+void wf::storeElements(KernelBuilder &kernel, Buffer &target,
+                       ArrayRef<ContractedElement> elements) {
+  while (!elements.empty()) {
+    const Condition &inside = elements.front().place.inside;
+    SmallVector<Index> addresses;
+    Values values;
+    for (const ContractedElement &element : elements) {
+      Index address = target.getAddress(element.place.point);
+      if (element.place.inside != inside)
+        break;
+      addresses.push_back(address);
+      values.push_back(element.value);
+    }
+    kernel.when(inside, [&] { target.storeAt(addresses, values); });
+    elements = elements.drop_front(values.size());
+  }
+}
+
+void wf::forEachAccumulated(
+    const Tiles &tiles, const Tile &tile, const Multiplier &multiplier,
+    ArrayRef<Value> sums,
+    function_ref<void(ArrayRef<ContractedElement>)> visit) {
+  constexpr int64_t kBatch = 32;
+  for (int64_t first = 0; first < std::ssize(sums); first += kBatch) {
+    // Each fragment has two rows. Those of one row share their condition.
+    SmallVector<ContractedElement> elements;
+    for (int64_t half : {0, 1})
+      for (int64_t i = first; i < std::min(first + kBatch, std::ssize(sums));
+           ++i) {
+        if (i / 2 % 2 != half)
+          continue;
+        auto [row, column] = multiplier.locate(i);
+        elements.push_back({tiles.locateResult(tile, row, column), sums[i]});
+      }
+    visit(elements);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// SharedSums
+//===----------------------------------------------------------------------===//
+
+SharedSums::SharedSums(const Tiles &tiles)
+    : tiles(tiles),
+      memref(tiles.kernel.viewShared(
+          tiles.geometry.elementType, tiles.tiling.getSharedLayout().sums,
+          tiles.tiling.rows * tiles.tiling.getSumsPitch() *
+              tiles.geometry.elementBytes)) {}
+
+Buffer SharedSums::open() const {
+  return {tiles.kernel, memref, tiles.geometry.elementType,
+          Layout::rowMajor({tiles.tiling.rows, tiles.tiling.getSumsPitch()}),
+          kVectorBytes};
+}
+
+void SharedSums::put(const Multiplier &multiplier, ArrayRef<Value> sums) const {
+  Buffer buffer = open();
+  SmallVector<Index> addresses;
+  Values values;
+  for (auto [i, sum] : llvm::enumerate(sums)) {
+    auto [row, column] = multiplier.locate(int64_t(i));
+    addresses.push_back(buffer.getAddress({row, column}));
+    values.push_back(
+        convert(tiles.kernel, sum, sum.getType(), buffer.getElementType()));
+  }
+  buffer.storeAt(addresses, values);
+}
+
+void SharedSums::drain(const Tile &tile, Index slice, Team team,
+                       Epilogue &epilogue) const {
+  const Tiling &tiling = tiles.tiling;
+  // Neighbouring threads take what are neighbours in the results.
+  bool byRows = epilogue.keepsLastAxis();
+  int64_t width = tiles.geometry.getVector();
+  if (byRows)
+    width = std::gcd(width, tiles.geometry.columns);
+  int64_t rows = tiling.rows / tiling.getNumSlices();
+  int64_t vectors = tiling.columns / width;
+
+  // A batch's loads are in flight together, as far as there are registers.
+  int64_t most = byRows && tiling.getLaunchRegisters() >= 96 ? 8 : 4;
+  int64_t turns = llvm::divideCeilSigned(rows * vectors, team.size);
+  int64_t batches = llvm::divideCeilSigned(turns, most);
+  int64_t turnsPerBatch = llvm::divideCeilSigned(turns, batches);
+  tiles.kernel.loop(batches, {}, [&](Index batch, const Values &) {
+    SmallVector<ContractedElement> elements;
+    SmallVector<Point> sources;
+    for (int64_t turn = 0; turn < turnsPerBatch; ++turn) {
+      Index item = (batch * turnsPerBatch + turn) * team.size + team.member;
+      Index row =
+          slice * rows + (byRows ? floorDiv(item, vectors) : mod(item, rows));
+      Index column =
+          (byRows ? mod(item, vectors) : floorDiv(item, rows)) * width;
+      for (int64_t i = 0; i < width; ++i) {
+        Place place = tiles.locateResult(tile, row, column + i);
+        place.inside = place.inside && Condition::less(item, rows * vectors);
+        elements.push_back({place, Value()});
+        sources.push_back(
+            {confine(row - slice * rows, rows) + slice * rows, column + i});
+      }
+    }
+    for (auto [element, value] :
+         llvm::zip_equal(elements, open().load(sources)))
+      element.value = value;
+    epilogue.finish(elements);
+    return Values();
+  });
+}

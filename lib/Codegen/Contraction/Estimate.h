@@ -1,0 +1,28 @@
+//===- Estimate.h - The time of a contraction -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_ESTIMATE_H
+#define WARPFOLD_LIB_CODEGEN_CONTRACTION_ESTIMATE_H
+
+#include "Contraction/Tiling.h"
+
+namespace mlir::wf {
+
+/// What the rest of a fusion adds to each element of its convolution.
+struct EpilogueWork {
+  explicit EpilogueWork(const FusionAnalysis &analysis);
+
+  double instructions = 0;
+  /// Besides those of one result.
+  double bytes = 0;
+};
+
+/// Returns the microseconds that an H100 is expected to take.
+double estimateTime(const Tiling &tiling, const EpilogueWork &epilogue);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CONTRACTION_ESTIMATE_H

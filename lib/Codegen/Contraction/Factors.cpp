@@ -1,0 +1,309 @@
+//===- Factors.cpp - The operand loaders of a contraction -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Contraction/Factors.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+void Factor::setView(Point extents, ArrayRef<int64_t> box) {
+  view.strides = getRowMajorStrides(extents);
+  view.extents = std::move(extents);
+  view.box.assign(box);
+}
+
+Place Factor::locateRow(const FactorBox &box, Index row) const {
+  Place place = {box.corner, {}};
+  Point local = delinearize(row, toPoint(ArrayRef(view.box).drop_back()));
+  for (auto [coordinate, step, extent] :
+       llvm::zip(place.point, local, view.extents)) {
+    coordinate = coordinate + step;
+    place.inside = place.inside && Condition::within(coordinate, extent);
+  }
+  return place;
+}
+
+Index Factor::swizzle(Index address) const {
+  int64_t mask = panel.rowLength - geometry.getVector();
+  if (!panel.isSwizzled || mask == 0)
+    return address;
+  // The number of each 128-byte line permutes its pieces. Whole periods stay
+  // outside, so that they fold into the instruction.
+  KernelBuilder &kernel = tiles.kernel;
+  int64_t period = 8 * panel.rowLength;
+  int64_t whole = llvm::divideFloorSigned(address.getOffset(), period) * period;
+  Type i32 = kernel.getI32Type();
+  Value plain = kernel.emit(address - whole, i32);
+  Value line = arith::ShRUIOp::create(kernel, plain, kernel.integer(i32, 3));
+  Value permuted = arith::XOrIOp::create(
+      kernel, plain,
+      arith::AndIOp::create(kernel, line, kernel.integer(i32, mask)));
+  return kernel.wrap(permuted, 0, tiling.getSharedLimit()) + whole;
+}
+
+namespace {
+
+class ImageFactor : public Factor {
+public:
+  ImageFactor(const Tiles &tiles, Buffer &buffer)
+      : Factor(tiles, buffer, tiles.tiling.getImagePanel(),
+               !tiles.geometry.sumsPixels()) {}
+
+  Index getAddress(Index across, Index depth, Index group) const final {
+    return isDepthMajor ? locate(across, depth, group)
+                        : locate(depth, across, group);
+  }
+
+protected:
+  virtual Index locate(Index pixel, Index feature, Index group) const = 0;
+
+  /// Returns a box that starts where `pixel` reads `channel` of its first tap.
+  FactorBox startAt(const Tile &tile, Point pixel, Index channel) const {
+    for (auto [coordinate, axis] :
+         llvm::zip(llvm::drop_begin(pixel), geometry.axes))
+      coordinate = coordinate * axis.stride + axis.origin;
+    Index first = tiles.getFirstGroup(tile) * geometry.channels;
+    pixel.push_back(first + channel);
+    return {pixel, first + tiling.groups * geometry.channels};
+  }
+};
+
+/// The columns themselves, with a box for each slab.
+class Columns final : public ImageFactor {
+public:
+  Columns(const Tiles &tiles, Buffer &buffer) : ImageFactor(tiles, buffer) {
+    Point extents = buffer.getLayout().extents;
+    if (geometry.isPointwise())
+      extents = {tiles.getNumPixels(), extents.back()};
+    setView(extents, {panel.rows, panel.rowLength});
+    if (geometry.isPointwise())
+      return;
+    for (const SpatialAxis &axis : geometry.axes) {
+      view.steps.push_back(axis.stride);
+      view.lower.push_back(axis.origin);
+      view.upper.push_back(axis.origin + (axis.numPixels - 1) * axis.stride -
+                           (axis.imageExtent - 1));
+    }
+  }
+
+  FactorBox locateBox(const Tile &tile, Index step,
+                      Index number) const override {
+    Slab slab = tiles.locateSlab(tile, step, number);
+    Index pixelTile = tiles.getPixelTile(tile, step);
+    if (geometry.isPointwise())
+      return startAt(tile, {pixelTile * panel.rows}, slab.channel);
+    FactorBox box =
+        startAt(tile, tiles.locatePixel(pixelTile, 0).point, slab.channel);
+    box.offsets = slab.offsets;
+    box.pixelTile = pixelTile;
+    return box;
+  }
+
+  Place locateRow(const FactorBox &box, Index row) const override {
+    if (geometry.isPointwise())
+      return Factor::locateRow(box, row);
+    Place place = tiles.locatePixel(box.pixelTile, row);
+    for (auto [coordinate, axis, offset] : llvm::zip_equal(
+             llvm::drop_begin(place.point), geometry.axes, box.offsets)) {
+      coordinate = coordinate * axis.stride + axis.origin + offset;
+      place.inside =
+          place.inside && Condition::within(coordinate, axis.imageExtent);
+    }
+    place.point.push_back(box.corner.back());
+    return place;
+  }
+
+private:
+  Index locate(Index pixel, Index feature, Index) const override {
+    return floorDiv(feature, panel.rowLength) * panel.getBoxPitch() +
+           pixel * panel.rowLength + mod(feature, panel.rowLength);
+  }
+};
+
+/// The part of the image that a patch reads. Each tap is a shifted view of it.
+class Halo final : public ImageFactor {
+public:
+  Halo(const Tiles &tiles, Buffer &buffer) : ImageFactor(tiles, buffer) {
+    Shape box = tiling.getHalo();
+    box.push_back(tiling.channels * tiling.groups);
+    Point extents = buffer.getLayout().extents;
+    if (tiling.isPacked()) {
+      box.pop_back();
+      extents.pop_back();
+      box.back() = panel.rowLength;
+      extents.back() = extents.back() * tiling.channels;
+    }
+    strides = getRowMajorStrides(toPoint(box));
+    if (tiling.isPacked())
+      strides.back() = tiling.channels;
+    box.insert(box.begin(), 1);
+    setView(extents, box);
+  }
+
+  FactorBox locateBox(const Tile &tile, Index step, Index) const override {
+    FactorBox box = startAt(
+        tile, tiles.locatePixel(tiles.getPixelTile(tile, step), 0).point,
+        tiles.locateSlab(tile, step, 0).channel);
+    if (tiling.isPacked()) {
+      box.corner.pop_back();
+      box.corner.back() =
+          box.corner.back() * tiling.channels - tiling.getPackedLead();
+      box.end = view.extents.back();
+    }
+    return box;
+  }
+
+private:
+  Index locate(Index pixel, Index feature, Index group) const override {
+    Index address =
+        tiling.isPacked() ? tiling.getPackedLead() : group * tiling.channels;
+    Point tapExtents, tapStrides;
+    for (auto [axis, coordinate, stride] :
+         llvm::zip(geometry.axes, tiles.locateInPatch(pixel), strides)) {
+      address = address + coordinate * stride * axis.stride;
+      tapExtents.push_back(axis.numTaps);
+      tapStrides.push_back(stride * axis.dilation);
+    }
+    // In a packed halo, the taps of a row are often one run of features.
+    if (tiling.isPacked() && tapStrides.back() == tiling.channels) {
+      tapExtents.back() = tapExtents.back() * tiling.channels;
+      tapStrides.back() = 1;
+    } else {
+      tapExtents.push_back(tiling.channels);
+      tapStrides.push_back(1);
+    }
+    feature = confine(feature, product(tapExtents));
+    return address + linearize(delinearize(feature, tapExtents), tapStrides);
+  }
+
+  Point strides;
+};
+
+/// A filter whose rows run along the sum, as groups, columns, taps and
+/// channels.
+class FilterRows final : public Factor {
+public:
+  FilterRows(const Tiles &tiles, Buffer &buffer)
+      : Factor(tiles, buffer, tiles.tiling.getOtherPanel(),
+               /*isDepthMajor=*/true) {
+    int64_t taps = geometry.numTaps, channels = geometry.channels;
+    if (tiling.isPacked())
+      channels *= std::exchange(taps, 1);
+    setView({geometry.groups, geometry.columns, taps, channels},
+            {tiling.groups, tiling.getColumnsPerGroup(), 1, panel.rowLength});
+    // Here the groups divide the filter's last axis, not its first.
+    if (geometry.kind == Geometry::Kind::InputGradient) {
+      int64_t row = geometry.groups * channels;
+      view.strides = {channels, taps * row, row, 1};
+    }
+  }
+
+  FactorBox locateBox(const Tile &tile, Index step,
+                      Index number) const override {
+    Slab slab = tiling.isPacked() ? Slab{{}, 0, number * panel.rowLength}
+                                  : tiles.locateSlab(tile, step, number);
+    return {{tiles.getFirstGroup(tile), tiles.getFirstColumn(tile),
+             slab.filterTap, slab.channel},
+            view.extents.back()};
+  }
+
+  Index getAddress(Index across, Index depth, Index) const override {
+    depth = confine(depth, panel.boxes * panel.rowLength);
+    return floorDiv(depth, panel.rowLength) * panel.getBoxPitch() +
+           across * panel.rowLength + mod(depth, panel.rowLength);
+  }
+};
+
+/// The forward filter as an input gradient needs it, with rows across the sum.
+class FilterColumns final : public Factor {
+public:
+  FilterColumns(const Tiles &tiles, Buffer &buffer)
+      : Factor(tiles, buffer, tiles.tiling.getOtherPanel(),
+               /*isDepthMajor=*/false),
+        boxesPerSlab(tiling.columns / panel.rowLength) {
+    setView({geometry.groups, geometry.channels, geometry.numTaps,
+             geometry.columns},
+            {1, panel.rows, 1, panel.rowLength});
+  }
+
+  FactorBox locateBox(const Tile &tile, Index step,
+                      Index number) const override {
+    Slab slab = tiles.locateSlab(tile, step, floorDiv(number, boxesPerSlab));
+    return {{tiles.getFirstGroup(tile), slab.channel, slab.filterTap,
+             tiles.getFirstColumn(tile) +
+                 mod(number, boxesPerSlab) * panel.rowLength},
+            geometry.columns};
+  }
+
+  Index getAddress(Index across, Index depth, Index) const override {
+    depth = confine(depth, tiling.getSlabs() * panel.rows);
+    Index box = floorDiv(depth, panel.rows) * boxesPerSlab +
+                floorDiv(across, panel.rowLength);
+    return box * panel.getBoxPitch() +
+           mod(depth, panel.rows) * panel.rowLength +
+           mod(across, panel.rowLength);
+  }
+
+private:
+  int64_t boxesPerSlab;
+};
+
+/// The gradient at the pixels that a filter gradient sums over.
+class Gradient final : public Factor {
+public:
+  Gradient(const Tiles &tiles, Buffer &buffer)
+      : Factor(tiles, buffer, tiles.tiling.getOtherPanel(),
+               /*isDepthMajor=*/false) {
+    const Point &extents = buffer.getLayout().extents;
+    if (!tiling.hasHalo()) {
+      setView({tiles.getNumPixels(), extents.back()},
+              {panel.rows, panel.rowLength});
+      return;
+    }
+    Shape box = {1};
+    box.append(tiling.patch);
+    box.push_back(panel.rowLength);
+    setView(extents, box);
+  }
+
+  FactorBox locateBox(const Tile &tile, Index step,
+                      Index number) const override {
+    Index pixelTile = tiles.getPixelTile(tile, step);
+    Point corner = tiling.hasHalo() ? tiles.locatePixel(pixelTile, 0).point
+                                    : Point{pixelTile * panel.rows};
+    corner.push_back(tiles.getFirstGroup(tile) * geometry.columns +
+                     tiles.getFirstColumn(tile) + number * panel.rowLength);
+    return {corner, view.extents.back()};
+  }
+
+  Index getAddress(Index across, Index depth, Index) const override {
+    if (tiling.hasHalo())
+      depth = linearize(tiles.locateInPatch(depth),
+                        getRowMajorStrides(toPoint(tiling.patch)));
+    return floorDiv(across, panel.rowLength) * panel.getBoxPitch() +
+           depth * panel.rowLength + mod(across, panel.rowLength);
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Factor> wf::createImageFactor(const Tiles &tiles,
+                                              Buffer &buffer) {
+  if (tiles.tiling.hasHalo())
+    return std::make_unique<Halo>(tiles, buffer);
+  return std::make_unique<Columns>(tiles, buffer);
+}
+
+std::unique_ptr<Factor> wf::createOtherFactor(const Tiles &tiles,
+                                              Buffer &buffer) {
+  if (tiles.geometry.sumsPixels())
+    return std::make_unique<Gradient>(tiles, buffer);
+  if (tiles.geometry.otherIsDepthMajor)
+    return std::make_unique<FilterRows>(tiles, buffer);
+  return std::make_unique<FilterColumns>(tiles, buffer);
+}

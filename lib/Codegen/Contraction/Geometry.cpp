@@ -1,0 +1,120 @@
+//===- Geometry.cpp - A convolution as a matrix product -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Contraction/Geometry.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+Geometry::Geometry(ConvOpInterface op)
+    : op(op), kind(isa<ConvOp>(op)            ? Kind::Forward
+                   : isa<ConvInputGradOp>(op) ? Kind::InputGradient
+                                              : Kind::FilterGradient),
+      elementType(op.getElementType()),
+      elementBytes(getElementBytes(elementType)),
+      groups(int64_t(op.getGroups())),
+      otherIsDepthMajor(kind == Kind::Forward ||
+                        op.getFilterLayout().starts_with("i")) {
+  bool isTransposed = kind == Kind::InputGradient;
+  SmallVector<SymbolAttr> symbols = getSymbols(op);
+  SmallVector<int64_t> image = getMaxShape(op.getInputType(), symbols);
+  SmallVector<int64_t> product = getMaxShape(op.getOutputType(), symbols);
+  if (isTransposed)
+    std::swap(image, product);
+  batch = image.front();
+  channels = image.back() / groups;
+  columns = product.back() / groups;
+
+  SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
+  llvm::sort(windows, [](const AxisWindow &lhs, const AxisWindow &rhs) {
+    return lhs.axis < rhs.axis;
+  });
+  for (const AxisWindow &window : windows) {
+    int64_t reach = window.getSpan() - 1;
+    SpatialAxis axis = {
+        image[window.axis], product[window.axis], window.size, -window.padBegin,
+        window.stride,      window.dilation,      reach};
+    if (isTransposed) {
+      axis.numPhases = std::exchange(axis.stride, 1);
+      axis.numPixels = llvm::divideCeilSigned(axis.numPixels, axis.numPhases);
+      axis.origin =
+          llvm::divideCeilSigned(window.padBegin - reach, axis.numPhases);
+      axis.maxOffset =
+          llvm::divideCeilSigned(window.padBegin, axis.numPhases) - axis.origin;
+    }
+    axes.push_back(axis);
+    numTaps *= axis.numTaps;
+  }
+  tabulatePhases(windows);
+}
+
+void Geometry::tabulatePhases(ArrayRef<AxisWindow> windows) {
+  Shape phases, taps;
+  for (const SpatialAxis &axis : axes) {
+    phases.push_back(axis.numPhases);
+    taps.push_back(axis.numTaps);
+  }
+  if (llvm::product_of(phases) == 1) {
+    phaseStarts = {0, int32_t(numTaps)};
+    return;
+  }
+
+  std::vector<SmallVector<int32_t>> rows(llvm::product_of(phases));
+  for (int64_t tap = 0; tap < numTaps; ++tap) {
+    int64_t phase = 0;
+    SmallVector<int32_t> row;
+    for (auto [axis, window, place] : llvm::zip_equal(
+             axes, windows, mlir::delinearize(tap, computeStrides(taps)))) {
+      // Gradient `o` reaches result `o * stride + shift`.
+      int64_t shift = place * window.dilation - window.padBegin;
+      phase = phase * window.stride + llvm::mod(shift, window.stride);
+      row.push_back(int32_t(-llvm::divideFloorSigned(shift, window.stride) -
+                            axis.origin));
+    }
+    row.push_back(int32_t(tap));
+    rows[phase].append(row);
+  }
+  phaseStarts = {0};
+  for (ArrayRef<int32_t> phase : rows) {
+    llvm::append_range(tapTable, phase);
+    phaseStarts.push_back(int32_t(tapTable.size() / (axes.size() + 1)));
+  }
+}
+
+int64_t Geometry::getNumPixels() const {
+  int64_t count = batch;
+  for (const SpatialAxis &axis : axes)
+    count *= axis.numPixels;
+  return count;
+}
+
+bool Geometry::isPointwise() const {
+  return llvm::all_of(axes, [](const SpatialAxis &axis) {
+    return axis.maxOffset == 0 && axis.origin == 0 && axis.stride == 1 &&
+           axis.numPixels == axis.imageExtent;
+  });
+}
+
+bool Geometry::fitsIm2colMode() const {
+  constexpr int64_t kMaxStride = 8;
+  // The axes share 16 bits for each corner, and 16 for the offsets.
+  unsigned bits = 16 / axes.size();
+  return llvm::all_of(axes, [&](const SpatialAxis &axis) {
+    int64_t last = axis.origin + (axis.numPixels - 1) * axis.stride;
+    return axis.stride <= kMaxStride && llvm::isUIntN(bits, axis.maxOffset) &&
+           llvm::isIntN(bits, axis.origin) &&
+           llvm::isIntN(bits, last - (axis.imageExtent - 1));
+  });
+}
+
+ConvOpInterface wf::findContraction(FusionOp fusion) {
+  for (auto op : fusion.getOps<ConvOpInterface>())
+    if (isContraction(op))
+      return op;
+  return nullptr;
+}

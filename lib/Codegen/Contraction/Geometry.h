@@ -1,0 +1,85 @@
+//===- Geometry.h - A convolution as a matrix product ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_GEOMETRY_H
+#define WARPFOLD_LIB_CODEGEN_CONTRACTION_GEOMETRY_H
+
+// A convolution and both its gradients multiply the columns of an image, which
+// are a matrix of pixels by features. A feature is one channel of one tap.
+//
+//                    image      rows       depth      other factor
+//   forward          input      pixels     features   filter
+//   input gradient   gradient   pixels     features   filter
+//   filter gradient  input      features   pixels     gradient
+//
+// A strided input gradient is one such product for each phase: the results that
+// have the same remainders by the strides, and so the same taps.
+
+#include "Kernel/Buffer.h"
+#include "Ops/FusionAnalysis.h"
+
+namespace mlir::wf {
+
+/// At tap `t`, pixel `p` reads `origin + p * stride + t * dilation` of the
+/// image. With phases, a table has the last term.
+struct SpatialAxis {
+  int64_t imageExtent, numPixels, numTaps;
+  int64_t origin, stride, dilation;
+  int64_t maxOffset;
+  int64_t numPhases = 1;
+};
+
+struct Geometry {
+  enum class Kind : uint8_t { Forward, InputGradient, FilterGradient };
+
+  /// `op` must satisfy `isContraction`.
+  explicit Geometry(ConvOpInterface op);
+
+  bool sumsPixels() const { return kind == Kind::FilterGradient; }
+  int64_t getNumPhases() const { return std::ssize(phaseStarts) - 1; }
+  int64_t getNumPixels() const;
+
+  /// The elements in 16 bytes, and the depth of one tensor-core instruction.
+  int64_t getVector() const { return kVectorBytes / elementBytes; }
+  int64_t getDepthUnit() const { return 2 * getVector(); }
+
+  /// Whether the columns are the image itself.
+  bool isPointwise() const;
+
+  /// Whether the copy engine's im2col mode can walk the columns.
+  bool fitsIm2colMode() const;
+
+  ConvOpInterface op;
+  Kind kind;
+  Type elementType;
+  int64_t elementBytes;
+  /// At its largest.
+  int64_t batch;
+  int64_t groups;
+  /// Of the image and of the product, in each group.
+  int64_t channels, columns;
+  int64_t numTaps = 1;
+  SmallVector<SpatialAxis, 3> axes;
+  /// Whether the other factor is contiguous along the sum.
+  bool otherIsDepthMajor;
+
+  /// Where the taps of each phase start among the rows of `tapTable`, and where
+  /// the last end.
+  SmallVector<int32_t> phaseStarts;
+  /// A row has the offset along each axis, and the filter's number for the tap.
+  /// It is empty if there is one phase.
+  SmallVector<int32_t> tapTable;
+
+private:
+  void tabulatePhases(ArrayRef<AxisWindow> windows);
+};
+
+/// Returns the op of `fusion` that runs on tensor cores, or null.
+ConvOpInterface findContraction(FusionOp fusion);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CONTRACTION_GEOMETRY_H

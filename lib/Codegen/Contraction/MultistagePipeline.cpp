@@ -1,0 +1,78 @@
+//===- MultistagePipeline.cpp - The contraction pipeline of sm_80 ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Contraction/Pipelines.h"
+
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+void wf::emitMultistagePipeline(ContractionKernel &parts) {
+  KernelBuilder &kernel = parts.kernel;
+  const Tiling &tiling = parts.tiling;
+  Team everyone = {kernel.getThreadId(), tiling.getWarps() * kWarpThreads};
+  Multiplier multiplier(*parts.image, *parts.other,
+                        floorDiv(everyone.member, kWarpThreads));
+  auto commit = [&] {
+    return nvgpu::DeviceAsyncCreateGroupOp::create(
+        kernel, kernel.getType<nvgpu::DeviceAsyncTokenType>(), ValueRange());
+  };
+
+  if (tiling.resident) {
+    Tile first = parts.tiles.getFirst();
+    kernel.loop(first.numSteps, {}, [&](Index step, const Values &) {
+      gatherPanel(*parts.other, first, step, parts.shared,
+                  parts.getSlots(0, step).other, everyone);
+      return Values();
+    });
+  }
+
+  int64_t ahead = tiling.stages - 1;
+  parts.tiles.forEach({}, [&](const Tile &tile, const Values &) {
+    // A group is committed even if it is empty, so that waits can count them.
+    auto load = [&](Index step) {
+      kernel.when(Condition::less(step, tile.numSteps), [&] {
+        Slots slots = parts.getSlots(mod(step, tiling.stages), step);
+        gatherPanel(*parts.image, tile, step, parts.shared, slots.image,
+                    everyone);
+        if (!tiling.resident)
+          gatherPanel(*parts.other, tile, step, parts.shared, slots.other,
+                      everyone);
+      });
+      return commit();
+    };
+    kernel.loop(ahead - 1, {}, [&](Index step, const Values &) {
+      load(step);
+      return Values();
+    });
+    Value token = load(ahead - 1);
+
+    Values sums = kernel.loop(
+        tile.numSteps, multiplier.getZeros(), [&](Index step, Values carried) {
+          nvgpu::DeviceAsyncWaitOp::create(
+              kernel, token, kernel.getI32IntegerAttr(int32_t(ahead - 1)));
+          kernel.barrier();
+          load(step + ahead);
+          return multiplier.multiplyByWarps(
+              std::move(carried), parts.shared,
+              parts.getSlots(mod(step, tiling.stages), step),
+              parts.tiles.getPixelTile(tile, step), /*rounds=*/true);
+        });
+    kernel.barrier();
+
+    if (!tiling.finishers) {
+      parts.finishInPlace(tile, multiplier, sums);
+      return Values();
+    }
+    SharedSums staged(parts.tiles);
+    staged.put(multiplier, sums);
+    kernel.barrier();
+    staged.drain(tile, 0, everyone, *parts.epilogue);
+    kernel.barrier();
+    return Values();
+  });
+}

@@ -1,0 +1,45 @@
+//===- Pipelines.h - Overlapping a contraction's loads and products -------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_PIPELINES_H
+#define WARPFOLD_LIB_CODEGEN_CONTRACTION_PIPELINES_H
+
+#include "Contraction/Epilogue.h"
+
+namespace mlir::wf {
+
+/// The parts of a contraction's kernel, which a pipeline puts in order.
+struct ContractionKernel {
+  ContractionKernel(const PlacedFusion &placed, const Tiling &tiling);
+
+  /// Returns where the panels of `step` lie if it takes `slot`.
+  Slots getSlots(Index slot, Index step) const;
+
+  /// Stores a tile straight from the accumulators.
+  void finishInPlace(const Tile &tile, const Multiplier &multiplier,
+                     ArrayRef<Value> sums);
+
+  const Tiling &tiling;
+  FusionKernel emitter;
+  KernelBuilder &kernel;
+  Tiles tiles;
+  std::unique_ptr<Factor> image, other;
+  /// All the panels, as elements.
+  Value shared;
+  /// The sums of a split go to `partials`, and others to `epilogue`.
+  Buffer *partials = nullptr;
+  std::unique_ptr<Epilogue> epilogue;
+};
+
+/// Every warp copies some steps ahead, multiplies and finishes.
+void emitMultistagePipeline(ContractionKernel &parts);
+
+/// Some warps load, some multiply and some finish, each at its own pace.
+void emitSpecializedPipeline(ContractionKernel &parts);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CONTRACTION_PIPELINES_H

@@ -1,0 +1,194 @@
+//===- Tiles.cpp - Where a contraction's tiles lie ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Contraction/Tiles.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+Tiles::Tiles(KernelBuilder &kernel, const Tiling &tiling)
+    : kernel(kernel), tiling(tiling), geometry(tiling.geometry) {
+  pixelExtents = {
+      kernel.getExtents(geometry.op->getOperand(0).getType()).front()};
+  for (const SpatialAxis &axis : geometry.axes)
+    pixelExtents.push_back(axis.numPixels);
+  numPixelTiles = tiling.hasHalo()
+                      ? product(getPatchCounts())
+                      : ceilDiv(getNumPixels(), tiling.getPixels());
+  numTiles =
+      tiling.splits * tiling.getNumColumnTiles() *
+      (geometry.sumsPixels() ? tiling.getNumFeatureTiles() : numPixelTiles);
+  block = kernel.spreadOverBlocks(minimum(numTiles, tiling.blocks));
+}
+
+Point Tiles::getPatchCounts() const {
+  Point counts = pixelExtents;
+  for (auto [count, extent] :
+       llvm::zip_equal(llvm::drop_begin(counts), tiling.patch))
+    count = ceilDiv(count, extent);
+  return counts;
+}
+
+Point Tiles::getTapExtents() const {
+  return llvm::map_to_vector<6>(geometry.axes, [](const SpatialAxis &axis) {
+    return Index(axis.numTaps);
+  });
+}
+
+Index Tiles::lookUp(ArrayRef<int32_t> table, Index position) const {
+  auto elements = cast<ElementsAttr>(kernel.getI32TensorAttr(table));
+  return kernel.wrap(kernel.getTable(elements).load(Point{position}), 0,
+                     *llvm::max_element(table));
+}
+
+/// Blocks that run together share what they read of the image.
+Tile Tiles::decode(Index number) const {
+  Index numFeatureTiles = tiling.getNumFeatureTiles();
+  Index numColumnTiles = tiling.getNumColumnTiles();
+  Tile tile;
+  tile.columns = mod(number, numColumnTiles);
+  number = floorDiv(number, numColumnTiles);
+  Index total = numFeatureTiles;
+  if (geometry.sumsPixels()) {
+    tile.rows = mod(number, numFeatureTiles);
+    tile.split = floorDiv(number, numFeatureTiles);
+    total = numPixelTiles;
+  } else {
+    tile.rows = floorDiv(number, tiling.splits);
+    tile.split = mod(number, tiling.splits);
+  }
+  Index share = ceilDiv(total, tiling.splits);
+  tile.firstStep = tile.split * share;
+  tile.numSteps = maximum(minimum(share, total - tile.firstStep), 0);
+  return tile;
+}
+
+Values Tiles::forEach(const Values &initial,
+                      function_ref<Values(const Tile &, Values)> body) const {
+  Index turns = numTiles.getMax() <= tiling.blocks
+                    ? 1
+                    : ceilDiv(numTiles - block, tiling.blocks);
+  return kernel.loop(turns, initial, [&](Index turn, const Values &carried) {
+    Tile tile = decode(
+        kernel.assume(turn * tiling.blocks + block, 0, numTiles.getMax() - 1));
+    if (geometry.getNumPhases() == 1)
+      return body(tile, carried);
+    // Phases differ in length, so a block takes them all, for balance.
+    return kernel.loop(
+        geometry.getNumPhases(), carried, [&](Index phase, Values values) {
+          tile.phase = phase;
+          tile.firstTap = lookUp(geometry.phaseStarts, phase);
+          Index taps = kernel.assume(lookUp(geometry.phaseStarts, phase + 1) -
+                                         tile.firstTap,
+                                     0, geometry.numTaps);
+          tile.numSteps =
+              floorDiv(taps * tiling.getSlabsPerTap(), tiling.getSlabs());
+          return body(tile, std::move(values));
+        });
+  });
+}
+
+Index Tiles::getPixelTile(const Tile &tile, Index step) const {
+  return geometry.sumsPixels() ? tile.firstStep + step : tile.rows;
+}
+
+Point Tiles::locateInPatch(Index pixel) const {
+  Point extents = toPoint(tiling.patch);
+  Index strips = floorDiv(std::exchange(extents.back(), 8), 8);
+  extents.insert(extents.begin(), strips);
+  Point point = delinearize(pixel, extents);
+  point.back() = point.back() + point.front() * 8;
+  point.erase(point.begin());
+  return point;
+}
+
+Place Tiles::locatePixel(Index pixelTile, Index pixel) const {
+  if (!tiling.hasHalo()) {
+    pixel = pixelTile * tiling.getPixels() + pixel;
+    // Once ranges show it inside, addresses need not take it apart.
+    return {delinearize(confine(pixel, getNumPixels()), pixelExtents),
+            Condition::less(pixel, getNumPixels())};
+  }
+  Point point = delinearize(pixelTile, getPatchCounts());
+  for (auto [coordinate, extent, local] : llvm::zip_equal(
+           llvm::drop_begin(point), tiling.patch, locateInPatch(pixel)))
+    coordinate = coordinate * extent + local;
+  return {point, Condition::within(ArrayRef(point).drop_front(),
+                                   ArrayRef(pixelExtents).drop_front())};
+}
+
+Slab Tiles::locateSlab(const Tile &tile, Index step, Index slab) const {
+  Index featureTile = geometry.sumsPixels() ? tile.rows : tile.firstStep + step;
+  slab = featureTile * tiling.getSlabs() + slab;
+  Index perTap = tiling.getSlabsPerTap();
+  if (geometry.getNumPhases() != 1) {
+    Index width = std::ssize(geometry.axes) + 1;
+    Index row = (tile.firstTap + floorDiv(slab, perTap)) * width;
+    Point offsets;
+    for (int64_t axis = 0; axis < width.getOffset(); ++axis)
+      offsets.push_back(lookUp(geometry.tapTable, row + axis));
+    Index filterTap = offsets.pop_back_val();
+    return {offsets, filterTap, mod(slab, perTap) * tiling.channels};
+  }
+
+  // With taps inside and channels outside, steps in a row read the same lines.
+  slab = confine(slab, perTap * geometry.numTaps);
+  Index tap = mod(slab, geometry.numTaps);
+  Point offsets = delinearize(tap, getTapExtents());
+  for (auto [offset, axis] : llvm::zip_equal(offsets, geometry.axes))
+    offset = offset * axis.dilation;
+  if (geometry.kind == Geometry::Kind::InputGradient)
+    tap = geometry.numTaps - 1 - tap;
+  return {offsets, tap, floorDiv(slab, geometry.numTaps) * tiling.channels};
+}
+
+Index Tiles::getFirstGroup(const Tile &tile) const {
+  Index perGroup = ceilDiv(geometry.columns, tiling.getColumnsPerGroup());
+  return floorDiv(tile.columns, perGroup) * tiling.groups;
+}
+
+Index Tiles::getFirstColumn(const Tile &tile) const {
+  Index perGroup = ceilDiv(geometry.columns, tiling.getColumnsPerGroup());
+  return mod(tile.columns, perGroup) * tiling.getColumnsPerGroup();
+}
+
+Place Tiles::locateResult(const Tile &tile, Index row, Index column) const {
+  Index group =
+      getFirstGroup(tile) + floorDiv(column, tiling.getColumnsPerGroup());
+  column = getFirstColumn(tile) + mod(column, tiling.getColumnsPerGroup());
+  Condition inside = Condition::less(column, geometry.columns);
+  column = group * geometry.columns + column;
+
+  if (geometry.sumsPixels()) {
+    Index number = floorDiv(row, tiling.channels);
+    Slab slab = locateSlab(tile, 0, number);
+    Index channel = slab.channel + mod(row, tiling.channels);
+    Point point = delinearize(slab.filterTap, getTapExtents());
+    point.insert(point.begin(), column);
+    point.push_back(channel);
+    return {point,
+            inside && Condition::less(channel, geometry.channels) &&
+                Condition::less(number, tiling.getSlabs()) &&
+                Condition::less(tile.rows * tiling.getSlabs() + number,
+                                tiling.getSlabsPerTap() * geometry.numTaps)};
+  }
+
+  Place place = locatePixel(tile.rows, row);
+  place.point.push_back(column);
+  place.inside = place.inside && inside;
+  Point extents = kernel.getExtents(geometry.op->getResult(0).getType());
+  Index phase = tile.phase;
+  for (size_t axis = geometry.axes.size(); axis > 0; --axis) {
+    int64_t stride = geometry.axes[axis - 1].numPhases;
+    if (stride == 1)
+      continue;
+    place.point[axis] = place.point[axis] * stride + mod(phase, stride);
+    place.inside =
+        place.inside && Condition::less(place.point[axis], extents[axis]);
+    phase = floorDiv(phase, stride);
+  }
+  return place;
+}

@@ -1,0 +1,93 @@
+//===- Tiles.h - Where a contraction's tiles lie --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_TILES_H
+#define WARPFOLD_LIB_CODEGEN_CONTRACTION_TILES_H
+
+#include "Contraction/Tiling.h"
+#include "Kernel/KernelBuilder.h"
+
+namespace mlir::wf {
+
+/// What one set of accumulators holds. Tiles and steps are given by number.
+struct Tile {
+  Index rows, columns, split, phase;
+  Index firstStep, numSteps;
+  /// The phase's first row in the table of taps.
+  Index firstTap;
+};
+
+/// Coordinates, and whether they lie inside their tensor.
+struct Place {
+  Point point;
+  Condition inside;
+};
+
+/// Some channels of one tap.
+struct Slab {
+  /// From a pixel's origin in the image.
+  Point offsets;
+  Index filterTap;
+  /// The first, within its group.
+  Index channel;
+};
+
+/// Turns places in tiles into coordinates of the tensors.
+class Tiles {
+public:
+  /// Sizes the grid.
+  Tiles(KernelBuilder &kernel, const Tiling &tiling);
+
+  /// Runs `body` on each tile of this block, passing values from one to the
+  /// next.
+  Values forEach(const Values &initial,
+                 function_ref<Values(const Tile &, Values)> body) const;
+
+  /// Returns a tile with the columns and steps that all of this block's have,
+  /// when the filter is resident.
+  Tile getFirst() const { return decode(block); }
+
+  Index getBatch() const { return pixelExtents.front(); }
+  Index getNumPixels() const { return product(pixelExtents); }
+
+  /// Returns the number of the tile of pixels that a step takes.
+  Index getPixelTile(const Tile &tile, Index step) const;
+
+  /// Gives the batch and spatial coordinates of a pixel of a tile.
+  Place locatePixel(Index pixelTile, Index pixel) const;
+
+  /// Pixels fill a patch in strips of 8 across, so that groups of 8 are evenly
+  /// spaced in its halo.
+  Point locateInPatch(Index pixel) const;
+
+  /// Past the last slab, this gives the last again.
+  Slab locateSlab(const Tile &tile, Index step, Index slab) const;
+
+  Index getFirstGroup(const Tile &tile) const;
+  /// Returns the tile's first column within its group.
+  Index getFirstColumn(const Tile &tile) const;
+
+  /// Gives the element of the convolution's result that a sum is for.
+  Place locateResult(const Tile &tile, Index row, Index column) const;
+
+  KernelBuilder &kernel;
+  const Tiling &tiling;
+  const Geometry &geometry;
+
+private:
+  Tile decode(Index number) const;
+  Point getPatchCounts() const;
+  Point getTapExtents() const;
+  Index lookUp(ArrayRef<int32_t> table, Index position) const;
+
+  /// The batch, and then the pixels along each axis.
+  Point pixelExtents;
+  Index numPixelTiles, numTiles, block;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CONTRACTION_TILES_H

@@ -1,0 +1,369 @@
+//===- Tiling.cpp - The sizes of a contraction's kernel -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Contraction/Tiling.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::wf;
+using llvm::divideCeilSigned;
+
+/// The period of the widest swizzle.
+static constexpr int64_t kPanelAlignment = 1024;
+static constexpr int64_t kMaxBoxExtent = 256;
+
+static int64_t roundUp(int64_t value, int64_t multiple) {
+  return divideCeilSigned(value, multiple) * multiple;
+}
+
+std::optional<ContractionPlan> ContractionPlan::get(ContractionAttr attribute) {
+  ArrayRef<int64_t> tile = attribute.getTile(), warps = attribute.getWarps();
+  if (tile.size() != 3 || warps.size() != 2)
+    return std::nullopt;
+  DenseI64ArrayAttr patch = attribute.getPatch();
+  return ContractionPlan{.rows = tile[0],
+                         .columns = tile[1],
+                         .depth = tile[2],
+                         .rowWarps = warps[0],
+                         .columnWarps = warps[1],
+                         .channels = attribute.getChannels(),
+                         .stages = attribute.getStages(),
+                         .blocks = attribute.getBlocks(),
+                         .patch = patch ? Shape(patch.asArrayRef()) : Shape(),
+                         .groups = attribute.getGroups(),
+                         .splits = attribute.getSplits(),
+                         .finishers = attribute.getFinishers(),
+                         .resident = attribute.getResident(),
+                         .specialized = attribute.getSpecialized(),
+                         .gather = attribute.getGather(),
+                         .wgmma = attribute.getWgmma()};
+}
+
+ContractionAttr ContractionPlan::getAttribute(MLIRContext *context) const {
+  auto list = [&](ArrayRef<int64_t> values) {
+    return values.empty() ? nullptr : DenseI64ArrayAttr::get(context, values);
+  };
+  return ContractionAttr::get(context, list({rows, columns, depth}),
+                              list({rowWarps, columnWarps}), channels, stages,
+                              blocks, list(patch), groups, splits, resident,
+                              finishers, specialized, gather, wgmma);
+}
+
+int64_t Panel::getBoxPitch() const {
+  return roundUp(rows, isSwizzled ? 8 : 1) * rowLength;
+}
+
+int64_t Panel::getSharedBytes() const {
+  return roundUp(boxes * getBoxPitch() * elementBytes, kPanelAlignment);
+}
+
+Tiling::Tiling(const Geometry &geometry, const ContractionPlan &plan)
+    : ContractionPlan(plan), geometry(geometry) {}
+
+//===----------------------------------------------------------------------===//
+// Tiles
+//===----------------------------------------------------------------------===//
+
+int64_t Tiling::getSlabs() const {
+  return hasHalo() ? geometry.numTaps : getFeatures() / channels;
+}
+
+int64_t Tiling::getSlabsPerTap() const {
+  return divideCeilSigned(geometry.channels, channels);
+}
+
+Shape Tiling::getHalo() const {
+  Shape halo;
+  for (auto [axis, extent] : llvm::zip(geometry.axes, patch))
+    halo.push_back((extent - 1) * axis.stride + axis.maxOffset + 1);
+  return halo;
+}
+
+int64_t Tiling::getPackedLead() const {
+  return llvm::mod(geometry.axes.back().origin * channels,
+                   geometry.getVector());
+}
+
+bool Tiling::sumsOverhang() const {
+  return geometry.sumsPixels() &&
+         llvm::any_of(llvm::zip(geometry.axes, patch), [](auto pair) {
+           return std::get<0>(pair).numPixels % std::get<1>(pair) != 0;
+         });
+}
+
+int64_t Tiling::getNumPixelTiles() const {
+  if (!hasHalo())
+    return divideCeilSigned(geometry.getNumPixels(), getPixels());
+  int64_t count = geometry.batch;
+  for (auto [axis, extent] : llvm::zip_equal(geometry.axes, patch))
+    count *= divideCeilSigned(axis.numPixels, extent);
+  return count;
+}
+
+int64_t Tiling::getNumFeatureTiles() const {
+  return divideCeilSigned(geometry.numTaps * getSlabsPerTap(), getSlabs());
+}
+
+int64_t Tiling::getNumColumnTiles() const {
+  return geometry.groups / groups *
+         divideCeilSigned(geometry.columns, getColumnsPerGroup());
+}
+
+int64_t Tiling::getNumTiles() const {
+  return splits * getNumColumnTiles() *
+         (geometry.sumsPixels() ? getNumFeatureTiles() : getNumPixelTiles());
+}
+
+int64_t Tiling::getNumSteps() const {
+  return divideCeilSigned(geometry.sumsPixels() ? getNumPixelTiles()
+                                                : getNumFeatureTiles(),
+                          splits);
+}
+
+//===----------------------------------------------------------------------===//
+// Shared memory
+//===----------------------------------------------------------------------===//
+
+bool Tiling::usesTma() const {
+  int64_t vector = geometry.getVector();
+  // A box would take in the next group, and multiply its infinities by zero.
+  bool staysInGroup = geometry.groups == 1 || geometry.channels % channels == 0;
+  bool hasAlignedRows =
+      isPacked() ? geometry.axes.back().imageExtent * channels % vector == 0 &&
+                       getImagePanel().rowLength <= kMaxBoxExtent &&
+                       (resident || geometry.sumsPixels())
+                 : geometry.channels % vector == 0;
+  return specialized && !gather && staysInGroup && hasAlignedRows &&
+         (geometry.otherIsDepthMajor || geometry.columns % vector == 0) &&
+         geometry.getNumPixels() <= INT32_MAX &&
+         (hasHalo() ? *llvm::max_element(getHalo()) <= kMaxBoxExtent
+                    : geometry.fitsIm2colMode());
+}
+
+Panel Tiling::getImagePanel() const {
+  int64_t bytes = geometry.elementBytes;
+  if (!hasHalo())
+    return {getSlabs(), getPixels(), channels, bytes};
+  Shape halo = getHalo();
+  if (!isPacked())
+    return {1, llvm::product_of(halo), channels * groups, bytes};
+  int64_t length = roundUp(getPackedLead() + halo.pop_back_val() * channels,
+                           geometry.getVector());
+  // The copy engine would swizzle rows of such a length.
+  if (length != geometry.getVector() && llvm::isPowerOf2_64(length))
+    length += geometry.getVector();
+  return {1, llvm::product_of(halo), length, bytes, /*isSwizzled=*/false};
+}
+
+Panel Tiling::getOtherPanel() const {
+  int64_t bytes = geometry.elementBytes;
+  if (geometry.otherIsDepthMajor) {
+    // A packed filter is one run of features.
+    int64_t run = 2 * geometry.getDepthUnit();
+    return isPacked() ? Panel{divideCeilSigned(depth, run), columns, run, bytes}
+                      : Panel{getSlabs(), columns, channels, bytes};
+  }
+  int64_t width = std::gcd(columns, kMaxRowBytes / bytes);
+  if (geometry.sumsPixels())
+    return {columns / width, depth, width, bytes};
+  return {getSlabs() * columns / width, channels, width, bytes};
+}
+
+int64_t Tiling::getNumSlots() const {
+  return specialized ? stages : std::min(stages, getNumSteps());
+}
+
+SharedLayout Tiling::getSharedLayout() const {
+  int64_t image = getNumSlots() * getImagePanel().getSharedBytes();
+  int64_t other = (resident ? getNumSteps() : getNumSlots()) *
+                  getOtherPanel().getSharedBytes();
+  int64_t sums = finishers ? rows * getSumsPitch() * geometry.elementBytes : 0;
+  if (specialized) {
+    int64_t barriers = 2 * (stages + getNumSlices()) + 1;
+    int64_t start = image + other + sums;
+    return {image, image + other, start, start + barriers * 8};
+  }
+  // Sums take the place of the slots, which are idle by then.
+  if (resident)
+    image = std::max(image, roundUp(sums, kPanelAlignment));
+  int64_t end = std::max(image + other, sums);
+  return {image, 0, end, end};
+}
+
+int64_t Tiling::getSharedLimit() const {
+  // The driver keeps 1 KiB of an SM's shared memory for each block.
+  return (specialized ? 228 / getBlocksPerSm() - 1 : 99) * 1024;
+}
+
+//===----------------------------------------------------------------------===//
+// Warps and registers
+//===----------------------------------------------------------------------===//
+
+int64_t Tiling::getLoadingWarps() const {
+  return usesTma() && !getTradedRegisters() ? 1 : kWarpgroupWarps;
+}
+
+int64_t Tiling::getWarps() const {
+  return getMultiplyingWarps() +
+         (specialized ? finishers + getLoadingWarps() : 0);
+}
+
+int64_t Tiling::getNumSlices() const {
+  return specialized && getMultiplyingWarps() % kWarpgroupWarps == 0 &&
+                 kWarpgroupWarps % columnWarps == 0
+             ? getMultiplyingWarps() / kWarpgroupWarps
+             : 1;
+}
+
+int64_t Tiling::getBlocksPerSm() const {
+  return specialized ? std::min<int64_t>(divideCeilSigned(blocks, kNumSms), 2)
+                     : 1;
+}
+
+int64_t Tiling::getAccumulators() const {
+  return rows * columns / (getMultiplyingWarps() * kWarpThreads);
+}
+
+/// ptxas fits each instruction in the registers that a thread starts with.
+int64_t Tiling::getInstructionColumns() const {
+  return columns / 2 + 32 > getLaunchRegisters() ? columns / 2 : columns;
+}
+
+int64_t Tiling::getNeededRegisters() const {
+  int64_t others = finishers ? 32 : 48;
+  return getAccumulators() + others + (wgmma ? 0 : 32) + (isPacked() ? 24 : 0);
+}
+
+/// Each of an SM's four schedulers has 512 registers a lane for its warps.
+int64_t Tiling::getRegistersFor(int64_t warps) const {
+  int64_t sharing = divideCeilSigned(warps * getBlocksPerSm(), 4);
+  return std::min<int64_t>(512 / sharing / 8 * 8, 255);
+}
+
+int64_t Tiling::getLaunchRegisters() const {
+  return getRegistersFor(getWarps());
+}
+
+std::optional<std::array<int64_t, 3>> Tiling::getTradedRegisters() const {
+  constexpr int64_t kForLoading = 40, kForFinishing = 96, kMost = 232;
+  int64_t multiplying = getMultiplyingWarps();
+  if (!usesTma() || multiplying % kWarpgroupWarps != 0 ||
+      getNeededRegisters() <= getRegistersFor(multiplying + finishers + 1))
+    return std::nullopt;
+  int64_t warps = multiplying + finishers + kWarpgroupWarps;
+  int64_t launch = getRegistersFor(warps);
+  int64_t finishing = std::min(launch, kForFinishing);
+  int64_t rest =
+      warps * launch - kWarpgroupWarps * kForLoading - finishers * finishing;
+  return {
+      {kForLoading, finishing, std::min(rest / multiplying / 8 * 8, kMost)}};
+}
+
+//===----------------------------------------------------------------------===//
+// Faults
+//===----------------------------------------------------------------------===//
+
+StringRef Tiling::findShapeFault() const {
+  if (rows % (rowWarps * kFragmentRows) != 0 ||
+      columns % (columnWarps * kFragmentColumns) != 0 ||
+      columns % (groups * kFragmentColumns) != 0 ||
+      depth % geometry.getDepthUnit() != 0 || columns > kMaxBoxExtent)
+    return "the tile is not whole fragments for each warp";
+  if (isPacked() ? !hasHalo() || channels != geometry.channels ||
+                       geometry.groups != 1 ||
+                       geometry.kind == Geometry::Kind::InputGradient
+                 : !llvm::isPowerOf2_64(channels * groups) ||
+                       channels * groups * geometry.elementBytes > kMaxRowBytes)
+    return "these channels make no row of shared memory";
+  if (groups != 1 &&
+      (!hasHalo() || geometry.groups % groups != 0 ||
+       channels != geometry.channels ||
+       (geometry.otherIsDepthMajor ? geometry.columns > getColumnsPerGroup()
+                                   : geometry.columns != getColumnsPerGroup() ||
+                                         !geometry.sumsPixels())))
+    return "only whole groups with a halo can share a tile";
+
+  bool hasPhases = geometry.getNumPhases() != 1;
+  if (hasPhases && (hasHalo() || resident || splits != 1))
+    return "phases take no halo, resident filter or splits";
+  if (hasHalo()) {
+    if (patch.size() != geometry.axes.size() || patch.back() % 8 != 0 ||
+        llvm::product_of(patch) != getPixels() ||
+        getFeatures() < getSlabs() * channels ||
+        (!geometry.sumsPixels() &&
+         depth != roundUp(getSlabs() * channels, geometry.getDepthUnit())))
+      return "the tile does not match the patch and its taps";
+    return {};
+  }
+  if (getFeatures() % channels != 0 || getPixels() > kMaxBoxExtent)
+    return "the tile is not whole boxes";
+  if (!geometry.sumsPixels() &&
+      llvm::any_of(geometry.phaseStarts, [&](int64_t start) {
+        return start * getSlabsPerTap() % getSlabs() != 0;
+      }))
+    return "the depth does not divide the features";
+  return {};
+}
+
+/// A descriptor can only say that groups of 8 rows are evenly spaced.
+StringRef Tiling::findWarpgroupFault() const {
+  Panel image = getImagePanel(), other = getOtherPanel();
+  bool isEven = !hasHalo() || patch.size() == 1 ||
+                patch.end()[-2] % (geometry.sumsPixels() ? 2 : 8) == 0;
+  if (hasHalo() &&
+      (geometry.axes.back().stride != 1 || !isEven || sumsOverhang() ||
+       (geometry.sumsPixels() && image.getRowBytes() < 64)))
+    return "wgmma cannot walk this halo";
+  // It transposes only 16-bit floats, and truncates what TMA has not rounded.
+  if (!specialized || rowWarps % kWarpgroupWarps != 0 || columnWarps != 1 ||
+      groups != 1 || isPacked() ||
+      getInstructionColumns() % (geometry.otherIsDepthMajor
+                                     ? kFragmentColumns
+                                     : other.rowLength) !=
+          0 ||
+      std::min(image.getRowBytes(), other.getRowBytes()) < 32 ||
+      (geometry.elementBytes != 2 &&
+       (!geometry.otherIsDepthMajor || !usesTma())))
+    return "wgmma cannot take these factors";
+  return {};
+}
+
+StringRef Tiling::findFault(const Geometry &geometry,
+                            const ContractionPlan &plan) {
+  auto isSmall = [](int64_t size) { return size >= 1 && size <= 4096; };
+  if (!llvm::all_of(ArrayRef{plan.rows, plan.columns, plan.depth, plan.rowWarps,
+                             plan.columnWarps, plan.channels, plan.stages - 1,
+                             plan.blocks, plan.groups, plan.splits,
+                             plan.finishers + 1},
+                    isSmall) ||
+      !llvm::all_of(plan.patch, isSmall) || plan.patch.size() > 3)
+    return "a size is out of range";
+
+  Tiling tiling(geometry, plan);
+  if (StringRef fault = tiling.findShapeFault(); !fault.empty())
+    return fault;
+  if (StringRef fault = plan.wgmma ? tiling.findWarpgroupFault() : "";
+      !fault.empty())
+    return fault;
+  if (plan.resident && (geometry.sumsPixels() || plan.splits != 1 ||
+                        plan.blocks % tiling.getNumColumnTiles() != 0))
+    return "a block needs more than one resident filter";
+  if (plan.finishers &&
+      (geometry.sumsPixels() || plan.splits != 1 ||
+       (plan.specialized ? plan.finishers % kWarpgroupWarps != 0
+                         : plan.finishers != tiling.getWarps())))
+    return "these warps cannot finish the sums";
+  if (llvm::any_of(tiling.getHalo(), [](int64_t n) { return n > 1 << 14; }) ||
+      tiling.getSharedLayout().end > tiling.getSharedLimit())
+    return "it needs too much shared memory";
+  auto traded = tiling.getTradedRegisters();
+  if (tiling.getWarps() > 32 || tiling.getLaunchRegisters() < 72 ||
+      tiling.getNeededRegisters() >
+          (traded ? traded->back() : tiling.getLaunchRegisters()))
+    return "it needs too many registers";
+  return {};
+}

@@ -1,0 +1,131 @@
+//===- Tiling.h - The sizes of a contraction's kernel ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_TILING_H
+#define WARPFOLD_LIB_CODEGEN_CONTRACTION_TILING_H
+
+#include "Contraction/Geometry.h"
+
+namespace mlir::wf {
+
+inline constexpr int64_t kWarpThreads = 32, kWarpgroupWarps = 4;
+
+/// The block of the product that one `mma.sync` gives.
+inline constexpr int64_t kFragmentRows = 16, kFragmentColumns = 8;
+
+/// The longest row that shared memory can swizzle.
+inline constexpr int64_t kMaxRowBytes = 128;
+
+/// Those of an H100.
+inline constexpr int64_t kNumSms = 132;
+
+/// The fields of a `#wf.contraction`, in a form that is cheap to vary.
+struct ContractionPlan {
+  /// Gives nothing if a list has the wrong length.
+  static std::optional<ContractionPlan> get(ContractionAttr attribute);
+  ContractionAttr getAttribute(MLIRContext *context) const;
+
+  int64_t rows = 0, columns = 0, depth = 0;
+  int64_t rowWarps = 1, columnWarps = 1;
+  int64_t channels = 0, stages = 2, blocks = kNumSms;
+  Shape patch = {};
+  int64_t groups = 1, splits = 1, finishers = 0;
+  bool resident = false, specialized = false, gather = false, wgmma = false;
+};
+
+/// What a step needs of one factor: some boxes, which are rows of elements that
+/// are contiguous in memory.
+struct Panel {
+  int64_t boxes, rows, rowLength;
+  int64_t elementBytes;
+  /// Whether the 16-byte pieces of rows are permuted to spread over the banks.
+  bool isSwizzled = true;
+
+  int64_t getRowBytes() const { return rowLength * elementBytes; }
+  /// Returns the distance between boxes, in elements.
+  int64_t getBoxPitch() const;
+  int64_t getCopiedBytes() const { return boxes * rows * getRowBytes(); }
+  int64_t getSharedBytes() const;
+};
+
+/// Where things start in shared memory, in bytes. The image's slots come first.
+struct SharedLayout {
+  int64_t other, sums, barriers, end;
+};
+
+/// All the constants that follow from a plan.
+struct Tiling : ContractionPlan {
+  /// Says what is wrong with `plan`, if anything.
+  static StringRef findFault(const Geometry &geometry,
+                             const ContractionPlan &plan);
+
+  Tiling(const Geometry &geometry, const ContractionPlan &plan);
+
+  bool hasHalo() const { return !patch.empty(); }
+  /// Whether a halo's pixels are packed, and so read element by element.
+  bool isPacked() const { return channels % geometry.getVector() != 0; }
+  /// Whether the copy engine loads the factors, if their storage lets it.
+  bool usesTma() const;
+
+  /// How many of each a tile takes at a time.
+  int64_t getPixels() const { return geometry.sumsPixels() ? depth : rows; }
+  int64_t getFeatures() const { return geometry.sumsPixels() ? rows : depth; }
+  /// A slab is `channels` of one tap.
+  int64_t getSlabs() const;
+  int64_t getSlabsPerTap() const;
+  int64_t getColumnsPerGroup() const { return columns / groups; }
+  Shape getHalo() const;
+  /// Returns how many elements before its first pixel a packed row starts, so
+  /// that it starts on a vector.
+  int64_t getPackedLead() const;
+  /// Whether a filter gradient's patches take in pixels that do not exist.
+  /// Those have no gradient, but may have an infinity in their window.
+  bool sumsOverhang() const;
+
+  int64_t getNumPixelTiles() const;
+  int64_t getNumFeatureTiles() const;
+  int64_t getNumColumnTiles() const;
+  /// Returns how many tiles the blocks share, with each split apart.
+  int64_t getNumTiles() const;
+  /// Returns the most steps that a tile takes, over all its phases.
+  int64_t getNumSteps() const;
+
+  Panel getImagePanel() const;
+  Panel getOtherPanel() const;
+  int64_t getNumSlots() const;
+  SharedLayout getSharedLayout() const;
+  int64_t getSharedLimit() const;
+  /// Returns the distance between rows of sums in shared memory, in elements.
+  int64_t getSumsPitch() const { return columns + kFragmentColumns; }
+
+  int64_t getMultiplyingWarps() const { return rowWarps * columnWarps; }
+  int64_t getLoadingWarps() const;
+  int64_t getWarps() const;
+  /// The finishers take a tile in this many slices of rows.
+  int64_t getNumSlices() const;
+  int64_t getBlocksPerSm() const;
+
+  int64_t getAccumulators() const;
+  /// Returns how many columns one `wgmma` takes.
+  int64_t getInstructionColumns() const;
+  /// Returns the registers that each thread has at the start.
+  int64_t getLaunchRegisters() const;
+  /// Returns what each thread of the loading, finishing and multiplying warps
+  /// has after they have traded registers, or nothing if they do not.
+  std::optional<std::array<int64_t, 3>> getTradedRegisters() const;
+
+  const Geometry &geometry;
+
+private:
+  int64_t getNeededRegisters() const;
+  int64_t getRegistersFor(int64_t warps) const;
+  StringRef findShapeFault() const;
+  StringRef findWarpgroupFault() const;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CONTRACTION_TILING_H

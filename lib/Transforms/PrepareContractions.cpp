@@ -1,0 +1,222 @@
+//===- PrepareContractions.cpp - Layouts for tensor cores -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Utils.h"
+
+#include "warpfold/Dialect/Graph.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::wf {
+#define GEN_PASS_DEF_PREPARECONTRACTIONSPASS
+#include "warpfold/Transforms/Passes.h.inc"
+} // namespace mlir::wf
+
+using namespace mlir;
+using namespace mlir::wf;
+
+/// Returns how many elements make the 16 bytes that copies move.
+static int64_t getVector(Type element) { return 16 / getElementBytes(element); }
+
+/// Pads or cuts each of the `groups` parts of an axis to `extent`.
+static Value resizeGroups(ImplicitLocOpBuilder &builder, Value tensor,
+                          int64_t axis, int64_t groups, int64_t extent) {
+  int64_t old = cast<ShapedType>(tensor.getType()).getDimSize(axis) / groups;
+  if (old == extent)
+    return tensor;
+  Extents whole = getExtents(tensor.getType()), parts = whole;
+  whole[axis] = builder.getAffineConstantExpr(groups * extent);
+  if (groups != 1) {
+    parts.insert(parts.begin() + axis, builder.getAffineConstantExpr(groups));
+    parts[++axis] = builder.getAffineConstantExpr(old);
+  }
+  tensor = reshape(builder, tensor, parts);
+  parts[axis] = builder.getAffineConstantExpr(extent);
+  Type type = getTensorType(parts, getElementTypeOrSelf(tensor));
+  SmallVector<int64_t> zeros(parts.size()), end = zeros;
+  end[axis] = extent - old;
+  if (extent > old)
+    tensor = PadOp::create(builder, type, tensor, PadMode::Constant, zeros, end,
+                           /*interior=*/nullptr, /*value=*/nullptr);
+  else
+    tensor = SliceOp::create(builder, type, tensor, zeros,
+                             SmallVector<int64_t>(parts.size(), 1));
+  return reshape(builder, tensor, whole);
+}
+
+/// Says whether the kernel can hold all the pixels that a tile reads with no
+/// room between them, which suits images with a few channels.
+static bool canPack(ConvOpInterface op, ArrayRef<AxisWindow> windows) {
+  constexpr int64_t kMaxFeatures = 256, kMaxStep = 4;
+  int64_t features = op.getFilterExtent('i');
+  if (isa<ConvInputGradOp>(op) || op.getGroups() != 1 ||
+      features >= getVector(op.getElementType()))
+    return false;
+  for (const AxisWindow &window : windows) {
+    features *= window.size;
+    if (features > kMaxFeatures ||
+        std::max(window.stride, window.dilation) > kMaxStep)
+      return false;
+  }
+  return true;
+}
+
+static void prepare(ConvOpInterface op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  std::string spatial(op.getLayout());
+  std::erase_if(spatial, [](char axis) { return axis == 'n' || axis == 'c'; });
+  SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
+  for (AxisWindow &window : windows)
+    window.axis = int64_t(spatial.find(op.getLayout()[window.axis])) + 1;
+  int64_t last = std::ssize(spatial) + 1;
+
+  // The channels of every factor are padded, but for a filter's columns.
+  auto groups = int64_t(op.getGroups());
+  int64_t vector = getVector(op.getElementType());
+  int64_t inputs = op.getFilterExtent('i');
+  int64_t outputs = op.getFilterExtent('o') / groups;
+  bool givesInput = isa<ConvInputGradOp>(op), givesOutput = isa<ConvOp>(op);
+  auto roundUp = [&](int64_t n) { return int64_t(llvm::alignTo(n, vector)); };
+  int64_t paddedInputs =
+      givesInput || canPack(op, windows) ? inputs : roundUp(inputs);
+  int64_t paddedOutputs = givesOutput ? outputs : roundUp(outputs);
+
+  // Tensor cores can transpose whole vectors of 16-bit floats by themselves.
+  bool transposesFilter =
+      givesInput && (groups != 1 || inputs % vector != 0 ||
+                     getElementBytes(op.getElementType()) != 2);
+  std::string layout = "n" + spatial + "c";
+  std::string filterLayout =
+      transposesFilter ? "i" + spatial + "o" : "o" + spatial + "i";
+  auto prepareImage = [&](Value image, int64_t channels) {
+    image = transpose(builder, image, getPermutation(op.getLayout(), layout));
+    return resizeGroups(builder, image, last, groups, channels);
+  };
+  auto resizeFilter = [&](Value filter, int64_t in, int64_t out) {
+    filter = resizeGroups(builder, filter, transposesFilter ? 0 : last, 1, in);
+    return resizeGroups(builder, filter, transposesFilter ? last : 0, groups,
+                        out);
+  };
+  auto prepareFilter = [&] {
+    return resizeFilter(
+        transpose(builder, op.getForwardFilter(),
+                  getPermutation(op.getFilterLayout(), filterLayout)),
+        paddedInputs, paddedOutputs);
+  };
+
+  bool givesFilter = !givesInput && !givesOutput;
+  Value first = prepareImage(op->getOperand(0),
+                             givesInput ? paddedOutputs : paddedInputs);
+  Value second = givesFilter ? prepareImage(op->getOperand(1), paddedOutputs)
+                             : prepareFilter();
+  StringRef from = givesFilter ? op.getFilterLayout() : op.getLayout();
+  StringRef to = givesFilter ? filterLayout : layout;
+  Extents extents = applyPermutation(getExtents(op->getResult(0).getType()),
+                                     getPermutation(from, to));
+  if (givesFilter) {
+    extents.front() = builder.getAffineConstantExpr(groups * paddedOutputs);
+    extents.back() = builder.getAffineConstantExpr(paddedInputs);
+  }
+
+  Operation *copy = builder.clone(*op);
+  copy->setOperands({first, second});
+  copy->setAttr("window", WindowAttr::get(op.getContext(), windows));
+  copy->setAttr("layout", builder.getStringAttr(layout));
+  copy->setAttr("filter_layout", builder.getStringAttr(filterLayout));
+  Value result = copy->getResult(0);
+  result.setType(getTensorType(extents, op.getElementType()));
+  if (givesFilter)
+    result = resizeFilter(result, inputs, outputs);
+  op->getResult(0).replaceAllUsesWith(
+      transpose(builder, result, getPermutation(to, from)));
+  op.erase();
+}
+
+//===----------------------------------------------------------------------===//
+// Matrix products
+//===----------------------------------------------------------------------===//
+
+static bool hasEpilogue(Value product) {
+  while (product.hasOneUse() && isa<ReshapeOp>(*product.user_begin()))
+    product = product.user_begin()->getResult(0);
+  return !product.use_empty() &&
+         llvm::all_of(product.getUsers(), [&](Operation *user) {
+           return isa<CastOp, MapOp>(user) &&
+                  getExtents(user->getResult(0).getType()) ==
+                      getExtents(product.getType());
+         });
+}
+
+/// cuBLAS is as fast at the product itself, but needs a pass for an epilogue.
+static bool gainsFromFusion(MatmulOp op) {
+  // Past this depth, that pass costs less than cuBLAS's lead on long sums.
+  constexpr int64_t kMaxDepth = 4096;
+  RankedTensorType rhs = op.getRhs().getType();
+  Type element = rhs.getElementType();
+  Value addend = op.getAddend();
+  auto isPlain = [](Value operand) {
+    return !isEmpty(operand) && !getArgumentStrides(operand) &&
+           !skipReshapes(operand).getDefiningOp<SliceOp>();
+  };
+  return (element.isF16() || element.isBF16() ||
+          (element.isF32() && op.getAllowTf32())) &&
+         rhs.getRank() == 2 && rhs.hasStaticShape() && !op.getTransposeLhs() &&
+         isPlain(op.getLhs()) && isPlain(op.getRhs()) &&
+         op.getAlpha().isExactlyValue(1) && op.getBeta().isExactlyValue(1) &&
+         rhs.getDimSize(1) % getVector(element) == 0 &&
+         op.getLhs().getType().getShape().back() % getVector(element) == 0 &&
+         op.getLhs().getType().getShape().back() <= kMaxDepth &&
+         (op.getTransposeRhs() || !element.isF32()) &&
+         ((addend && addend.getType() != op.getType()) || hasEpilogue(op));
+}
+
+/// Each row of the product becomes an image of one pixel.
+static void rewriteAsConvolution(MatmulOp op) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Extents lhs = getExtents(op.getLhs().getType());
+  Extents rhs = getExtents(op.getRhs().getType());
+  Extents result = getExtents(op.getType());
+  AffineExpr rows = multiplyExtents(op.getContext(), ArrayRef(lhs).drop_back());
+  AffineExpr one = builder.getAffineConstantExpr(1);
+  Value image = reshape(builder, op.getLhs(), {rows, one, lhs.back()});
+  Value filter = reshape(builder, op.getRhs(), {rhs[0], one, rhs[1]});
+  Type element = op.getType().getElementType();
+  Type type = getTensorType({rows, one, result.back()}, element);
+  auto window = WindowAttr::get(op.getContext(), AxisWindow{.axis = 1});
+  Value product;
+  if (op.getTransposeRhs())
+    product = ConvOp::create(builder, type, image, filter, window, "nwc", "owi",
+                             /*groups=*/1, op.getAllowTf32());
+  else
+    product = ConvInputGradOp::create(builder, type, image, filter, window,
+                                      "nwc", "owi", 1, op.getAllowTf32());
+  product = reshape(builder, product, result);
+  if (Value addend = op.getAddend())
+    product = MapOp::create(
+        builder, {product, addend}, element,
+        [](OpBuilder &body, Location loc, ValueRange terms) -> Value {
+          return arith::AddFOp::create(body, loc, terms[0], terms[1]);
+        });
+  op.replaceAllUsesWith(product);
+  op.erase();
+}
+
+namespace {
+struct PrepareContractionsPass
+    : wf::impl::PrepareContractionsPassBase<PrepareContractionsPass> {
+  void runOnOperation() override {
+    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
+      if (auto conv = dyn_cast<ConvOpInterface>(op);
+          conv && suitsTensorCores(conv))
+        prepare(conv);
+      else if (auto matmul = dyn_cast<MatmulOp>(op);
+               matmul && gainsFromFusion(matmul))
+        rewriteAsConvolution(matmul);
+    }
+  }
+};
+} // namespace

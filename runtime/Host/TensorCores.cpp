@@ -1,0 +1,81 @@
+//===- TensorCores.cpp - Matrix instructions on the CPU -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// As the PTX manual lays fragments out: one register of each lane holds an 8 by
+// 16-byte matrix, in which four consecutive lanes have one row.
+
+#include "runtime/Host/TensorCores.h"
+
+#include <bit>
+#include <cstring>
+
+using namespace warpfold;
+using namespace warpfold::runtime;
+
+static void load(const WarpFragments &lanes, bool transposed) {
+  for (size_t matrix = 0; matrix < 4; ++matrix) {
+    uint16_t rows[8][8];
+    for (size_t row = 0; row < 8; ++row)
+      std::memcpy(rows[row], lanes[matrix * 8 + row]->row, sizeof rows[row]);
+    for (size_t lane = 0; lane < lanes.size(); ++lane) {
+      auto get = [&](size_t column) -> uint32_t {
+        return transposed ? rows[column][lane / 4] : rows[lane / 4][column];
+      };
+      lanes[lane]->a[matrix] = get(lane % 4 * 2) | get(lane % 4 * 2 + 1) << 16;
+    }
+  }
+}
+
+/// `widen` gives the element in the low bits of a register.
+template <size_t PerRegister>
+static void multiply(const WarpFragments &lanes, auto widen) {
+  constexpr size_t kDepth = 8 * PerRegister;
+  float a[16][kDepth], b[kDepth][8];
+  for (size_t lane = 0; lane < lanes.size(); ++lane)
+    for (size_t half = 0; half < 2; ++half)
+      for (size_t i = 0; i < PerRegister; ++i) {
+        const host::Fragments &own = *lanes[lane];
+        size_t k = (half * 4 + lane % 4) * PerRegister + i;
+        a[lane / 4][k] = widen(own.a[half * 2] >> i * 16);
+        a[lane / 4 + 8][k] = widen(own.a[half * 2 + 1] >> i * 16);
+        b[k][lane / 4] = widen(own.b[half] >> i * 16);
+      }
+  for (size_t row = 0; row < 16; ++row) {
+    float sums[8] = {};
+    for (size_t k = 0; k < kDepth; ++k)
+      for (size_t column = 0; column < 8; ++column)
+        sums[column] += a[row][k] * b[k][column];
+    for (size_t column = 0; column < 8; ++column)
+      lanes[row % 8 * 4 + column / 2]->c[row / 8 * 2 + column % 2] +=
+          sums[column];
+  }
+}
+
+/// Moves the fields into place, and lets a product correct the exponent.
+static float widenF16(uint32_t bits) {
+  uint32_t magnitude = (bits & 0x7FFF) << 13;
+  float value = (bits & 0x7C00) == 0x7C00
+                    ? std::bit_cast<float>(magnitude | 0x7F800000)
+                    : std::bit_cast<float>(magnitude) * 0x1p112F;
+  return bits & 0x8000 ? -value : value;
+}
+
+void runtime::execute(host::MatrixOp op, const WarpFragments &lanes) {
+  switch (op) {
+  case host::MatrixOp::Load:
+  case host::MatrixOp::LoadTransposed:
+    return load(lanes, op == host::MatrixOp::LoadTransposed);
+  case host::MatrixOp::MultiplyF16:
+    return multiply<2>(lanes, [](uint32_t bits) { return widenF16(bits); });
+  case host::MatrixOp::MultiplyBF16:
+    return multiply<2>(
+        lanes, [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
+  case host::MatrixOp::MultiplyTF32:
+    return multiply<1>(lanes, [](uint32_t bits) {
+      return std::bit_cast<float>(bits & ~0x1FFFU);
+    });
+  }
+}

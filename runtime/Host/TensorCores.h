@@ -1,0 +1,22 @@
+//===- TensorCores.h - Matrix instructions on the CPU ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_RUNTIME_HOST_TENSORCORES_H
+#define WARPFOLD_RUNTIME_HOST_TENSORCORES_H
+
+#include "runtime/HostAbi.h"
+
+#include <array>
+
+namespace warpfold::runtime {
+
+using WarpFragments = std::array<host::Fragments *, host::kWarpSize>;
+
+void execute(host::MatrixOp op, const WarpFragments &lanes);
+
+} // namespace warpfold::runtime
+
+#endif // WARPFOLD_RUNTIME_HOST_TENSORCORES_H
