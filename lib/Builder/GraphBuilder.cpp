@@ -136,7 +136,8 @@ Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes) {
   }
   ElementsAttr elements;
   if (type.getElementType().isInteger(1))
-    elements = DenseElementsAttr::get(type, llvm::to_vector_of<bool>(bytes));
+    elements = DenseElementsAttr::get(
+        type, SmallVector<bool>(bytes.begin(), bytes.end()));
   else if (bytes.size() <= kMaxAttributeBytes)
     elements = DenseElementsAttr::getFromRawBuffer(type, bytes);
   else

@@ -89,7 +89,8 @@ ElementsAttr ConstantPool::intern(ShapedType type, AsmResourceBlob bytes,
   ArrayRef<char> data = bytes.getData();
   if (data.size() <= kMaxAttributeBytes) {
     if (type.getElementType().isInteger(1))
-      return DenseElementsAttr::get(type, llvm::to_vector_of<bool>(data));
+      return DenseElementsAttr::get(
+          type, SmallVector<bool>(data.begin(), data.end()));
     return DenseElementsAttr::getFromRawBuffer(type, data);
   }
 

@@ -80,6 +80,17 @@ func.func @resource() -> tensor<2xi32> {
 
 // -----
 
+// CHECK-LABEL: @booleans
+// CHECK-NEXT: wf.constant dense<[true, false, true]> : tensor<3xi1>
+func.func @booleans() -> tensor<3xi1> {
+  %flags = wf.constant dense_resource<flags> : tensor<3xi1>
+  return %flags : tensor<3xi1>
+}
+
+{-# dialect_resources: {builtin: {flags: "0x01000000010001"}} #-}
+
+// -----
+
 func.func @missing_resource() -> tensor<2xi32> {
   // expected-error @below {{needs 2 bytes, but its resource holds 0}}
   %w = wf.constant dense_resource<absent> : tensor<2xi8>
