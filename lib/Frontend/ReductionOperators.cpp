@@ -190,6 +190,13 @@ static void convertLayerNormalization(Node &node) {
 
 static void convertMatMul(Node &node) {
   Tensor a = node.getInput(0), b = node.getInput(1);
+  // A linear layer is one large product, not a batch of small ones.
+  if (a.getRank() > 2 && b.getRank() == 2) {
+    Shape shape(a.shape.begin(), a.shape.end() - 1);
+    Tensor rows = reshape(a, {product(shape), a.shape.back()});
+    shape.push_back(b.shape[1]);
+    return node.setOutput(reshape(build("matmul", {rows, b}), shape));
+  }
   Tensor y =
       build("matmul", {a.getRank() == 1 ? reshape(a, {1, a.shape[0]}) : a,
                        b.getRank() == 1 ? reshape(b, {b.shape[0], 1}) : b});

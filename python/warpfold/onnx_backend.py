@@ -127,7 +127,7 @@ class _Prepared(base.BackendRep):
         if tensor.data_type != (expected := self._declared[name].elem_type):
             wanted = onnx.helper.tensor_dtype_to_np_dtype(expected)
             raise Error(f"the input {name!r} must be {wanted}, got {array.dtype}")
-        return tensor.SerializeToString()
+        return bytes(tensor.SerializeToString())
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes one array, a sequence of them, or a mapping from their names."""
