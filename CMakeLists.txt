@@ -22,3 +22,5 @@ add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(python)
 add_subdirectory(test)
+
+include(Install)

@@ -78,3 +78,12 @@ function(warpfold_add_library name)
     target_precompile_headers(${name} REUSE_FROM WarpfoldPrecompiled)
   endif()
 endfunction()
+
+# Lets a target and its users include the C APIs.
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+function(warpfold_use_c_headers name)
+  target_include_directories(
+    ${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_include_directories(${name} SYSTEM
+                             PUBLIC $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
+endfunction()

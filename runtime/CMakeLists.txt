@@ -35,7 +35,6 @@ add_custom_command(
 
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 add_library(
   WarpfoldRuntime SHARED
@@ -67,8 +66,7 @@ set_target_properties(
   PROPERTIES OUTPUT_NAME warpfold-runtime
              CXX_VISIBILITY_PRESET hidden
              LINK_DEPENDS ${exports})
-target_include_directories(WarpfoldRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(WarpfoldRuntime SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+warpfold_use_c_headers(WarpfoldRuntime)
 target_link_libraries(WarpfoldRuntime PRIVATE WarpfoldFormat Boost::context)
 target_link_options(WarpfoldRuntime PRIVATE LINKER:--version-script=${exports}
                     LINKER:--gc-sections)

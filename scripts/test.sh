@@ -4,7 +4,7 @@
 
 source "$(dirname "$0")/common.sh"
 
-all_steps=(lit gtest pytest format tidy ruff mypy)
+all_steps=(lit gtest pytest format tidy ruff mypy wheel)
 steps=("${@:-${all_steps[@]}}")
 for step in "${steps[@]}"; do
   [[ " ${all_steps[*]} " == *" $step "* ]] ||
@@ -36,7 +36,7 @@ step_pytest() {
 }
 
 step_format() {
-  { find_sources '*.cpp' && find_sources '*.h'; } |
+  { find_sources '*.cpp' && find_sources '*.h' && find examples -name '*.c*' -print0; } |
     xargs -0 "clang-format$clang_suffix" --dry-run --Werror
 }
 
@@ -55,6 +55,19 @@ step_ruff() {
 
 step_mypy() {
   mypy
+}
+
+# The wheel borrows the build folder, so that it only has to link again.
+step_wheel() {
+  local folder status=0
+  folder=$(mktemp -d)
+  CMAKE_ARGS=${cmake_options[*]} pip wheel -q --no-deps --no-build-isolation \
+    -C "build-dir=$build" -w "$folder" . &&
+    pip install -q --no-deps --target "$folder/site" "$folder"/*.whl &&
+    PYTHONPATH='' python scripts/check_wheel.py "$folder/site" || status=1
+  rm -rf "$folder"
+  cmake "$build" --log-level=WARNING -DWARPFOLD_STATIC_MLIR=OFF -U 'SKBUILD*'
+  return $status
 }
 
 install_all test

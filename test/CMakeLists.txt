@@ -7,5 +7,6 @@ add_custom_target(
   DEPENDS WarpfoldDocs warpfold-opt warpfold-compile warpfold-run
   USES_TERMINAL)
 add_subdirectory(Arith)
+add_subdirectory(Builder)
 add_subdirectory(Transforms)
 add_subdirectory(runtime)

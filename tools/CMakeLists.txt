@@ -23,10 +23,3 @@ target_link_libraries(warpfold-compile PRIVATE WarpfoldTool)
 
 add_executable(warpfold-run warpfold-run.cpp Array.cpp Npy.cpp)
 target_link_libraries(warpfold-run PRIVATE WarpfoldTool)
-
-set_target_properties(warpfold-compile warpfold-run
-                      PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-install(
-  TARGETS warpfold-compile warpfold-run WarpfoldCompiler WarpfoldRuntime
-  RUNTIME DESTINATION warpfold/bin COMPONENT Python
-  LIBRARY DESTINATION warpfold/lib COMPONENT Python)

@@ -9,4 +9,4 @@ warpfold_add_library(
   LINK
   WarpfoldReference)
 target_include_directories(WarpfoldBuilder PUBLIC ${PROJECT_SOURCE_DIR}/lib)
-target_include_directories(WarpfoldBuilder SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+warpfold_use_c_headers(WarpfoldBuilder)

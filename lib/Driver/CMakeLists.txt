@@ -12,14 +12,25 @@ warpfold_add_library(
   WarpfoldTarget
   WarpfoldTransforms)
 
+# The dialect and the passes, for other projects on the shared MLIR.
+set(objects Arith Codegen Dialect Driver Reference Target Transforms)
+list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:Warpfold\\0>")
+add_library(WarpfoldMLIR SHARED ${objects})
+set_target_properties(WarpfoldMLIR PROPERTIES OUTPUT_NAME warpfold-mlir)
+target_compile_features(WarpfoldMLIR INTERFACE cxx_std_20)
+target_link_libraries(
+  WarpfoldMLIR
+  PRIVATE WarpfoldDriver
+  PUBLIC MLIR LLVM)
+target_link_options(WarpfoldMLIR PRIVATE LINKER:--exclude-libs,ALL)
+
 add_library(WarpfoldCompiler SHARED BuilderCApi.cpp CApi.cpp Result.cpp)
 set(exports ${PROJECT_SOURCE_DIR}/runtime/Exports.map)
 set_target_properties(WarpfoldCompiler PROPERTIES OUTPUT_NAME warpfold-compiler
                                                   LINK_DEPENDS ${exports})
 target_compile_options(WarpfoldCompiler PRIVATE -fno-exceptions)
-target_include_directories(WarpfoldCompiler
-                           PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(WarpfoldCompiler SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+warpfold_use_c_headers(WarpfoldCompiler)
+target_compile_features(WarpfoldCompiler INTERFACE cxx_std_17)
 target_link_libraries(WarpfoldCompiler PRIVATE WarpfoldBuilder WarpfoldDriver
                                                WarpfoldFrontend)
 target_link_options(WarpfoldCompiler PRIVATE LINKER:--version-script=${exports})

@@ -15,10 +15,10 @@ add_library(
   Tensor.cpp
   Weights.cpp
   WindowOperators.cpp)
-target_include_directories(
-  WarpfoldFrontend PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
+warpfold_use_c_headers(WarpfoldFrontend)
+target_include_directories(WarpfoldFrontend PUBLIC ${PROJECT_SOURCE_DIR}/lib)
 target_include_directories(WarpfoldFrontend SYSTEM
-                           PUBLIC ${DLPACK_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
+                           PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 add_executable(warpfold-onnx-table SupportTable.cpp)
 set_target_properties(warpfold-onnx-table PROPERTIES RUNTIME_OUTPUT_DIRECTORY
