@@ -1,11 +1,14 @@
 """Seeds, and the three ways to run a graph."""
 
 import math
+import os
 import random
+from pathlib import Path
 
 import pytest
 import torch
 
+import warpfold
 from harness import Case, Runner
 
 # Workers would otherwise fight over the cores.
@@ -70,3 +73,15 @@ def runner(request, key):
 def any_runner(request, key):
     """Runs generated kernels or the reference interpreter, on the same cases."""
     return _make_runner(request, key)
+
+
+@pytest.fixture
+def ptxas():
+    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
+    for root in filter(
+        None,
+        [*roots, Path(warpfold.__file__).parents[1] / "nvidia/cu13", "/usr/local/cuda"],
+    ):
+        if (path := Path(root, "bin/ptxas")).exists():
+            return path
+    pytest.skip("needs ptxas")

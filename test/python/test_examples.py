@@ -1,7 +1,6 @@
 """The graphs in examples/, and the quickstart."""
 
 import importlib.util
-import os
 import re
 import subprocess
 import sys
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from harness import run_tool
-from warpfold._capi import PACKAGE
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 each_example = pytest.mark.parametrize(
@@ -25,17 +23,6 @@ def compile_to(stage, example, target, folder):
     result = run_tool("warpfold-compile", *arguments)
     assert result.returncode == 0, result.stderr
     return path
-
-
-@pytest.fixture
-def ptxas():
-    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
-    for root in filter(
-        None, [*roots, PACKAGE.parent / "nvidia/cu13", "/usr/local/cuda"]
-    ):
-        if (path := Path(root, "bin/ptxas")).exists():
-            return path
-    pytest.skip("needs ptxas")
 
 
 @each_example
