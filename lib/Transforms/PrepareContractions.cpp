@@ -49,12 +49,16 @@ static Value resizeGroups(ImplicitLocOpBuilder &builder, Value tensor,
 }
 
 /// Says whether the kernel can hold all the pixels that a tile reads with no
-/// room between them, which suits images with a few channels.
+/// room between them, which suits images or groups with a few channels.
 static bool canPack(ConvOpInterface op, ArrayRef<AxisWindow> windows) {
   constexpr int64_t kMaxFeatures = 256, kMaxStep = 4;
   int64_t features = op.getFilterExtent('i');
-  if (isa<ConvInputGradOp>(op) || op.getGroups() != 1 ||
-      features >= getVector(op.getElementType()))
+  int64_t vector = getVector(op.getElementType());
+  auto groups = int64_t(op.getGroups());
+  bool fillVectors = isa<ConvOp>(op) && vector % features == 0 &&
+                     groups * features % vector == 0;
+  if (isa<ConvInputGradOp>(op) || features >= vector ||
+      (groups != 1 && !fillVectors))
     return false;
   for (const AxisWindow &window : windows) {
     features *= window.size;

@@ -66,7 +66,10 @@ void Enumerator::chooseChannels(ContractionPlan plan) {
   bool mayHalo = geometry.getNumPhases() == 1;
   if (mayHalo && geometry.channels < geometry.getVector()) {
     plan.channels = geometry.channels;
-    chooseColumns(plan, /*hasHalo=*/true);
+    for (; plan.groups * plan.channels <= widest &&
+           geometry.groups % plan.groups == 0;
+         plan.groups *= 2)
+      chooseColumns(plan, /*hasHalo=*/true);
   }
   int64_t covering = std::bit_ceil(uint64_t(geometry.channels));
   for (plan.channels = geometry.getVector(); plan.channels <= widest;

@@ -7,13 +7,14 @@
 // An SM's multiplying, loading and finishing overlap, and so do the SMs, the L2
 // cache and the memory. The slowest sets the time, and the others add a little.
 // The constants are least-squares fits to timings on an H100, of some twenty
-// schedules for each of 140 layers. Times are in clocks unless they say not.
+// schedules for each of 220 layers. Times are in clocks unless they say not.
 
 #include "Contraction/Estimate.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -50,7 +51,8 @@ public:
 
 private:
   double multiply() const;
-  double copy(const Panel &panel, bool isAligned) const;
+  double copy(const Panel &panel, int64_t pitch, double penalty = 0) const;
+  double getFilledShare() const;
   double leaveTile() const;
   double finishTile() const;
   double getCacheMicroseconds() const;
@@ -90,56 +92,87 @@ double Estimator::multiply() const {
   auto rows = double(tiling.rows), columns = double(tiling.columns);
   double units = double(tiling.depth) / double(geometry.getDepthUnit());
   // A chip whose SMs are all busy lowers its clock.
-  double products = sums * units / 128 * (1 + 0.159 * tiles / waves / kNumSms);
+  double products = sums * units / 128 * (1 + 0.119 * tiles / waves / kNumSms);
   double reads = rows / 64 * (16 + columns / 4);
   if (!tiling.wgmma) {
     double perScheduler = double(tiling.getMultiplyingWarps()) / 4;
-    products *= 1.71 * (1 + 0.133 / warpgroups) * std::ceil(perScheduler) /
+    products *= 1.34 * (1 + 0.0739 / warpgroups) * std::ceil(perScheduler) /
                 perScheduler;
     // Single elements take twice the reads of `ldmatrix`.
     bool isWide = geometry.sumsPixels() && geometry.elementBytes == 4;
+    bool hasConflicts = tiling.hasHalo() && geometry.axes.back().stride > 1;
     reads = rows / 4 * double(std::max(tiling.columnWarps, tiling.groups)) *
-                (isWide || tiling.isPacked() ? 2 : 1) +
+                (isWide || hasConflicts || tiling.isPacked() ? 2 : 1) +
             columns / 4 * double(tiling.rowWarps) * (isWide ? 2 : 1);
   }
   double writes = (double(image.getCopiedBytes()) + streamed) / 128;
-  return overlap(8, {products, 1.13 * reads * units + 0.1 * writes}) + 59.9 +
-         5.09 / warpgroups;
+  return overlap(8, {products, 1.07 * reads * units + 0.27 * writes}) + 28.4 +
+         5.63 / warpgroups;
 }
 
-double Estimator::copy(const Panel &panel, bool isAligned) const {
+/// Returns how much of the slabs the channels fill.
+double Estimator::getFilledShare() const {
+  return double(geometry.channels) /
+         double(tiling.getSlabsPerTap() * tiling.channels);
+}
+
+/// Returns the time to copy a panel whose rows lie multiples of `pitch`
+/// elements apart in memory.
+double Estimator::copy(const Panel &panel, int64_t pitch,
+                       double penalty) const {
+  constexpr int64_t kLineBytes = 128;
   auto rows = double(panel.boxes * panel.rows);
-  if (!isAligned)
-    return 900 / blocks + 20 * rows * double(panel.rowLength) / 128;
-  return (0.000529 * double(panel.getCopiedBytes()) + 1.04 * rows +
-          5.05 * double(panel.boxes)) *
+  pitch *= panel.elementBytes;
+  if (pitch % kVectorBytes != 0)
+    return 704 / blocks + 4.76 * rows * double(panel.rowLength) / 128;
+  // Rows cost more if they cross lines or sectors, or are cut short.
+  penalty += 0.292 * (1 - getFilledShare());
+  if (panel.isSwizzled) {
+    int64_t spill = panel.getRowBytes() - std::gcd(pitch, kLineBytes);
+    penalty += 2.28 * double(std::max(spill, 0L)) / kLineBytes +
+               (pitch % kSectorBytes != 0 ? 1.8 : 0);
+  }
+  return (0.00266 * double(panel.getCopiedBytes()) +
+          1.11 * rows * (1 + penalty) + 9.53 * double(panel.boxes)) *
          (tiling.usesTma() ? 1 : 2);
 }
 
 /// Returns how long the multiplying warps take to be rid of a tile.
 double Estimator::leaveTile() const {
   if (tiling.finishers)
-    return 107 + 0.0148 * sumBytes;
-  return 107 + 0.145 * sumBytes +
-         sums * (0.0424 * epilogue.instructions + 0.0466 * epilogue.bytes);
+    return 110 + 0.0129 * sumBytes;
+  return 110 + 0.137 * sumBytes +
+         sums * (0.0255 * epilogue.instructions + 0.0325 * epilogue.bytes);
 }
 
 double Estimator::finishTile() const {
   if (!tiling.finishers)
     return 0;
   double work =
-      230 + 0.024 * sumBytes +
-      sums * (0.0134 * epilogue.instructions + 0.0353 * epilogue.bytes);
-  return work * std::pow(4 / double(tiling.finishers), 0.261);
+      141 + 0.0251 * sumBytes +
+      sums * (0.0198 * epilogue.instructions + 0.0524 * epilogue.bytes);
+  int64_t rowBytes = tiling.columns * geometry.elementBytes;
+  if (rowBytes % (tiling.columns < geometry.columns ? 128 : kSectorBytes) != 0)
+    work *= 1 + 0.149;
+  return work * std::pow(4 / double(tiling.finishers), 0.248);
 }
 
 double Estimator::getCacheMicroseconds() const {
-  double filled = double(geometry.channels) /
-                  double(tiling.getSlabsPerTap() * tiling.channels);
-  double imageBytes = double(image.getCopiedBytes()) * filled +
-                      31.7 * double(image.boxes * image.rows);
-  return tiles * (steps * (6.04e-08 * imageBytes + 3.15e-08 * streamed) +
-                  1.96e-07 * sumBytes * double(geometry.getNumPhases()));
+  double imageBytes = double(image.getCopiedBytes()) * getFilledShare() +
+                      28.2 * double(image.boxes * image.rows);
+  // Blocks that read the same lines at the same time share the cost.
+  double imageReaders =
+      std::ceil(double(geometry.columns) / double(tiling.getColumnsPerGroup()));
+  auto across = double(tiling.getNumColumnTiles());
+  double otherReaders =
+      geometry.sumsPixels()
+          ? std::min(double(tiling.getNumFeatureTiles()), kNumSms / across)
+          : std::min(double(tiling.getNumPixelTiles()),
+                     kNumSms / across / double(tiling.splits));
+  double step = imageBytes * (3.17e-08 + 5.4e-08 / imageReaders) +
+                streamed * (2.07e-08 + 1.21e-07 / std::max(otherReaders, 1.0));
+  return tiles *
+         (steps * step + 1.64e-07 * sumBytes * double(geometry.getNumPhases()));
 }
 
 double Estimator::countResults() const {
@@ -161,37 +194,42 @@ double Estimator::getMemoryMicroseconds() const {
                                            shared * double(geometry.columns));
   double bytes = (read + countResults()) * double(geometry.elementBytes) +
                  countResults() * epilogue.bytes;
-  return 3.1e-07 * bytes * std::min(1.0, bytes / kCacheBytes);
+  return 2.98e-07 * bytes * std::min(1.0, bytes / kCacheBytes);
 }
 
 double Estimator::getMicroseconds() const {
-  constexpr double kClocksPerMicrosecond = 2200, kSharpness = 2.99;
+  constexpr double kClocksPerMicrosecond = 2060;
   auto phases = double(geometry.getNumPhases());
-  int64_t row = geometry.channels *
-                (tiling.isPacked() ? geometry.axes.back().imageExtent : 1);
   double otherCopy =
-      copy(other, geometry.sumsPixels() ||
-                      geometry.channels % geometry.getVector() == 0);
-  double load = copy(image, row % geometry.getVector() == 0) +
+      copy(other, geometry.otherIsDepthMajor ? geometry.channels
+                  : geometry.sumsPixels() ? geometry.groups * geometry.columns
+                                          : geometry.columns);
+  int64_t pitch = geometry.channels * (tiling.hasPackedRows()
+                                           ? geometry.axes.back().imageExtent
+                                           : geometry.groups);
+  bool walksTaps = !tiling.hasHalo() && geometry.numTaps > 1;
+  double load = copy(image, pitch, walksTaps ? 0.0483 : 0) +
                 (tiling.resident ? 0 : otherCopy);
   double product = multiply(), finish = finishTile();
 
   // A slot is loaded, waited for and multiplied before it is free again.
-  double round = (177 + load + 1.62 * product) / double(tiling.stages) / blocks;
+  double round = (239 + load + 2.01 * product) / double(tiling.stages) / blocks;
   double leaving =
-      phases * leaveTile() / (1 + 0.102 * (warpgroups - 1 + 4 * (blocks - 1)));
-  double tile = overlap(kSharpness,
-                        {steps * product + leaving, steps * load, steps * round,
-                         phases * finish / std::pow(blocks, 0.261)});
-  double sm = waves * tile * (1 + 0.046 * (blocks - 1)) / kClocksPerMicrosecond;
-  double ends = 0.979 * load * blocks + 0.539 * finish +
-                (tiling.resident ? 0.893 * steps * otherCopy * blocks : 0);
-  double time = 2.1 + ends / kClocksPerMicrosecond +
-                overlap(kSharpness,
-                        {sm, getCacheMicroseconds(), getMemoryMicroseconds()});
+      phases * leaveTile() / (1 + 0.116 * (warpgroups - 1 + 4 * (blocks - 1)));
+  double tile =
+      overlap(5.72, {steps * product + leaving, steps * load, steps * round,
+                     phases * finish / std::pow(blocks, 0.248)});
+  double sm = waves * tile *
+              (1 + 0.0725 * (blocks - 1) + (tiling.wgmma ? 0 : 0.108)) /
+              kClocksPerMicrosecond;
+  double ends = 0.218 * load * blocks + 0.467 * finish +
+                (tiling.resident ? 0.801 * steps * otherCopy * blocks : 0);
+  double time =
+      2.17 + ends / kClocksPerMicrosecond +
+      overlap(2.62, {sm, getCacheMicroseconds(), getMemoryMicroseconds()});
   if (tiling.splits > 1)
-    time += 0.598 +
-            double(tiling.splits) * (0.0145 + 8.14e-08 * 4 * countResults());
+    time += 0.706 +
+            double(tiling.splits) * (0.0106 + 5.56e-08 * 4 * countResults());
   return time;
 }
 

@@ -129,17 +129,18 @@ private:
 class Halo final : public ImageFactor {
 public:
   Halo(const Tiles &tiles, Buffer &buffer) : ImageFactor(tiles, buffer) {
+    isPacked = tiling.isPacked();
     Shape box = tiling.getHalo();
     box.push_back(tiling.channels * tiling.groups);
     Point extents = buffer.getLayout().extents;
-    if (tiling.isPacked()) {
+    if (tiling.hasPackedRows()) {
       box.pop_back();
       extents.pop_back();
       box.back() = panel.rowLength;
       extents.back() = extents.back() * tiling.channels;
     }
     strides = getRowMajorStrides(toPoint(box));
-    if (tiling.isPacked())
+    if (tiling.hasPackedRows())
       strides.back() = tiling.channels;
     box.insert(box.begin(), 1);
     setView(extents, box);
@@ -149,7 +150,7 @@ public:
     FactorBox box = startAt(
         tile, tiles.locatePixel(tiles.getPixelTile(tile, step), 0).point,
         tiles.locateSlab(tile, step, 0).channel);
-    if (tiling.isPacked()) {
+    if (tiling.hasPackedRows()) {
       box.corner.pop_back();
       box.corner.back() =
           box.corner.back() * tiling.channels - tiling.getPackedLead();
@@ -160,8 +161,8 @@ public:
 
 private:
   Index locate(Index pixel, Index feature, Index group) const override {
-    Index address =
-        tiling.isPacked() ? tiling.getPackedLead() : group * tiling.channels;
+    Index address = tiling.hasPackedRows() ? tiling.getPackedLead()
+                                           : group * tiling.channels;
     Point tapExtents, tapStrides;
     for (auto [axis, coordinate, stride] :
          llvm::zip(geometry.axes, tiles.locateInPatch(pixel), strides)) {
@@ -170,7 +171,7 @@ private:
       tapStrides.push_back(stride * axis.dilation);
     }
     // In a packed halo, the taps of a row are often one run of features.
-    if (tiling.isPacked() && tapStrides.back() == tiling.channels) {
+    if (tiling.hasPackedRows() && tapStrides.back() == tiling.channels) {
       tapExtents.back() = tapExtents.back() * tiling.channels;
       tapStrides.back() = 1;
     } else {

@@ -52,6 +52,8 @@ public:
   const Panel panel;
   /// Whether the panel's rows run along the sum.
   const bool isDepthMajor;
+  /// Whether 16 bytes of a row of the matrix may lie apart in the panel.
+  bool isPacked = false;
   /// The tensor as if it had no gaps, and the shape of the boxes.
   TensorMap view;
 

@@ -136,18 +136,30 @@ Value FragmentLoader::loadElements(Index across, Index depth,
                                    Index group) const {
   Type element = factor.geometry.elementType;
   int64_t count = factor.geometry.getVector() / 4;
+  auto type = VectorType::get(count, element);
+  depth = depth + mod(lane, 4) * count;
+  auto locate = [&](int64_t i) {
+    return base +
+           factor.getAddress(across + floorDiv(lane, 4), depth + i, group);
+  };
+  auto emit = [&](Index address) {
+    return kernel.emitAddress(factor.swizzle(address));
+  };
   Values elements;
-  for (int64_t i = 0; i < count; ++i) {
-    Index own = depth + mod(lane, 4) * count + i;
-    Index address =
-        base + factor.getAddress(across + floorDiv(lane, 4), own, group);
-    Value value = memref::LoadOp::create(
-        kernel, shared, kernel.emitAddress(factor.swizzle(address)));
-    elements.push_back(kernel.select(Condition::less(own, getDepth()), value,
-                                     kernel.real(element, 0)));
+  if (count == 2 && locate(1) == locate(0) + 1 &&
+      locate(0).getDivisor() % 2 == 0) {
+    auto pair = vector::LoadOp::create(kernel, type, shared, emit(locate(0)));
+    pair.setAlignment(sizeof(uint32_t));
+    elements = Values(vector::ToElementsOp::create(kernel, pair).getResults());
+  } else {
+    for (int64_t i = 0; i < count; ++i)
+      elements.push_back(
+          memref::LoadOp::create(kernel, shared, emit(locate(i))));
   }
-  return vector::FromElementsOp::create(kernel, VectorType::get(count, element),
-                                        elements);
+  for (auto [i, value] : llvm::enumerate(elements))
+    value = kernel.select(Condition::less(depth + int64_t(i), getDepth()),
+                          value, kernel.real(element, 0));
+  return vector::FromElementsOp::create(kernel, type, elements);
 }
 
 Values FragmentLoader::load(Index across, int64_t depth, Index group,
@@ -155,7 +167,7 @@ Values FragmentLoader::load(Index across, int64_t depth, Index group,
   const Geometry &geometry = factor.geometry;
   int64_t count = geometry.getVector() / 4;
   Value loaded;
-  if (factor.panel.isSwizzled && (factor.isDepthMajor || count == 2)) {
+  if (!factor.isPacked && (factor.isDepthMajor || count == 2)) {
     // Each lane names one row of one matrix.
     auto [sideways, along] = arrange(floorDiv(lane, 8));
     Index &byRow = factor.isDepthMajor ? sideways : along;

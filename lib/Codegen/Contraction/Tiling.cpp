@@ -133,10 +133,13 @@ bool Tiling::usesTma() const {
   // A box would take in the next group, and multiply its infinities by zero.
   bool staysInGroup = geometry.groups == 1 || geometry.channels % channels == 0;
   bool hasAlignedRows =
-      isPacked() ? geometry.axes.back().imageExtent * channels % vector == 0 &&
-                       getImagePanel().rowLength <= kMaxBoxExtent &&
-                       (resident || geometry.sumsPixels())
-                 : geometry.channels % vector == 0;
+      hasPackedRows()
+          ? geometry.axes.back().imageExtent * channels % vector == 0 &&
+                getImagePanel().rowLength <= kMaxBoxExtent
+          : geometry.channels * groups % vector == 0;
+  // The rows of a packed filter are not aligned.
+  if (isPacked() && !resident && !geometry.sumsPixels())
+    return false;
   return specialized && !gather && staysInGroup && hasAlignedRows &&
          (geometry.otherIsDepthMajor || geometry.columns % vector == 0) &&
          geometry.getNumPixels() <= INT32_MAX &&
@@ -149,7 +152,7 @@ Panel Tiling::getImagePanel() const {
   if (!hasHalo())
     return {getSlabs(), getPixels(), channels, bytes};
   Shape halo = getHalo();
-  if (!isPacked())
+  if (!hasPackedRows())
     return {1, llvm::product_of(halo), channels * groups, bytes};
   int64_t length = roundUp(getPackedLead() + halo.pop_back_val() * channels,
                            geometry.getVector());
@@ -273,11 +276,12 @@ StringRef Tiling::findShapeFault() const {
       columns % (groups * kFragmentColumns) != 0 ||
       depth % geometry.getDepthUnit() != 0 || columns > kMaxBoxExtent)
     return "the tile is not whole fragments for each warp";
-  if (isPacked() ? !hasHalo() || channels != geometry.channels ||
-                       geometry.groups != 1 ||
-                       geometry.kind == Geometry::Kind::InputGradient
-                 : !llvm::isPowerOf2_64(channels * groups) ||
-                       channels * groups * geometry.elementBytes > kMaxRowBytes)
+  if (isPacked() && (!hasHalo() || channels != geometry.channels ||
+                     geometry.kind == Geometry::Kind::InputGradient))
+    return "only a halo of the input can be packed";
+  int64_t rowBytes = channels * groups * geometry.elementBytes;
+  if (!hasPackedRows() && (!llvm::isPowerOf2_64(rowBytes) ||
+                           rowBytes < kVectorBytes || rowBytes > kMaxRowBytes))
     return "these channels make no row of shared memory";
   if (groups != 1 &&
       (!hasHalo() || geometry.groups % groups != 0 ||

@@ -65,8 +65,10 @@ struct Tiling : ContractionPlan {
   Tiling(const Geometry &geometry, const ContractionPlan &plan);
 
   bool hasHalo() const { return !patch.empty(); }
-  /// Whether a halo's pixels are packed, and so read element by element.
+  /// Whether slabs are shorter than a vector, and so read element by element.
   bool isPacked() const { return channels % geometry.getVector() != 0; }
+  /// Whether pixels are too, so that a row of the panel is one of the halo.
+  bool hasPackedRows() const { return isPacked() && geometry.groups == 1; }
   /// Whether the copy engine loads the factors, if their storage lets it.
   bool usesTma() const;
 
