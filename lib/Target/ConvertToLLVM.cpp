@@ -196,6 +196,17 @@ static LogicalResult convert(gpu::GPUModuleOp module,
   return success();
 }
 
+static void markIfStartingEarly(gpu::GPUFuncOp kernel) {
+  if (llvm::none_of(kernel.getOps<NVVM::GriddepcontrolOp>(), [](auto op) {
+        return op.getKind() == NVVM::GridDepActionKind::wait;
+      }))
+    return;
+  kernel->setAttr(wf::kStartsEarlyAttr, UnitAttr::get(kernel.getContext()));
+  // Loads on the read-only path could be moved above the wait.
+  for (unsigned i = 0; i < kernel.getNumArguments(); ++i)
+    kernel.removeArgAttr(i, LLVM::LLVMDialect::getReadonlyAttrName());
+}
+
 namespace {
 
 struct ConvertToNVVM : wf::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
@@ -205,6 +216,7 @@ struct ConvertToNVVM : wf::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
     SmallVector<std::tuple<StringAttr, unsigned, Attribute>> maps;
     for (auto kernel : getOperation().getOps<gpu::GPUFuncOp>()) {
       wf::markIfSynchronizing(kernel, kernel);
+      markIfStartingEarly(kernel);
       for (unsigned i = 0; i < kernel.getNumArguments(); ++i)
         if (Attribute type = kernel.getArgAttr(i, byValue))
           maps.emplace_back(kernel.getNameAttr(), i, type);

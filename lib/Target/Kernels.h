@@ -17,6 +17,9 @@ namespace mlir::wf {
 /// Marks a lowered kernel whose threads wait for each other.
 inline constexpr StringLiteral kSynchronizesAttrName = "synchronizes";
 
+/// Marks one that waits for the kernel before it by itself.
+inline constexpr StringLiteral kStartsEarlyAttr = "starts_early";
+
 inline void markIfSynchronizing(gpu::GPUFuncOp kernel, Operation *marked) {
   kernel.walk([&](Operation *op) {
     if (isa<gpu::BarrierOp, gpu::ShuffleOp, nvgpu::LdMatrixOp>(op) ||

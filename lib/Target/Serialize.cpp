@@ -367,6 +367,7 @@ FailureOr<uint32_t> Serializer::addKernel(gpu::LaunchFuncOp op) {
   kernel->block = {sizes[0], sizes[1], sizes[2]};
   kernel->shared_bytes = sizes[3];
   kernel->synchronizes = function->hasAttr(kSynchronizesAttrName);
+  kernel->starts_early = function->hasAttr(kStartsEarlyAttr);
   kernel->label = label.str();
   return entry->second;
 }

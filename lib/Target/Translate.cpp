@@ -100,7 +100,8 @@ static FailureOr<std::string> translate(gpu::GPUModuleOp kernels,
          function->hasAttr("nvvm.kernel") == (target == Target::Host)))
       return function.emitOpError("has not been lowered for this target");
   if (target != Target::Sm90a &&
-      kernels.walk([](NVVM::FenceProxyOp) { return WalkResult::interrupt(); })
+      kernels
+          .walk([](NVVM::GriddepcontrolOp) { return WalkResult::interrupt(); })
           .wasInterrupted())
     return kernels.emitOpError("has a kernel for sm_90a, not for this target");
 

@@ -52,16 +52,15 @@ public:
   void run(const CallList &calls) override {
     if (!isCapturing)
       return replay.run(calls, stream);
-    for (const Call &call : calls.getCalls())
-      if (!isEmpty(call))
-        launcher.enqueue(call, stream);
+    launcher.enqueue(calls.getCalls(), stream);
   }
 
   double measure(const Call &call) override {
     constexpr int kLaunches = 20, kReplays = 7;
     // Lets cuBLAS load its kernels outside a capture.
-    launcher.enqueue(call, stream);
-    Graph repeated(launcher, std::vector<Call>(kLaunches, call));
+    launcher.enqueue({&call, 1}, stream);
+    Graph repeated(launcher, std::vector<Call>(kLaunches, call),
+                   /*overlaps=*/false);
     Owned<CUevent> start = createEvent(), stop = createEvent();
     std::array<float, kReplays> milliseconds;
     for (float &elapsed : milliseconds) {

@@ -9,8 +9,8 @@
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;
 
-/// CUDA 12.0, which brought sm_90a and the 64-bit cuBLAS API.
-static constexpr int kMinVersion = 12000;
+/// CUDA 12.3, which brought programmatic dependent launch to graphs.
+static constexpr int kMinVersion = 12030;
 
 Driver Driver::open() {
   Library library{dlopen("libcuda.so.1", RTLD_NOW), "the NVIDIA driver"};
@@ -26,7 +26,7 @@ Driver Driver::open() {
   if (version < kMinVersion)
     fail(WfErrorUnavailable, "the NVIDIA driver is too old: it supports CUDA ",
          version / 1000, ".", version % 1000 / 10, ", and Warpfold needs ",
-         kMinVersion / 1000, ".0");
+         kMinVersion / 1000, ".", kMinVersion % 1000 / 10);
 
   Driver driver(library);
   int status = driver.init.attempt(0);
@@ -55,8 +55,10 @@ void Driver::failWithStatus(int status, const char *function) {
        function, " failed: ", get().describeStatus(status));
 }
 
-void Driver::launch(const KernelParams &params, CUstream stream) const {
-  launchKernel(params.function, params.grid[0], params.grid[1], params.grid[2],
-               params.block[0], params.block[1], params.block[2],
-               params.sharedBytes, stream, params.arguments, nullptr);
+void Driver::launch(const KernelParams &params, CUstream stream,
+                    bool startsEarly) const {
+  EarlyStartAttribute attribute;
+  LaunchConfig config = {params.grid, params.block, params.sharedBytes,
+                         stream,      &attribute,   startsEarly ? 1U : 0U};
+  launchKernel(&config, params.function, params.arguments, nullptr);
 }

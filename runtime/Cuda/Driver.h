@@ -50,6 +50,27 @@ struct KernelParams {
   CUcontext context = nullptr;
 };
 
+/// `CUlaunchAttribute`, as it allows programmatic dependent launch.
+struct EarlyStartAttribute {
+  int64_t id = 6;
+  std::array<int64_t, 8> value = {1};
+};
+
+/// `CUlaunchConfig`.
+struct LaunchConfig {
+  std::array<unsigned, 3> grid, block;
+  unsigned sharedBytes;
+  CUstream stream;
+  const EarlyStartAttribute *attributes;
+  unsigned numAttributes;
+};
+
+/// `CUgraphEdgeData`, as it does the same between two nodes.
+struct EarlyStartEdge {
+  uint8_t fromPort = 1, toPort = 0, type = 1;
+  std::array<uint8_t, 5> reserved = {};
+};
+
 struct alignas(64) CUtensorMap {
   std::array<uint64_t, 16> opaque;
 };
@@ -70,7 +91,8 @@ public:
   [[noreturn]] static void failWithStatus(int status, const char *function);
   std::string describeStatus(int status) const;
 
-  void launch(const KernelParams &params, CUstream stream) const;
+  void launch(const KernelParams &params, CUstream stream,
+              bool startsEarly = false) const;
 
   Function<unsigned> init{library, "cuInit"};
   Function<int, const char **> getErrorString{library, "cuGetErrorString"};
@@ -95,9 +117,8 @@ public:
       library, "cuModuleGetFunction"};
   Function<CUfunction, int, int> funcSetAttribute{library,
                                                   "cuFuncSetAttribute"};
-  Function<CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned,
-           unsigned, unsigned, CUstream, void **, void **>
-      launchKernel{library, "cuLaunchKernel"};
+  Function<const LaunchConfig *, CUfunction, void **, void **> launchKernel{
+      library, "cuLaunchKernelEx"};
 
   Function<CUtensorMap *, int, uint32_t, void *, const uint64_t *,
            const uint64_t *, const uint32_t *, const uint32_t *, int, int, int,
@@ -125,6 +146,9 @@ public:
       graphAddKernelNode{library, "cuGraphAddKernelNode_v2"};
   Function<CUgraphNode *, CUgraph, const CUgraphNode *, size_t, CUgraph>
       graphAddChildGraphNode{library, "cuGraphAddChildGraphNode"};
+  Function<CUgraph, const CUgraphNode *, const CUgraphNode *,
+           const EarlyStartEdge *, size_t>
+      graphAddDependencies{library, "cuGraphAddDependencies_v2"};
   Function<CUgraphExec *, CUgraph, unsigned long long> graphInstantiate{
       library, "cuGraphInstantiateWithFlags"};
   Function<CUgraphExec, CUgraphNode, const KernelParams *>

@@ -21,7 +21,7 @@ bool cuda::canUpdate(std::span<const Call> before,
 
 // Kernels are added as nodes rather than captured, because a capture fails if
 // any thread of the process synchronises the device meanwhile.
-Graph::Graph(Launcher &launcher, std::span<const Call> newCalls)
+Graph::Graph(Launcher &launcher, std::span<const Call> newCalls, bool overlaps)
     : launcher(launcher), calls(newCalls.begin(), newCalls.end()),
       nodes(calls.size()) {
   const Device &device = launcher.device;
@@ -35,11 +35,14 @@ Graph::Graph(Launcher &launcher, std::span<const Call> newCalls)
   for (size_t i = 0; i < calls.size(); ++i) {
     if (isEmpty(calls[i]))
       continue;
-    size_t numPrevious = previous ? 1 : 0;
+    bool isEarly = overlaps && launcher.startsEarly(calls, i);
+    size_t numPrevious = previous && !isEarly ? 1 : 0;
     if (const auto *launch = std::get_if<LaunchCall>(&calls[i])) {
       KernelParams params = launcher.getParams(*launch);
       driver.graphAddKernelNode(&nodes[i], created, previous, numPrevious,
                                 &params);
+      if (EarlyStartEdge edge; isEarly)
+        driver.graphAddDependencies(created, previous, &nodes[i], &edge, 1);
     } else {
       Owned<CUgraph> child = launcher.capture(std::get<GemmCall>(calls[i]));
       driver.graphAddChildGraphNode(&nodes[i], created, previous, numPrevious,

@@ -21,7 +21,8 @@ bool canUpdate(std::span<const Call> before, std::span<const Call> after);
 /// Runs its calls one after another. The device's context must be current.
 class Graph {
 public:
-  Graph(Launcher &launcher, std::span<const Call> calls);
+  /// Without `overlaps`, no kernel starts early.
+  Graph(Launcher &launcher, std::span<const Call> calls, bool overlaps = true);
 
   std::span<const Call> getCalls() const { return calls; }
 

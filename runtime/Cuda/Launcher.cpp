@@ -107,11 +107,23 @@ KernelParams Launcher::getParams(const LaunchCall &call) {
           .arguments = argumentPointers.data()};
 }
 
-void Launcher::enqueue(const Call &call, CUstream stream) {
-  if (const auto *launch = std::get_if<LaunchCall>(&call))
-    device.driver.launch(getParams(*launch), stream);
-  else
-    blas->multiply(std::get<GemmCall>(call), stream);
+bool Launcher::startsEarly(std::span<const Call> calls, size_t i) const {
+  const auto *launch = std::get_if<LaunchCall>(&calls[i]);
+  return i != 0 && launch && !getenv("NOPDL") &&
+         module.contents.kernels[launch->kernel]->starts_early &&
+         std::holds_alternative<LaunchCall>(calls[i - 1]) &&
+         !isEmpty(calls[i - 1]);
+}
+
+void Launcher::enqueue(std::span<const Call> calls, CUstream stream) {
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (isEmpty(calls[i]))
+      continue;
+    if (const auto *launch = std::get_if<LaunchCall>(&calls[i]))
+      device.driver.launch(getParams(*launch), stream, startsEarly(calls, i));
+    else
+      blas->multiply(std::get<GemmCall>(calls[i]), stream);
+  }
 }
 
 Owned<CUgraph> Launcher::capture(const GemmCall &call) {

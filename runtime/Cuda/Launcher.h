@@ -33,7 +33,10 @@ public:
   /// The result points into `call`, and lasts until this is called again.
   KernelParams getParams(const LaunchCall &call);
 
-  void enqueue(const Call &call, CUstream stream);
+  /// Says whether call `i` may start before the one before it ends.
+  bool startsEarly(std::span<const Call> calls, size_t i) const;
+
+  void enqueue(std::span<const Call> calls, CUstream stream);
 
   /// Returns the work that cuBLAS would enqueue for `call`.
   Owned<CUgraph> capture(const GemmCall &call);

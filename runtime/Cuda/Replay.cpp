@@ -71,9 +71,8 @@ void Replay::run(const CallList &list, CUstream stream) {
 
   size_t next = 0;
   auto launchUpTo = [&](size_t end) {
-    for (; next < end; ++next)
-      if (!isEmpty(calls[next]))
-        launcher.enqueue(calls[next], stream);
+    launcher.enqueue(calls.subspan(next, end - next), stream);
+    next = end;
   };
   if (isCurrent) {
     for (const auto &[begin, graph] : pieces) {

@@ -74,11 +74,14 @@ void ContractionKernel::finishInPlace(const Tile &tile,
 }
 
 /// Emits the kernel that adds the splits in order, and runs the epilogue.
-static void emitSumOfSplits(const PlacedFusion &placed, int64_t splits) {
+static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling) {
   constexpr int64_t kThreads = 128, kLoadsInFlight = 24;
   constexpr int64_t kEnoughThreads = 1 << 15;
   FusionKernel emitter(placed, kThreads);
   KernelBuilder &kernel = emitter.kernel;
+  if (tiling.specialized)
+    awaitEarlierKernels(kernel);
+  int64_t splits = tiling.splits;
   Buffer &partials = kernel.addInput(placed.scratch, getPartialsType(placed));
   Epilogue epilogue(emitter);
   Point extents(llvm::drop_begin(partials.getLayout().extents));
@@ -128,7 +131,7 @@ void wf::emitSchedule(const PlacedFusion &placed, ContractionAttr schedule) {
     return parts.emitter.launch(ContractionAttr::getMnemonic(),
                                 parts.emitter.fusion.getResultTypes());
   parts.emitter.launch(ContractionAttr::getMnemonic(), getPartialsType(placed));
-  emitSumOfSplits(placed, tiling.splits);
+  emitSumOfSplits(placed, tiling);
 }
 
 StringRef wf::findContractionFault(FusionOp fusion) {

@@ -34,6 +34,10 @@ struct ContractionKernel {
   std::unique_ptr<Epilogue> epilogue;
 };
 
+/// Lets a kernel for sm_90a start before the one before it ends, and the next
+/// before it does. No global memory may be touched before this.
+void awaitEarlierKernels(KernelBuilder &kernel);
+
 /// Every warp copies some steps ahead, multiplies and finishes.
 void emitMultistagePipeline(ContractionKernel &parts);
 

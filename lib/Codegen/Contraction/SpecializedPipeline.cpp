@@ -87,7 +87,15 @@ private:
 SpecializedPipeline::SpecializedPipeline(ContractionKernel &parts)
     : parts(parts), kernel(parts.kernel), tiling(parts.tiling) {
   constexpr int64_t kAlignment = 1024, kAddressBits = 18;
-  kernel.viewShared(kernel.getI8Type(), 0, tiling.getSharedLayout().end);
+  // Blocks that start early go to the first SMs that are free, and two that are
+  // meant for different SMs must not fit one.
+  bool needsEverySm =
+      tiling.getBlocksPerSm() == 1 && 2 * tiling.getNumTiles() > kNumSms;
+  kernel.viewShared(kernel.getI8Type(), 0,
+                    std::max(tiling.getSharedLayout().end,
+                             needsEverySm
+                                 ? tiling.getSharedLimit() / 2 + kAlignment / 2
+                                 : 0));
   Value address = kernel.resize(
       memref::ExtractAlignedPointerAsIndexOp::create(kernel, parts.shared),
       kernel.getI32Type());
@@ -163,6 +171,11 @@ void SpecializedPipeline::initializeBarriers() {
       initialize(slotFull(slot), loaders);
       initialize(slotEmpty(slot), multipliers);
     }
+    for (Value map : {imageMap, otherMap})
+      if (map)
+        NVVM::PrefetchOp::create(kernel, /*cacheLevel=*/nullptr,
+                                 /*evictPriority=*/nullptr, map,
+                                 /*predicate=*/nullptr, /*tensormap=*/true);
     int64_t slices = tiling.finishers ? tiling.getNumSlices() : 0;
     for (int64_t slice = 0; slice < slices; ++slice) {
       initialize(sliceFull(slice), multipliers / slices);
@@ -336,6 +349,7 @@ void SpecializedPipeline::setRegisters(size_t role) {
 void SpecializedPipeline::emit() {
   kernel.setBlocksPerSm(tiling.getBlocksPerSm());
   initializeBarriers();
+  awaitEarlierKernels(kernel);
   // Through the shuffle, ptxas sees that a warp's threads agree, and keeps what
   // follows from it in uniform registers.
   Index warp =
@@ -386,6 +400,12 @@ void SpecializedPipeline::emit() {
         else
           emitLoading();
       });
+}
+
+void wf::awaitEarlierKernels(KernelBuilder &kernel) {
+  for (auto action : {NVVM::GridDepActionKind::wait,
+                      NVVM::GridDepActionKind::launch_dependents})
+    NVVM::GriddepcontrolOp::create(kernel, action);
 }
 
 void wf::emitSpecializedPipeline(ContractionKernel &parts) {
