@@ -24,8 +24,9 @@
 // MAPS: wf.tensor_map %arg1{{.*}} {box = array<i64: 16, 1, 32, 1>}
 
 // A tensor map is passed by value.
-// RUN: %{ptx} --target=sm_90a < %t | FileCheck %s --check-prefix=IM2COL
+// RUN: %{ptx} --target=sm_90a < %t | FileCheck %s --check-prefix=IM2COL --implicit-check-not=ld.global.nc
 // IM2COL-COUNT-2: .param .align 64 .b8 {{.*}}[128]
+// IM2COL: griddepcontrol.wait
 // IM2COL-DAG: wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16
 // IM2COL-DAG: cp.async.bulk.tensor.4d.shared::cluster.global.im2col
 // IM2COL-DAG: st.global.v4.b32

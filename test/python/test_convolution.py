@@ -359,3 +359,20 @@ def test_same_bits_on_every_run(ranked_runner, case, op, kind):
         case.verify(first)
         for _ in range(19):
             assert as_bytes(runner.run(case)[0]).equal(as_bytes(first[0]))
+
+
+@pytest.mark.parametrize("first", ["conv", "pool"])
+def test_large_neighbours_run_in_opposite_directions(runner, case, first):
+    """Tensors of 8 MiB make every second kernel start from the end."""
+    order = dialect.channels_last(4)
+    x, image = case.input((3, 8, 421, 419), torch.float16, order, "ties")
+    weight, taps = case.input((8, 8, 1, 1), x.dtype, order, "ties")
+    steps = {
+        "conv": lambda F, x, weight: F.conv2d(x, weight),
+        "pool": lambda F, x, _: F.max_pool2d(x, (1, 2), 1),
+    }
+    image, taps = image.float(), taps.float()
+    for name in sorted(steps, key=first.__ne__):
+        x, image = steps[name](translate.F, x, weight), steps[name](F, image, taps)
+    case.expect(x, image.half())
+    runner.check(case)

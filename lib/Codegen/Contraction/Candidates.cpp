@@ -18,10 +18,6 @@ using llvm::divideCeilSigned;
 
 using Sizes = llvm::SmallSetVector<int64_t, 8>;
 
-static int64_t roundUp(int64_t value, int64_t multiple) {
-  return divideCeilSigned(value, multiple) * multiple;
-}
-
 /// Returns the least multiple of `unit` that covers `extent` in as few pieces
 /// as `size` does.
 static int64_t evenOut(int64_t extent, int64_t size, int64_t unit) {

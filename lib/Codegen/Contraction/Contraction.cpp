@@ -35,7 +35,7 @@ static Type getPartialsType(const PlacedFusion &placed) {
 ContractionKernel::ContractionKernel(const PlacedFusion &placed,
                                      const Tiling &tiling)
     : tiling(tiling), emitter(placed, tiling.getWarps() * kWarpThreads),
-      kernel(emitter.kernel), tiles(kernel, tiling) {
+      kernel(emitter.kernel), tiles(kernel, tiling, placed.isBackwards) {
   auto getOperand = [&](unsigned number) -> Buffer & {
     return *emitter.inputs[cast<BlockArgument>(
                                tiling.geometry.op->getOperand(number))

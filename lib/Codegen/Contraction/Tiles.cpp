@@ -9,8 +9,9 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-Tiles::Tiles(KernelBuilder &kernel, const Tiling &tiling)
-    : kernel(kernel), tiling(tiling), geometry(tiling.geometry) {
+Tiles::Tiles(KernelBuilder &kernel, const Tiling &tiling, bool isBackwards)
+    : kernel(kernel), tiling(tiling), geometry(tiling.geometry),
+      isBackwards(isBackwards) {
   pixelExtents = {
       kernel.getExtents(geometry.op->getOperand(0).getType()).front()};
   for (const SpatialAxis &axis : geometry.axes)
@@ -21,6 +22,8 @@ Tiles::Tiles(KernelBuilder &kernel, const Tiling &tiling)
   numTiles =
       tiling.splits * tiling.getNumColumnTiles() *
       (geometry.sumsPixels() ? tiling.getNumFeatureTiles() : numPixelTiles);
+  // Blocks keep their columns, and `decode` turns the pixels round.
+  kernel.setBackwards(false);
   block = kernel.spreadOverBlocks(minimum(numTiles, tiling.blocks));
 }
 
@@ -59,6 +62,12 @@ Tile Tiles::decode(Index number) const {
   } else {
     tile.rows = floorDiv(number, tiling.splits);
     tile.split = mod(number, tiling.splits);
+    if (isBackwards)
+      tile.rows = kernel.wrap(
+          kernel.emit(numPixelTiles - 1 - tile.rows,
+                      kernel.getIntegerType(
+                          llvm::isInt<32>(numPixelTiles.getMax()) ? 32 : 64)),
+          0, numPixelTiles.getMax() - 1);
   }
   Index share = ceilDiv(total, tiling.splits);
   tile.firstStep = tile.split * share;

@@ -38,8 +38,8 @@ struct Slab {
 /// Turns places in tiles into coordinates of the tensors.
 class Tiles {
 public:
-  /// Sizes the grid.
-  Tiles(KernelBuilder &kernel, const Tiling &tiling);
+  /// Sizes the grid. With `isBackwards`, the last pixels come first.
+  Tiles(KernelBuilder &kernel, const Tiling &tiling, bool isBackwards);
 
   /// Runs `body` on each tile of this block, passing values from one to the
   /// next.
@@ -86,6 +86,7 @@ private:
   /// The batch, and then the pixels along each axis.
   Point pixelExtents;
   Index numPixelTiles, numTiles, block;
+  bool isBackwards;
 };
 
 } // namespace mlir::wf

@@ -16,10 +16,6 @@ using llvm::divideCeilSigned;
 static constexpr int64_t kPanelAlignment = 1024;
 static constexpr int64_t kMaxBoxExtent = 256;
 
-static int64_t roundUp(int64_t value, int64_t multiple) {
-  return divideCeilSigned(value, multiple) * multiple;
-}
-
 std::optional<ContractionPlan> ContractionPlan::get(ContractionAttr attribute) {
   ArrayRef<int64_t> tile = attribute.getTile(), warps = attribute.getWarps();
   if (tile.size() != 3 || warps.size() != 2)

@@ -22,6 +22,10 @@ inline constexpr int64_t kMaxRowBytes = 128;
 /// Those of an H100.
 inline constexpr int64_t kNumSms = 132;
 
+inline int64_t roundUp(int64_t value, int64_t multiple) {
+  return llvm::divideCeilSigned(value, multiple) * multiple;
+}
+
 /// The fields of a `#wf.contraction`, in a form that is cheap to vary.
 struct ContractionPlan {
   /// Gives nothing if a list has the wrong length.

@@ -206,9 +206,12 @@ void KernelBuilder::setBlocksPerSm(int64_t count) {
 Index KernelBuilder::spreadOverBlocks(Index count) {
   numBlocks = count;
   int64_t bound = std::min<int64_t>(count.getMax(), INT32_MAX);
-  return wrap(
+  Index id = wrap(
       gpu::BlockIdOp::create(*this, gpu::Dimension::x, getIndexAttr(bound)), 0,
       bound - 1);
+  if (!isBackwards)
+    return id;
+  return wrap(emit(count - 1 - id, getI32Type()), 0, bound - 1);
 }
 
 void KernelBuilder::spreadOverThreads(Index count,

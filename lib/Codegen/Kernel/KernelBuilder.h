@@ -64,6 +64,9 @@ public:
   /// Sets the size of the grid, and returns the block's place in it.
   Index spreadOverBlocks(Index count);
 
+  /// Has the blocks that start first take the last places.
+  void setBackwards(bool value) { isBackwards = value; }
+
   /// Sizes the grid for `count` threads, and runs `body` on each of them.
   void spreadOverThreads(Index count, function_ref<void(Index)> body);
 
@@ -109,6 +112,7 @@ private:
   SymbolicExtents extents;
   Index threadId;
   Index numBlocks = 1;
+  bool isBackwards = false;
   int64_t sharedBytes = 0;
   AffineExpr bytesMoved;
 

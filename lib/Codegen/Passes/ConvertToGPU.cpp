@@ -21,6 +21,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetOperations.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::wf {
@@ -57,6 +58,7 @@ private:
   void placeTemporaries();
   Value getOwner(Value tensor) const;
   Storage getStorage(Value tensor);
+  bool chooseDirection(FusionOp fusion);
 
   func::FuncOp graph;
   Program program;
@@ -66,6 +68,9 @@ private:
   DenseMap<Value, View> views;
   DenseMap<Value, Storage> storages;
   DenseMap<Operation *, Storage> scratches;
+  /// The large tensors of the last kernel that had any, and its direction.
+  DenseSet<Value> recent;
+  bool wentBackwards = false;
 };
 
 } // namespace
@@ -235,6 +240,26 @@ Storage Converter::getStorage(Value tensor) {
   return storage;
 }
 
+/// Of tensors too large for the L2 cache, a kernel leaves there the part that
+/// it touched last. The next should start from that end.
+bool Converter::chooseDirection(FusionOp fusion) {
+  constexpr int64_t kLargeBytes = 8 << 20;
+  DenseSet<Value> touched;
+  for (ValueRange tensors :
+       {ValueRange(fusion.getInputs()), ValueRange(fusion.getResults())})
+    for (Value tensor : tensors)
+      if (product(program.getExtents(tensor.getType())).getMax() *
+              getElementBytes(getElementTypeOrSelf(tensor)) >=
+          kLargeBytes)
+        touched.insert(getOwner(tensor));
+  if (touched.empty() || getenv("NOREV"))
+    return false;
+  wentBackwards =
+      !wentBackwards && !llvm::set_intersection(touched, recent).empty();
+  recent = std::move(touched);
+  return wentBackwards;
+}
+
 LogicalResult Converter::run() {
   if (failed(placeArguments()) || failed(addViews()))
     return failure();
@@ -249,9 +274,12 @@ LogicalResult Converter::run() {
       return llvm::map_to_vector(tensors,
                                  [&](Value v) { return getStorage(v); });
     };
-    PlacedFusion placed = {program, analysis, place(fusion.getInputs()),
+    PlacedFusion placed = {program,
+                           analysis,
+                           place(fusion.getInputs()),
                            place(fusion.getResults()),
-                           scratches.lookup(fusion)};
+                           scratches.lookup(fusion),
+                           chooseDirection(fusion)};
     if (auto blas = dyn_cast<BlasAttr>(fusion.getScheduleAttr());
         blas && failed(verifyCalls(placed, blas)))
       return failure();

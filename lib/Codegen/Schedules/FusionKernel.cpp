@@ -24,6 +24,7 @@ FusionKernel::FusionKernel(const PlacedFusion &placed, int64_t threads)
     : fusion(placed.analysis.getFusion()),
       kernel(placed.program, fusion.getLoc(), threads),
       evaluator(kernel, placed.analysis), placed(placed) {
+  kernel.setBackwards(placed.isBackwards);
   for (auto [argument, storage] :
        llvm::zip_equal(fusion.getBody()->getArguments(), placed.inputs)) {
     inputs.push_back(&kernel.addInput(storage, argument.getType()));

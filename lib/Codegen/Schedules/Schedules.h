@@ -19,6 +19,8 @@ struct PlacedFusion {
   SmallVector<Storage> outputs;
   /// As large as `getScratchType` asks.
   Storage scratch;
+  /// Whether to work from the end of the tensors, which the L2 cache holds.
+  bool isBackwards = false;
 };
 
 void emitSchedule(const PlacedFusion &placed, BlasAttr schedule);
