@@ -197,14 +197,9 @@ static LogicalResult convert(gpu::GPUModuleOp module,
 }
 
 static void markIfStartingEarly(gpu::GPUFuncOp kernel) {
-  if (llvm::none_of(kernel.getOps<NVVM::GriddepcontrolOp>(), [](auto op) {
-        return op.getKind() == NVVM::GridDepActionKind::wait;
-      }))
-    return;
-  kernel->setAttr(wf::kStartsEarlyAttr, UnitAttr::get(kernel.getContext()));
-  // Loads on the read-only path could be moved above the wait.
-  for (unsigned i = 0; i < kernel.getNumArguments(); ++i)
-    kernel.removeArgAttr(i, LLVM::LLVMDialect::getReadonlyAttrName());
+  for (auto op : kernel.getOps<NVVM::GriddepcontrolOp>())
+    if (op.getKind() == NVVM::GridDepActionKind::wait)
+      kernel->setAttr(wf::kStartsEarlyAttr, UnitAttr::get(kernel.getContext()));
 }
 
 namespace {

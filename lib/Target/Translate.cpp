@@ -99,10 +99,12 @@ static FailureOr<std::string> translate(gpu::GPUModuleOp kernels,
         (isKernel(*function) &&
          function->hasAttr("nvvm.kernel") == (target == Target::Host)))
       return function.emitOpError("has not been lowered for this target");
-  if (target != Target::Sm90a &&
-      kernels
-          .walk([](NVVM::GriddepcontrolOp) { return WalkResult::interrupt(); })
-          .wasInterrupted())
+  auto findHopperOp = [](Operation *op) {
+    return isa<NVVM::FenceProxyOp, NVVM::GriddepcontrolOp>(op)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  if (target != Target::Sm90a && kernels.walk(findHopperOp).wasInterrupted())
     return kernels.emitOpError("has a kernel for sm_90a, not for this target");
 
   llvm::LLVMContext context;

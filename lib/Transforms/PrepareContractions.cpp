@@ -7,6 +7,7 @@
 #include "Utils.h"
 
 #include "warpfold/Dialect/Graph.h"
+#include "warpfold/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

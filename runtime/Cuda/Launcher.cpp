@@ -109,7 +109,7 @@ KernelParams Launcher::getParams(const LaunchCall &call) {
 
 bool Launcher::startsEarly(std::span<const Call> calls, size_t i) const {
   const auto *launch = std::get_if<LaunchCall>(&calls[i]);
-  return i != 0 && launch && !getenv("NOPDL") &&
+  return i != 0 && launch &&
          module.contents.kernels[launch->kernel]->starts_early &&
          std::holds_alternative<LaunchCall>(calls[i - 1]) &&
          !isEmpty(calls[i - 1]);

@@ -145,7 +145,8 @@ Shape Enumerator::findPatch(int64_t pixels, int64_t rowMultiple) const {
     double loaded = 1, computed = 1;
     for (auto [axis, extent] : llvm::zip_equal(geometry.axes, patch)) {
       auto count = double(divideCeilSigned(axis.numPixels, extent));
-      loaded *= count * double(extent + axis.maxOffset / axis.stride);
+      int64_t border = axis.maxOffset / axis.stride;
+      loaded *= count * double(extent + border);
       computed *= count * double(extent);
       // wgmma cannot leave pixels out of a filter gradient.
       if (rowMultiple > 1 && geometry.sumsPixels() && axis.numPixels % extent)

@@ -6,6 +6,7 @@
 
 #include "Contraction/Contraction.h"
 
+#include "Contraction/Estimate.h"
 #include "Contraction/Pipelines.h"
 #include "Ops/Scalars.h"
 
@@ -32,10 +33,20 @@ static Type getPartialsType(const PlacedFusion &placed) {
       cast<ContractionAttr>(placed.analysis.getFusion().getScheduleAttr()));
 }
 
+/// Longer kernels gain nothing, and lose by how their blocks are then placed.
+static constexpr double kMaxEarlyMicroseconds = 35;
+
 ContractionKernel::ContractionKernel(const PlacedFusion &placed,
                                      const Tiling &tiling)
-    : tiling(tiling), emitter(placed, tiling.getWarps() * kWarpThreads),
-      kernel(emitter.kernel), tiles(kernel, tiling, placed.isBackwards) {
+    : tiling(tiling),
+      startsEarly(tiling.specialized &&
+                  estimateTime(tiling, EpilogueWork(placed.analysis)) <
+                      kMaxEarlyMicroseconds),
+      emitter(placed, tiling.getWarps() * kWarpThreads), kernel(emitter.kernel),
+      tiles(kernel, tiling, placed.isBackwards) {
+  // Or ptxas would put each load of an epilogue beside its masked store, where
+  // their latencies add up.
+  kernel.keepLoadsInPlace();
   auto getOperand = [&](unsigned number) -> Buffer & {
     return *emitter.inputs[cast<BlockArgument>(
                                tiling.geometry.op->getOperand(number))

@@ -6,7 +6,7 @@
 
 // An SM's multiplying, loading and finishing overlap, and so do the SMs, the L2
 // cache and the memory. The slowest sets the time, and the others add a little.
-// The constants are least-squares fits to timings on an H100, of some twenty
+// The constants are least-squares fits to timings on an H100, of some thirty
 // schedules for each of 220 layers. Times are in clocks unless they say not.
 
 #include "Contraction/Estimate.h"
@@ -92,11 +92,11 @@ double Estimator::multiply() const {
   auto rows = double(tiling.rows), columns = double(tiling.columns);
   double units = double(tiling.depth) / double(geometry.getDepthUnit());
   // A chip whose SMs are all busy lowers its clock.
-  double products = sums * units / 128 * (1 + 0.119 * tiles / waves / kNumSms);
+  double products = sums * units / 128 * (1 + 0.151 * tiles / waves / kNumSms);
   double reads = rows / 64 * (16 + columns / 4);
   if (!tiling.wgmma) {
     double perScheduler = double(tiling.getMultiplyingWarps()) / 4;
-    products *= 1.34 * (1 + 0.0739 / warpgroups) * std::ceil(perScheduler) /
+    products *= 1.45 * (1 + 0.108 / warpgroups) * std::ceil(perScheduler) /
                 perScheduler;
     // Single elements take twice the reads of `ldmatrix`.
     bool isWide = geometry.sumsPixels() && geometry.elementBytes == 4;
@@ -106,8 +106,8 @@ double Estimator::multiply() const {
             columns / 4 * double(tiling.rowWarps) * (isWide ? 2 : 1);
   }
   double writes = (double(image.getCopiedBytes()) + streamed) / 128;
-  return overlap(8, {products, 1.07 * reads * units + 0.27 * writes}) + 28.4 +
-         5.63 / warpgroups;
+  return overlap(8, {products, 1.08 * reads * units + 0.366 * writes}) + 41.6 +
+         4.29 / warpgroups;
 }
 
 /// Returns how much of the slabs the channels fill.
@@ -124,42 +124,42 @@ double Estimator::copy(const Panel &panel, int64_t pitch,
   auto rows = double(panel.boxes * panel.rows);
   pitch *= panel.elementBytes;
   if (pitch % kVectorBytes != 0)
-    return 704 / blocks + 4.76 * rows * double(panel.rowLength) / 128;
+    return 725 / blocks + 5.82 * rows * double(panel.rowLength) / 128;
   // Rows cost more if they cross lines or sectors, or are cut short.
-  penalty += 0.292 * (1 - getFilledShare());
+  penalty += 0.288 * (1 - getFilledShare());
   if (panel.isSwizzled) {
     int64_t spill = panel.getRowBytes() - std::gcd(pitch, kLineBytes);
-    penalty += 2.28 * double(std::max(spill, 0L)) / kLineBytes +
-               (pitch % kSectorBytes != 0 ? 1.8 : 0);
+    penalty += 1.9 * double(std::max(spill, 0L)) / kLineBytes +
+               (pitch % kSectorBytes != 0 ? 1.69 : 0);
   }
-  return (0.00266 * double(panel.getCopiedBytes()) +
-          1.11 * rows * (1 + penalty) + 9.53 * double(panel.boxes)) *
+  return (0.0019 * double(panel.getCopiedBytes()) +
+          1.31 * rows * (1 + penalty) + 7.31 * double(panel.boxes)) *
          (tiling.usesTma() ? 1 : 2);
 }
 
 /// Returns how long the multiplying warps take to be rid of a tile.
 double Estimator::leaveTile() const {
   if (tiling.finishers)
-    return 110 + 0.0129 * sumBytes;
-  return 110 + 0.137 * sumBytes +
-         sums * (0.0255 * epilogue.instructions + 0.0325 * epilogue.bytes);
+    return 90 + 0.0178 * sumBytes;
+  return 90 + 0.143 * sumBytes +
+         sums * (0.0325 * epilogue.instructions + 0.0388 * epilogue.bytes);
 }
 
 double Estimator::finishTile() const {
   if (!tiling.finishers)
     return 0;
   double work =
-      141 + 0.0251 * sumBytes +
-      sums * (0.0198 * epilogue.instructions + 0.0524 * epilogue.bytes);
+      128 + 0.0217 * sumBytes +
+      sums * (0.0215 * epilogue.instructions + 0.0608 * epilogue.bytes);
   int64_t rowBytes = tiling.columns * geometry.elementBytes;
   if (rowBytes % (tiling.columns < geometry.columns ? 128 : kSectorBytes) != 0)
-    work *= 1 + 0.149;
-  return work * std::pow(4 / double(tiling.finishers), 0.248);
+    work *= 1 + 0.128;
+  return work * std::pow(4 / double(tiling.finishers), 0.252);
 }
 
 double Estimator::getCacheMicroseconds() const {
   double imageBytes = double(image.getCopiedBytes()) * getFilledShare() +
-                      28.2 * double(image.boxes * image.rows);
+                      30.7 * double(image.boxes * image.rows);
   // Blocks that read the same lines at the same time share the cost.
   double imageReaders =
       std::ceil(double(geometry.columns) / double(tiling.getColumnsPerGroup()));
@@ -169,10 +169,10 @@ double Estimator::getCacheMicroseconds() const {
           ? std::min(double(tiling.getNumFeatureTiles()), kNumSms / across)
           : std::min(double(tiling.getNumPixelTiles()),
                      kNumSms / across / double(tiling.splits));
-  double step = imageBytes * (3.17e-08 + 5.4e-08 / imageReaders) +
-                streamed * (2.07e-08 + 1.21e-07 / std::max(otherReaders, 1.0));
+  double step = imageBytes * (2.93e-08 + 5.49e-08 / imageReaders) +
+                streamed * (2.16e-08 + 1.33e-07 / std::max(otherReaders, 1.0));
   return tiles *
-         (steps * step + 1.64e-07 * sumBytes * double(geometry.getNumPhases()));
+         (steps * step + 1.81e-07 * sumBytes * double(geometry.getNumPhases()));
 }
 
 double Estimator::countResults() const {
@@ -194,11 +194,16 @@ double Estimator::getMemoryMicroseconds() const {
                                            shared * double(geometry.columns));
   double bytes = (read + countResults()) * double(geometry.elementBytes) +
                  countResults() * epilogue.bytes;
-  return 2.98e-07 * bytes * std::min(1.0, bytes / kCacheBytes);
+  // Memory is slower at parts of rows.
+  double time = 3.05e-07 * bytes * std::min(1.0, bytes / kCacheBytes);
+  if (!geometry.sumsPixels() &&
+      tiling.columns < geometry.groups * geometry.columns)
+    time *= 1 + 0.0152 * 128 / double(tiling.columns * geometry.elementBytes);
+  return time;
 }
 
 double Estimator::getMicroseconds() const {
-  constexpr double kClocksPerMicrosecond = 2060;
+  constexpr double kClocksPerMicrosecond = 2100;
   auto phases = double(geometry.getNumPhases());
   double otherCopy =
       copy(other, geometry.otherIsDepthMajor ? geometry.channels
@@ -208,28 +213,28 @@ double Estimator::getMicroseconds() const {
                                            ? geometry.axes.back().imageExtent
                                            : geometry.groups);
   bool walksTaps = !tiling.hasHalo() && geometry.numTaps > 1;
-  double load = copy(image, pitch, walksTaps ? 0.0483 : 0) +
+  double load = copy(image, pitch, walksTaps ? 0.0284 : 0) +
                 (tiling.resident ? 0 : otherCopy);
   double product = multiply(), finish = finishTile();
 
   // A slot is loaded, waited for and multiplied before it is free again.
-  double round = (239 + load + 2.01 * product) / double(tiling.stages) / blocks;
+  double round = (160 + load + 2.04 * product) / double(tiling.stages) / blocks;
   double leaving =
-      phases * leaveTile() / (1 + 0.116 * (warpgroups - 1 + 4 * (blocks - 1)));
+      phases * leaveTile() / (1 + 0.124 * (warpgroups - 1 + 4 * (blocks - 1)));
   double tile =
-      overlap(5.72, {steps * product + leaving, steps * load, steps * round,
-                     phases * finish / std::pow(blocks, 0.248)});
-  double sm = waves * tile *
-              (1 + 0.0725 * (blocks - 1) + (tiling.wgmma ? 0 : 0.108)) /
-              kClocksPerMicrosecond;
-  double ends = 0.218 * load * blocks + 0.467 * finish +
-                (tiling.resident ? 0.801 * steps * otherCopy * blocks : 0);
+      overlap(6.75, {steps * product + leaving, steps * load, steps * round,
+                     phases * finish / std::pow(blocks, 0.252)});
+  double friction = 0.0645 * (blocks - 1) + (tiling.wgmma ? 0 : 0.101) +
+                    (tiling.stages < 4 && !tiling.hasHalo() ? 0.0566 : 0);
+  double sm = waves * tile * (1 + friction) / kClocksPerMicrosecond;
+  double ends = 0.412 * load * blocks + 0.405 * finish +
+                (tiling.resident ? 0.783 * steps * otherCopy * blocks : 0);
   double time =
-      2.17 + ends / kClocksPerMicrosecond +
-      overlap(2.62, {sm, getCacheMicroseconds(), getMemoryMicroseconds()});
+      2.06 + ends / kClocksPerMicrosecond +
+      overlap(2.89, {sm, getCacheMicroseconds(), getMemoryMicroseconds()});
   if (tiling.splits > 1)
-    time += 0.706 +
-            double(tiling.splits) * (0.0106 + 5.56e-08 * 4 * countResults());
+    time += 0.674 +
+            double(tiling.splits) * (0.0117 + 5.24e-08 * 4 * countResults());
   return time;
 }
 

@@ -23,6 +23,8 @@ struct ContractionKernel {
                      ArrayRef<Value> sums);
 
   const Tiling &tiling;
+  /// Whether to overlap its launch with the kernel before it.
+  bool startsEarly;
   FusionKernel emitter;
   KernelBuilder &kernel;
   Tiles tiles;

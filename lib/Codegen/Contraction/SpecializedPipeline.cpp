@@ -89,8 +89,8 @@ SpecializedPipeline::SpecializedPipeline(ContractionKernel &parts)
   constexpr int64_t kAlignment = 1024, kAddressBits = 18;
   // Blocks that start early go to the first SMs that are free, and two that are
   // meant for different SMs must not fit one.
-  bool needsEverySm =
-      tiling.getBlocksPerSm() == 1 && 2 * tiling.getNumTiles() > kNumSms;
+  bool needsEverySm = parts.startsEarly && tiling.getBlocksPerSm() == 1 &&
+                      2 * tiling.getNumTiles() > kNumSms;
   kernel.viewShared(kernel.getI8Type(), 0,
                     std::max(tiling.getSharedLayout().end,
                              needsEverySm
@@ -349,7 +349,8 @@ void SpecializedPipeline::setRegisters(size_t role) {
 void SpecializedPipeline::emit() {
   kernel.setBlocksPerSm(tiling.getBlocksPerSm());
   initializeBarriers();
-  awaitEarlierKernels(kernel);
+  if (parts.startsEarly)
+    awaitEarlierKernels(kernel);
   // Through the shuffle, ptxas sees that a warp's threads agree, and keeps what
   // follows from it in uniform registers.
   Index warp =
@@ -403,6 +404,7 @@ void SpecializedPipeline::emit() {
 }
 
 void wf::awaitEarlierKernels(KernelBuilder &kernel) {
+  kernel.keepLoadsInPlace();
   for (auto action : {NVVM::GridDepActionKind::wait,
                       NVVM::GridDepActionKind::launch_dependents})
     NVVM::GriddepcontrolOp::create(kernel, action);

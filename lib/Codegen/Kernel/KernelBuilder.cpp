@@ -53,6 +53,8 @@ void KernelBuilder::launch(StringRef label, AffineExpr bytes) {
   kernel.setFunctionType(
       getFunctionType(getBody(function).getArgumentTypes(), {}));
   kernel.setAllArgAttrs(argumentAttrs);
+  for (unsigned i = 0; pinsLoads && i < kernel.getNumArguments(); ++i)
+    kernel.removeArgAttr(i, "llvm.readonly");
   kernel.setKnownBlockSize(ArrayRef<int32_t>{int32_t(threads), 1, 1});
   kernel->setAttr(kLabelAttr, getStringAttr(label));
   bytesMoved = bytes;

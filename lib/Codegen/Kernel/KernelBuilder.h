@@ -40,6 +40,10 @@ public:
   Buffer &addOutput(const Storage &storage, Type tensor);
   Buffer &addShared(Type elementType, Layout layout, int64_t elements);
 
+  /// Keeps loads off the read-only path, on which compilers move them past
+  /// stores and waits.
+  void keepLoadsInPlace() { pinsLoads = true; }
+
   /// Returns any part of shared memory, which grows to hold it.
   Value viewShared(Type elementType, int64_t offset, int64_t bytes);
 
@@ -112,7 +116,7 @@ private:
   SymbolicExtents extents;
   Index threadId;
   Index numBlocks = 1;
-  bool isBackwards = false;
+  bool isBackwards = false, pinsLoads = false;
   int64_t sharedBytes = 0;
   AffineExpr bytesMoved;
 

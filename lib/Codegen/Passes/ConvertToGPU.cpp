@@ -252,7 +252,7 @@ bool Converter::chooseDirection(FusionOp fusion) {
               getElementBytes(getElementTypeOrSelf(tensor)) >=
           kLargeBytes)
         touched.insert(getOwner(tensor));
-  if (touched.empty() || getenv("NOREV"))
+  if (touched.empty())
     return false;
   wentBackwards =
       !wentBackwards && !llvm::set_intersection(touched, recent).empty();
