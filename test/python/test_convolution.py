@@ -376,3 +376,23 @@ def test_large_neighbours_run_in_opposite_directions(runner, case, first):
         x, image = steps[name](translate.F, x, weight), steps[name](F, image, taps)
     case.expect(x, image.half())
     runner.check(case)
+
+
+@pytest.mark.parametrize("op", ["forward", "input_grad"])
+@pytest.mark.parametrize(("pad", "stride"), [(14, 1), (20, 1), (45, 2)])
+def test_wide_dilation(ranked_runner, case, op, pad, stride):
+    """Some taps of most tiles, and all of some, read only padding."""
+    order = dialect.channels_last(4)
+    window = Window([2, 3], [3, 3], [stride, 1], [14, 9], [pad, 9], [pad - 3, 9])
+    x, image = case.input((2, 24, 37, 41), torch.float16, order, "ties")
+    weight, taps = case.input((16, 24, 3, 3), x.dtype, order, "ties")
+    result, expected = (
+        dialect.conv(x, weight, window),
+        oracles.conv(image, taps, window, 1),
+    )
+    if op == "input_grad":
+        dy, gradient = case.input(result.shape, x.dtype, order, "ties")
+        result = dialect.conv_input_grad(dy, weight, window, x.shape[2:])
+        expected = oracles.conv_input_grad(gradient, taps, window, x.shape[2:], 1)
+    case.expect(result, expected.half())
+    ranked_runner.check(case)

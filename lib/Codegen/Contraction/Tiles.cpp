@@ -72,7 +72,29 @@ Tile Tiles::decode(Index number) const {
   Index share = ceilDiv(total, tiling.splits);
   tile.firstStep = tile.split * share;
   tile.numSteps = maximum(minimum(share, total - tile.firstStep), 0);
+  if (tiling.skipsPadding())
+    skipPadding(tile);
   return tile;
+}
+
+void Tiles::skipPadding(Tile &tile) const {
+  const SpatialAxis &outer = geometry.axes.front();
+  Index perLayer = product(ArrayRef(pixelExtents).drop_front(2));
+  Index start = mod(tile.rows * tiling.rows, perLayer * outer.numPixels);
+  Index last = floorDiv(start + tiling.rows - 1, perLayer);
+  // A tile that runs on into the next image has its first layer too.
+  Index first = floorDiv(start, perLayer) *
+                (1 - minimum(floorDiv(last, outer.numPixels), 1));
+  last = minimum(last, outer.numPixels - 1);
+  Index begin =
+      maximum(ceilDiv(-outer.origin - last * outer.stride, outer.dilation), 0);
+  Index end =
+      minimum(ceilDiv(outer.imageExtent - outer.origin - first * outer.stride,
+                      outer.dilation),
+              outer.numTaps);
+  int64_t perTap = tiling.getNumFeatureTiles() / outer.numTaps;
+  tile.firstStep = begin * perTap;
+  tile.numSteps = maximum(end - begin, 0) * perTap;
 }
 
 Values Tiles::forEach(const Values &initial,
@@ -145,13 +167,16 @@ Slab Tiles::locateSlab(const Tile &tile, Index step, Index slab) const {
 
   // With taps inside and channels outside, steps in a row read the same lines.
   slab = confine(slab, perTap * geometry.numTaps);
-  Index tap = mod(slab, geometry.numTaps);
+  int64_t outside = tiling.skipsPadding() ? geometry.axes.front().numTaps : 1;
+  int64_t inside = geometry.numTaps / outside;
+  Point digits = delinearize(slab, {outside, perTap, inside});
+  Index tap = digits[0] * inside + digits[2];
   Point offsets = delinearize(tap, getTapExtents());
   for (auto [offset, axis] : llvm::zip_equal(offsets, geometry.axes))
     offset = offset * axis.dilation;
   if (geometry.kind == Geometry::Kind::InputGradient)
     tap = geometry.numTaps - 1 - tap;
-  return {offsets, tap, floorDiv(slab, geometry.numTaps) * tiling.channels};
+  return {offsets, tap, digits[1] * tiling.channels};
 }
 
 Index Tiles::getFirstGroup(const Tile &tile) const {

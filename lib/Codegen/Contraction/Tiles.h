@@ -79,6 +79,7 @@ public:
 
 private:
   Tile decode(Index number) const;
+  void skipPadding(Tile &tile) const;
   Point getPatchCounts() const;
   Point getTapExtents() const;
   Index lookUp(ArrayRef<int32_t> table, Index position) const;

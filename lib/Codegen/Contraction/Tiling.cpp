@@ -91,6 +91,16 @@ bool Tiling::sumsOverhang() const {
          });
 }
 
+bool Tiling::skipsPadding() const {
+  const SpatialAxis &outer = geometry.axes.front();
+  int64_t padded = -outer.origin / outer.stride;
+  int64_t perLayer = geometry.getNumPixels() / geometry.batch / outer.numPixels;
+  return !hasHalo() && !geometry.sumsPixels() && !resident && splits == 1 &&
+         geometry.getNumPhases() == 1 && 4 * padded >= outer.numPixels &&
+         padded * perLayer >= 2 * rows &&
+         getNumFeatureTiles() % outer.numTaps == 0;
+}
+
 int64_t Tiling::getNumPixelTiles() const {
   if (!hasHalo())
     return divideCeilSigned(geometry.getNumPixels(), getPixels());

@@ -90,6 +90,9 @@ struct Tiling : ContractionPlan {
   /// Whether a filter gradient's patches take in pixels that do not exist.
   /// Those have no gradient, but may have an infinity in their window.
   bool sumsOverhang() const;
+  /// Whether a tile leaves out the taps along the outermost axis that read only
+  /// padding, as those of a wide dilation often do.
+  bool skipsPadding() const;
 
   int64_t getNumPixelTiles() const;
   int64_t getNumFeatureTiles() const;
