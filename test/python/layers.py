@@ -25,7 +25,7 @@ KINDS = ("aligned", "odd", "narrow", "grouped", "depthwise")
 
 @dataclass(frozen=True)
 class Size:
-    """Bounds on the elements of the larger image, and on the multiplications."""
+    """Bounds on the elements of an image, and on the multiplications."""
 
     least: int
     most: int
@@ -97,8 +97,11 @@ def _draw_axis(rng):
     return size, rng.choice([1, 1, 2, 2, 3, 4]), dilation, *pads
 
 
-def draw_layer(case, size, kind=None):
+def draw_layer(case, size, kind=None, op=None):
+    """The image that `op` gives has the size, and the other may be smaller."""
     rng = case.rng
+    # Wide layers fit most easily with a plane that is only a line.
+    shortest = rng.choice([1, 2, 3, 3])
     kind = kind or rng.choices(KINDS, (4, 2, 1, 1, 2))[0]
     rank = rng.choice([1, 2, 2, 2, 3])
     for attempt in range(100_000):
@@ -116,9 +119,12 @@ def draw_layer(case, size, kind=None):
         x = (batch, groups * inputs, *plane)
         y = (batch, groups * outputs, *window.result_shape(x)[2:])
         w = (groups * outputs, inputs, *window.size)
+        larger = max(x, y, key=math.prod)
+        result = {"forward": y, "input_grad": x}.get(op, larger)
         if (
-            min(y) > 0
-            and size.least <= max(math.prod(x), math.prod(y)) <= size.most
+            min(y[2:]) >= shortest
+            and size.least <= math.prod(result) <= size.most
+            and math.prod(larger) <= 3 * size.most
             and math.prod(y) * math.prod(w[1:]) <= size.products
         ):
             if case.batch is not None:
@@ -158,8 +164,9 @@ class Product:
             for _ in range(2)
         )
         orders = order, order if op == "filter_grad" else filter_order
-        first = case.random(shapes[0], dtype)
+        # A constant filter comes first, so that it is the same for any batch.
         second = (case.random(shapes[1], torch.float64) / math.sqrt(terms)).to(dtype)
+        first = case.random(shapes[0], dtype)
 
         self.error = estimate_error(precision, terms)
         self.expected = self._compute(first, second)

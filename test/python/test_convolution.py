@@ -52,7 +52,7 @@ def ranked_runner(request, key):
 
 
 def add_product(case, op, size, kind=None, precision=None, **options):
-    layer = draw_layer(case, size, kind)
+    layer = draw_layer(case, size, kind, op)
     return Product(case, op, layer, precision or draw_precision(case.rng), **options)
 
 
