@@ -4,7 +4,8 @@ include(CMakePackageConfigHelpers)
 
 set_target_properties(warpfold-compile warpfold-run
                       PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-set_target_properties(WarpfoldCompiler PROPERTIES EXPORT_NAME Compiler)
+set_target_properties(WarpfoldCompiler PROPERTIES EXPORT_NAME Compiler
+                                                  INSTALL_RPATH $ORIGIN)
 set_target_properties(WarpfoldRuntime PROPERTIES EXPORT_NAME Runtime)
 set_target_properties(WarpfoldMLIR PROPERTIES EXPORT_NAME MLIR
                                               INSTALL_RPATH_USE_LINK_PATH ON)

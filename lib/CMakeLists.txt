@@ -1,4 +1,5 @@
 add_subdirectory(Arith)
+add_subdirectory(Autotune)
 add_subdirectory(Builder)
 add_subdirectory(Codegen)
 add_subdirectory(Dialect)

@@ -70,7 +70,42 @@ tool::Result tool::require(WfResult *result) {
   return {result, wfResultDestroy};
 }
 
-tool::Result tool::compile(MemoryBufferRef source, ArrayRef<WfOption> options) {
+static cl::opt<bool>
+    allowTf32("allow-tf32",
+              cl::desc("Let f32 convolutions and matmuls round to TF32"),
+              cl::cat(tool::getCategory()));
+static cl::opt<bool> autotune(
+    "autotune",
+    cl::desc("Time a few schedules of each kernel, and record the fastest"),
+    cl::cat(tool::getCategory()));
+static cl::opt<std::string>
+    tuning("tuning", cl::value_desc("file"),
+           cl::desc("The records to follow; for --autotune the default is "
+                    "beside the source"),
+           cl::cat(tool::getCategory()));
+
+bool tool::allowsTf32() { return allowTf32; }
+
+bool tool::isTuned() { return autotune || tuning.getNumOccurrences(); }
+
+static std::string getTuningPath(StringRef source) {
+  if (tuning.getNumOccurrences())
+    return tuning;
+  if (source == "-" || source == "<stdin>")
+    tool::fail("say where --autotune keeps its records with --tuning");
+  SmallString<128> path = source;
+  sys::path::replace_extension(path, "tuning");
+  return std::string(path);
+}
+
+tool::Result tool::compile(MemoryBufferRef source, ArrayRef<WfOption> given) {
+  std::vector<WfOption> options = given;
+  options.push_back({"allow-tf32", allowTf32 ? "on" : "off"});
+  options.push_back({"autotune", autotune ? "on" : "off"});
+  std::string path =
+      isTuned() ? getTuningPath(source.getBufferIdentifier()) : "";
+  if (isTuned())
+    options.push_back({"tuning", path.c_str()});
   return require(wfCompile(source.getBufferStart(), source.getBufferSize(),
                            source.getBufferIdentifier().str().c_str(),
                            options.data(), options.size()));
@@ -149,6 +184,8 @@ void tool::checkOutputPaths(ArrayRef<std::string> outputs, StringRef source) {
   for (const std::string &path : make_filter_range(outputs, isReplaceable)) {
     if (resolve(path) == resolve(source))
       fail("writing " + path + " would replace the graph itself");
+    if (isTuned() && resolve(path) == resolve(getTuningPath(source)))
+      fail("writing " + path + " would replace the tuning file");
     if (!seen.insert(resolve(path)).second)
       fail("two outputs would be written to " + path);
   }

@@ -52,7 +52,13 @@ private:
 /// Returns the type that --precision converts a model's `f32` to.
 DLDataType getPrecision();
 
-Result compile(llvm::MemoryBufferRef source, ArrayRef<WfOption> options);
+/// Adds the options --allow-tf32, --autotune and --tuning to those `given`.
+Result compile(llvm::MemoryBufferRef source, ArrayRef<WfOption> given);
+
+bool allowsTf32();
+
+/// Whether there is --autotune or --tuning.
+bool isTuned();
 
 StringRef getData(const Result &result);
 

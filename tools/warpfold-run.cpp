@@ -243,6 +243,14 @@ static double getTolerance(const DLTensor &output, ArrayRef<DLTensor> inputs) {
   return allowed;
 }
 
+/// Tensor cores may cut each factor to 10 bits of fraction.
+static double getTf32Tolerance(const DLTensor &output, StringRef source) {
+  bool applies = !tolerance.getNumOccurrences() &&
+                 getDefaultTolerance(output.dtype) > 0 &&
+                 (allowsTf32() || source.contains("allow_tf32"));
+  return applies ? 0x1p-8 : 0;
+}
+
 static StringRef getHint(DLDataType dtype) {
   if (tolerance.getNumOccurrences() ||
       (dtype.code != kDLInt && dtype.code != kDLUInt))
@@ -259,7 +267,9 @@ static void check(const WfModule *module, StringRef source,
   size_t count;
   const DLTensor *expected = wfResultGetTensors(reference.get(), &count);
   for (auto [i, actual, wanted] : enumerate(outputs, ArrayRef(expected, count)))
-    if (auto difference = compare(actual, wanted, getTolerance(actual, inputs)))
+    if (auto difference = compare(actual, wanted,
+                                  std::max(getTolerance(actual, inputs),
+                                           getTf32Tolerance(actual, source))))
       fail(formatv("output '{0}' differs from the reference: {1}{2}",
                    wfModuleGetOutput(module, i)->name, *difference,
                    getHint(actual.dtype)));
@@ -287,6 +297,9 @@ int main(int argc, char **argv) {
   MemoryBufferRef file = given.getBuffer();
   if (isModule(file) && fusion.getNumOccurrences())
     fail("--fusion needs a source, but " + graphPath + " is already compiled");
+  if (isModule(file) && isTuned())
+    fail("--autotune and --tuning need a source, but " + graphPath +
+         " is already compiled");
   Module module =
       isModule(file)
           ? load(file.getBuffer())

@@ -38,10 +38,15 @@ typedef struct WfDiagnostic {
 /// `name`. The result's data is a .wfm file, or the text that `emit` asks for.
 /// These are the options and their values, with the default first:
 ///
-///   target   host, sm_80, sm_90a
-///   emit     module, wf, gpu, llvm, ptx
-///   fusion   on, off
-///   report   off, text, dot (a report takes the place of what `emit` gives)
+///   target       host, sm_80, sm_90a
+///   emit         module, wf, gpu, llvm, ptx
+///   fusion       on, off
+///   report       off, text, dot (a report replaces what `emit` gives)
+///   allow-tf32   off, on
+///   tuning       the path of a file of timed schedules; by default none
+///   autotune     off, on (times what has no record, and adds it to `tuning`)
+///
+/// The last two print their progress and remarks on standard error.
 WF_API WfResult *wfCompile(const void *source, size_t size, const char *name,
                            const WfOption *options, size_t numOptions);
 

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Autotune/Autotune.h"
 #include "Builder/DLPack.h"
 #include "Diagnostics.h"
 #include "Frontend/Onnx.h"
@@ -52,6 +53,7 @@ static llvm::Error choose(StringRef what, StringRef text,
 }
 
 static llvm::Error parseOption(WfOption option, CompileOptions &options,
+                               TuningOptions &tuning,
                                std::optional<ReportFormat> &format) {
   StringRef name = option.name;
   if (name == "target")
@@ -71,6 +73,14 @@ static llvm::Error parseOption(WfOption option, CompileOptions &options,
   if (name == "fusion")
     return choose<bool>("fusion", option.value, {{"on", true}, {"off", false}},
                         options.fuse);
+  if (name == "allow-tf32" || name == "autotune")
+    return choose<bool>(name, option.value, {{"off", false}, {"on", true}},
+                        name == "autotune" ? tuning.autotune
+                                           : options.allowTf32);
+  if (name == "tuning") {
+    tuning.path = option.value;
+    return llvm::Error::success();
+  }
   if (name == "report")
     return choose<std::optional<ReportFormat>>("report", option.value,
                                                {{"off", std::nullopt},
@@ -83,10 +93,13 @@ static llvm::Error parseOption(WfOption option, CompileOptions &options,
 WfResult *wfCompile(const void *source, size_t size, const char *name,
                     const WfOption *options, size_t numOptions) {
   CompileOptions parsed;
+  TuningOptions tuning;
   std::optional<ReportFormat> format;
   for (WfOption option : ArrayRef(options, numOptions))
-    if (llvm::Error error = parseOption(option, parsed, format))
+    if (llvm::Error error = parseOption(option, parsed, tuning, format))
       return makeFailure(std::move(error));
+  if (llvm::Error error = addTuning(parsed, tuning))
+    return makeFailure(std::move(error));
 
   llvm::MemoryBufferRef text = wrap(source, size, name);
   llvm::Expected<std::string> data =

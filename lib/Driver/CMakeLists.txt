@@ -34,6 +34,8 @@ target_compile_features(WarpfoldCompiler INTERFACE cxx_std_17)
 target_link_libraries(WarpfoldCompiler PRIVATE WarpfoldBuilder WarpfoldDriver
                                                WarpfoldFrontend)
 target_link_options(WarpfoldCompiler PRIVATE LINKER:--version-script=${exports})
+# Autotuning runs modules.
+target_link_libraries(WarpfoldCompiler PRIVATE WarpfoldAutotune)
 
 option(WARPFOLD_STATIC_MLIR "Link MLIR and LLVM into libwarpfold-compiler" OFF)
 if(WARPFOLD_STATIC_MLIR)

@@ -9,7 +9,7 @@
 #include "Diagnostics.h"
 #include "Report.h"
 #include "warpfold/Codegen/Passes.h"
-#include "warpfold/Dialect/Shapes.h"
+#include "warpfold/Dialect/WfOps.h"
 #include "warpfold/Driver/Registration.h"
 #include "warpfold/Target/Passes.h"
 #include "warpfold/Transforms/Passes.h"
@@ -21,27 +21,82 @@
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/ThreadPool.h"
 
 using namespace mlir;
 using namespace mlir::wf;
 
-static ChooseSchedulesPassOptions getScheduleOptions(Target target) {
+static ChooseSchedulesPassOptions
+getScheduleOptions(const CompileOptions &given) {
   ChooseSchedulesPassOptions options;
-  options.hopper = target == Target::Sm90a;
+  options.hopper = given.target == Target::Sm90a;
   // Tests reach every schedule through this. It is not a stable interface.
   llvm::to_integer(std::getenv("WARPFOLD_SCHEDULE_CANDIDATE"),
                    options.candidate);
+  options.candidate = given.candidate.value_or(options.candidate);
   return options;
+}
+
+namespace {
+/// Runs a function on each graph, in the thread that runs the pipeline.
+struct CallbackPass : PassWrapper<CallbackPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CallbackPass)
+
+  explicit CallbackPass(std::function<LogicalResult(func::FuncOp)> callback)
+      : callback(std::move(callback)) {}
+
+  void runOnOperation() override {
+    for (func::FuncOp graph : getOperation().getOps<func::FuncOp>())
+      if (failed(callback(graph)))
+        return signalPassFailure();
+  }
+
+  std::function<LogicalResult(func::FuncOp)> callback;
+};
+} // namespace
+
+static LogicalResult allowTf32(func::FuncOp graph) {
+  graph.walk([](Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case<ConvOp, ConvFilterGradOp, ConvInputGradOp, MatmulOp>(
+            [](auto product) {
+              if (product.getType().getElementType().isF32())
+                product.setAllowTf32(true);
+            });
+  });
+  return success();
+}
+
+static void buildGraphPipeline(OpPassManager &pm,
+                               const CompileOptions &options) {
+  if (options.allowTf32)
+    pm.addPass(std::make_unique<CallbackPass>(allowTf32));
+  buildTensorPipeline(pm, options.fuse);
+}
+
+void wf::buildSchedulingPipeline(OpPassManager &pm,
+                                 const CompileOptions &options) {
+  OpPassManager &graph = pm.nest<func::FuncOp>();
+  graph.addPass(createDecomposePass());
+  graph.addPass(createChooseSchedulesPass(getScheduleOptions(options)));
+}
+
+void wf::buildKernelPipeline(OpPassManager &pm, const CompileOptions &options) {
+  if (options.reschedule) {
+    buildSchedulingPipeline(pm, options);
+    pm.addPass(std::make_unique<CallbackPass>(options.reschedule));
+  }
+  buildCodegenPipeline(pm, getScheduleOptions(options));
 }
 
 void wf::buildPipeline(OpPassManager &pm, Stage from,
                        const CompileOptions &options) {
   if (from == Stage::Tensor)
-    buildTensorPipeline(pm, options.fuse);
+    buildGraphPipeline(pm, options);
   if (from == Stage::Tensor && options.stage >= Stage::GPU)
-    buildCodegenPipeline(pm, getScheduleOptions(options.target));
+    buildKernelPipeline(pm, options);
   if (options.stage >= Stage::LLVM)
     buildTargetPipeline(pm, options.target,
                         /*split=*/options.stage == Stage::Module);
@@ -106,14 +161,14 @@ static LogicalResult lower(ModuleOp module, Stage from,
                            const CompileOptions &options) {
   if (from == Stage::Tensor) {
     PassManager graph(module->getName());
-    buildTensorPipeline(graph, options.fuse);
+    buildGraphPipeline(graph, options);
     if (failed(graph.run(module)))
       return failure();
   }
   if (from == Stage::Tensor && options.stage >= Stage::GPU) {
     PassManager codegen(module->getName());
     codegen.enableVerifier(false);
-    buildCodegenPipeline(codegen, getScheduleOptions(options.target));
+    buildKernelPipeline(codegen, options);
     if (failed(codegen.run(module)) || failed(verify(module)))
       return failure();
   }

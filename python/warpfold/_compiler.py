@@ -37,7 +37,7 @@ def _read(
 
 
 def _make_options(pairs: Iterable[tuple[str, str]]) -> ctypes.Array[Option]:
-    options = [Option(name.encode(), value.encode()) for name, value in pairs]
+    options = [Option(name.encode(), os.fsencode(value)) for name, value in pairs]
     return (Option * len(options))(*options)
 
 
@@ -111,6 +111,9 @@ def compile(
     target: str | None = None,
     shapes: Shapes | None = None,
     precision: str | None = None,
+    allow_tf32: bool = False,
+    autotune: bool = False,
+    tuning: str | os.PathLike[str] | None = None,
 ) -> Module:
     """Compiles a .onnx or .mlir file, the bytes of either, or a string of MLIR.
 
@@ -119,7 +122,16 @@ def compile(
 
     For an ONNX model, `shapes` fixes the shapes of inputs by name, and
     `precision` converts its f32 to "f16" or "bf16".
+
+    `allow_tf32` lets f32 convolutions and matmuls round their operands to TF32.
+    `tuning` is a file of timed schedules to follow. `autotune` times the kernels
+    that have no record there, and adds them to it.
     """
-    if target is None:
-        target = default_target()
-    return Module(emit(source, shapes, precision, target=target))
+    options = {
+        "target": default_target() if target is None else target,
+        "allow-tf32": "on" if allow_tf32 else "off",
+        "autotune": "on" if autotune else "off",
+    }
+    if tuning is not None:
+        options["tuning"] = os.fspath(tuning)
+    return Module(emit(source, shapes, precision, **options))

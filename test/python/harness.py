@@ -205,10 +205,11 @@ class _Output:
 class Runner:
     """Runs cases on "host", "cuda" or the "interpreter", with one schedule."""
 
-    def __init__(self, name, candidate=0, fusion="on", target=None):
+    def __init__(self, name, candidate=0, fusion="on", target=None, **options):
         self.name = name
         self.candidate = candidate
         self.fusion = fusion
+        self.options = options
         self.device = "cuda" if name == "cuda" else "cpu"
         self._modules = {}
         self.target = target or (default_target() if name == "cuda" else "host")
@@ -222,7 +223,9 @@ class Runner:
     def compile(self, source):
         if source not in self._modules:
             with mock.patch.dict(os.environ, self.announce(source)):
-                code = emit(source, target=self.target, fusion=self.fusion)
+                code = emit(
+                    source, target=self.target, fusion=self.fusion, **self.options
+                )
                 self._modules[source] = warpfold.Module(code)
         return self._modules[source]
 

@@ -42,3 +42,9 @@ def test_random_graph_with_a_symbolic_batch(runner, key):
     for each in _with_fusion_on_and_off(runner):
         for case in cases:
             each.check(case)
+
+
+@pytest.mark.seeds(2)
+def test_autotuned_random_graph(runner, key):
+    batch = Case(key).rng.choice([None, Symbol(3, min=1, max=4)])
+    Runner(runner.name, autotune="on").check(_draw(key, batch=batch))

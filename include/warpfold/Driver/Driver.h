@@ -11,6 +11,8 @@
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
+#include <functional>
+
 namespace mlir {
 class OpPassManager;
 namespace func {
@@ -30,7 +32,20 @@ struct CompileOptions {
   Stage stage = Stage::Module;
   Target target = Target::Host;
   bool fuse = true;
+  /// Sets `allow_tf32` on every `f32` convolution and matmul.
+  bool allowTf32 = false;
+  /// The place to take in each ranking of schedules. The default is
+  /// WARPFOLD_SCHEDULE_CANDIDATE, or else the first.
+  std::optional<unsigned> candidate = std::nullopt;
+  /// May change the schedules once every fusion has one.
+  std::function<LogicalResult(func::FuncOp)> reschedule = nullptr;
 };
+
+/// Adds the passes that give each fusion of the wf stage a schedule.
+void buildSchedulingPipeline(OpPassManager &pm, const CompileOptions &options);
+
+/// Adds the passes that go from the wf stage to the gpu stage.
+void buildKernelPipeline(OpPassManager &pm, const CompileOptions &options);
 
 /// Adds the passes that compile input of stage `from`.
 void buildPipeline(OpPassManager &pm, Stage from,

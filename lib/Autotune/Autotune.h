@@ -1,0 +1,29 @@
+//===- Autotune.h - Schedules chosen by their measured times --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_AUTOTUNE_AUTOTUNE_H
+#define WARPFOLD_LIB_AUTOTUNE_AUTOTUNE_H
+
+#include "warpfold/Driver/Driver.h"
+
+#include <optional>
+
+namespace mlir::wf {
+
+struct TuningOptions {
+  /// The tuning file.
+  std::optional<std::string> path;
+  /// Whether to time the fusions that have no record, and add their records.
+  bool autotune = false;
+};
+
+/// Makes a compilation with `options` follow `tuning`. Its progress and remarks
+/// go to standard error.
+llvm::Error addTuning(CompileOptions &options, const TuningOptions &tuning);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_AUTOTUNE_AUTOTUNE_H

@@ -1,0 +1,10 @@
+warpfold_add_library(
+  WarpfoldAutotune
+  Autotune.cpp
+  LoneFusion.cpp
+  Timing.cpp
+  TuningFile.cpp
+  LINK
+  WarpfoldDriver
+  WarpfoldRuntime)
+target_include_directories(WarpfoldAutotune INTERFACE ..)

@@ -1,0 +1,30 @@
+//===- Timing.h - Timing modules against each other -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_AUTOTUNE_TIMING_H
+#define WARPFOLD_LIB_AUTOTUNE_TIMING_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+#include <vector>
+
+namespace mlir::wf {
+
+/// Says why modules for a GPU cannot be timed here, if they cannot.
+llvm::Error checkForGPU();
+
+/// Returns the seconds that each of `modules` takes on random floats and zero
+/// integers. They are .wfm files with one target and one signature. `shapes`
+/// has the shape of each input and then of each output.
+llvm::Expected<std::vector<double>>
+timeModules(ArrayRef<std::string> modules,
+            ArrayRef<SmallVector<int64_t>> shapes);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_AUTOTUNE_TIMING_H
