@@ -239,88 +239,154 @@ void Fuser::run() {
 // Siblings
 //===----------------------------------------------------------------------===//
 
+static int64_t countElements(Value tensor) {
+  return llvm::product_of(getMaxShape(
+      tensor.getType(), getSymbols(tensor.getParentBlock()->getParentOp())));
+}
+
+/// Says whether a kernel that writes `tensor` costs little but its launch.
+static bool isSmall(Value tensor) {
+  constexpr int64_t kMaxElements = 4096;
+  return countElements(tensor) <= kMaxElements;
+}
+
+static bool isCheapView(Operation &op) {
+  if (isa<ReshapeOp>(op))
+    return isa<BlockArgument>(op.getOperand(0));
+  return isa<SliceOp>(op) && isSmall(op.getResult(0));
+}
+
 /// Returns the ops that decide how a fusion reads its inputs, or nothing if it
 /// cannot have a sibling.
 static std::optional<SmallVector<Attribute>> getReadPattern(FusionOp fusion) {
+  if (fusion.getScheduleAttr())
+    return std::nullopt;
   SmallVector<Attribute> pattern;
   for (Operation &op : fusion.getBody()->without_terminator()) {
     if (auto reduce = dyn_cast<ReduceOp>(op))
       pattern.push_back(reduce.getAxesAttr());
     else if (auto pool = dyn_cast<PoolOp>(op))
       pattern.push_back(pool.getWindow());
-    else if (!isa<CastOp, ConstantOp, MapOp>(op))
+    else if (!isa<CastOp, ConstantOp, MapOp>(op) && !isCheapView(op))
       return std::nullopt;
   }
   pattern.erase(llvm::unique(pattern), pattern.end());
   return pattern;
 }
 
-static bool canJoin(FusionOp earlier, FusionOp later) {
-  constexpr size_t kMaxResults = 4;
-  auto pattern = getReadPattern(earlier);
-  return pattern && pattern == getReadPattern(later) &&
-         !earlier.getScheduleAttr() && !later.getScheduleAttr() &&
-         earlier.getNumResults() + later.getNumResults() <= kMaxResults &&
+static bool canJoin(FusionOp earlier, FusionOp later, size_t maxResults) {
+  auto canFollow = [&](OpOperand &use) {
+    if (use.getOwner() != later)
+      return later->isBeforeInBlock(use.getOwner());
+    // A view would scatter the tiles of what `earlier` computes, and a copy
+    // would make one value two results.
+    return llvm::none_of(
+        later.getBody()->getArgument(use.getOperandNumber()).getUsers(),
+        llvm::IsaPred<ReshapeOp, SliceOp, YieldOp>);
+  };
+  return earlier.getNumResults() + later.getNumResults() <= maxResults &&
          getExtents(earlier.getResult(0).getType()) ==
              getExtents(later.getResult(0).getType()) &&
-         llvm::all_of(earlier->getUsers(), [&](Operation *user) {
-           return later->isBeforeInBlock(user);
-         });
+         llvm::all_of(earlier->getUses(), canFollow);
+}
+
+static bool feeds(FusionOp earlier, FusionOp later) {
+  return llvm::is_contained(earlier->getUsers(), later);
 }
 
 /// Replaces two fusions by one, where the later was.
 static FusionOp join(FusionOp earlier, FusionOp later) {
   llvm::SetVector<Value> inputs;
-  SmallVector<Type> types;
+  SmallVector<Value> kept;
   SmallVector<Attribute> notes;
   for (FusionOp part : {earlier, later}) {
-    inputs.insert_range(part.getInputs());
-    llvm::append_range(types, part.getResultTypes());
+    for (Value input : part.getInputs())
+      if (input.getDefiningOp() != earlier)
+        inputs.insert(input);
+    for (Value result : part.getResults())
+      if (llvm::any_of(result.getUsers(),
+                       [&](Operation *user) { return user != later; }))
+        kept.push_back(result);
     if (ArrayAttr own = part.getNotesAttr())
       llvm::append_range(notes, own);
   }
   ImplicitLocOpBuilder builder(later.getLoc(), later);
   auto both = FusionOp::create(
-      builder, types, inputs.getArrayRef(), /*schedule=*/Attribute(),
+      builder, ValueRange(kept).getTypes(), inputs.getArrayRef(),
+      /*schedule=*/Attribute(),
       notes.empty() ? nullptr : builder.getArrayAttr(notes));
   Block *block = builder.createBlock(&both.getRegion());
   IRMapping mapping;
   for (Value input : inputs)
     mapping.map(input, block->addArgument(input.getType(), input.getLoc()));
-  SmallVector<Value> results;
   for (FusionOp part : {earlier, later}) {
     for (auto [argument, input] :
          llvm::zip_equal(part.getBody()->getArguments(), part.getInputs()))
       mapping.map(argument, mapping.lookup(input));
     for (Operation &op : part.getBody()->without_terminator())
       builder.clone(op, mapping);
-    part.replaceAllUsesWith(
-        both.getResults().slice(results.size(), part.getNumResults()));
-    for (Value yielded : part.getYielded())
-      results.push_back(mapping.lookup(yielded));
+    for (auto [result, yielded] :
+         llvm::zip_equal(part.getResults(), part.getYielded()))
+      mapping.map(result, mapping.lookup(yielded));
   }
-  YieldOp::create(builder, results);
-  earlier.erase();
+  YieldOp::create(builder, llvm::map_to_vector(kept, [&](Value result) {
+                    return mapping.lookup(result);
+                  }));
+  for (auto [old, result] : llvm::zip_equal(kept, both.getResults()))
+    old.replaceAllUsesWith(result);
   later.erase();
+  earlier.erase();
   return both;
 }
 
-/// Joins each fusion to the last one that had the same largest input.
+/// Moves each alias down to its first user, so that it keeps no fusions apart.
+static void sinkAliases(Block &body) {
+  auto aliases = llvm::to_vector(body.getOps<ReshapeOp>());
+  for (ReshapeOp op : llvm::reverse(aliases))
+    if (!op->use_empty())
+      op->moveBefore(*llvm::min_element(
+          op->getUsers(), std::mem_fn(&Operation::isBeforeInBlock)));
+}
+
+/// Joins each fusion to the last one that read the same largest input alike.
 static void joinSiblings(Block &body) {
-  SmallVector<SymbolAttr> symbols = getSymbols(body.getParentOp());
-  auto countElements = [&](Value tensor) {
-    return llvm::product_of(getMaxShape(tensor.getType(), symbols));
-  };
+  constexpr size_t kMaxResults = 4;
   DenseMap<Value, FusionOp> lastReaders;
   for (FusionOp fusion : llvm::to_vector(body.getOps<FusionOp>())) {
     if (fusion.getInputs().empty())
       continue;
     Value largest =
-        *llvm::max_element(fusion.getInputs(), [&](Value lhs, Value rhs) {
+        *llvm::max_element(fusion.getInputs(), [](Value lhs, Value rhs) {
           return countElements(lhs) < countElements(rhs);
         });
     FusionOp &last = lastReaders[largest];
-    last = last && canJoin(last, fusion) ? join(last, fusion) : fusion;
+    auto pattern = getReadPattern(fusion);
+    // Two moments of a tensor may share a pass though one needs the other.
+    bool joins = last && pattern && pattern == getReadPattern(last) &&
+                 canJoin(last, fusion, kMaxResults) &&
+                 (isSmall(fusion.getResult(0)) || !feeds(last, fusion));
+    last = joins ? join(last, fusion) : fusion;
+  }
+}
+
+/// Joins each small elementwise fusion to the last of its shape, if that is
+/// elementwise too or feeds it.
+static void joinSmallMaps(Block &body) {
+  constexpr size_t kMaxResults = 8;
+  constexpr size_t kMaxOps = 64;
+  DenseMap<Type, FusionOp> lastOfShape;
+  for (FusionOp fusion : llvm::to_vector(body.getOps<FusionOp>())) {
+    auto pattern = getReadPattern(fusion);
+    if (!pattern || !isSmall(fusion.getResult(0)))
+      continue;
+    FusionOp &last =
+        lastOfShape[getTensorType(getExtents(fusion.getResult(0).getType()),
+                                  Builder(fusion).getI1Type())];
+    bool joins = last && pattern->empty() &&
+                 last.getBody()->getOperations().size() < kMaxOps &&
+                 canJoin(last, fusion, kMaxResults) &&
+                 (feeds(last, fusion) || pattern == getReadPattern(last));
+    last = joins ? join(last, fusion) : fusion;
   }
 }
 
@@ -332,8 +398,11 @@ struct FusePass : wf::impl::FusePassBase<FusePass> {
     if (failed(verifyGraph(getOperation())))
       return signalPassFailure();
     Fuser(getOperation().front(), enable).run();
-    if (enable)
-      joinSiblings(getOperation().front());
+    if (!enable)
+      return;
+    sinkAliases(getOperation().front());
+    joinSiblings(getOperation().front());
+    joinSmallMaps(getOperation().front());
   }
 };
 } // namespace

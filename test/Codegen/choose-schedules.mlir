@@ -31,3 +31,19 @@ func.func @split(%x: tensor<1000000xf32>) -> tensor<1xf32> {
   %y = wf.reduce sum %x [0] : (tensor<1000000xf32>) -> tensor<1xf32>
   return %y : tensor<1xf32>
 }
+
+// Both sums keep their one pass over the input.
+// CHECK-LABEL: @split_twins
+// CHECK-NEXT: :2 = wf.fusion %arg0
+// CHECK: :2 = wf.fusion %[[FIRST:[0-9]+]]#0, %[[FIRST]]#1 {
+// CHECK: :2 = wf.fusion %[[SECOND:[0-9]+]]#0, %[[SECOND]]#1 {
+func.func @split_twins(%x: tensor<1000000xf32>) -> (tensor<1xf32>, tensor<1xf32>) {
+  %squares = wf.map %x : (tensor<1000000xf32>) -> tensor<1000000xf32> {
+  ^bb0(%a: f32):
+    %square = arith.mulf %a, %a : f32
+    wf.yield %square : f32
+  }
+  %0 = wf.reduce sum %x [0] : (tensor<1000000xf32>) -> tensor<1xf32>
+  %1 = wf.reduce sum %squares [0] : (tensor<1000000xf32>) -> tensor<1xf32>
+  return %0, %1 : tensor<1xf32>, tensor<1xf32>
+}

@@ -54,6 +54,36 @@ func.func @siblings(%x: !t) -> (!column, !column) {
   return %0, %1 : !column, !column
 }
 
+// The reshape of the first result is no reason to finish that one early.
+// CHECK-LABEL: @small_maps_join_their_reductions
+// CHECK-NEXT: :3 = wf.fusion %arg0
+// CHECK: wf.reduce min
+// CHECK: wf.reduce max
+// CHECK: wf.yield
+// CHECK: wf.reshape
+func.func @small_maps_join_their_reductions(%x: !t)
+    -> (tensor<8xf32>, tensor<8x1xf16>, tensor<8x1xi32>) {
+  %low = wf.reduce min %x [1] : (!t) -> !column
+  %flat = wf.reshape %low : (!column) -> tensor<8xf32>
+  %high = wf.reduce max %x [1] : (!t) -> !column
+  %0 = wf.cast %high : (!column) -> tensor<8x1xf16>
+  %1 = wf.cast %high : (!column) -> tensor<8x1xi32>
+  return %flat, %0, %1 : tensor<8xf32>, tensor<8x1xf16>, tensor<8x1xi32>
+}
+
+// CHECK-LABEL: @only_small_maps_join
+// CHECK-NEXT: wf.fusion %arg2
+// CHECK: :2 = wf.fusion %arg0, %arg1
+// CHECK: wf.fusion %arg3
+func.func @only_small_maps_join(%a: !t, %b: !t, %c: tensor<5000xf32>, %d: tensor<5000xf32>)
+    -> (!half, !half, tensor<5000xf16>, tensor<5000xf16>) {
+  %0 = wf.cast %a : (!t) -> !half
+  %1 = wf.cast %c : (tensor<5000xf32>) -> tensor<5000xf16>
+  %2 = wf.cast %b : (!t) -> !half
+  %3 = wf.cast %d : (tensor<5000xf32>) -> tensor<5000xf16>
+  return %0, %2, %1, %3 : !half, !half, tensor<5000xf16>, tensor<5000xf16>
+}
+
 // CHECK-LABEL: @each_result_is_written
 // CHECK-NEXT: %[[CAST:.*]] = wf.fusion %arg0
 // CHECK: %[[ARGUMENT:.*]] = wf.fusion %arg0
@@ -88,9 +118,8 @@ func.func @views(%x: !wide, %y: !t {wf.strides = array<i64: 9, 1>}) -> !wide {
 }
 
 // CHECK-LABEL: @strides_that_cublas_cannot_follow
-// CHECK-NEXT: %[[CUT:.*]] = wf.fusion %arg0
-// CHECK: %[[COPY:.*]] = wf.fusion %arg1
-// CHECK: wf.fusion %[[CUT]], %[[COPY]]
+// CHECK-NEXT: %[[COPIES:.*]]:2 = wf.fusion %arg0, %arg1
+// CHECK: wf.fusion %[[COPIES]]#0, %[[COPIES]]#1
 func.func @strides_that_cublas_cannot_follow(%x: !wide, %y: !t {wf.strides = array<i64: 16, 2>}) -> !t {
   %0 = wf.slice %x {starts = array<i64: 0, 0>, steps = array<i64: 1, 2>} : (!wide) -> !t
   %1 = wf.matmul %0, %y : (!t, !t) -> !t

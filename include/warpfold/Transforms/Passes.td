@@ -168,7 +168,9 @@ def FusePass : Pass<"wf-fuse", "func::FuncOp"> {
     in a producer unless computing that again would cost more than the traffic
     saved. A producer that others use too is copied if it is cheap, and otherwise
     becomes a further result where it can. A matmul takes only the im2col before
-    it. Fusions of equal shape that read the same tensors are then joined.
+    it. Fusions of equal shape that read the same tensors are then joined. So are
+    elementwise ones of at most 4096 elements, with each other and with a reduction
+    that feeds them.
 
     What moves no data stays outside: constants, reshapes, slices that cuBLAS reads
     in place, and concats whose producers write in place, nested ones too. Each

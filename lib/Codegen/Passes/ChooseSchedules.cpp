@@ -71,6 +71,27 @@ static SmallVector<Operation *> findSplits(const FusionAnalysis &analysis,
   return splits;
 }
 
+/// Returns the results of `op`, and those of later bands that do the same
+/// beside it. They share its pass over the inputs.
+static SmallVector<Value> getResultsWithTwins(Operation *op) {
+  SmallVector<Value> results = getUsedResults(op);
+  SmallPtrSet<Operation *, 16> followers = {op};
+  for (Operation *later = op->getNextNode(); later;
+       later = later->getNextNode()) {
+    if (llvm::any_of(later->getOperands(), [&](Value operand) {
+          return followers.contains(operand.getDefiningOp());
+        })) {
+      followers.insert(later);
+    } else if (isa<BandOp>(op) && isa<BandOp>(later) &&
+               later->getAttrDictionary() == op->getAttrDictionary() &&
+               later->getResultTypes() == op->getResultTypes()) {
+      followers.insert(later);
+      llvm::append_range(results, getUsedResults(later));
+    }
+  }
+  return results;
+}
+
 /// Makes two fusions before `fusion` that together compute the same.
 static std::array<FusionOp, 2> splitAfter(FusionOp fusion, Operation *op) {
   OpBuilder builder(fusion);
@@ -78,7 +99,7 @@ static std::array<FusionOp, 2> splitAfter(FusionOp fusion, Operation *op) {
     auto argument = dyn_cast<BlockArgument>(value);
     return argument ? fusion.getOperand(argument.getArgNumber()) : Value();
   };
-  SmallVector<Value> passed = getUsedResults(op);
+  SmallVector<Value> passed = getResultsWithTwins(op);
   FusionOp first = outlineFusion(builder, op->getLoc(), passed, getOuter);
   first.setNotesAttr(fusion.getNotesAttr());
   FusionOp second = outlineFusion(
