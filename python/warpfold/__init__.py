@@ -2,6 +2,7 @@
 
 from ._compiler import compile
 from ._error import Error
+from ._explain import explain
 from ._module import Module, load
 
-__all__ = ["Error", "Module", "compile", "load"]
+__all__ = ["Error", "Module", "compile", "explain", "load"]

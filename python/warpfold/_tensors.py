@@ -33,6 +33,12 @@ def _type_name(dtype: DLDataType) -> str:
     return kind if kind == "bool" else f"{kind}{dtype.bits}"
 
 
+def describe_type(name: str) -> DLDataType:
+    """Undoes `_type_name`."""
+    kind = name.rstrip("0123456789")
+    return DLDataType(_TYPE_CODES[kind], int(name.removeprefix(kind) or 8), 1)
+
+
 def _is_torch(tensor: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(tensor, torch.Tensor)

@@ -1,0 +1,106 @@
+"""Keeps compiled modules in memory and on disk."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+import time
+import warnings
+import weakref
+from pathlib import Path
+
+from ._capi import PACKAGE, compiler
+from ._compiler import emit
+from ._error import Error
+from ._module import Module
+
+_DEFAULT_MEGABYTES = 2048
+# A draft this old has lost its writer.
+_DRAFT_SECONDS = 3600
+
+_in_use: weakref.WeakValueDictionary[str, Module] = weakref.WeakValueDictionary()
+
+
+@functools.cache
+def _identify_compiler() -> str:
+    compiler()
+    with (PACKAGE / "lib" / "libwarpfold-compiler.so").open("rb") as library:
+        return hashlib.file_digest(library, "sha256").hexdigest()
+
+
+def _make_key(text: str, options: dict[str, str]) -> str:
+    candidate = os.environ.get("WARPFOLD_SCHEDULE_CANDIDATE")
+    settings = _identify_compiler(), sorted(options.items()), candidate
+    return hashlib.sha256(f"{settings}\n{text}".encode()).hexdigest()
+
+
+def _get_folder() -> Path:
+    if given := os.environ.get("WARPFOLD_CACHE_DIR"):
+        return Path(given)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "warpfold")
+
+
+def _get_limit() -> int:
+    given = os.environ.get("WARPFOLD_CACHE_MB") or str(_DEFAULT_MEGABYTES)
+    if not given.isdecimal():
+        raise Error(f"WARPFOLD_CACHE_MB must be a whole number, not {given!r}")
+    return int(given) << 20
+
+
+def _read(path: Path) -> Module | None:
+    """A file that is missing, or that fails its checksum, is a miss."""
+    try:
+        module = Module(path.read_bytes())
+    except (OSError, Error):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return module
+
+
+def _write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(".draft", f"{path.stem}.", path.parent)
+    try:
+        with os.fdopen(handle, "wb") as draft:
+            draft.write(data)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def _trim(folder: Path, limit: int) -> None:
+    """Removes what was used least recently. Other processes may do so too."""
+    entries = []
+    for path in folder.glob("[0-9a-f]" * 64 + ".*"):
+        with contextlib.suppress(FileNotFoundError):
+            status = path.stat()
+            age = time.time() - status.st_mtime
+            if path.suffix == ".wfm":
+                entries.append((status.st_mtime_ns, status.st_size, path))
+            elif path.suffix == ".draft" and age > _DRAFT_SECONDS:
+                path.unlink()
+    for _, size, path in sorted(entries, reverse=True):
+        limit -= size
+        if limit < 0:
+            path.unlink(missing_ok=True)
+
+
+def compile_cached(text: str, **options: str) -> Module:
+    """Returns the module that `emit` makes of `text` with these options."""
+    key, limit = _make_key(text, options), _get_limit()
+    path = _get_folder() / f"{key}.wfm"
+    module = _in_use.get(key) or (_read(path) if limit else None)
+    if module is None:
+        data = emit(text, None, None, **options)
+        module = Module(data)
+        if len(data) <= limit:
+            try:
+                _write(path, data)
+                _trim(path.parent, limit)
+            except OSError as error:
+                message = f"Warpfold cannot cache in {path.parent}: {error.strerror}"
+                warnings.warn(message, stacklevel=1)
+    _in_use[key] = module
+    return module

@@ -1,0 +1,37 @@
+"""Predicts the shapes, types and strides that eager PyTorch gives."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._prims_common import suggest_memory_format
+
+from .formula import compute_type
+
+aten = torch.ops.aten
+
+# A tensor's strides may differ from those that were traced, so a view may copy.
+_RELAXED: dict[Any, Any] = {
+    aten.view.default: aten.reshape.default,
+    aten._unsafe_view.default: aten.reshape.default,
+}
+
+
+def relax(target: Any) -> Any:
+    return _RELAXED.get(target, target)
+
+
+def _predict_batch_norm(x: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """PyTorch's own prediction is slow, and on the CPU rounds the moments."""
+    mean = x.new_empty(x.shape[1], dtype=compute_type(x.dtype))
+    y = torch.empty_like(x, memory_format=suggest_memory_format(x))
+    return y, mean, torch.empty_like(mean)
+
+
+def predict(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Takes and gives fake tensors."""
+    if target is aten._native_batch_norm_legit_functional.default:
+        x, _, _, *running, is_training = args[:6]
+        if is_training:
+            return *_predict_batch_norm(x), *map(torch.empty_like, running)
+    return relax(target)(*args, **kwargs)

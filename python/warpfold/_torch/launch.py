@@ -1,0 +1,132 @@
+"""Compiles a region, and runs it on PyTorch's stream with PyTorch's memory."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch._C._dynamo import guards
+from torch.fx import Node
+
+from .._cache import compile_cached
+from .._capi import DLTensor, runtime
+from .._module import Module
+from .._tensors import CPU, CUDA, describe_type
+from .options import Options
+from .region import Port, Region
+
+_WORKSPACE_ALIGNMENT = 256
+_WORDS_PER_TENSOR = ctypes.sizeof(DLTensor) // 8
+
+# Unlike `torch.empty`, these fill nothing when asked for deterministic algorithms.
+_ALLOCATORS = {
+    "cpu": guards._empty_strided_cpu,  # type: ignore[attr-defined]
+    "cuda": guards._empty_strided_cuda,  # type: ignore[attr-defined]
+}
+
+# A CUDA graph may be replayed at any time, so the kernels in it are never unloaded.
+_captured: set[Module] = set()
+
+
+def get_compiler_options(device: torch.device, options: Options) -> dict[str, str]:
+    if device.type == "cpu":
+        return {"target": options.target or "host"}
+    target = ctypes.c_char_p(options.target.encode() if options.target else None)
+    if not target:
+        runtime().wfDeviceGetTarget(device.index, target)
+    tuning = {"autotune": "on"} if options.autotune else {}
+    return {"target": (target.value or b"").decode(), **tuning}
+
+
+def _describe(ports: Sequence[Port], device: torch.device) -> ctypes.Array[DLTensor]:
+    """Returns DLTensors that lack only their addresses."""
+    tensors = (DLTensor * len(ports))()
+    for tensor, port in zip(tensors, ports, strict=True):
+        value, integers = port.value, ctypes.c_int64 * port.value.rank
+        tensor.device.type = CUDA if device.type == "cuda" else CPU
+        tensor.device.id = device.index or 0
+        tensor.ndim = value.rank
+        tensor.dtype = describe_type(str(value.dtype).removeprefix("torch."))
+        tensor.shape = integers(*value.stored_shape)
+        tensor.strides = integers(*value.in_stored_order(port.strides))
+    return tensors
+
+
+def _locate(
+    described: ctypes.Array[DLTensor], tensors: Sequence[torch.Tensor]
+) -> ctypes.Array[DLTensor]:
+    located = type(described).from_buffer_copy(described)
+    addresses = [tensor.data_ptr() for tensor in tensors]
+    np.frombuffer(memoryview(located), np.uint64)[::_WORDS_PER_TENSOR] = addresses
+    return located
+
+
+class Launch:
+    """`trusted` has the nodes whose strides the caller has already checked."""
+
+    def __init__(self, region: Region, options: Options, trusted: set[Node]) -> None:
+        device = self._device = region.device
+        self._module = compile_cached(
+            region.text, **get_compiler_options(device, options)
+        )
+        self.reads = [port.node for port in region.inputs]
+        self._writes = [port.node for port in region.outputs]
+        self._inputs = _describe(region.inputs, device)
+        self._outputs = _describe(region.outputs, device)
+        self._layouts = [
+            (p.value.shape, p.strides, p.value.dtype) for p in region.outputs
+        ]
+        self._unchecked = [
+            (position, port.strides)
+            for position, port in enumerate(region.inputs)
+            if port.node not in trusted or not port.strides
+        ]
+        size = ctypes.c_size_t()
+        runtime().wfModuleGetWorkspaceSize(
+            self._module._handle, self._inputs, len(self._inputs), size
+        )
+        self._workspace_bytes = size.value
+
+    def _conform(self, x: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
+        if x.device != self._device:
+            return torch.full((), x.item(), dtype=x.dtype, device=self._device)
+        if x.stride() == strides:
+            return x
+        # An op of PyTorch's has not given the strides that it predicted.
+        return x.new_empty_strided(x.shape, strides).copy_(x)
+
+    def __call__(self, values: dict[Node, Any]) -> None:
+        inputs = [values[node] for node in self.reads]
+        for position, strides in self._unchecked:
+            inputs[position] = self._conform(inputs[position], strides)
+        if self._device.type == "cpu":
+            outputs = self._run(inputs, stream=0)
+        else:
+            with torch.cuda.device(self._device.index):
+                if torch.cuda.is_current_stream_capturing():
+                    _captured.add(self._module)
+                outputs = self._run(inputs, torch.cuda.current_stream().cuda_stream)
+        values.update(zip(self._writes, outputs, strict=True))
+
+    def _run(self, inputs: Sequence[torch.Tensor], stream: int) -> list[torch.Tensor]:
+        api, allocate = runtime(), _ALLOCATORS[self._device.type]
+        outputs = [allocate(*layout) for layout in self._layouts]
+        size, address = self._workspace_bytes, 0
+        if size:
+            workspace = allocate((size + _WORKSPACE_ALIGNMENT,), (1,), torch.uint8)
+            address = (
+                workspace.data_ptr() + -workspace.data_ptr() % _WORKSPACE_ALIGNMENT
+            )
+        context = self._module._get_context(self._device.index or 0, stream)
+        with context.lock:
+            api.wfContextSetWorkspace(context.handle, address, size)
+            api.wfContextRun(
+                context.handle,
+                _locate(self._inputs, inputs),
+                len(inputs),
+                _locate(self._outputs, outputs),
+                len(outputs),
+                stream,
+            )
+        return outputs

@@ -1,0 +1,84 @@
+"""Relates PyTorch's strides to the memory orders of the dialect's values."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import torch
+
+from . import dialect
+from .dialect import Shape, Value
+
+
+def find_order(tensor: torch.Tensor) -> Shape:
+    """Returns the axes from the slowest in memory.
+
+    The place of a unit axis is free, so a standard order is preferred.
+    """
+    shape, strides, axes = tensor.shape, tensor.stride(), range(tensor.ndim)
+    if 0 in shape:
+        return tuple(axes)
+    standard = [tuple(axes), dialect.channels_last(len(axes))][: max(len(axes) - 1, 1)]
+    by_stride = tuple(sorted(axes, key=strides.__getitem__, reverse=True))
+    if by_stride in standard:
+        return by_stride
+    for order in standard:
+        steps = [strides[axis] for axis in order if shape[axis] > 1]
+        if steps == sorted(steps, reverse=True):
+            return order
+    return by_stride
+
+
+def dense_strides(shape: Sequence[int], order: Sequence[int]) -> Shape:
+    strides, stride = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis] = stride
+        stride *= max(shape[axis], 1)
+    return tuple(strides)
+
+
+def is_dense(shape: Sequence[int], strides: Sequence[int], order: Shape) -> bool:
+    dense = dense_strides(shape, order)
+    return 0 in shape or all(
+        n == 1 or given == wanted
+        for n, given, wanted in zip(shape, strides, dense, strict=True)
+    )
+
+
+def _pair_axes(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """Returns the runs of long axes that hold the same elements in both shapes."""
+    ends = [
+        dict(enumerate(itertools.accumulate(shape, int.__mul__)))
+        for shape in (old, new)
+    ]
+    common = sorted({1, *ends[0].values()} & {1, *ends[1].values()})
+    return [
+        (
+            [a for a, end in ends[0].items() if low < end <= high and old[a] > 1],
+            [a for a, end in ends[1].items() if low < end <= high and new[a] > 1],
+        )
+        for low, high in itertools.pairwise(common)
+    ]
+
+
+def reshape(x: Value, like: Value) -> Value:
+    """Gives the elements the shape of `like`, and its order if they have to move."""
+    if x.shape == like.shape:
+        return x
+    if math.prod(x.shape) == 0:
+        return x.view(like.shape, like.order)
+    runs = _pair_axes(x.shape, like.shape)
+    stored = [axis for axis in x.order if x.shape[axis] > 1]
+    runs.sort(key=lambda run: stored.index(run[0][0]))
+    if stored != [axis for old, _ in runs for axis in old]:
+        runs.sort(key=lambda run: like.order.index(run[1][0]))
+        moved = [axis for old, _ in runs for axis in old]
+        x = x.in_order(_place_units(moved, x.order))
+    order = [axis for _, new in runs for axis in new]
+    return x.view(like.shape, _place_units(order, like.order))
+
+
+def _place_units(long_axes: Sequence[int], model: Sequence[int]) -> list[int]:
+    """Completes an order with the unit axes, each where `model` has it."""
+    remaining = iter(long_axes)
+    return [next(remaining) if axis in long_axes else axis for axis in model]

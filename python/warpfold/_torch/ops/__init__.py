@@ -1,0 +1,27 @@
+"""The lowerings of PyTorch's ops. Importing a file registers its own."""
+
+from . import (
+    conversions,
+    elementwise,
+    fills,
+    indexing,
+    movement,
+    normalisation,
+    pooling,
+    products,
+    reductions,
+    resampling,
+)
+
+__all__ = [
+    "conversions",
+    "elementwise",
+    "fills",
+    "indexing",
+    "movement",
+    "normalisation",
+    "pooling",
+    "products",
+    "reductions",
+    "resampling",
+]

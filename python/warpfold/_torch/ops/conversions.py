@@ -1,0 +1,45 @@
+"""Changes of element type. Autocast puts them around most ops."""
+
+from collections.abc import Sequence
+
+import torch
+
+from .. import dialect
+from ..dialect import Value
+from ..formula import compute_type, plain, read, store
+from ..lowering import get_graph, lowers
+
+aten, prims = torch.ops.aten, torch.ops.prims
+
+
+def convert(x: Value, dtype: torch.dtype) -> Value:
+    like = x.like(dtype=dtype)
+    if x.dtype == dtype:
+        return x
+    if x.dtype.is_floating_point and dtype == compute_type(x.dtype):
+        return store(read(x), like)
+    if joined := get_graph(x).joins.get(x):
+        # Then the producers of the parts can write them in place, in the new type.
+        parts, axis = joined
+        return join([convert(part, x.dtype) for part in parts], axis, dtype)
+    converted = store(read(x, dtype, exact=True), like)
+    # The program asks for this rounding, so no later op may skip it.
+    return converted if dtype == compute_type(dtype) else plain(converted)
+
+
+def join(parts: Sequence[Value], axis: int, dtype: torch.dtype) -> Value:
+    """Converts and concatenates, in the memory order of the largest part."""
+    order = max(parts, key=lambda x: x.shape[axis]).order
+    whole = dialect.concat([convert(x, dtype).reordered(order) for x in parts], axis)
+    get_graph(whole).joins[whole] = parts, axis
+    return whole
+
+
+@lowers(aten._to_copy.default, prims.convert_element_type.default)
+def _to_copy(y: Value, x: Value, *_: object) -> Value:
+    return convert(x, y.dtype)
+
+
+@lowers(aten.copy.default)
+def _copy(y: Value, _: Value, source: Value, __: bool) -> Value:
+    return store(read(convert(source, y.dtype)), y)

@@ -1,0 +1,246 @@
+"""Arithmetic, comparisons and activations."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..dialect import Value
+from ..formula import (
+    Formula,
+    accuracy,
+    apply,
+    constant,
+    multiply_add,
+    read,
+    store,
+    where,
+)
+from ..lowering import lowers, require
+
+aten = torch.ops.aten
+
+Operand = Value | float
+
+
+def _overloads(name: str) -> list[Any]:
+    """Returns the forms of an op that differ only in which operands are numbers."""
+    forms = "default", "Tensor", "Scalar", "Scalar_Tensor", "Tensor_Scalar"
+    packet = getattr(aten, name)
+    found = [getattr(packet, form) for form in forms if form in packet.overloads()]
+    return [op for op in found if "Tensor" in str(op._schema.returns[0].type)]
+
+
+def _register(name: str, function: Callable[..., Formula], exact: bool = False) -> None:
+    """For an op whose operands all take the type of its result."""
+
+    @lowers(*_overloads(name))
+    def lower(y: Value, *operands: Operand | None) -> Value:
+        given = (x if x is None else read(x, y.dtype, exact=exact) for x in operands)
+        return store(function(*given), y)
+
+
+def _clamp(x: Formula, low: Formula | None, high: Formula | None) -> Formula:
+    x = x.maximum(low) if low else x
+    return x.minimum(high) if high else x
+
+
+def _abs(x: Formula) -> Formula:
+    return apply("math.absf", x) if x.dtype.is_floating_point else where(x < 0, -x, x)
+
+
+def _sign(x: Formula) -> Formula:
+    return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+
+
+def _to_whole(op: str, x: Formula) -> Formula:
+    return apply(f"math.{op}", x) if x.dtype.is_floating_point else x
+
+
+def _opposes(rest: Formula, divisor: Formula) -> Formula:
+    return rest.differs_from(0) & ((rest < 0) ^ (divisor < 0))
+
+
+def _remainder(x: Formula, divisor: Formula) -> Formula:
+    rest = x % divisor
+    return where(_opposes(rest, divisor), rest + divisor, rest)
+
+
+def _floor_divide(x: Formula, divisor: Formula) -> Formula:
+    rest = x % divisor
+    quotient = (x - rest) / divisor - _opposes(rest, divisor).to(x.dtype)
+    if not x.dtype.is_floating_point:
+        return quotient
+    return where(divisor.equals(0), x / divisor, _to_whole("roundeven", quotient))
+
+
+for _name in """acos acosh asin asinh atan atan2 atanh copysign cos cosh erf erfc exp2
+        expm1 log log10 log1p log2 rsqrt sin sinh sqrt tan tanh""".split():  # noqa: SIM905
+    _register(_name, functools.partial(apply, f"math.{_name}"))
+for _name in "ceil", "floor", "trunc":
+    _register(_name, functools.partial(_to_whole, _name), exact=True)
+_register("round", functools.partial(_to_whole, "roundeven"), exact=True)
+_register("sign", _sign, exact=True)
+_register("fmod", operator.mod, exact=True)
+_register("remainder", _remainder, exact=True)
+_register("floor_divide", _floor_divide, exact=True)
+_register("abs", _abs)
+_register("neg", operator.neg)
+_register("mul", operator.mul)
+_register("maximum", Formula.maximum)
+_register("minimum", Formula.minimum)
+_register("clamp", _clamp)
+_register("clamp_min", Formula.maximum)
+_register("clamp_max", Formula.minimum)
+_register("hardtanh", _clamp)
+_register("relu", lambda x: x.maximum(0))
+_register("bitwise_and", operator.and_)
+_register("bitwise_or", operator.or_)
+_register("bitwise_xor", operator.xor)
+_register("bitwise_not", operator.invert)
+_register("bitwise_left_shift", operator.lshift)
+_register("bitwise_right_shift", operator.rshift)
+_register("__lshift__", operator.lshift)
+_register("__rshift__", operator.rshift)
+_register("logical_and", operator.and_)
+_register("logical_or", operator.or_)
+_register("logical_xor", operator.xor)
+_register("logical_not", operator.invert)
+
+
+def _scaled(x: Operand, factor: float, dtype: torch.dtype) -> Formula:
+    return read(x, dtype) if factor == 1 else read(x, dtype) * factor
+
+
+@lowers(aten.add.Tensor, aten.add.Scalar)
+def _add(y: Value, a: Operand, b: Operand, alpha: float) -> Value:
+    return store(read(a, y.dtype) + _scaled(b, alpha, y.dtype), y)
+
+
+@lowers(aten.sub.Tensor, aten.sub.Scalar)
+def _sub(y: Value, a: Operand, b: Operand, alpha: float) -> Value:
+    return store(read(a, y.dtype) - _scaled(b, alpha, y.dtype), y)
+
+
+@lowers(aten.rsub.Tensor, aten.rsub.Scalar)
+def _rsub(y: Value, a: Operand, b: Operand, alpha: float) -> Value:
+    return _sub(y, b, a, alpha)
+
+
+@lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
+def _div(y: Value, a: Operand, b: Operand, rounding: str | None = None) -> Value:
+    x, divisor = (read(each, y.dtype, exact=bool(rounding)) for each in (a, b))
+    if rounding == "floor":
+        return store(_floor_divide(x, divisor), y)
+    if rounding == "trunc":
+        return store(_to_whole("trunc", x / divisor), y)
+    if isinstance(b, Value) or b == 0:
+        return store(apply("arith.divf", x, divisor, flag=accuracy(y.dtype)), y)
+    # PyTorch's GPU kernel also multiplies by the reciprocal of a number.
+    return store(x * (1 / b), y)
+
+
+@lowers(aten.reciprocal.default)
+def _reciprocal(y: Value, x: Value) -> Value:
+    return _div(y, 1, x)
+
+
+@lowers(aten.pow.Tensor_Scalar, aten.pow.Tensor_Tensor, aten.pow.Scalar)
+def _pow(y: Value, base: Operand, exponent: Operand) -> Value:
+    x, one = read(base, y.dtype), read(1, y.dtype)
+    if exponent in (0, 1, 2, 3, 4):
+        assert not isinstance(exponent, Value)
+        return store(functools.reduce(operator.mul, [x] * int(exponent) or [one]), y)
+    require(y.dtype.is_floating_point, "Warpfold has only small powers of integers")
+    if exponent in (0.5, -0.5):
+        return store(apply("math.sqrt" if exponent == 0.5 else "math.rsqrt", x), y)
+    if exponent in (-1, -2):
+        return store(one / (x if exponent == -1 else x * x), y)
+    return store(apply("math.powf", x, read(exponent, y.dtype)), y)
+
+
+def _exp(x: Formula, y: Value) -> Formula:
+    return apply("math.exp", x, flag=accuracy(y.dtype))
+
+
+def _over_logistic_term(numerator: Formula | float, x: Formula, y: Value) -> Formula:
+    return apply("arith.divf", numerator, 1 + _exp(-x, y), flag=accuracy(y.dtype))
+
+
+@lowers(aten.exp.default)
+def _lower_exp(y: Value, x: Value) -> Value:
+    return store(_exp(read(x, y.dtype), y), y)
+
+
+@lowers(aten.sigmoid.default)
+def _sigmoid(y: Value, x: Value) -> Value:
+    return store(_over_logistic_term(1, read(x, y.dtype), y), y)
+
+
+@lowers(aten.silu.default)
+def _silu(y: Value, x: Value) -> Value:
+    return store(_over_logistic_term(wide := read(x), wide, y), y)
+
+
+@lowers(aten.gelu.default)
+def _gelu(y: Value, x: Value, approximate: str) -> Value:
+    wide = read(x)
+    if approximate == "tanh":
+        inner = wide * multiply_add(wide * wide, 0.044715, 1) * math.sqrt(2 / math.pi)
+        curve = apply("math.tanh", inner)
+    else:
+        curve = apply("math.erf", wide * math.sqrt(0.5))
+    return store(0.5 * wide * (1 + curve), y)
+
+
+@lowers(aten.threshold_backward.default)
+def _threshold_backward(y: Value, dy: Value, x: Value, threshold: float) -> Value:
+    is_cut = read(x, exact=True) <= constant(threshold, x.dtype)
+    return store(where(is_cut, 0, read(dy, y.dtype)), y)
+
+
+@lowers(aten.where.self)
+def _where(y: Value, condition: Value, a: Value, b: Value) -> Value:
+    return store(
+        where(read(condition, torch.bool), read(a, y.dtype), read(b, y.dtype)), y
+    )
+
+
+@lowers(aten.masked_fill.Scalar, aten.masked_fill.Tensor)
+def _masked_fill(y: Value, x: Value, mask: Value, fill: Operand) -> Value:
+    return store(where(read(mask, torch.bool), _read_as(fill, y.dtype), read(x)), y)
+
+
+def _read_as(x: Operand, dtype: torch.dtype) -> Formula:
+    """Unlike `read`, this rounds to `dtype`."""
+    if not isinstance(x, Value):
+        return constant(x, dtype)
+    exact = read(x, exact=True)
+    return exact if x.dtype == dtype else exact.rounded(dtype)
+
+
+def _register_comparison(name: str, compare: Callable[..., Formula]) -> None:
+    @lowers(*_overloads(name))
+    def lower(y: Value, *operands: Operand) -> Value:
+        a: Any
+        b: Any
+        a, b = (
+            torch.empty([1][: x.rank], dtype=x.dtype) if isinstance(x, Value) else x
+            for x in operands
+        )
+        common = torch.result_type(a, b)
+        return store(compare(*(_read_as(x, common) for x in operands)), y)
+
+
+_register_comparison("eq", Formula.equals)
+_register_comparison("ne", Formula.differs_from)
+for _name in "lt", "le", "gt", "ge":
+    _register_comparison(_name, getattr(operator, _name))
+
+
+@lowers(aten.isnan.default)
+def _isnan(y: Value, x: Value) -> Value:
+    return store(read(x).differs_from(read(x)), y)

@@ -1,0 +1,63 @@
+"""Tensors that are made from numbers."""
+
+import torch
+
+from .. import dialect
+from ..dialect import Value
+from ..formula import constant, read, store
+from ..lowering import lowers
+
+aten, prims = torch.ops.aten, torch.ops.prims
+
+
+def fill(like: Value, number: float) -> Value:
+    return store(constant(number, like.dtype), like)
+
+
+def positions(like: Value, axis: int, dtype: torch.dtype = torch.int64) -> Value:
+    """Returns each element's place along an axis, to broadcast to `like`."""
+    shape = tuple(n if each == axis else 1 for each, n in enumerate(like.shape))
+    return dialect.iota(like.like(shape=shape, dtype=dtype), axis)
+
+
+@lowers(
+    aten.empty.memory_format,
+    aten.empty_like.default,
+    aten.empty_permuted.default,
+    aten.empty_strided.default,
+    aten.new_empty.default,
+    aten.new_empty_strided.default,
+    aten.new_zeros.default,
+    aten.zero.default,
+    aten.zeros.default,
+    aten.zeros_like.default,
+    aten._efficientzerotensor.default,
+)
+def _zeros(y: Value, *_: object) -> Value:
+    return fill(y, 0)
+
+
+@lowers(aten.new_ones.default, aten.ones.default, aten.ones_like.default)
+def _ones(y: Value, *_: object) -> Value:
+    return fill(y, 1)
+
+
+@lowers(aten.scalar_tensor.default)
+def _scalar_tensor(y: Value, number: float, *_: object) -> Value:
+    return fill(y, number)
+
+
+@lowers(aten.full.default, aten.full_like.default, aten.fill.Scalar)
+def _full(y: Value, _: object, number: float, *__: object) -> Value:
+    return fill(y, number)
+
+
+@lowers(aten.new_full.default)
+def _new_full(y: Value, _: Value, __: object, number: float, *___: object) -> Value:
+    return fill(y, number)
+
+
+@lowers(aten.arange.start_step)
+def _arange(y: Value, start: float, _: float, step: float, *__: object) -> Value:
+    wide = torch.float64 if y.dtype.is_floating_point else torch.int64
+    return store(read(positions(y, 0), wide) * step + start, y)

@@ -1,0 +1,164 @@
+"""Ops that take indices from a tensor.
+
+A kernel cannot raise PyTorch's error for an index out of range, so it gives NaN.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from .. import dialect, layouts
+from ..dialect import Value
+from ..formula import Formula, read, store, where
+from ..lowering import lowers, require
+from .fills import positions
+from .movement import cut, reshape
+from .reductions import store_reduced, sum_of
+
+aten = torch.ops.aten
+
+_NO_REDUCTION, _MEAN = 0, 1
+
+
+def _is_within(indices: Value, low: int, high: int) -> Formula:
+    wide = read(indices, torch.int64)
+    return (wide >= low) & (wide < high)
+
+
+def _mark_invalid(x: Value, is_valid: Formula) -> Value:
+    if not x.dtype.is_floating_point:
+        return x
+    return store(where(is_valid, read(x), math.nan), x)
+
+
+def _take(x: Value, indices: Value, axis: int, wraps: bool = False) -> Value:
+    taken = dialect.gather(x, indices, axis)
+    spread = reshape(indices, *indices.shape, *[1] * (x.rank - axis - 1))
+    extent = x.shape[axis]
+    return _mark_invalid(taken, _is_within(spread, -extent if wraps else 0, extent))
+
+
+@lowers(aten.embedding.default)
+def _embedding(_: Value, table: Value, indices: Value, *__: object) -> Value:
+    return _take(table, indices, 0)
+
+
+@lowers(aten.index_select.default)
+def _index_select(y: Value, x: Value, axis: int, indices: Value) -> Value:
+    x = x if x.rank else reshape(x, 1)
+    return layouts.reshape(_take(x, indices, axis % x.rank), y)
+
+
+@lowers(aten.index.Tensor, aten._unsafe_index.Tensor)
+def _index(_: Value, x: Value, entries: Sequence[Value | None]) -> Value:
+    given = [(indices, axis) for axis, indices in enumerate(entries) if indices]
+    require(len(given) == 1, "Warpfold indexes one axis at a time")
+    require(given[0][0].dtype.is_signed, "Warpfold does not index by masks")
+    return _take(x, *given[0], wraps=True)
+
+
+def _trim(x: Value, like: Value, but: int | None = None) -> Value:
+    for axis in range(x.rank):
+        x = x if axis == but else cut(x, axis, 0, like.shape[axis])
+    return x
+
+
+@lowers(aten.gather.default)
+def _gather(y: Value, x: Value, axis: int, indices: Value, _: bool) -> Value:
+    x, indices = (each if each.rank else reshape(each, 1) for each in (x, indices))
+    axis %= x.rank
+    taken = dialect.gather_elements(_trim(x, indices, but=axis), indices, axis)
+    is_valid = _is_within(indices, 0, x.shape[axis])
+    return layouts.reshape(_mark_invalid(taken, is_valid), y)
+
+
+def _scatter(kind: str, x: Value, axis: int, indices: Value, updates: Value) -> Value:
+    require(x.rank and indices.rank == x.rank == updates.rank, "a tensor has no axes")
+    axis %= x.rank
+    require(
+        all(x.shape[a] == indices.shape[a] for a in range(x.rank) if a != axis),
+        "the indices do not span the other axes",
+    )
+    return dialect.scatter_elements(kind, x, indices, _trim(updates, indices), axis)
+
+
+@lowers(aten.scatter.src)
+def _scatter_replace(
+    _: Value, x: Value, axis: int, indices: Value, updates: Value
+) -> Value:
+    return _scatter("replace", x, axis, indices, updates)
+
+
+@lowers(aten.scatter_add.default)
+def _scatter_add(
+    _: Value, x: Value, axis: int, indices: Value, updates: Value
+) -> Value:
+    require(x.dtype != torch.bool, "Warpfold does not add booleans")
+    return _scatter("add", x, axis, indices, updates)
+
+
+class _Targets:
+    """Each sample's class, compared with every class so that no score is indexed."""
+
+    def __init__(
+        self, scores: Value, target: Value, weight: Value | None, ignored: int
+    ) -> None:
+        self.axis = min(1, scores.rank - 1)
+        shape = list(scores.shape)
+        classes, shape[self.axis] = shape[self.axis], 1
+        self.samples = scores.like(shape=tuple(shape))
+        target = layouts.reshape(target, self.samples)
+        wide = read(target, torch.int64)
+        self.counts = wide.differs_from(ignored)
+        self.is_chosen = self.counts & wide.equals(read(positions(scores, self.axis)))
+        each = read(1, scores.dtype)
+        if weight:
+            taken = dialect.gather(
+                weight, store(wide, target.like(dtype=wide.dtype)), 0
+            )
+            each = read(taken, scores.dtype)
+        checked = where(_is_within(target, 0, classes), each, math.nan)
+        self.weights = where(self.counts, checked, 0)
+
+
+@lowers(aten.nll_loss_forward.default, aten.nll_loss2d_forward.default)
+def _nll_loss(
+    ys: Sequence[Value | None],
+    x: Value,
+    target: Value,
+    weight: Value | None,
+    reduction: int,
+    ignored: int,
+) -> Sequence[Value | None]:
+    targets, everything = _Targets(x, target, weight, ignored), range(x.rank)
+    samples, (y, total) = targets.samples, ys
+    chosen = sum_of(where(targets.is_chosen, read(x), 0), x, [targets.axis])
+    losses = -chosen * targets.weights
+    total_weight = sum_of(targets.weights, samples, everything)
+    if reduction == _NO_REDUCTION and x.rank > 1:
+        y = y and store_reduced(losses, x, [targets.axis], y)
+        return y, total and store(read(0, x.dtype), total)
+    loss = sum_of(losses, samples, everything)
+    loss = loss / total_weight if reduction == _MEAN else loss
+    return (
+        y and store_reduced(loss, x, everything, y),
+        total and store_reduced(total_weight, x, everything, total),
+    )
+
+
+@lowers(aten.nll_loss_backward.default, aten.nll_loss2d_backward.default)
+def _nll_loss_backward(
+    y: Value,
+    dy: Value,
+    _: Value,
+    target: Value,
+    weight: Value | None,
+    reduction: int,
+    ignored: int,
+    total_weight: Value,
+) -> Value:
+    targets = _Targets(y, target, weight, ignored)
+    scale = read(layouts.reshape(dy, targets.samples) if dy.rank else dy)
+    scale = scale / read(total_weight) if reduction == _MEAN else scale
+    return store(where(targets.is_chosen, -scale * targets.weights, 0), y)

@@ -1,0 +1,219 @@
+"""Views, and other ops that move elements to known places."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+import torch
+
+from .. import dialect, layouts
+from ..dialect import Padding, Value
+from ..formula import read, store, where
+from ..lowering import lowers
+from .conversions import join
+from .fills import fill
+
+aten, prims = torch.ops.aten, torch.ops.prims
+
+
+def reshape(x: Value, *shape: int) -> Value:
+    return layouts.reshape(x, x.graph.value(shape, x.dtype))
+
+
+def cut(x: Value, axis: int, start: int, count: int, step: int = 1) -> Value:
+    starts, steps, shape = [0] * x.rank, [1] * x.rank, list(x.shape)
+    starts[axis], steps[axis], shape[axis] = start, step, count
+    if count == x.shape[axis] and step == 1:
+        return x
+    return dialect.strided_slice(x, starts, steps, shape)
+
+
+@lowers(
+    aten.alias.default,
+    aten.clone.default,
+    aten.detach.default,
+    aten.lift_fresh.default,
+    aten.lift_fresh_copy.default,
+    prims.view_of.default,
+)
+def _identity(_: Value, x: Value, *__: object) -> Value:
+    return x
+
+
+@lowers(
+    aten.view.default,
+    aten._unsafe_view.default,
+    aten._reshape_alias.default,
+    aten.squeeze.default,
+    aten.squeeze.dim,
+    aten.squeeze.dims,
+    aten.unsqueeze.default,
+)
+def _view(y: Value, x: Value, *_: object) -> Value:
+    return layouts.reshape(x, y)
+
+
+@lowers(aten.permute.default)
+def _permute(_: Value, x: Value, axes: Sequence[int]) -> Value:
+    return x.permute(*(axis % x.rank for axis in axes))
+
+
+@lowers(aten.transpose.int, aten.t.default)
+def _transpose(_: Value, x: Value, first: int = 0, second: int = -1) -> Value:
+    axes = list(range(x.rank))
+    if axes:
+        axes[first], axes[second] = axes[second], axes[first]
+    return x.permute(*axes)
+
+
+@lowers(aten.expand.default)
+def _expand(y: Value, x: Value, *_: object) -> Value:
+    return x if x.shape == y.shape else store(read(x), y)
+
+
+@lowers(aten.slice.Tensor)
+def _slice(
+    y: Value, x: Value, axis: int, start: int | None, end: int | None, step: int
+) -> Value:
+    first, _, _ = slice(start, end).indices(x.shape[axis])
+    return cut(x, axis, first, y.shape[axis], step)
+
+
+@lowers(aten.select.int)
+def _select(_: Value, x: Value, axis: int, index: int) -> Value:
+    return cut(x, axis, index % x.shape[axis], 1).squeeze([axis % x.rank])
+
+
+@lowers(aten.split_with_sizes.default)
+def _split(
+    ys: Sequence[Value | None], x: Value, sizes: Sequence[int], axis: int
+) -> list[Value | None]:
+    starts = itertools.accumulate(sizes, initial=0)
+    return [
+        y and cut(x, axis, start, y.shape[axis])
+        for y, start in zip(ys, starts, strict=False)
+    ]
+
+
+@lowers(aten.flip.default)
+def _flip(_: Value, x: Value, axes: Sequence[int]) -> Value:
+    for axis in axes if x.rank else ():
+        x = cut(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+    return x
+
+
+@lowers(aten.repeat.default)
+def _repeat(y: Value, x: Value, repeats: Sequence[int]) -> Value:
+    shape = (1,) * (y.rank - x.rank) + x.shape
+    spaced = reshape(x, *(each for n in shape for each in (1, n)))
+    tiled = [each for pair in zip(repeats, shape, strict=True) for each in pair]
+    return layouts.reshape(dialect.broadcast(spaced, tiled, spaced.order), y)
+
+
+@lowers(aten.cat.default)
+def _cat(y: Value, tensors: Sequence[Value], axis: int) -> Value:
+    return join([x for x in tensors if 0 not in x.shape], axis % y.rank, y.dtype)
+
+
+def _spread(x: Value, like: Value, axis: int, start: int | None, step: int) -> Value:
+    """Undoes a slice of `like`, with zeros where it took nothing."""
+    if 0 in x.shape:
+        return fill(like.like(dtype=x.dtype), 0)
+    first, _, _ = slice(start, None).indices(like.shape[axis])
+    begin, end, interior = ([0] * x.rank for _ in range(3))
+    begin[axis], interior[axis] = first, step - 1
+    end[axis] = like.shape[axis] - first - (x.shape[axis] - 1) * step - 1
+    return dialect.pad(x, Padding("constant", begin, end, interior))
+
+
+@lowers(aten.slice_backward.default)
+def _slice_backward(
+    y: Value, dy: Value, _: object, axis: int, start: int, __: int, step: int
+) -> Value:
+    return _spread(dy, y, axis, start, step)
+
+
+@lowers(aten.slice_scatter.default)
+def _slice_scatter(
+    y: Value, x: Value, part: Value, axis: int, start: int | None, _: object, step: int
+) -> Value:
+    line = [n if each == axis % y.rank else 1 for each, n in enumerate(part.shape)]
+    ones = fill(y.graph.value(line, torch.bool), 1)
+    is_inside = read(_spread(ones, y, axis, start, step))
+    spread = read(_spread(part, y, axis, start, step), y.dtype)
+    return store(where(~is_inside, read(x), spread), y)
+
+
+@lowers(aten.select_scatter.default)
+def _select_scatter(y: Value, x: Value, part: Value, axis: int, index: int) -> Value:
+    shape = list(y.shape)
+    shape[axis] = 1
+    part = layouts.reshape(part, x.like(shape=tuple(shape)))
+    return _slice_scatter(y, x, part, axis, index, None, 1)
+
+
+def _split_pads(pads: Sequence[int], rank: int) -> tuple[list[int], list[int]]:
+    """Returns the pad before and the pad after each axis, which may be negative."""
+    pads = [*pads, *[0] * (2 * rank - len(pads))]
+    return pads[-2::-2], pads[::-2]
+
+
+def _grow(mode: str, begin: Sequence[int], end: Sequence[int], sign: int) -> Padding:
+    return Padding(
+        mode, [max(sign * n, 0) for n in begin], [max(sign * n, 0) for n in end]
+    )
+
+
+def _crop(x: Value, padding: Padding) -> Value:
+    for axis, (begin, end) in enumerate(zip(padding.begin, padding.end, strict=True)):
+        x = cut(x, axis, begin, x.shape[axis] - begin - end)
+    return x
+
+
+@lowers(aten.constant_pad_nd.default)
+def _constant_pad(y: Value, x: Value, pads: Sequence[int], number: float) -> Value:
+    if 0 in x.shape:
+        return fill(y, number)
+    sides = _split_pads(pads, x.rank)
+    value = float(number) if x.dtype.is_floating_point else int(number)
+    x = dialect.pad(x, _grow("constant", *sides, 1), value or None)
+    return _crop(x, _grow("constant", *sides, -1))
+
+
+def _edge_pad(mode: str, _: Value, x: Value, pads: Sequence[int]) -> Value:
+    sides = _split_pads(pads, x.rank)
+    return _crop(dialect.pad(x, _grow(mode, *sides, 1)), _grow(mode, *sides, -1))
+
+
+def _edge_pad_backward(
+    mode: str, y: Value, dy: Value, _: Value, pads: Sequence[int]
+) -> Value:
+    sides = _split_pads(pads, y.rank)
+    dy = dialect.pad(dy, _grow("constant", *sides, -1))
+    return dialect.pad_grad(dy, _grow(mode, *sides, 1), y.shape)
+
+
+for _kind, _mode in ("reflection", "reflect"), ("replication", "edge"):
+    for _name in (f"{_kind}_pad{rank}d" for rank in (1, 2, 3)):
+        lowers(getattr(aten, _name).default)(functools.partial(_edge_pad, _mode))
+        lowers(getattr(aten, f"{_name}_backward").default)(
+            functools.partial(_edge_pad_backward, _mode)
+        )
+
+
+def _regroup(y: Value, x: Value, split: Sequence[int], axes: Sequence[int]) -> Value:
+    """Splits the last three axes of `x`, permutes the parts, and merges them."""
+    batch = x.rank - 3
+    parts = reshape(x, *x.shape[:batch], *split)
+    return layouts.reshape(parts.permute(*range(batch), *(batch + a for a in axes)), y)
+
+
+@lowers(aten.pixel_shuffle.default)
+def _pixel_shuffle(y: Value, x: Value, factor: int) -> Value:
+    return _regroup(y, x, (y.shape[-3], factor, factor, *x.shape[-2:]), (0, 3, 1, 4, 2))
+
+
+@lowers(aten.pixel_unshuffle.default)
+def _pixel_unshuffle(y: Value, x: Value, factor: int) -> Value:
+    split = x.shape[-3], y.shape[-2], factor, y.shape[-1], factor
+    return _regroup(y, x, split, (0, 2, 4, 1, 3))

@@ -1,0 +1,281 @@
+"""Softmax, and batch, layer and group norm."""
+
+from collections.abc import Sequence
+
+import torch
+
+from .. import dialect, layouts
+from ..dialect import Value
+from ..formula import (
+    Formula,
+    apply,
+    constant,
+    multiply_add,
+    plain,
+    read,
+    store,
+    where,
+    widened,
+)
+from ..lowering import lowers
+from ..training import batch_norm_relu_backward
+from .reductions import count, list_axes, mean_of, reduce, store_reduced, sum_of
+
+aten = torch.ops.aten
+
+Results = Sequence[Value | None]
+
+
+def _shift_for_softmax(x: Value, axes: Sequence[int]) -> Formula:
+    wide = widened(x)
+    return read(wide) - read(reduce("max", wide, axes))
+
+
+@lowers(aten._softmax.default)
+def _softmax(y: Value, x: Value, axis: int, _: bool) -> Value:
+    axes = list_axes(x, axis)
+    shifted = _shift_for_softmax(x, axes)
+    powers = read(plain(store(apply("math.exp", shifted), x.like(dtype=shifted.dtype))))
+    return store(powers * apply("arith.divf", 1, sum_of(powers, x, axes)), y)
+
+
+@lowers(aten._log_softmax.default)
+def _log_softmax(y: Value, x: Value, axis: int, _: bool) -> Value:
+    axes = list_axes(x, axis)
+    shifted = _shift_for_softmax(x, axes)
+    total = sum_of(apply("math.exp", shifted), x, axes)
+    return store(shifted - apply("math.log", total), y)
+
+
+def _standardise(
+    ys: Results, x: Value, axes: Sequence[int], eps: float
+) -> tuple[Formula, list[Value | None]]:
+    """Returns the result, and the mean and the reciprocal deviation as `ys`."""
+    x = widened(x)
+    mean = mean_of(read(x), x, axes)
+    centred = read(x) - mean
+    rstd = apply("math.rsqrt", mean_of(centred * centred, x, axes) + eps)
+    return centred * rstd, [
+        y and store_reduced(moment, x, axes, y)
+        for y, moment in zip(ys, (mean, rstd), strict=True)
+    ]
+
+
+def _affine(x: Formula, weight: Value | None, bias: Value | None) -> Formula:
+    if weight and bias:
+        return multiply_add(x, read(weight, x.dtype), read(bias, x.dtype))
+    x = x * read(weight, x.dtype) if weight else x
+    return x + read(bias, x.dtype) if bias else x
+
+
+def per_channel(vector: Value, x: Value) -> Value:
+    """Returns the vector in a shape that broadcasts along axis 1 of `x`."""
+    shape = [x.shape[1] if axis == 1 else 1 for axis in range(x.rank)]
+    return vector.view(shape, x.order)
+
+
+@lowers(aten.native_layer_norm.default)
+def _layer_norm(
+    ys: Results,
+    x: Value,
+    shape: Sequence[int],
+    weight: Value | None,
+    bias: Value | None,
+    eps: float,
+) -> Results:
+    y, moments = _standardise(ys[1:], x, range(x.rank - len(shape), x.rank), eps)
+    return ys[0] and store(_affine(y, weight, bias), ys[0]), *moments
+
+
+@lowers(aten.native_group_norm.default)
+def _group_norm(
+    ys: Results,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    batch: int,
+    channels: int,
+    _: int,
+    groups: int,
+    eps: float,
+) -> Results:
+    shape = (batch, groups, channels // groups, *x.shape[2:])
+    grouped = layouts.reshape(x, x.graph.value(shape, x.dtype))
+    y, moments = _standardise(ys[1:], grouped, range(2, grouped.rank), eps)
+    merged = layouts.reshape(store(y, grouped.like(dtype=y.dtype)), x)
+    weight, bias = (each and per_channel(each, merged) for each in (weight, bias))
+    return ys[0] and store(_affine(read(merged), weight, bias), ys[0]), *moments
+
+
+class _BatchNorm:
+    """What batch norm and its gradient share."""
+
+    def __init__(self, x: Value, weight: Value | None) -> None:
+        self.x = plain(x)
+        self.elements = read(self.x)
+        self.axes = [axis for axis in range(x.rank) if axis != 1]
+        self.count = count(x, self.axes)
+        self._weight = weight
+
+    def read(self, vector: Value | None) -> Formula:
+        """A missing vector is zeros."""
+        if not vector:
+            return constant(0, self.elements.dtype)
+        return read(per_channel(vector, self.x), self.elements.dtype)
+
+    def store(self, ys: Results, *vectors: Formula) -> list[Value | None]:
+        return [
+            y and store_reduced(vector, self.x, self.axes, y)
+            for y, vector in zip(ys, vectors, strict=False)
+        ]
+
+    def keep(self, vector: Formula) -> Formula:
+        """Computes a vector once, for all its users."""
+        shape = [n if axis == 1 else 1 for axis, n in enumerate(self.x.shape)]
+        like = self.x.like(shape=tuple(shape), dtype=vector.dtype)
+        return read(plain(store(vector, like)))
+
+    def scale(self, rstd: Formula) -> Formula:
+        return rstd * self.read(self._weight) if self._weight else rstd
+
+    def affine(self, standard: Formula, bias: Value | None) -> Formula:
+        vectors = (each and per_channel(each, self.x) for each in (self._weight, bias))
+        return _affine(standard, *vectors)
+
+    def measure(self) -> tuple[Formula, Formula]:
+        """Returns the mean and the variance, from one pass over the input.
+
+        Summing distances from a sample of each channel keeps the two terms of the
+        variance from cancelling. The sample is central, away from any padding.
+        A bf16 needs none, since its own rounding is worse than what cancels.
+        """
+        x, distance, sample = self.x, self.elements, None
+        if x.dtype != torch.bfloat16 and self.count:
+            starts = [0 if axis == 1 else n // 2 for axis, n in enumerate(x.shape)]
+            shape = [n if axis == 1 else 1 for axis, n in enumerate(x.shape)]
+            sample = read(dialect.strided_slice(x, starts, [1] * x.rank, shape))
+            distance -= sample
+        offset = mean_of(distance, x, self.axes)
+        square = mean_of(distance * distance, x, self.axes)
+        mean = self.keep(sample + offset if sample else offset)
+        return mean, self.keep((square - offset * offset).maximum(0))
+
+
+@lowers(aten._native_batch_norm_legit_no_training.default)
+def _batch_norm_with_statistics(
+    ys: Results,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    running_mean: Value,
+    running_var: Value,
+    _: float,
+    eps: float,
+) -> Results:
+    norm = _BatchNorm(x, weight)
+    mean = norm.read(running_mean)
+    rstd = apply("math.rsqrt", norm.read(running_var) + eps)
+    y = multiply_add(read(x) - mean, norm.scale(rstd), norm.read(bias))
+    return ys[0] and store(y, ys[0]), *norm.store(ys[1:], mean, rstd)
+
+
+@lowers(aten._native_batch_norm_legit_functional.default)
+def _batch_norm(
+    ys: Results,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    running_mean: Value | None,
+    running_var: Value | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Results:
+    if not training:
+        assert running_mean
+        assert running_var
+        given = weight, bias, running_mean, running_var, momentum, eps
+        return *_batch_norm_with_statistics(ys[:3], x, *given), *given[2:4]
+    norm = _BatchNorm(x, weight)
+    mean, variance = norm.measure()
+    rstd = norm.keep(apply("math.rsqrt", variance + eps))
+    unbiased = variance * norm.count / (norm.count - 1)
+    running = [
+        norm.read(old) * (1 - momentum) + new * momentum
+        for old, new in ((running_mean, mean), (running_var, unbiased))
+    ]
+    statistics = norm.store(ys[1:], mean, rstd, *running)
+    y = norm.affine((norm.elements - mean) * rstd, bias)
+    return ys[0] and store(y, ys[0]), *statistics
+
+
+@lowers(aten._native_batch_norm_legit.no_stats)
+def _batch_norm_without_statistics(
+    ys: Results,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    _: bool,
+    momentum: float,
+    eps: float,
+) -> Results:
+    return _batch_norm(ys, x, weight, bias, None, None, True, momentum, eps)
+
+
+def _differentiate(
+    ys: Results,
+    norm: _BatchNorm,
+    dy: Formula,
+    standard: Formula,
+    rstd: Formula,
+    training: bool = True,
+) -> Results:
+    """One pass gives both sums, and another the input's gradient."""
+    bias_grad = sum_of(dy, norm.x, norm.axes)
+    weight_grad = sum_of(dy * standard, norm.x, norm.axes)
+    if training:
+        share = -1 / max(norm.count, 1)
+        dy = multiply_add(multiply_add(standard, weight_grad, bias_grad), share, dy)
+    dx = ys[0] and store(dy * norm.scale(rstd), ys[0])
+    return dx, *norm.store(ys[1:], weight_grad, bias_grad)
+
+
+@lowers(aten.native_batch_norm_backward.default)
+def _batch_norm_backward(
+    ys: Results,
+    dy: Value,
+    x: Value,
+    weight: Value | None,
+    running_mean: Value | None,
+    running_var: Value | None,
+    saved_mean: Value | None,
+    saved_rstd: Value | None,
+    training: bool,
+    eps: float,
+    _: object,
+) -> Results:
+    norm = _BatchNorm(x, weight)
+    if training:
+        mean, rstd = norm.read(saved_mean), norm.read(saved_rstd)
+    else:
+        mean = norm.read(running_mean)
+        rstd = apply("math.rsqrt", norm.read(running_var) + eps)
+    gradient, standard = read(plain(dy), x.dtype), (norm.elements - mean) * rstd
+    return _differentiate(ys, norm, gradient, standard, rstd, training)
+
+
+@lowers(batch_norm_relu_backward)
+def _batch_norm_relu_backward(
+    ys: Results,
+    dy: Value,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    mean: Value,
+    saved_rstd: Value,
+) -> Results:
+    norm = _BatchNorm(x, weight)
+    rstd = norm.read(saved_rstd)
+    standard = (norm.elements - norm.read(mean)) * rstd
+    gradient = where(norm.affine(standard, bias) <= 0, 0, read(plain(dy), x.dtype))
+    return _differentiate(ys, norm, gradient, standard, rstd)

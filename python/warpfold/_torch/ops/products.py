@@ -1,0 +1,169 @@
+"""Convolutions, their gradients, and matrix products."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import dialect
+from ..dialect import Shape, Value, Window
+from ..formula import is_half, multiply_add, read, store
+from ..lowering import is_on_gpu, lowers, require
+from .fills import fill
+from .movement import cut, reshape
+from .normalisation import per_channel
+from .pooling import sliding_window
+from .reductions import store_reduced, sum_of
+
+aten = torch.ops.aten
+
+Integers = Sequence[int]
+
+
+def get_tf32_switches() -> tuple[bool, bool]:
+    """Returns whether convolutions, and whether matmuls, may round f32 to TF32."""
+    conv, matmul = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    return conv.fp32_precision == "tf32", matmul.fp32_precision == "tf32"
+
+
+class _Convolution:
+    """The attributes that a convolution and its gradients share."""
+
+    def __init__(
+        self, weight: Value, images: Sequence[Value], groups: int, *geometry: Any
+    ) -> None:
+        require(weight.dtype.is_floating_point, "Warpfold convolves only floats")
+        require(all(x.dtype == weight.dtype for x in images), "its types differ")
+        require(all(x.rank == weight.rank for x in images), "it has no batch axis")
+        require(weight.rank <= 5, "it has over three spatial axes")
+        rank, graph = weight.rank, weight.graph
+        graph.allow_tf32 = is_on_gpu(weight) and get_tf32_switches()[0]
+        self._weight, self._groups = weight, groups
+        self._window = sliding_window(rank, rank - 2, weight.shape[2:], *geometry)
+        self._order = self._choose_order(images)
+
+    def _choose_order(self, images: Sequence[Value]) -> Shape:
+        """Tensor cores want channels last, and so does what is saved for them."""
+        weight, last = self._weight, dialect.channels_last(self._weight.rank)
+        is_depthwise = self._groups > 1 and weight.shape[1] == 1
+        has_tf32 = weight.graph.allow_tf32 and weight.dtype == torch.float32
+        if (is_half(weight.dtype) or has_tf32) and not is_depthwise:
+            return last
+        is_any_last = any(x.order == last for x in images)
+        return last if is_any_last else tuple(range(weight.rank))
+
+    def _fit(self, x: Value, plane: Shape) -> tuple[Value, Window]:
+        """Returns the part of `x`, and the window, that give only these outputs."""
+        window, ends = self._window, []
+        for entry, (axis, outputs) in enumerate(zip(window.axes, plane, strict=True)):
+            size, stride, dilation, begin, end = window.along(entry)
+            if window.extent(entry, x.shape[axis]) > outputs:
+                reach = (outputs - 1) * stride + (size - 1) * dilation + 1 - begin
+                require(reach > 0, "its windows hold only padding")
+                x = cut(x, axis, 0, min(reach, x.shape[axis]))
+                end = reach - x.shape[axis]
+            ends.append(end)
+        return x.reordered(self._order), dataclasses.replace(window, pads_end=ends)
+
+    def forward(self, x: Value, like: Value) -> Value:
+        if 0 in x.shape:
+            return fill(like, 0)
+        x, window = self._fit(x, like.shape[2:])
+        return dialect.conv(x, self._weight, window, self._groups)
+
+    def transposed(self, dy: Value, like: Value) -> Value:
+        if 0 in dy.shape:
+            return fill(like, 0)
+        dy, plane = dy.reordered(self._order), like.shape[2:]
+        return dialect.conv_input_grad(
+            dy, self._weight, self._window, plane, self._groups
+        )
+
+    def filter_grad(self, x: Value, dy: Value, like: Value) -> Value:
+        if 0 in x.shape + dy.shape:
+            return fill(like, 0)
+        x, window = self._fit(x, dy.shape[2:])
+        dy = dy.reordered(self._order)
+        return dialect.conv_filter_grad(x, dy, window, like.order, self._groups)
+
+
+@lowers(aten.convolution.default)
+def _convolution(
+    y: Value,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Integers,
+    padding: Integers,
+    dilation: Integers,
+    is_transposed: bool,
+    _: Integers,
+    groups: int,
+) -> Value:
+    op = _Convolution(weight, [x, y], groups, stride, padding, dilation)
+    product = op.transposed(x, y) if is_transposed else op.forward(x, y)
+    if not bias:
+        return product
+    return store(read(product) + read(per_channel(bias, product), y.dtype), y)
+
+
+@lowers(aten.convolution_backward.default)
+def _convolution_backward(
+    ys: Sequence[Value | None],
+    dy: Value,
+    x: Value,
+    weight: Value,
+    _: object,
+    stride: Integers,
+    padding: Integers,
+    dilation: Integers,
+    is_transposed: bool,
+    __: Integers,
+    groups: int,
+    ___: object,
+) -> Sequence[Value | None]:
+    dx, dw, db = ys
+    op = _Convolution(weight, [x, dy], groups, stride, padding, dilation)
+    if is_transposed:
+        dx, dw = dx and op.forward(dy, dx), dw and op.filter_grad(dy, x, dw)
+    else:
+        dx, dw = dx and op.transposed(dy, dx), dw and op.filter_grad(x, dy, dw)
+    axes, dy = [axis for axis in range(dy.rank) if axis != 1], dy.like()
+    return dx, dw, db and store_reduced(sum_of(read(dy), dy, axes), dy, axes, db)
+
+
+def _as_factor(x: Value) -> Value:
+    """A matmul takes rows or columns, after its batch."""
+    *batch, rows, columns = range(x.rank)
+    is_by_columns = x.order.index(columns) < x.order.index(rows)
+    return x.reordered(
+        [*batch, *((columns, rows) if is_by_columns else (rows, columns))]
+    )
+
+
+@lowers(aten.mm.default, aten.bmm.default)
+def _matmul(y: Value, lhs: Value, rhs: Value, alpha: float = 1) -> Value:
+    require(y.dtype.is_floating_point, "Warpfold multiplies only matrices of floats")
+    require(lhs.dtype == rhs.dtype, "its types differ")
+    y.graph.allow_tf32 = is_on_gpu(y) and get_tf32_switches()[1]
+    scale = None if alpha == 1 else float(alpha)
+    return dialect.matmul(_as_factor(lhs), _as_factor(rhs), alpha=scale)
+
+
+@lowers(aten.addmm.default, aten.baddbmm.default)
+def _addmm(
+    y: Value, addend: Value, lhs: Value, rhs: Value, beta: float, alpha: float
+) -> Value:
+    """The addition stays outside, where the next elementwise op can join it."""
+    product = _matmul(y, lhs, rhs, alpha)
+    if beta == 0:
+        return product
+    if beta == 1:
+        return store(read(product) + read(addend), y)
+    return store(multiply_add(read(addend), beta, read(product)), y)
+
+
+@lowers(aten.mv.default)
+def _mv(y: Value, matrix: Value, vector: Value) -> Value:
+    return reshape(_matmul(y, matrix, reshape(vector, *vector.shape, 1)), *y.shape)

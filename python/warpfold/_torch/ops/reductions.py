@@ -1,0 +1,135 @@
+"""Sums, extremes and moments."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import torch
+
+from .. import dialect, layouts
+from ..dialect import Value
+from ..formula import Formula, compute_type, read, store, widened
+from ..lowering import lowers
+
+aten = torch.ops.aten
+
+Axes = int | Sequence[int] | None
+
+
+def list_axes(x: Value, given: Axes) -> list[int]:
+    """None or an empty list stands for all."""
+    axes = [given] if isinstance(given, int) else given or range(x.rank)
+    return [axis % x.rank for axis in axes] if x.rank else []
+
+
+def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
+    """The axes stay. They are listed as they are stored, which lets them merge."""
+    return dialect.reduce(kind, x, sorted(axes, key=x.order.index)) if axes else x
+
+
+def sum_of(terms: Formula, like: Value, axes: Sequence[int]) -> Formula:
+    """Sums terms that have the shape of `like`, without rounding them."""
+    return read(reduce("sum", store(terms, like.like(dtype=terms.dtype)), axes))
+
+
+def count(x: Value, axes: Sequence[int]) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def mean_of(terms: Formula, like: Value, axes: Sequence[int]) -> Formula:
+    return _divide(sum_of(terms, like, axes), count(like, axes))
+
+
+def _divide(total: Formula, divisor: float) -> Formula:
+    return total * (1 / divisor if divisor > 0 else math.inf)
+
+
+def store_reduced(result: Formula, x: Value, axes: Sequence[int], y: Value) -> Value:
+    """Stores a reduction of `x` as `y`, which may lack the reduced axes."""
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
+    return layouts.reshape(store(result, x.like(shape=shape, dtype=y.dtype)), y)
+
+
+def _fold(kind: str, y: Value, x: Value, given: Axes = None, *_: object) -> Value:
+    axes = list_axes(x, given)
+    wide = x.like(dtype=compute_type(y.dtype))
+    if y.dtype == torch.bool:
+        kind = {"sum": "max", "product": "min"}.get(kind, kind)
+    if not (x.dtype == y.dtype and read(x).is_free):
+        x = store(read(x, y.dtype), wide)
+    return store_reduced(read(reduce(kind, x, axes)), x, axes, y)
+
+
+def _fold_all(kind: str, y: Value, x: Value, *_: object) -> Value:
+    return _fold(kind, y, x)
+
+
+for _kind, _along, _whole in (
+    ("sum", [aten.sum.dim_IntList], aten.sum.default),
+    ("product", [aten.prod.dim_int], aten.prod.default),
+    ("max", [aten.amax.default], aten.max.default),
+    ("min", [aten.amin.default], aten.min.default),
+):
+    lowers(*_along)(functools.partial(_fold, _kind))
+    lowers(_whole)(functools.partial(_fold_all, _kind))
+
+
+@lowers(aten.any.default, aten.any.dim, aten.any.dims)
+def _any(y: Value, x: Value, given: Axes = None, *_: object) -> Value:
+    axes = [] if given == [] else list_axes(x, given)
+    truths = store(read(x, torch.bool), x.like(dtype=torch.bool))
+    return store_reduced(read(reduce("max", truths, axes)), x, axes, y)
+
+
+@lowers(aten.mean.dim)
+def _mean(y: Value, x: Value, given: Axes, *_: object) -> Value:
+    axes = list_axes(x, given)
+    return store_reduced(mean_of(read(x, y.dtype), x, axes), x, axes, y)
+
+
+@lowers(aten.mean.default)
+def _mean_all(y: Value, x: Value, *_: object) -> Value:
+    return _mean(y, x, None)
+
+
+def _position(kind: str, y: Value, x: Value, given: Axes, *_: object) -> Value:
+    if x.rank == 0:
+        return store(read(0, y.dtype), y)
+    return layouts.reshape(dialect.reduce(f"arg{kind}", x, list_axes(x, given)), y)
+
+
+def _extreme(
+    kind: str, ys: Sequence[Value | None], x: Value, axis: int, _: bool
+) -> tuple[Value | None, Value | None]:
+    value, index = ys
+    return (
+        value and _fold(kind, value, x, axis),
+        index and _position(kind, index, x, axis),
+    )
+
+
+for _kind in "min", "max":
+    lowers(getattr(aten, f"arg{_kind}").default)(functools.partial(_position, _kind))
+    lowers(getattr(aten, _kind).dim)(functools.partial(_extreme, _kind))
+
+
+@lowers(aten.var_mean.correction)
+def _var_mean(
+    ys: Sequence[Value | None], x: Value, given: Axes, correction: float | None, _: bool
+) -> list[Value | None]:
+    axes, x = list_axes(x, given), widened(x)
+    mean = mean_of(read(x), x, axes)
+    centred = read(x) - mean
+    freedom = count(x, axes) - (1 if correction is None else correction)
+    variance = _divide(sum_of(centred * centred, x, axes), freedom)
+    return [
+        y and store_reduced(moment, x, axes, y)
+        for y, moment in zip(ys, (variance, mean), strict=True)
+    ]
+
+
+@lowers(aten.var.correction)
+def _var(
+    y: Value, x: Value, given: Axes, correction: float | None, keepdim: bool
+) -> Value | None:
+    return _var_mean([y, None], x, given, correction, keepdim)[0]

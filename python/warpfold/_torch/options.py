@@ -1,0 +1,28 @@
+"""What `torch.compile(..., options=...)` may ask of the backend."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .._error import Error
+
+_NAMES = "autotune", "freeze", "strict"
+
+
+@dataclass(frozen=True)
+class Options:
+    """`target` replaces the one that suits the tensors' device."""
+
+    autotune: bool = False
+    freeze: bool = False
+    strict: bool = False
+    target: str | None = None
+
+
+def parse_options(given: Mapping[str, object]) -> Options:
+    for name, value in given.items():
+        if name not in _NAMES:
+            raise Error(f"no option {name!r}; there are {', '.join(_NAMES)}")
+        if not isinstance(value, bool):
+            raise Error(f"the option {name!r} must be True or False, not {value!r}")
+    autotune, freeze, strict = (given.get(name) is True for name in _NAMES)
+    return Options(autotune, freeze, strict)

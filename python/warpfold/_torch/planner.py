@@ -1,0 +1,369 @@
+"""Divides a graph, for given inputs, into regions and the PyTorch calls between them.
+
+A view is never stored. A region that needs one lowers it again from its base, and
+anything else gets PyTorch's own view of the stored base.
+"""
+
+import math
+import operator
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch._subclasses import FakeTensorMode
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from . import ops  # noqa: F401
+from .dialect import Value
+from .examples import predict
+from .formula import shared
+from .lowering import Lowerer, UnsupportedError, check_operands, require
+from .region import ALIGNMENT, Region, RegionBuilder
+
+aten = torch.ops.aten
+
+_COPY = aten.copy_.default
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """An op that runs in PyTorch. `place` is the line of Python that led to it."""
+
+    op: str
+    reason: str
+    place: str
+
+    def __str__(self) -> str:
+        place = f" at {self.place}" if self.place else ""
+        return f"{self.op}{place} runs in PyTorch: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """A graph, or its end. `spare` results may have any memory order."""
+
+    module: GraphModule
+    inputs: Sequence[Node]
+    nodes: Sequence[Node]
+    results: Any
+    spare: Collection[Node] = ()
+
+    @staticmethod
+    def of(module: GraphModule, spare: Collection[Node] = ()) -> "Fragment":
+        for node in module.graph.find_nodes(op="call_function", target=_COPY):
+            node.replace_all_uses_with(node.all_input_nodes[0])
+        *nodes, output = module.graph.nodes
+        inputs = [node for node in nodes if node.op == "placeholder"]
+        rest = [node for node in nodes if node.op != "placeholder"]
+        return Fragment(module, inputs, rest, output.args[0], spare)
+
+
+@dataclass
+class Updates:
+    """Copies into the graph's inputs, as pairs of a destination and a source."""
+
+    pairs: list[tuple[Node, Node]]
+
+
+@dataclass
+class Plan:
+    """A node among `steps` is called in PyTorch. `known` needs no step.
+
+    `rest` is what cannot be planned until the steps have run.
+    """
+
+    steps: list[Region | Updates | Node] = field(default_factory=list)
+    known: dict[Node, Any] = field(default_factory=dict)
+    fallbacks: list[Fallback] = field(default_factory=list)
+    rest: Fragment | None = None
+
+
+def _is_view(node: Node) -> bool:
+    """The results of a list of views are views too."""
+    if node.target is operator.getitem:
+        return isinstance(node.args[0], Node) and _is_view(node.args[0])
+    return node.target is aten._unsafe_view.default or (
+        isinstance(node.target, OpOverload) and node.target.is_view
+    )
+
+
+def _has_effects(node: Node) -> bool:
+    return not isinstance(node.target, OpOverload) or node.target._schema.is_mutable
+
+
+def _find_place(node: Node) -> str:
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0])]
+    return ":".join((own or frames or [[]])[-1])
+
+
+def _find_tensors(tree: object) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def list_nodes(tree: Any) -> list[Node]:
+    nodes: list[Node] = []
+    map_arg(tree, nodes.append)
+    return nodes
+
+
+class Planner:
+    """`frozen` has the inputs to compile in as constants."""
+
+    def __init__(
+        self,
+        fragment: Fragment,
+        arguments: Sequence[Any],
+        alignments: Mapping[Node, int],
+        frozen: Mapping[Node, torch.Tensor],
+    ) -> None:
+        self._fragment, self._alignments, self._frozen = fragment, alignments, frozen
+        self._plan = Plan()
+        self._mode = FakeTensorMode(allow_fallback_kernels=False)
+        self._examples = {
+            node: self._make_example(argument)
+            for node, argument in zip(fragment.inputs, arguments, strict=True)
+        }
+        self._results = set(list_nodes(fragment.results))
+        self._waiting = set(fragment.nodes)
+        # What PyTorch has, once the steps so far have run.
+        self._stored = set(fragment.inputs)
+        # What the open region computes, in order, and all the values that it has.
+        self._computed: list[Node] = []
+        self._values: dict[Node, Any] = {}
+        tensors = _find_tensors(
+            [arguments, [n.meta.get("val") for n in fragment.nodes]]
+        )
+        gpus = (tensor.device for tensor in tensors if tensor.is_cuda)
+        self._device = next(gpus, torch.device("cpu"))
+        self._region = RegionBuilder(self._device)
+
+    def _make_example(self, argument: Any) -> Any:
+        def imitate(x: torch.Tensor) -> torch.Tensor:
+            if x.layout != torch.strided or x.is_neg() or x.is_conj():
+                return self._mode.from_tensor(x.detach(), static_shapes=True)
+            meta = torch.empty_strided(
+                x.shape, x.stride(), dtype=x.dtype, device="meta"
+            )
+            return self._mode.fake_tensor_converter.from_meta_and_device(
+                self._mode, meta, x.device
+            )
+
+        return tree_map_only(torch.Tensor, imitate, argument)
+
+    def run(self) -> Plan:
+        nodes = self._fragment.nodes
+        for position, node in enumerate(nodes):
+            is_predictable = self._visit(node)
+            self._waiting.remove(node)
+            if not is_predictable:
+                self._defer(nodes[position + 1 :])
+                return self._plan
+        self._close_region()
+        for node in list_nodes(self._fragment.results):
+            self._store(node)
+        return self._plan
+
+    def _defer(self, nodes: Sequence[Node]) -> None:
+        whole = self._fragment
+        used = list_nodes([[node.all_input_nodes for node in nodes], whole.results])
+        inputs = [node for node in dict.fromkeys(used) if node not in self._waiting]
+        self._close_region()
+        for node in inputs:
+            self._store(node)
+        self._plan.rest = Fragment(whole.module, inputs, nodes, whole.results)
+
+    def _get_arguments(self, node: Node) -> Any:
+        return map_arg((node.args, node.kwargs), self._examples.__getitem__)
+
+    def _visit(self, node: Node) -> bool:
+        """Returns False if the node's result is known only once it has run."""
+        if node.op == "get_attr":
+            assert isinstance(node.target, str)
+            self._know(node, operator.attrgetter(node.target)(self._fragment.module))
+            return True
+        args, kwargs = self._get_arguments(node)
+        if node.target is _COPY:
+            self._update(node)
+            return True
+        try:
+            with self._mode:
+                example = predict(node.target, args, kwargs)
+        except Exception:
+            # If the call itself is at fault, PyTorch says so when it runs.
+            self._fall_back(
+                node, "PyTorch cannot predict its result without running it"
+            )
+            return False
+        self._examples[node] = example
+        if not _find_tensors(example) and (
+            not _find_tensors([args, kwargs]) or _reads_only_sizes(node)
+        ):
+            if example is None and not _reads_only_sizes(node):
+                self._call(node)
+            else:
+                self._know(node, example)
+        elif _is_view(node):
+            pass
+        elif node.target is not operator.getitem:
+            self._compute(node)
+        elif node.args[0] in self._stored:
+            self._call(node)
+        return True
+
+    def _know(self, node: Node, value: Any) -> None:
+        self._plan.known[node] = value
+        self._examples[node] = self._make_example(value)
+        self._stored.add(node)
+
+    def _update(self, node: Node) -> None:
+        destination, source = list[Any](node.args[:2])
+        self._close_region()
+        self._store(destination)
+        self._store(source)
+        steps = self._plan.steps
+        if not steps or not isinstance(steps[-1], Updates):
+            steps.append(Updates([]))
+        assert isinstance(steps[-1], Updates)
+        steps[-1].pairs.append((destination, source))
+
+    def _record(self, node: Node, value: Any) -> None:
+        is_shared = isinstance(value, Value) and len(node.users) > 1
+        self._values[node] = shared(value) if is_shared else value
+
+    def _compute(self, node: Node) -> None:
+        try:
+            value = self._lower(node)
+        except UnsupportedError as error:
+            self._fall_back(node, str(error))
+            return
+        if isinstance(value, Value):
+            self._record(node, value)
+            self._computed.append(node)
+            return
+        for user in node.users:
+            position: Any = user.args[1]
+            self._examples[user] = self._examples[node][position]
+            if value[position]:
+                self._record(user, value[position])
+                self._computed.append(user)
+
+    def _lower(self, node: Node) -> Any:
+        args, kwargs = self._get_arguments(node)
+        example = self._examples[node]
+        check_operands((args, kwargs, example), self._device)
+        operands = [n for n in node.all_input_nodes if _find_tensors(self._examples[n])]
+        while not all(self._enter(operand) for operand in operands):
+            self._close_region()
+        pairs = [(self._examples[n], self._values[n]) for n in operands]
+        used: list[Any] = [
+            u.args[1] for u in node.users if u.target is operator.getitem
+        ]
+        with self._mode:
+            return Lowerer(self._region.graph, pairs).lower(
+                node.target, args, kwargs, example, used
+            )
+
+    def _enter(self, node: Node) -> bool:
+        """Gives a node a value in the open region, unless that must close first."""
+        if node in self._values:
+            return True
+        if node not in self._stored:
+            try:
+                self._record(node, self._lower_view(node))
+                return True
+            except UnsupportedError:
+                if self._awaits_region(node):
+                    return False
+                self._store(node)
+        example = self._examples[node]
+        if node in self._frozen:
+            self._values[node] = self._region.add_constant(self._frozen[node])
+        else:
+            offset = example.storage_offset() * example.itemsize
+            guess = math.gcd(offset, ALIGNMENT)
+            alignment = self._alignments.get(node, guess)
+            self._values[node] = self._region.add_input(node, example, alignment)
+        return True
+
+    def _lower_view(self, node: Node) -> Any:
+        base: Any = node.args[0]
+        args, kwargs = self._get_arguments(node)
+        check_operands((args, kwargs, self._examples[node]), self._device)
+        if node.target is operator.getitem:
+            if base not in self._values:
+                self._values[base] = self._lower_view(base)
+            return self._values[base][node.args[1]]
+        require(self._enter(base), "its base is not stored yet")
+        lowerer = Lowerer(
+            self._region.graph, [(self._examples[base], self._values[base])]
+        )
+        with self._mode:
+            return lowerer.lower(node.target, args, kwargs, self._examples[node])
+
+    def _awaits_region(self, node: Node) -> bool:
+        while node not in self._stored and _is_view(node):
+            node = node.all_input_nodes[0]
+        return node not in self._stored
+
+    def _fall_back(self, node: Node, reason: str) -> None:
+        operands = _find_tensors(self._get_arguments(node))
+        # Dynamo passes a Python number that changes as such a tensor.
+        are_numbers = all(x.ndim == 0 and x.device != self._device for x in operands)
+        if not (operands and are_numbers):
+            name = (
+                str(node.target) if isinstance(node.target, OpOverload) else node.name
+            )
+            self._plan.fallbacks.append(Fallback(name, reason, _find_place(node)))
+        if _has_effects(node) or any(map(self._awaits_region, node.all_input_nodes)):
+            self._close_region()
+        self._call(node)
+
+    def _call(self, node: Node) -> None:
+        """Adds a step, which runs before the open region."""
+        for operand in node.all_input_nodes:
+            self._store(operand)
+        self._plan.steps.append(node)
+        self._stored.add(node)
+
+    def _store(self, node: Node) -> None:
+        if node not in self._stored:
+            assert _is_view(node)
+            self._call(node)
+
+    def _is_read_later(self, node: Node) -> bool:
+        """Whether anything needs the node, other than as a result itself."""
+        return any(
+            user in self._results or self._is_read_later(user)
+            if _is_view(user) and user not in self._waiting
+            else user in self._waiting
+            for user in node.users
+        )
+
+    def _close_region(self) -> None:
+        for node in self._computed:
+            value, is_read = self._values[node], self._is_read_later(node)
+            if is_read or node in self._results:
+                is_spare = node in self._fragment.spare and not is_read
+                example = None if is_spare else self._examples[node]
+                self._region.add_output(node, value, example)
+                self._stored.add(node)
+        if region := self._region.finish():
+            self._plan.steps.append(region)
+        self._region = RegionBuilder(self._device)
+        self._computed, self._values = [], {}
+
+
+def _reads_only_sizes(node: Node) -> bool:
+    return node.target in (
+        aten.sym_size.int,
+        aten.sym_stride.int,
+        aten.sym_numel.default,
+        aten.sym_storage_offset.default,
+        aten._assert_tensor_metadata.default,
+    )

@@ -1,0 +1,102 @@
+"""Keeps PyTorch from taking Warpfold's own ops apart while it traces.
+
+Its Python dispatcher turns `interpolate` into gathers, before any backend's table
+of decompositions is asked, and their gradients would be scatters.
+"""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._C import DispatchKey
+from torch._decomp import decompositions
+from torch._prims_common import suggest_memory_format
+
+aten = torch.ops.aten
+
+UPSAMPLING_OPS = (
+    "upsample_nearest1d",
+    "upsample_nearest2d",
+    "upsample_nearest3d",
+    "_upsample_nearest_exact1d",
+    "_upsample_nearest_exact2d",
+    "_upsample_nearest_exact3d",
+    "upsample_linear1d",
+    "upsample_bilinear2d",
+    "upsample_trilinear3d",
+    "upsample_bicubic2d",
+    "_upsample_bilinear2d_aa",
+    "_upsample_bicubic2d_aa",
+)
+
+_KEYS = DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd
+
+
+def _upsample(op: Any, x: torch.Tensor, size: Any, *options: Any) -> Any:
+    """The `vec` form of an op, which PyTorch's own cannot be for symbolic sizes."""
+    *align_corners, scales = options
+    size = decompositions.upsample_compute_output_size(x.size(), size, scales)
+    y = op(x, size, *align_corners, *scales or ())
+    # This is the layout of PyTorch's kernels, though not always of its predictions.
+    return y.contiguous(memory_format=suggest_memory_format(x))
+
+
+def _upsample_linear(x: torch.Tensor, *options: Any) -> Any:
+    packet = aten.upsample_bilinear2d if x.ndim == 4 else aten.upsample_trilinear3d
+    return _upsample(packet.default, x, *options)
+
+
+def _replicate(x: torch.Tensor, pads: Sequence[int]) -> Any:
+    return getattr(aten, f"replication_pad{len(pads) // 2}d")(x, pads)
+
+
+def _predict_gradient(
+    dy: torch.Tensor, _: object, shape: Sequence[int], *__: object
+) -> torch.Tensor:
+    return dy.new_empty(shape).contiguous(memory_format=suggest_memory_format(dy))
+
+
+@contextlib.contextmanager
+def _dispatching(op: Any, kernels: dict[DispatchKey, Any]) -> Iterator[None]:
+    """Changes what the Python dispatcher calls for `op`. None removes a kernel."""
+    changed = {key: each for key, each in (op.py_kernels | kernels).items() if each}
+    op._dispatch_cache.clear()
+    try:
+        with mock.patch.dict(op.py_kernels, changed, clear=True):
+            yield
+    finally:
+        op._dispatch_cache.clear()
+
+
+def _list_changes() -> Iterator[tuple[Any, dict[DispatchKey, Any]]]:
+    # A global pool would become a mean and `as_strided`.
+    for name in "adaptive_avg_pool2d", "adaptive_avg_pool3d":
+        inner = getattr(aten, f"_{name}").default
+        yield getattr(aten, name).default, dict.fromkeys(_KEYS, inner)
+    for name in UPSAMPLING_OPS:
+        packet, backward = getattr(aten, name), getattr(aten, f"{name}_backward")
+        upsample = functools.partial(_upsample, packet.default)
+        yield packet.default, dict.fromkeys(_KEYS)
+        yield packet.vec, dict.fromkeys(_KEYS, upsample)
+        # Most of these predict nothing for symbolic sizes.
+        yield backward.default, {DispatchKey.Meta: _predict_gradient}
+
+
+@contextlib.contextmanager
+def keeping_ops_whole() -> Iterator[None]:
+    """Changes PyTorch for every thread, so the caller holds Dynamo's compile lock."""
+    with contextlib.ExitStack() as stack:
+        for op, kernels in _list_changes():
+            stack.enter_context(_dispatching(op, kernels))
+        # `torch.nn.functional` calls these when asked for deterministic algorithms.
+        stack.enter_context(
+            mock.patch.multiple(
+                decompositions,
+                _upsample_linear_vec=_upsample_linear,
+                _replication_pad=_replicate,
+            )
+        )
+        yield

@@ -1,0 +1,199 @@
+"""Splits a training step into its forward and backward graphs, saving little.
+
+The backward graph gets what autograd would save, after three rewrites.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._functorch.partitioners import default_partition
+from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_map_only
+
+aten = torch.ops.aten
+
+Tensor = torch.Tensor
+Integers = Sequence[int]
+
+_MAX_POOLS: dict[object, int] = {
+    aten.max_pool2d_with_indices_backward.default: 2,
+    aten.max_pool3d_with_indices_backward.default: 3,
+}
+
+# Of their second operand, these need only the shape and the memory order.
+_SHAPE_READERS = {
+    getattr(aten, f"{name}_backward").default
+    for rank in (2, 3)
+    for name in (
+        f"max_pool{rank}d_with_indices",
+        f"avg_pool{rank}d",
+        f"adaptive_max_pool{rank}d",
+        f"_adaptive_avg_pool{rank}d",
+        f"reflection_pad{rank}d",
+        f"replication_pad{rank}d",
+        "nll_loss",
+        "nll_loss2d",
+    )
+}
+
+
+def _find_origins(
+    y: Tensor, axis: int, size: Integers, stride: Integers, padding: Integers
+) -> Tensor:
+    """Returns where each window starts, along an axis that counts from the end."""
+    outputs = torch.arange(y.shape[axis], device=y.device)
+    return (outputs * stride[axis] - padding[axis]).view(-1, *[1] * (-axis - 1))
+
+
+def max_pool_with_taps(x: Tensor, spatial: int, *geometry: Any) -> tuple[Tensor, ...]:
+    """Gives the number of each maximum's tap in a byte, where its index takes 8."""
+    y, indices = getattr(aten, f"max_pool{spatial}d_with_indices")(x, *geometry)
+    size, dilation, taps = geometry[0], geometry[3], torch.zeros_like(indices)
+    for axis in range(-spatial, 0):
+        place = indices // math.prod(x.shape[axis:][1:]) % x.shape[axis]
+        tap = (place - _find_origins(y, axis, *geometry[:3])) // dilation[axis]
+        taps = taps * size[axis] + tap
+    return y, taps.to(torch.int8)
+
+
+def max_pool_backward_from_taps(
+    dy: Tensor, x: Tensor, taps: Tensor, spatial: int, *geometry: Any
+) -> Any:
+    size, dilation, indices = geometry[0], geometry[3], torch.zeros_like(taps).long()
+    for axis in range(-spatial, 0):
+        tap = taps.long() // math.prod(size[axis:][1:]) % size[axis]
+        place = _find_origins(dy, axis, *geometry[:3]) + tap * dilation[axis]
+        indices = indices * x.shape[axis] + place
+    backward = getattr(aten, f"max_pool{spatial}d_with_indices_backward")
+    return backward(dy, x, *geometry, indices)
+
+
+def batch_norm_relu_backward(
+    dy: Tensor,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    rstd: Tensor,
+) -> Any:
+    """Finds what the ReLU cut from the norm's input, which it reads anyway."""
+    shape = -1, *[1] * (x.ndim - 2)
+    y = (x - mean.view(shape)) * (rstd if weight is None else rstd * weight).view(shape)
+    dy = dy.masked_fill((y if bias is None else y + bias.view(shape)) <= 0, 0)
+    return aten.native_batch_norm_backward(
+        dy, x, weight, None, None, mean, rstd, True, 0.0, [True] * 3
+    )
+
+
+def _calls(node: Any, *targets: Any) -> bool:
+    return isinstance(node, Node) and node.target in targets
+
+
+def _drop_aliases(joint: GraphModule) -> None:
+    """Autograd detaches a result to save it, which would store it twice."""
+    for node in joint.graph.nodes:
+        if _calls(node, aten.alias.default, aten.detach.default):
+            source = node.all_input_nodes[0]
+            node.replace_all_uses_with(source, lambda user: user.op != "output")
+
+
+def _get_producer(node: Any, position: int) -> Any:
+    """Returns the op of which `node` is that result, or None."""
+    is_that = _calls(node, operator.getitem) and node.args[1] == position
+    return node.args[0] if is_that else None
+
+
+def _insert(beside: Node, function: Callable[..., Any], *args: Any, **kw: Any) -> Node:
+    """Adds a node in the same half of the step as `beside`."""
+    node = beside.graph.call_function(function, args, kw)
+    node.meta = {
+        key: beside.meta.get(key) for key in ("partitioner_tag", "stack_trace")
+    }
+    examples = tree_map_only(Node, lambda each: each.meta["val"], args)
+    with beside.meta["val"].fake_mode:
+        node.meta["val"] = function(*examples, **kw)
+    return node
+
+
+def _forget_elements(backward: Node) -> None:
+    """Replaces the second operand by an empty tensor, so that it is not saved."""
+    x: Any = backward.args[1]
+    example = x.meta["val"]
+    is_input = x.op == "placeholder"
+    anchor = backward.graph.find_nodes(op="placeholder")[-1] if is_input else x
+    with x.graph.inserting_after(anchor):
+        shape = [
+            n if isinstance(n, int) else _insert(x, aten.sym_size.int, x, axis)
+            for axis, n in enumerate(example.shape)
+        ]
+    with x.graph.inserting_before(backward):
+        empty = _insert(
+            backward,
+            aten.empty.memory_format,
+            shape,
+            dtype=example.dtype,
+            device=example.device,
+            memory_format=torch._prims_common.suggest_memory_format(example),
+        )
+    backward.update_arg(1, empty)
+
+
+def _save_taps(backward: Node) -> None:
+    dy, x, *given, ceil_mode, indices = list[Any](backward.args)
+    forward, spatial = _get_producer(indices, 1), _MAX_POOLS[backward.target]
+    size, stride, padding, dilation = given
+    geometry = [
+        [*entries] * (spatial // len(entries))
+        for entries in (size, stride or size, padding, dilation)
+    ]
+    if (
+        not _calls(forward, getattr(aten, f"max_pool{spatial}d_with_indices").default)
+        or list(indices.users) != [backward]
+        or not all(isinstance(n, int) for entries in geometry for n in entries)
+        or math.prod(geometry[0]) > torch.iinfo(torch.int8).max
+    ):
+        return
+    arguments = [spatial, *geometry, ceil_mode]
+    forward.target, forward.args = max_pool_with_taps, (forward.args[0], *arguments)
+    backward.target = max_pool_backward_from_taps
+    backward.args = dy, x, indices, *arguments
+    example = indices.meta["val"]
+    with example.fake_mode:
+        indices.meta["val"] = example.to(torch.int8)
+    forward.meta["val"] = forward.meta["val"][0], indices.meta["val"]
+
+
+def _recompute_relu(backward: Node) -> None:
+    dy, x, weight, _, _, mean, rstd, training, *rest = list[Any](backward.args)
+    if not training:
+        return
+    backward.args = dy, x, weight, None, None, mean, rstd, training, *rest
+    if not _calls(dy, aten.threshold_backward.default) or len(dy.users) > 1:
+        return
+    relu = dy.args[1]
+    forward = _calls(relu, aten.relu.default) and _get_producer(relu.args[0], 0)
+    if forward and forward is _get_producer(mean, 1) and dy.args[2] == 0:
+        backward.target = batch_norm_relu_backward
+        backward.args = dy.args[0], x, weight, forward.args[2], mean, rstd
+
+
+def partition(
+    joint: GraphModule, inputs: object, **options: Any
+) -> tuple[GraphModule, GraphModule]:
+    _drop_aliases(joint)
+    joint.graph.eliminate_dead_code()
+    for node in list(joint.graph.nodes):
+        if node.meta.get("partitioner_tag") != "is_backward":
+            continue
+        if node.target in _SHAPE_READERS:
+            _forget_elements(node)
+        if node.target in _MAX_POOLS:
+            _save_taps(node)
+        if node.target is aten.native_batch_norm_backward.default:
+            _recompute_relu(node)
+    joint.graph.eliminate_dead_code()
+    joint.recompile()
+    return default_partition(joint, inputs, **options)
