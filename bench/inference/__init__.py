@@ -1,0 +1,1 @@
+"""Times whole models in inference, beside Inductor."""
