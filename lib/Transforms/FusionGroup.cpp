@@ -180,6 +180,14 @@ static Operation *findLeadingContraction(Operation *op, unsigned reach = 6) {
   return nullptr;
 }
 
+/// Either way one tensor passes through memory, and an epilogue is free unless
+/// it makes that tensor larger.
+bool FusionGroup::endsAnEpilogue(Operation *op) const {
+  Operation *leader = findLeadingContraction(op);
+  return leader &&
+         countBytes(op->getResults()) <= countBytes(leader->getResults());
+}
+
 StringRef FusionGroup::findContractionObstacle(Operation *op,
                                                const Demand &demand) const {
   if (contraction && llvm::is_contained(op->getUsers(), contraction))
@@ -191,10 +199,7 @@ StringRef FusionGroup::findContractionObstacle(Operation *op,
                  !(demand.hasTranspose && demand.hasReshape);
   if (isContraction(op) && !canLead)
     return "only elementwise ops and transposes join a convolution";
-  // Either way one tensor passes through memory, and the epilogue is free.
-  Operation *leader = canLead ? nullptr : findLeadingContraction(op);
-  if (leader &&
-      countBytes(op->getResults()) <= countBytes(leader->getResults()))
+  if (!canLead && endsAnEpilogue(op))
     return "it is the epilogue of a convolution";
   return {};
 }
@@ -250,7 +255,7 @@ bool FusionGroup::isWorthCopying(Operation *op) const {
   constexpr double kMaxCopiedInstructions = 16;
   if (isa<BroadcastOp, IotaOp, ReshapeOp>(op))
     return true;
-  if (mustBeStored(op) || findLeadingContraction(op))
+  if (mustBeStored(op) || endsAnEpilogue(op))
     return false;
   return isIndexOnly(op) ||
          (isElementwise(op) && estimateInstructions(op) <= kCheapInstructions &&

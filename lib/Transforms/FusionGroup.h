@@ -58,6 +58,7 @@ private:
   void consider(Operation *op, const Demand &demand);
   StringRef findObstacle(Operation *op, const Demand &demand) const;
   StringRef findContractionObstacle(Operation *op, const Demand &demand) const;
+  bool endsAnEpilogue(Operation *op) const;
   bool mustBeStored(Operation *op) const;
   bool isWorthCopying(Operation *op) const;
   void addColumns(MatmulOp matmul);

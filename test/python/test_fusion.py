@@ -219,3 +219,12 @@ def test_batch_norm_folds_into_the_weights():
     y = F.relu((y - mean) / (variance + 1e-5).sqrt() * scale + shift)
     scalars = re.findall(r"(?:arith|math)\.(\w+) %", _lower(y, stage="wf"))
     assert sorted(scalars) == ["addf", "maximumf"]
+
+
+def test_a_convolution_stores_no_widened_copy():
+    x = _input((4, 16, 20, 20))
+    y = F.conv2d(x, _constant(x, 32, 16, 3, 3)).to(torch.float32)
+    pooled = F.avg_pool2d(y, 2), F.max_pool2d(y, 3)
+    prepared = emit(x.graph.text(*pooled), emit="wf").decode()
+    assert not re.search(r"wf.yield .*x18x18x32xf32>", prepared)
+    assert re.search(r"wf.yield .* : tensor<4x18x18x32xf16>", prepared)

@@ -125,7 +125,11 @@ static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling) {
           {{delinearize(id * width + int64_t(i), extents), {}}, sum});
     epilogue.finish(elements);
   });
-  emitter.launch("sum of splits", emitter.fusion.getResultTypes());
+  SmallVector<Type> read = {getPartialsType(placed)};
+  for (Value input : emitter.fusion.getBody()->getArguments())
+    if (!llvm::is_contained(tiling.geometry.op->getOperands(), input))
+      read.push_back(input.getType());
+  emitter.launch("sum of splits", read, emitter.fusion.getResultTypes());
 }
 
 void wf::emitSchedule(const PlacedFusion &placed, ContractionAttr schedule) {

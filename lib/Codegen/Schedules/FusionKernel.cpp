@@ -139,8 +139,13 @@ static std::string describeOps(FusionOp fusion) {
 }
 
 void FusionKernel::launch(StringRef schedule, TypeRange written) {
+  launch(schedule, fusion.getInputs().getTypes(), written);
+}
+
+void FusionKernel::launch(StringRef schedule, TypeRange read,
+                          TypeRange written) {
   AffineExpr bytes = kernel.getAffineConstantExpr(0);
-  for (TypeRange types : {TypeRange(fusion.getInputs()), written})
+  for (TypeRange types : {read, written})
     for (Type type : types)
       bytes = bytes + multiplyExtents(type.getContext(), getExtents(type)) *
                           getElementBytes(getElementTypeOrSelf(type));

@@ -65,6 +65,7 @@ public:
 
   /// Reports the traffic of reading the inputs and writing `written`.
   void launch(StringRef schedule, TypeRange written);
+  void launch(StringRef schedule, TypeRange read, TypeRange written);
 
   FusionOp fusion;
   KernelBuilder kernel;
