@@ -13,6 +13,7 @@ warpfold_add_library(
   MergeKernels.cpp
   Serialize.cpp
   SplitKernels.cpp
+  StartEarly.cpp
   Toolchain.cpp
   Translate.cpp
   LINK

@@ -265,6 +265,8 @@ struct ConvertToHost : wf::impl::ConvertToHostPassBase<ConvertToHost> {
 } // namespace
 
 void wf::buildTargetPipeline(OpPassManager &pm, Target target, bool split) {
+  if (target == Target::Sm90a)
+    pm.addPass(createStartEarlyPass());
   pm.addPass(createMergeKernelsPass());
   if (split)
     pm.addPass(createSplitKernelsPass());

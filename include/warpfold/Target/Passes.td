@@ -31,6 +31,17 @@ def SplitKernelsPass : Pass<"wf-split-kernels", "::mlir::ModuleOp"> {
   ];
 }
 
+def StartEarlyPass : Pass<"wf-start-early", "::mlir::ModuleOp"> {
+  let summary = "Let short kernels start before the kernel before them ends";
+  let description = [{
+    On `sm_90a`, a kernel that moves at most 8 MiB begins by waiting for the
+    earlier kernels itself, so the runtime can overlap its launch with them. Its
+    loads leave the read-only path, on which they could move above the wait. A
+    kernel that loads after it has stored needs that path, and is left alone.
+  }];
+  let dependentDialects = ["::mlir::NVVM::NVVMDialect"];
+}
+
 def ConvertToNVVMPass : Pass<"wf-convert-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Convert kernels to the LLVM and NVVM dialects";
   let description = [{
