@@ -28,6 +28,7 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser("plan", help="print schedules to time").add_argument
     add("--random", type=int, default=300, metavar="N", help="how many cases")
+    add("--family", nargs="+", default=MEMORY_FAMILIES + GRAPH_FAMILIES)
     add("--seed", type=int, default=0)
     add = commands.add_parser("measure", help="print a plan with times").add_argument
     add("files", type=Path, nargs="+")
@@ -37,7 +38,7 @@ def main() -> None:
     args = parser.parse_args()
 
     if args.command == "plan":
-        cases = draw_cases(MEMORY_FAMILIES + GRAPH_FAMILIES, args.random, args.seed)
+        cases = draw_cases(args.family, args.random, args.seed)
         _print(job for case in cases for job in plan_case(case))
     elif args.command == "measure":
         _print(measure_jobs(_read(args.files)))

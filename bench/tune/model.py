@@ -1,5 +1,6 @@
 """The formulas of lib/Codegen/Tuning/Machine.cpp, in a form that has gradients."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -26,6 +27,11 @@ BOUNDS = {
     "IssueLimit": (0.27, 1),
     "LookupLimit": (0.9, 4),
     "CodeLoss": (0, 6e-5),
+    "DepthwiseByte": (0.75, 1),
+    "DepthwiseAccess": (0.2, 1),
+    "DepthwiseLine": (0.4, 4),
+    "DepthwiseWavefront": (0.5, 4),
+    "DepthwiseWait": (150, 2000),
 }
 
 
@@ -34,13 +40,91 @@ def _blend(times: Sequence[Tensor], sharpness: Tensor | float) -> Tensor:
     return (torch.logsumexp(logarithms * sharpness, 0) / sharpness).exp()
 
 
+def _weigh(
+    work: Mapping[str, Tensor], weights: Mapping[str, Tensor], /, **counts: str
+) -> Tensor:
+    return torch.stack([weights[w] * work[c] for w, c in counts.items()]).sum(0)
+
+
+def _estimate_depthwise(
+    work: Mapping[str, Tensor], weights: Mapping[str, Tensor]
+) -> Tensor:
+    weights = {
+        name.removeprefix("Depthwise"): weight
+        for name, weight in weights.items()
+        if name.startswith("Depthwise")
+    }
+    weigh = functools.partial(_weigh, work, weights)
+    threads, held = work["threads"], work["heldRegisters"]
+    blocks = (work["blocks"] / _MULTIPROCESSORS).ceil()
+    busy = work["blocks"] / blocks
+    warps = (threads / 32).ceil()
+    registers = ((held + 23).clamp(64, 256) / 8).ceil()
+    limits = [
+        blocks,
+        (4 * (64 / registers).floor() / warps).floor(),
+        (228 * 1024 / (work["sharedBytes"] + 1024)).floor(),
+    ]
+    resident = torch.stack(limits).amin(0).clamp(1, 16)
+    waves = blocks / resident
+
+    size = work["readBytes"] + work["writtenBytes"]
+    per_byte = weights["Byte"].lerp(
+        weights["CachedByte"], (2 - size / 25e6).clamp(0, 1)
+    )
+    memory = (
+        per_byte * (size + work["rereadBytes"])
+        + weigh(Run="readRuns", SplitBurst="splitBursts")
+        + weigh(Run="writtenRuns")
+    ) * (
+        1
+        + weights["MarchLoss"] * work["slices"] / (work["slices"] + 4)
+        + weights["TileLoss"] * work["codeSize"]
+    )
+    cache = weigh(
+        LoadedSector="loadedSectors",
+        EvictedSector="evictedSectors",
+        StoredSector="storedSectors",
+        PartialSector="partialSectors",
+    )
+    issue = weigh(Arithmetic="arithmetic", Indexing="indexing", Access="accesses")
+    uncached = (work["codeSize"] - weights["CachedCode"]).clamp(min=0)
+    latency = weigh(
+        Wait="waits", Load="loads", Slice="slices", Barrier="barriers", Chain="chain"
+    )
+    overlapped = [
+        memory / _BYTES_PER_MICROSECOND * _CYCLES_PER_MICROSECOND,
+        cache / busy,
+        issue * (1 + weights["CodeLoss"] * uncached) / busy,
+        weigh(Line="lines", Wavefront="wavefronts") / busy,
+        latency * waves.ceil(),
+    ]
+    growth = ((resident * warps).clamp(min=4) / 16) ** weights["OverlapGrowth"]
+    spills = (held / 250 * (threads / 256).clamp(min=1)).clamp(min=1)
+    loss = (
+        weights["TailLoss"] * (waves - 1) / waves**2
+        + weights["WideBlockLoss"] * threads / 512
+    )
+    cycles = _blend(overlapped, weights["Overlap"] * growth) * spills**4 * (1 + loss)
+    return _LAUNCH_MICROSECONDS + cycles / _CYCLES_PER_MICROSECOND
+
+
 def estimate(
     work: Mapping[str, Tensor], weights: Mapping[str, Tensor]
 ) -> tuple[Tensor, Tensor]:
-    """Returns microseconds and registers."""
+    """Returns microseconds and registers, which a depthwise schedule sets itself."""
+    times, registers = _estimate_others(work, weights)
+    is_depthwise = work["heldRegisters"] > 0
+    return (
+        _estimate_depthwise(work, weights).where(is_depthwise, times),
+        registers.detach().where(is_depthwise, registers),
+    )
 
-    def weigh(**counts: str) -> Tensor:
-        return torch.stack([weights[w] * work[c] for w, c in counts.items()]).sum(0)
+
+def _estimate_others(
+    work: Mapping[str, Tensor], weights: Mapping[str, Tensor]
+) -> tuple[Tensor, Tensor]:
+    weigh = functools.partial(_weigh, work, weights)
 
     def total(*names: str) -> Tensor:
         return torch.stack([work[name] for name in names]).sum(0)

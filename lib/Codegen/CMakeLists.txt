@@ -23,6 +23,7 @@ warpfold_add_library(
   Kernel/KernelBuilder.cpp
   Kernel/Program.cpp
   Ops/BandEmitter.cpp
+  Ops/Depthwise.cpp
   Ops/Evaluator.cpp
   Ops/FusionAnalysis.cpp
   Ops/IndexingEmitters.cpp
@@ -43,6 +44,7 @@ warpfold_add_library(
   Schedules/Scatter.cpp
   Schedules/Staged.cpp
   Tuning/CostModel.cpp
+  Tuning/DepthwisePlans.cpp
   Tuning/Machine.cpp
   Tuning/Plan.cpp
   Tuning/Search.cpp

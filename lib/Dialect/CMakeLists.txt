@@ -2,6 +2,7 @@ warpfold_add_library(
   WarpfoldDialect
   Graph.cpp
   Canonicalize.cpp
+  DepthwiseOps.cpp
   ElementwiseOps.cpp
   FusionOp.cpp
   IndexingOps.cpp

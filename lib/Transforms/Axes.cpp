@@ -186,6 +186,10 @@ std::optional<OpAxes> wf::describeAxes(Operation *op) {
       .Case([&](Col2imOp op) {
         axes.describeColumns(op, op, tensors[1], tensors[0]);
       })
+      .Case([&](DepthwiseOp op) {
+        axes.broadcasts = true;
+        axes.actOn(op.getWindow().getAxes());
+      })
       .Case<InvertIndicesOp, UnpoolOp, UnpoolGradOp>(
           [&](auto op) { axes.describeIndexed(op); })
       .Case<ResampleOp, ResampleGradOp>(
@@ -298,6 +302,9 @@ void wf::renumberAxes(Operation *op, ArrayRef<AxisMap> maps) {
         op.setLayout(moveLetters(op.getLayout(), first));
         op.setFilterLayout(moveLetters(
             op.getFilterLayout(), isa<ConvFilterGradOp>(op) ? last : maps[1]));
+      })
+      .Case([&](DepthwiseOp op) {
+        op.setWindowAttr(renumber(op.getWindow(), first));
       })
       .Case([&](Im2colOp op) { renumberColumns(op, first, last); })
       .Case([&](Col2imOp op) { renumberColumns(op, last, first); })

@@ -5,6 +5,7 @@ warpfold_add_library(
   ChooseLayouts.cpp
   CollapseLayout.cpp
   ConstantPool.cpp
+  ConvToDepthwise.cpp
   ConvToIm2col.cpp
   ExpandOps.cpp
   ExpandRandom.cpp

@@ -36,9 +36,13 @@ static bool isIndexOnly(Operation *op) {
              TransposeOp>(op);
 }
 
+static bool isDepthwise(Operation *op) {
+  return isa<DepthwiseFilterGradOp, DepthwiseOp>(op);
+}
+
 static bool isWindow(Operation *op) {
-  return isa<Col2imOp, Im2colOp, PadGradOp, PoolOp, PoolGradOp, ResampleOp,
-             ResampleGradOp>(op);
+  return isDepthwise(op) || isa<Col2imOp, Im2colOp, PadGradOp, PoolOp,
+                                PoolGradOp, ResampleOp, ResampleGradOp>(op);
 }
 
 static double estimateInstructions(Operation *op) {
@@ -75,6 +79,9 @@ void FusionGroup::Demand::join(const Demand &other) {
   hasTranspose |= other.hasTranspose;
   hasReshape |= other.hasReshape;
   isEpilogue &= other.isEpilogue && !(hasTranspose && hasReshape);
+  isGathered |= other.isGathered;
+  isImage |= other.isImage;
+  isFilter |= other.isFilter;
   paths.append(other.paths);
   llvm::sort(paths);
   paths.erase(llvm::unique(paths), paths.end());
@@ -97,6 +104,16 @@ FusionGroup::FusionGroup(Operation *root, bool grows)
 size_t FusionGroup::measure(Operation *op, const Demand &demand) {
   constexpr size_t kOperandsPerOp = 8;
   return demand.paths.size() * (1 + op->getNumOperands() / kOperandsPerOp);
+}
+
+/// Says whether a reduction only ends the input gradient of a depthwise
+/// convolution with a channel multiplier.
+static bool sumsMultiplier(Operation *op) {
+  auto gradient = op->getOperand(0).getDefiningOp<DepthwiseOp>();
+  ArrayRef<int64_t> axes = cast<ReduceOp>(op).getAxes();
+  return gradient && gradient.getTransposed() && axes.size() == 1 &&
+         !llvm::is_contained(gradient.getWindow().getAxes().asArrayRef(),
+                             axes.front());
 }
 
 void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
@@ -138,6 +155,14 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
     inner.hasReshape |= bool(reshape);
     inner.isEpilogue &= isa<ReshapeOp, TransposeOp>(op) ||
                         (isElementwise(op) && haveOneShape(operand, result));
+    inner.isGathered |=
+        isWindow(op) || (isa<ReduceOp>(op) && !sumsMultiplier(op));
+    if (isDepthwise(op)) {
+      bool isFilter = isa<DepthwiseOp>(op) && use.getOperandNumber() == 1;
+      (isFilter ? inner.isFilter : inner.isImage) = true;
+      // The halos of neighbouring tiles overlap.
+      inner.reuse *= isFilter ? 1 : 2;
+    }
     // Windows and reductions have limits of their own.
     if (isa<ConcatOp, GatherOp, GatherElementsOp, PadOp, SliceOp, TransposeOp,
             UnpoolGradOp>(op))
@@ -158,9 +183,9 @@ static bool followsReduction(Value tensor) {
   return isa_and_present<ReduceOp>(op);
 }
 
-/// Returns the contraction whose epilogue `op` could end, if only elementwise
+/// Returns the convolution whose epilogue `op` could end, if only elementwise
 /// ops read what lies between them.
-static Operation *findLeadingContraction(Operation *op, unsigned reach = 6) {
+static Operation *findLeadingConvolution(Operation *op, unsigned reach = 6) {
   if (reach == 0 || !isElementwise(op))
     return nullptr;
   for (Value operand : op->getOperands()) {
@@ -171,10 +196,10 @@ static Operation *findLeadingContraction(Operation *op, unsigned reach = 6) {
            operand.getDefiningOp()->getOperand(0).hasOneUse())
       operand = operand.getDefiningOp()->getOperand(0);
     Operation *producer = operand.getDefiningOp();
-    if (isContraction(producer))
+    if (isContraction(producer) || isa_and_present<DepthwiseOp>(producer))
       return producer;
     if (Operation *found =
-            producer ? findLeadingContraction(producer, reach - 1) : nullptr)
+            producer ? findLeadingConvolution(producer, reach - 1) : nullptr)
       return found;
   }
   return nullptr;
@@ -183,7 +208,7 @@ static Operation *findLeadingContraction(Operation *op, unsigned reach = 6) {
 /// Either way one tensor passes through memory, and an epilogue is free unless
 /// it makes that tensor larger.
 bool FusionGroup::endsAnEpilogue(Operation *op) const {
-  Operation *leader = findLeadingContraction(op);
+  Operation *leader = findLeadingConvolution(op);
   return leader &&
          countBytes(op->getResults()) <= countBytes(leader->getResults());
 }
@@ -204,9 +229,29 @@ StringRef FusionGroup::findContractionObstacle(Operation *op,
   return {};
 }
 
+/// A depthwise op is fast only if it can choose its own tiles, and keep its
+/// weights in registers.
+StringRef FusionGroup::findDepthwiseObstacle(Operation *op,
+                                             const Demand &demand) const {
+  if (isa<DepthwiseFilterGradOp>(op))
+    return "its partial sums pass through memory";
+  if (isDepthwise(op) && llvm::any_of(getOps(), isDepthwise))
+    return "a kernel has one depthwise convolution";
+  if (isDepthwise(op) &&
+      (demand.isGathered || demand.reuse > 1 || demand.paths.size() > 1))
+    return "a depthwise convolution needs tiles of its own";
+  if (demand.isFilter && !isIndexOnly(op) && !isa<CastOp>(op))
+    return "each thread would compute its weights again";
+  if (demand.isImage && (isWindow(op) || isa<ReduceOp>(op)))
+    return "the halos of a depthwise convolution would compute it again";
+  return {};
+}
+
 StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
   if (StringRef obstacle = findContractionObstacle(op, demand);
       !obstacle.empty())
+    return obstacle;
+  if (StringRef obstacle = findDepthwiseObstacle(op, demand); !obstacle.empty())
     return obstacle;
   if (isa<MatmulOp>(op))
     return "a matmul runs by itself";

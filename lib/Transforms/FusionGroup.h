@@ -46,6 +46,10 @@ private:
     /// Whether the way has only maps and casts of one shape, with transposes or
     /// with reshapes, and which of those it has.
     bool isEpilogue = true, hasTranspose = false, hasReshape = false;
+    /// Whether the way passes a window or a reduction.
+    bool isGathered = false;
+    /// Whether it passes the image of a depthwise op, and its filter.
+    bool isImage = false, isFilter = false;
     /// A hash of each way to the root that reads other elements. The op's code
     /// appears once for each.
     SmallVector<size_t, 2> paths = {0};
@@ -59,6 +63,7 @@ private:
   StringRef findObstacle(Operation *op, const Demand &demand) const;
   StringRef findContractionObstacle(Operation *op, const Demand &demand) const;
   bool endsAnEpilogue(Operation *op) const;
+  StringRef findDepthwiseObstacle(Operation *op, const Demand &demand) const;
   bool mustBeStored(Operation *op) const;
   bool isWorthCopying(Operation *op) const;
   void addColumns(MatmulOp matmul);

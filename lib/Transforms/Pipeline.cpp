@@ -18,6 +18,7 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   graph.addPass(createChooseLayoutsPass());
   // Scales reach a filter only while its convolution is one op.
   graph.addPass(createFoldConstantsPass());
+  graph.addPass(createConvToDepthwisePass());
   graph.addPass(createPrepareContractionsPass());
   graph.addPass(createConvToIm2colPass({/*keepContractions=*/true}));
   // Neighbouring transposes combine only until reshapes come between them.

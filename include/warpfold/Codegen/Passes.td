@@ -48,6 +48,7 @@ def ConvertToGPUPass : Pass<"wf-to-gpu", "ModuleOp"> {
     place is reused once its tensor is dead.
   }];
   let dependentDialects = ["arith::ArithDialect", "gpu::GPUDialect",
+                           "math::MathDialect",
                            "memref::MemRefDialect", "nvgpu::NVGPUDialect",
                            "NVVM::NVVMDialect", "scf::SCFDialect",
                            "vector::VectorDialect",

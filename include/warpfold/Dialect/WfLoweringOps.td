@@ -16,8 +16,18 @@ def Wf_LoopAttr : Wf_Attr<"Loop", "loop"> {
   let description = [{
     Each thread computes one `tile` of the results in registers. Without a tile
     it computes one aligned vector of the flattened results.
+
+    With `step`, the thread runs a loop. For a `wf.depthwise`, each turn finishes
+    that part of the tile, which is cut along one axis of the window. For a
+    `wf.depthwise_filter_grad`, each turn takes in a patch of the gradient with
+    those extents.
+
+    `resident` is how many blocks must fit a multiprocessor, which limits the
+    registers of a thread.
   }];
-  let parameters = (ins "int64_t":$threads, OptionalParameter<Integers>:$tile);
+  let parameters = (ins "int64_t":$threads, OptionalParameter<Integers>:$tile,
+                        OptionalParameter<Integers>:$step,
+                        DefaultValuedParameter<"int64_t", "0">:$resident);
 }
 
 def Wf_StagedAttr : Wf_Attr<"Staged", "staged"> {
@@ -32,13 +42,15 @@ def Wf_StagedAttr : Wf_Attr<"Staged", "staged"> {
     - `outputs` gathers the results in shared memory, to store whole vectors.
     - `shift` moves each row of the box back to a multiple of that many bytes.
     - `group` gives the shape in which consecutive blocks lie, counted in boxes.
+    - `resident` is as in `#wf.loop`.
   }];
   let parameters = (ins "int64_t":$threads, Integers:$box,
                         OptionalParameter<Integers>:$tile, Wf_Flag<>:$inputs,
                         OptionalParameter<"ArrayAttr">:$passes,
                         Wf_Flag<>:$outputs,
                         DefaultValuedParameter<"int64_t", "0">:$shift,
-                        OptionalParameter<Integers>:$group);
+                        OptionalParameter<Integers>:$group,
+                        DefaultValuedParameter<"int64_t", "0">:$resident);
 }
 
 def Wf_BlasAttr : Wf_Attr<"Blas", "blas"> {
@@ -148,6 +160,41 @@ def Wf_BandOp : Wf_TensorOp<"band"> {
     bool findsExtreme() {
       return getKind() == BandKind::Max || getKind() == BandKind::Min;
     }
+  }];
+}
+
+def Wf_DepthwiseOp : Wf_TensorOp<"depthwise",
+    [AllElementTypesMatch<["input", "filter", "result"]>]> {
+  let summary = "Internal: the weighted sum of each window";
+  let description = [{
+    The filter has the axes of the input. It holds the taps along those of the
+    window, and is broadcast along any other where its extent is 1.
+
+    With `transposed`, the input lies on the pooled side of the window, as the
+    gradient of `wf.conv_input_grad` does, and the result's extents are free.
+  }];
+  let arguments = (ins Wf_FloatTensor:$input, Wf_FloatTensor:$filter,
+                       Wf_WindowAttr:$window, UnitAttr:$transposed);
+  let results = (outs Wf_FloatTensor:$result);
+  let assemblyFormat = "$input `,` $filter $window " # types;
+  let hasVerifier = 1;
+}
+
+def Wf_DepthwiseFilterGradOp : Wf_TensorOp<"depthwise_filter_grad"> {
+  let summary = "Internal: partial sums of the filter gradient of `wf.depthwise`";
+  let description = [{
+    The result has the shape of the filter with one more axis at `part_axis`, and
+    is `f32` or wider. Its sum along that axis is the gradient. The schedule
+    decides which part takes which products.
+  }];
+  let arguments = (ins Wf_FloatTensor:$input, Wf_FloatTensor:$gradient,
+                       Wf_WindowAttr:$window, I64Attr:$part_axis);
+  let results = (outs Wf_FloatTensor:$result);
+  let assemblyFormat = "$input `,` $gradient $window " # types;
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Says whether the products are summed along this axis of the gradient.
+    bool sumsAlong(int64_t axis);
   }];
 }
 

@@ -87,6 +87,35 @@ def CollapseLayoutPass : Pass<"wf-collapse-layout", "func::FuncOp"> {
   }];
 }
 
+def ConvToDepthwisePass : Pass<"wf-conv-to-depthwise", "func::FuncOp"> {
+  let summary = "Rewrites depthwise convolutions as weighted windows";
+  let description = [{
+    Takes the float convolutions and gradients whose groups have one input
+    channel each. The image keeps its layout, and the filter is transposed to
+    match. A channel multiplier becomes an axis after the channels.
+
+    | op | becomes |
+    |---|---|
+    | `conv` | `wf.depthwise` |
+    | `conv_input_grad` | the same, `transposed`, and a sum over the multiplier |
+    | `conv_filter_grad` | `wf.depthwise_filter_grad`, and a sum over its parts |
+
+    ```mlir
+    %y = wf.conv %x, %w <axes = [1], size = [3]>
+        {layout = "nwc", filter_layout = "wio", groups = 4}
+        : (tensor<2x9x4xf32>, tensor<3x1x4xf32>) -> tensor<2x7x4xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = wf.reshape %w : (tensor<3x1x4xf32>) -> tensor<1x3x4xf32>
+    %y = wf.depthwise %x, %0 <axes = [1], size = [3]>
+        : (tensor<2x9x4xf32>, tensor<1x3x4xf32>) -> tensor<2x7x4xf32>
+    ```
+  }];
+}
+
 def PrepareContractionsPass : Pass<"wf-prepare-contractions", "func::FuncOp"> {
   let summary = "Gives convolutions the layouts that tensor cores take";
   let description = [{

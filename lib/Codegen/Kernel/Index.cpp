@@ -295,6 +295,18 @@ Point wf::delinearize(Index position, ArrayRef<Index> extents) {
   return point;
 }
 
+SmallVector<Point> wf::listPoints(ArrayRef<Index> corner,
+                                  ArrayRef<int64_t> extents) {
+  Point counts = toPoint(extents);
+  SmallVector<Point> points;
+  for (int64_t i = 0, e = llvm::product_of(extents); i < e; ++i) {
+    Point &point = points.emplace_back(delinearize(i, counts));
+    for (auto [coordinate, origin] : llvm::zip_equal(point, corner))
+      coordinate = coordinate + origin;
+  }
+  return points;
+}
+
 //===----------------------------------------------------------------------===//
 // Condition
 //===----------------------------------------------------------------------===//

@@ -129,6 +129,10 @@ Index linearize(ArrayRef<Index> point, ArrayRef<Index> strides);
 /// Returns row-major coordinates. The first one is not wrapped.
 Point delinearize(Index position, ArrayRef<Index> extents);
 
+/// Returns the points of a box, in row-major order.
+SmallVector<Point> listPoints(ArrayRef<Index> corner,
+                              ArrayRef<int64_t> extents);
+
 /// A conjunction of inequalities, less those that ranges decide.
 class Condition {
 public:

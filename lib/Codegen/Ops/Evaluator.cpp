@@ -33,11 +33,12 @@ Values Evaluator::evaluate(Value tensor, ArrayRef<Point> points) {
     Values values =
         TypeSwitch<Operation *, Values>(op)
             .Case<BandOp, BroadcastOp, CastOp, Col2imOp, ConcatOp, ConstantOp,
-                  GatherElementsOp, GatherOp, Im2colOp, IotaOp, MapOp, MatmulOp,
-                  PadGradOp, PadOp, PoolGradOp, ReshapeOp, SliceOp, TransposeOp,
-                  UnpoolGradOp>([&](auto typed) {
-              return emitElements(*this, typed, missing);
-            });
+                  DepthwiseFilterGradOp, DepthwiseOp, GatherElementsOp,
+                  GatherOp, Im2colOp, IotaOp, MapOp, MatmulOp, PadGradOp, PadOp,
+                  PoolGradOp, ReshapeOp, SliceOp, TransposeOp, UnpoolGradOp>(
+                [&](auto typed) {
+                  return emitElements(*this, typed, missing);
+                });
     kernel.setLoc(outer);
     for (auto [i, point] : llvm::enumerate(missing)) {
       SmallVector<Value, 2> &slot = elements[point];

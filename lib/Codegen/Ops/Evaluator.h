@@ -38,6 +38,11 @@ public:
     known[op][point] = {value};
   }
 
+  /// The extents of the patch that an op which sums over a whole tensor takes
+  /// in at a time. Empty stands for one element.
+  ArrayRef<int64_t> getPatch() const { return patch; }
+  void setPatch(ArrayRef<int64_t> extents) { patch = extents; }
+
   /// Records that the taps of `outputs` lie in `inputs`. Ranges alone cannot
   /// show that for a band that does not repeat.
   void promise(const Band &band, Interval outputs, Interval inputs) {
@@ -60,6 +65,7 @@ public:
 private:
   KernelBuilder &kernel;
   const FusionAnalysis &analysis;
+  ArrayRef<int64_t> patch;
   DenseMap<Value, Buffer *> buffers;
   DenseMap<const Band *, std::pair<Interval, Interval>> promises;
   DenseMap<std::pair<const Band *, Index>, std::pair<Index, Value>> starts;
@@ -75,6 +81,10 @@ Values emitElements(Evaluator &evaluator, CastOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, Col2imOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, ConcatOp op, ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, ConstantOp op,
+                    ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, DepthwiseFilterGradOp op,
+                    ArrayRef<Point> points);
+Values emitElements(Evaluator &evaluator, DepthwiseOp op,
                     ArrayRef<Point> points);
 Values emitElements(Evaluator &evaluator, GatherElementsOp op,
                     ArrayRef<Point> points);

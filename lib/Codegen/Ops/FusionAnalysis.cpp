@@ -48,6 +48,13 @@ static Projection getIdentity(int64_t rank) {
                                 [](unsigned axis) { return AxisReach{axis}; });
 }
 
+bool wf::keepsPlace(const FusionAnalysis &analysis, Value tensor) {
+  const Projection *projection = analysis.getProjection(tensor);
+  const Shape &shape = analysis.getResultShape();
+  return projection && analysis.getShape(tensor) == shape &&
+         *projection == getIdentity(std::ssize(shape));
+}
+
 /// Chains the projection of an operand to that of its op's result.
 static Projection compose(const Projection &operand, const Projection &result) {
   Projection composed;
@@ -146,12 +153,15 @@ LogicalResult FusionAnalysis::createBands(Operation *op) {
     return BandSource{getShape(image)[axis], transposed,
                       getAccumulatorType(getElementTypeOrSelf(image))};
   };
-  auto addWindow = [&](WindowAttr window, bool transposed) {
-    for (const AxisWindow &along : window.getAxisWindows())
+  auto addWindows = [&](ArrayRef<AxisWindow> windows, bool transposed) {
+    for (const AxisWindow &along : windows)
       bands[op].push_back(
           {along.axis, createWindowBand(getSource(along.axis, transposed),
                                         along, BandKind::Sum)});
     return success();
+  };
+  auto addWindow = [&](WindowAttr window, bool transposed) {
+    return addWindows(window.getAxisWindows(), transposed);
   };
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](BandOp band) {
@@ -168,6 +178,21 @@ LogicalResult FusionAnalysis::createBands(Operation *op) {
           return op->emitOpError(
               "must go through wf-expand-ops and wf-decompose first");
         return addWindow(gradient.getWindow(), true);
+      })
+      .Case([&](DepthwiseOp filter) {
+        depthwise = op;
+        SmallVector<AxisWindow> windows = filter.getWindow().getAxisWindows();
+        // The end padding is whatever gives the pooled side its extent.
+        if (filter.getTransposed())
+          for (AxisWindow &along : windows)
+            along.padEnd =
+                (getShape(filter.getInput())[along.axis] - 1) * along.stride +
+                along.getSpan() - along.padBegin - getShape(filter)[along.axis];
+        return addWindows(windows, filter.getTransposed());
+      })
+      .Case([&](DepthwiseFilterGradOp gradient) {
+        depthwise = op;
+        return addWindow(gradient.getWindow(), false);
       })
       .Case([&](PadGradOp gradient) {
         for (auto [axis, extent, begin, end] : llvm::enumerate(
@@ -222,8 +247,8 @@ std::optional<Projection> FusionAnalysis::relate(OpOperand &operand) const {
                               : std::nullopt;
   bool isGathered = isa<GatherOp, GatherElementsOp, UnpoolGradOp>(op) &&
                     operand.getOperandNumber() == 0;
-  if (isGathered || isa<ConvOpInterface, InvertIndicesOp, MatmulOp, ScatterOp,
-                        ScatterElementsOp>(op))
+  if (isGathered || isa<ConvOpInterface, DepthwiseFilterGradOp, InvertIndicesOp,
+                        MatmulOp, ScatterOp, ScatterElementsOp>(op))
     return std::nullopt;
 
   Projection projection = getIdentity(std::ssize(from) - isa<Col2imOp>(op));
@@ -240,6 +265,12 @@ std::optional<Projection> FusionAnalysis::relate(OpOperand &operand) const {
         for (auto [axis, reach] : llvm::enumerate(projection))
           if (from[axis] != to[axis + missing])
             reach = {};
+      })
+      .Case([&](DepthwiseOp filter) {
+        if (&operand == &filter.getFilterMutable())
+          for (auto [axis, reach] : llvm::enumerate(projection))
+            if (reach.band || from[axis] != to[axis])
+              reach = {};
       })
       .Case([&](GatherOp gather) { shiftSources(gather.getAxis()); })
       .Case([&](TransposeOp transpose) {

@@ -53,6 +53,9 @@ public:
 
   ArrayRef<AxisBand> getBands(Operation *op) const;
 
+  /// Returns the fusion's `wf.depthwise` or its filter gradient, or null.
+  Operation *getDepthwise() const { return depthwise; }
+
   /// Relates an operand to the result of its op. Returns null if the op
   /// reshapes, contracts or gathers it.
   const Projection *getProjection(OpOperand &operand) const;
@@ -75,11 +78,15 @@ private:
   void project(Value tensor, std::optional<Projection> projection);
 
   FusionOp fusion;
+  Operation *depthwise = nullptr;
   DenseMap<Value, Shape> shapes;
   DenseMap<Operation *, SmallVector<AxisBand, 1>> bands;
   DenseMap<Value, std::optional<Projection>> projections;
   DenseMap<OpOperand *, Projection> relations;
 };
+
+/// Says whether each element of the results reads `tensor` at its own place.
+bool keepsPlace(const FusionAnalysis &analysis, Value tensor);
 
 /// Says whether a staged schedule copies this operand to shared memory. Threads
 /// read what is broadcast, or irregular, from where it is.

@@ -55,6 +55,20 @@ static void expand(Evaluator &evaluator, const AxisBand &along, Index firstTap,
   }
 }
 
+static SmallVector<std::vector<Read>> startReads(ArrayRef<Point> points) {
+  return llvm::map_to_vector(points, [](const Point &point) {
+    return std::vector<Read>{{point, {}, {}}};
+  });
+}
+
+Reads wf::listTaps(Evaluator &evaluator, Operation *op,
+                   ArrayRef<Point> points) {
+  SmallVector<std::vector<Read>> all = startReads(points);
+  for (const AxisBand &along : evaluator.getAnalysis().getBands(op))
+    expand(evaluator, along, 0, along.band->getNumTaps(), all);
+  return Reads(std::move(all));
+}
+
 Values wf::foldTaps(Evaluator &evaluator, Operation *op, ArrayRef<Point> points,
                     const Values &initial,
                     function_ref<Values(Reads &, Values)> step) {
@@ -85,9 +99,7 @@ Values wf::foldTaps(Evaluator &evaluator, Operation *op, ArrayRef<Point> points,
             return inner;
           });
 
-    auto all = llvm::map_to_vector(points, [](const Point &point) {
-      return std::vector<Read>{{point, {}, {}}};
-    });
+    SmallVector<std::vector<Read>> all = startReads(points);
     for (auto [along, first, count] : llvm::zip(bands, firstTaps, perTurn))
       expand(evaluator, along, first, count, all);
     Reads reads(std::move(all));

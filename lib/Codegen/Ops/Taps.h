@@ -39,6 +39,9 @@ private:
   SmallVector<std::vector<Read>> reads;
 };
 
+/// Returns every tap that `op` has for `points`, however many.
+Reads listTaps(Evaluator &evaluator, Operation *op, ArrayRef<Point> points);
+
 /// Folds every tap that `op` has for `points` into `initial`, in order. `step`
 /// sees a small window whole, and a large one in parts, from inside a loop.
 Values foldTaps(Evaluator &evaluator, Operation *op, ArrayRef<Point> points,

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Ops/Depthwise.h"
 #include "Schedules/Schedules.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -71,19 +72,15 @@ void FusionKernel::storeInside(Buffer &target, ArrayRef<Point> points,
 
 void FusionKernel::computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
                                ArrayRef<Index> corner, ArrayRef<int64_t> tile) {
-  Point extents = toPoint(tile);
-  SmallVector<Point> points;
-  for (int64_t i = 0, e = llvm::product_of(tile); i < e; ++i) {
-    Point &point = points.emplace_back(delinearize(i, extents));
-    for (auto [coordinate, origin] : llvm::zip_equal(point, corner))
-      coordinate = coordinate + origin;
-  }
+  SmallVector<Point> points = listPoints(corner, tile);
 
   // A window marches along its outer axis, one slice at a time. The evaluator
-  // remembers what slices share, and the rest need not stay in registers.
+  // remembers what slices share, and the rest need not stay in registers. A
+  // depthwise op orders its own work.
   size_t slice = points.size();
   ArrayRef<int64_t> inner = tile.drop_while([](int64_t n) { return n == 1; });
-  if (evaluator.countTaps(tensors.front()) > 1 && inner.size() > 1 &&
+  if (!placed.analysis.getDepthwise() &&
+      evaluator.countTaps(tensors.front()) > 1 && inner.size() > 1 &&
       (inner.size() > 2 ||
        targets.front()->getLayout().extents.back() != inner.back()))
     slice /= inner.front();
@@ -93,6 +90,31 @@ void FusionKernel::computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
     for (auto [tensor, target] : llvm::zip_equal(tensors, targets))
       storeInside(*target, rest.take_front(slice),
                   evaluator.evaluate(tensor, rest.take_front(slice)));
+}
+
+/// Evaluates what `points` need of the operands that are the same all along
+/// `axis`, so that a loop along it finds them in registers.
+void FusionKernel::evaluateUnmoved(ArrayRef<Point> points, unsigned axis) {
+  for (MapOp map : fusion.getOps<MapOp>())
+    for (Value operand : map.getInputs()) {
+      const Shape &shape = placed.analysis.getShape(operand);
+      size_t fromEnd = points.front().size() - axis;
+      if (keepsPlace(placed.analysis, map) &&
+          (shape.size() < fromEnd || shape[shape.size() - fromEnd] == 1))
+        evaluator.evaluateBroadcast(operand, points);
+    }
+}
+
+void FusionKernel::marchTile(ArrayRef<Buffer *> targets, ArrayRef<Index> corner,
+                             ArrayRef<int64_t> tile, ArrayRef<int64_t> step) {
+  auto op = cast<DepthwiseOp>(placed.analysis.getDepthwise());
+  March march = March::get(placed.analysis, tile, step);
+  SmallVector<Point> first = listPoints(corner, step);
+  evaluateUnmoved(first, march.axis);
+  emitMarch(evaluator, op, march, first, [&](ArrayRef<Point> points) {
+    for (auto [result, target] : llvm::zip_equal(fusion.getYielded(), targets))
+      storeInside(*target, points, evaluator.evaluate(result, points));
+  });
 }
 
 void FusionKernel::fillByVectors(

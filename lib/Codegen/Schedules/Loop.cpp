@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Ops/Depthwise.h"
 #include "Schedules/Schedules.h"
 
 using namespace mlir;
@@ -11,8 +12,14 @@ using namespace mlir::wf;
 
 void wf::emitSchedule(const PlacedFusion &placed, LoopAttr schedule) {
   FusionKernel emitter(placed, schedule.getThreads());
+  if (schedule.getResident())
+    emitter.kernel.setBlocksPerSm(schedule.getResident());
   SmallVector<Buffer *> outputs = emitter.addOutputs();
   ValueRange results = emitter.fusion.getYielded();
+  DenseI64ArrayAttr step = schedule.getStep();
+  bool marches = step && isa<DepthwiseOp>(placed.analysis.getDepthwise());
+  if (step && !marches)
+    emitter.evaluator.setPatch(step);
 
   if (DenseI64ArrayAttr tile = schedule.getTile()) {
     Point tiles = outputs.front()->getLayout().extents;
@@ -20,9 +27,16 @@ void wf::emitSchedule(const PlacedFusion &placed, LoopAttr schedule) {
       count = ceilDiv(count, extent);
     emitter.kernel.spreadOverThreads(product(tiles), [&](Index id) {
       Point corner = delinearize(id, tiles);
-      for (auto [place, extent] : llvm::zip_equal(corner, tile.asArrayRef()))
-        place = place * extent;
-      emitter.computeTile(results, outputs, corner, tile);
+      for (auto [axis, place] : llvm::enumerate(corner)) {
+        place = place * tile[axis];
+        if (auto last =
+                getLastCorner(placed.analysis, int64_t(axis), tile[axis]))
+          place = minimum(place, *last);
+      }
+      if (marches)
+        emitter.marchTile(outputs, corner, tile, step);
+      else
+        emitter.computeTile(results, outputs, corner, tile);
     });
   } else {
     emitter.fillByVectors(outputs, [&](size_t i, ArrayRef<Point> points) {

@@ -56,6 +56,11 @@ public:
   void computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
                    ArrayRef<Index> corner, ArrayRef<int64_t> tile);
 
+  /// The same for the results of a fusion with a `wf.depthwise`, in a loop that
+  /// finishes one `step` of the tile a turn.
+  void marchTile(ArrayRef<Buffer *> targets, ArrayRef<Index> corner,
+                 ArrayRef<int64_t> tile, ArrayRef<int64_t> step);
+
   /// Gives each thread of the grid one vector of the row-major `targets`, and
   /// stores there what `compute` makes of its points. With `elements`, only
   /// that many are filled.
@@ -75,6 +80,7 @@ public:
 private:
   void storeInside(Buffer &target, ArrayRef<Point> points,
                    ArrayRef<Value> values);
+  void evaluateUnmoved(ArrayRef<Point> points, unsigned axis);
 
   const PlacedFusion &placed;
 };

@@ -55,6 +55,8 @@ private:
 StagedEmitter::StagedEmitter(const PlacedFusion &placed, StagedAttr schedule)
     : FusionKernel(placed, schedule.getThreads()), analysis(placed.analysis),
       schedule(schedule), outputs(addOutputs()) {
+  if (schedule.getResident())
+    kernel.setBlocksPerSm(schedule.getResident());
   if (ArrayAttr tiles = schedule.getPasses())
     for (auto [op, tile] : llvm::zip(fusion.getOps<BandOp>(),
                                      tiles.getAsRange<DenseI64ArrayAttr>()))

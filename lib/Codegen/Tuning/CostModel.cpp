@@ -101,6 +101,7 @@ void WorkCounter::addPhase(const Phase &phase, double repeats) {
   work.loadedRegisters = std::max(work.loadedRegisters, tile.loadedRegisters);
   work.sharedRegisters = std::max(work.sharedRegisters, tile.sharedRegisters);
   work.liveRegisters = std::max(work.liveRegisters, tile.liveRegisters);
+  work.heldRegisters = std::max(work.heldRegisters, tile.heldRegisters);
 }
 
 /// Counts a move of vectors between global and shared memory.
@@ -240,7 +241,9 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
 
 Work WorkCounter::countLoop() {
   work.threads = double(plan.threads);
-  addPhase({fusion.getYielded(), shape, plan.tile}, 1);
+  addPhase({fusion.getYielded(), shape, plan.tile, /*storesToShared=*/false,
+            /*isLoop=*/true, plan.step},
+           1);
 
   if (plan.tile.empty())
     addTraffic(spread(Shape(shape.size(), 1), shape,
@@ -339,7 +342,8 @@ raw_ostream &wf::operator<<(raw_ostream &os, const Work &work) {
         FIELD(splitBursts),    FIELD(writtenPages),    FIELD(readRuns),
         FIELD(writtenRuns),    FIELD(loadedSectors),   FIELD(storedSectors),
         FIELD(partialSectors), FIELD(arithmetic),      FIELD(indexing),
-        FIELD(accesses),       FIELD(lines),           FIELD(wavefronts)})
+        FIELD(accesses),       FIELD(lines),           FIELD(wavefronts),
+        FIELD(heldRegisters)})
     os << ' ' << name << '=' << llvm::format("%.5g", value);
 #undef FIELD
   return os;

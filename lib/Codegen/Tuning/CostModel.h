@@ -17,6 +17,9 @@ inline constexpr int64_t kMaxTilePoints = 512;
 /// What a block can have on every GPU from sm_80 on.
 inline constexpr int64_t kMaxSharedBytes = 99L * 1024;
 
+/// What a multiprocessor can hold on every GPU from sm_80 on.
+inline constexpr int64_t kMaxResidentBlocks = 16, kMaxResidentThreads = 1536;
+
 inline constexpr double kMultiprocessors = 132;
 
 /// What a kernel asks of the GPU.
@@ -27,6 +30,7 @@ struct Work {
   double codeSize = 0;
   /// Per thread, as in `TileWork`.
   double loadedRegisters = 0, sharedRegisters = 0, liveRegisters = 0;
+  double heldRegisters = 0;
 
   /// What one block does in sequence.
   double waits = 0, loads = 0, slices = 0, barriers = 0, chain = 0;
@@ -55,6 +59,11 @@ Work estimateWork(const FusionAnalysis &analysis, const Plan &plan);
 
 /// Returns the microseconds that an H100 would take.
 double estimateTime(const Work &work);
+
+/// Returns the `resident` of a schedule: as many blocks as leave a depthwise op
+/// the registers that it needs. Left to itself, `ptxas` may spill its sums, or
+/// take twice the registers. Other kernels get 0.
+int64_t chooseResidentBlocks(const Work &work, int64_t threads);
 
 /// Returns the microseconds of a kernel that only moves `bytes`.
 double estimateCopyTime(double bytes);

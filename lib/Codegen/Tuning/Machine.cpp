@@ -71,6 +71,47 @@ constexpr double kCodeLoss = 6e-05;
 
 // How much the slowest resource hides the others.
 constexpr double kOverlap = 1.92;
+
+// A depthwise kernel has few warps and long, dense code, and so its own
+// weights. First, bytes of device memory's time, and shares of it.
+constexpr double kDepthwiseByte = 0.75;
+constexpr double kDepthwiseCachedByte = 0.172;
+constexpr double kDepthwiseRun = 2.37;
+constexpr double kDepthwiseSplitBurst = 68.7;
+constexpr double kDepthwiseMarchLoss = 0.308;
+constexpr double kDepthwiseTileLoss = 3.13e-05;
+
+// Cycles of one multiprocessor.
+constexpr double kDepthwiseLoadedSector = 0.206;
+constexpr double kDepthwiseEvictedSector = 0.263;
+constexpr double kDepthwiseStoredSector = 1.73;
+constexpr double kDepthwisePartialSector = 0.337;
+constexpr double kDepthwiseArithmetic = 0.184;
+constexpr double kDepthwiseIndexing = 0.397;
+constexpr double kDepthwiseAccess = 0.2;
+constexpr double kDepthwiseLine = 0.561;
+constexpr double kDepthwiseWavefront = 0.5;
+
+// The instructions that the cache holds, and the share that each further one
+// adds to their time.
+constexpr double kDepthwiseCachedCode = 2.31e+03;
+constexpr double kDepthwiseCodeLoss = 0.000154;
+
+// Cycles of one block's lifetime.
+constexpr double kDepthwiseWait = 150;
+constexpr double kDepthwiseLoad = 16;
+constexpr double kDepthwiseSlice = 55.3;
+constexpr double kDepthwiseBarrier = 271;
+constexpr double kDepthwiseChain = 0.691;
+
+// Shares of the whole time.
+constexpr double kDepthwiseTailLoss = 0.369;
+constexpr double kDepthwiseWideBlockLoss = 0.0383;
+
+// How much the slowest resource hides the others with 16 warps, and how that
+// grows with their number.
+constexpr double kDepthwiseOverlap = 2.2;
+constexpr double kDepthwiseOverlapGrowth = 0.204;
 } // namespace
 
 double wf::estimateCopyTime(double bytes) {
@@ -107,7 +148,75 @@ static double blend(std::initializer_list<double> times, double sharpness) {
   return std::pow(sum, 1 / sharpness);
 }
 
+int64_t wf::chooseResidentBlocks(const Work &work, int64_t threads) {
+  // For addresses, masks and the epilogue.
+  constexpr double kOtherRegisters = 23, kFewestRegisters = 64;
+  if (work.heldRegisters == 0)
+    return 0;
+  // Each of four schedulers deals 512 registers a lane, eight at a time.
+  double registers =
+      std::clamp(work.heldRegisters + kOtherRegisters, kFewestRegisters, 256.0);
+  double warps = 4 * std::floor(64 / std::ceil(registers / 8));
+  return std::clamp(int64_t(warps) / llvm::divideCeilSigned(threads, kWarpSize),
+                    1L, kMaxResidentBlocks);
+}
+
+static double countDepthwiseMemoryCycles(const Work &work) {
+  // Below this all is found in the L2 cache, and at twice as much nothing.
+  constexpr double kCacheBytes = 25e6;
+  double all = work.readBytes + work.writtenBytes;
+  double perByte = std::lerp(kDepthwiseByte, kDepthwiseCachedByte,
+                             std::clamp(2 - all / kCacheBytes, 0.0, 1.0));
+  double bytes = perByte * (all + work.rereadBytes) +
+                 kDepthwiseRun * (work.readRuns + work.writtenRuns) +
+                 kDepthwiseSplitBurst * work.splitBursts;
+  return bytes / kBytesPerMicrosecond * kCyclesPerMicrosecond *
+         (1 + kDepthwiseMarchLoss * work.slices / (work.slices + 4) +
+          kDepthwiseTileLoss * work.codeSize);
+}
+
+static double estimateDepthwiseTime(const Work &work) {
+  constexpr double kMostHeldRegisters = 250;
+  double blocks = std::ceil(work.blocks / kMultiprocessors);
+  double busy = work.blocks / blocks;
+  double resident = std::min(
+      {blocks, double(chooseResidentBlocks(work, int64_t(work.threads))),
+       countResidentBlocks(work, /*registers=*/0)});
+  double waves = blocks / resident;
+  double warps = std::max(resident * std::ceil(work.threads / kWarpSize), 4.0);
+
+  double cache = kDepthwiseLoadedSector * work.loadedSectors +
+                 kDepthwiseEvictedSector * work.evictedSectors +
+                 kDepthwiseStoredSector * work.storedSectors +
+                 kDepthwisePartialSector * work.partialSectors;
+  double issue =
+      (kDepthwiseArithmetic * work.arithmetic +
+       kDepthwiseIndexing * work.indexing + kDepthwiseAccess * work.accesses) *
+      (1 + kDepthwiseCodeLoss *
+               std::max(work.codeSize - kDepthwiseCachedCode, 0.0));
+  double lookups =
+      kDepthwiseLine * work.lines + kDepthwiseWavefront * work.wavefronts;
+  double latency = kDepthwiseWait * work.waits + kDepthwiseLoad * work.loads +
+                   kDepthwiseSlice * work.slices +
+                   kDepthwiseBarrier * work.barriers +
+                   kDepthwiseChain * work.chain;
+  double cycles =
+      blend({countDepthwiseMemoryCycles(work), cache / busy, issue / busy,
+             lookups / busy, latency * std::ceil(waves)},
+            kDepthwiseOverlap * std::pow(warps / 16, kDepthwiseOverlapGrowth));
+
+  double spills = std::max(work.heldRegisters / kMostHeldRegisters *
+                               std::max(work.threads / 256, 1.0),
+                           1.0);
+  double tail = kDepthwiseTailLoss * (waves - 1) / (waves * waves) +
+                kDepthwiseWideBlockLoss * work.threads / 512;
+  return kLaunchMicroseconds +
+         cycles / kCyclesPerMicrosecond * std::pow(spills, 4) * (1 + tail);
+}
+
 double wf::estimateTime(const Work &work) {
+  if (work.heldRegisters > 0)
+    return estimateDepthwiseTime(work);
   double registers = kBaseRegisters + kLiveRegister * work.liveRegisters +
                      kSharedRegister * std::min(work.sharedRegisters, 300.0) +
                      kCodeRegister * std::min(work.codeSize, 1500.0) +

@@ -7,6 +7,7 @@
 #include "Tuning/Plan.h"
 
 #include "Contraction/Contraction.h"
+#include "Ops/Depthwise.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/CostModel.h"
 
@@ -21,7 +22,10 @@ static Shape toShape(DenseI64ArrayAttr array) {
 
 std::optional<Plan> Plan::get(Attribute schedule) {
   if (auto loop = dyn_cast<LoopAttr>(schedule))
-    return Plan{.threads = loop.getThreads(), .tile = toShape(loop.getTile())};
+    return Plan{.threads = loop.getThreads(),
+                .tile = toShape(loop.getTile()),
+                .step = toShape(loop.getStep()),
+                .resident = loop.getResident()};
   auto staged = dyn_cast<StagedAttr>(schedule);
   if (!staged)
     return std::nullopt;
@@ -31,7 +35,8 @@ std::optional<Plan> Plan::get(Attribute schedule) {
                .inputs = staged.getInputs(),
                .outputs = staged.getOutputs(),
                .shift = staged.getShift(),
-               .group = toShape(staged.getGroup())};
+               .group = toShape(staged.getGroup()),
+               .resident = staged.getResident()};
   if (ArrayAttr passes = staged.getPasses())
     for (Attribute tile : passes)
       plan.passes.push_back(toShape(dyn_cast<DenseI64ArrayAttr>(tile)));
@@ -44,7 +49,7 @@ Attribute Plan::getAttribute(MLIRContext *context) const {
     return shape.empty() ? nullptr : builder.getDenseI64ArrayAttr(shape);
   };
   if (box.empty())
-    return LoopAttr::get(context, threads, ifAny(tile));
+    return LoopAttr::get(context, threads, ifAny(tile), ifAny(step), resident);
   ArrayAttr passesAttr;
   if (!llvm::all_of(passes, std::mem_fn(&Shape::empty)))
     passesAttr = builder.getArrayAttr(
@@ -53,7 +58,7 @@ Attribute Plan::getAttribute(MLIRContext *context) const {
         }));
   return StagedAttr::get(context, threads, builder.getDenseI64ArrayAttr(box),
                          ifAny(tile), inputs, passesAttr, outputs, shift,
-                         ifAny(group));
+                         ifAny(group), resident);
 }
 
 bool wf::isRegular(const FusionAnalysis &analysis) {
@@ -110,13 +115,36 @@ static bool fitsShape(ArrayRef<int64_t> part, ArrayRef<int64_t> shape) {
          });
 }
 
+/// Says whether a thread's loop can take the steps of `plan`.
+static bool canStep(const FusionAnalysis &analysis, const Plan &plan) {
+  if (!fitsShape(plan.tile, analysis.getResultShape()) ||
+      !analysis.getDepthwise())
+    return false;
+  auto gradient = dyn_cast<DepthwiseFilterGradOp>(analysis.getDepthwise());
+  if (!gradient)
+    return fitsShape(plan.step, plan.tile) &&
+           llvm::product_of(plan.step) <= kMaxTilePoints &&
+           March::isPossible(analysis, plan.tile, plan.step);
+  Shape largest = analysis.getShape(gradient.getGradient());
+  for (auto [axis, extent] : llvm::enumerate(largest))
+    extent = gradient.sumsAlong(int64_t(axis)) ? extent : 1;
+  return fitsShape(plan.step, largest) &&
+         std::max(llvm::product_of(plan.step), llvm::product_of(plan.tile)) <=
+             kMaxTilePoints;
+}
+
 /// Returns what is wrong with `plan`, or nothing.
 static StringRef findFault(const FusionAnalysis &analysis, const Plan &plan) {
   const Shape &shape = analysis.getResultShape();
-  if (plan.box.empty() && plan.tile.empty())
+  if (plan.resident < 0 || plan.resident > kMaxResidentBlocks ||
+      plan.resident > kMaxResidentThreads / std::max(plan.threads, 1L))
+    return "so many blocks do not fit a multiprocessor";
+  if (plan.box.empty() && plan.tile.empty() && plan.step.empty())
     return {};
   if (!isRegular(analysis))
     return "these ops take no tile or box";
+  if (!plan.step.empty())
+    return canStep(analysis, plan) ? "" : "these ops cannot take such steps";
   auto isTile = [](const Shape &tile, const Shape &within) {
     return tile.empty() || (fitsShape(tile, within) &&
                             llvm::product_of(tile) <= kMaxTilePoints);

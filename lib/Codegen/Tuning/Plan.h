@@ -22,6 +22,8 @@ struct Plan {
   bool outputs = false;
   int64_t shift = 0;
   Shape group = {};
+  Shape step = {};
+  int64_t resident = 0;
 
   /// Returns nothing for another kind of schedule.
   static std::optional<Plan> get(Attribute schedule);

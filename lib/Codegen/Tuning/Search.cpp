@@ -10,6 +10,8 @@
 
 #include "Tuning/Search.h"
 
+#include "Tuning/DepthwisePlans.h"
+
 #include "Kernel/Buffer.h"
 
 #include <map>
@@ -23,6 +25,8 @@ using llvm::divideCeilSigned;
 static constexpr double kSharedBudget = 76 * 1024;
 /// Longer code takes too long to compile.
 static constexpr double kCodeBudget = 1400;
+/// Products are cheap to compile, and many of them share each load.
+static constexpr double kDepthwiseCodeBudget = 4500;
 static constexpr double kUnfit = std::numeric_limits<double>::infinity();
 
 namespace {
@@ -43,6 +47,7 @@ private:
   double improve(Plan &plan) const;
 
   void addLoops();
+  void addDepthwiseLoops(ArrayRef<Plan> plans);
   int64_t getLargerExtent(unsigned axis, int64_t extent) const;
   double countTraffic(const Shape &box, double runBytes) const;
   Shape grow(const Shape &box, double runBytes,
@@ -63,6 +68,14 @@ private:
 };
 } // namespace
 
+static void sortByTime(std::vector<Candidate> &candidates) {
+  llvm::erase_if(candidates,
+                 [](const Candidate &each) { return each.time == kUnfit; });
+  llvm::sort(candidates, [](const Candidate &lhs, const Candidate &rhs) {
+    return lhs.time < rhs.time;
+  });
+}
+
 Search::Search(const FusionAnalysis &analysis)
     : analysis(analysis), fusion(analysis.getFusion()),
       shape(analysis.getResultShape()), bands(fusion.getOps<BandOp>()) {
@@ -77,7 +90,8 @@ double Search::estimate(const Plan &plan) const {
   if (work.sharedBytes > kSharedBudget)
     return kUnfit;
   // A slope and not a wall, so that a search can find its way down.
-  return estimateTime(work) * std::max(work.codeSize / kCodeBudget, 1.0);
+  double budget = analysis.getDepthwise() ? kDepthwiseCodeBudget : kCodeBudget;
+  return estimateTime(work) * std::max(work.codeSize / budget, 1.0);
 }
 
 //===----------------------------------------------------------------------===//
@@ -224,6 +238,22 @@ void Search::addLoops() {
         add(plan);
     }
   }
+}
+
+/// Sums and weights fill the registers, so that nearby tiles differ too much
+/// for `improve`.
+void Search::addDepthwiseLoops(ArrayRef<Plan> plans) {
+  constexpr size_t kTriedWithOtherBlocks = 12;
+  std::vector<Candidate> loops;
+  for (const Plan &plan : plans)
+    loops.push_back({plan, estimate(plan)});
+  sortByTime(loops);
+  for (auto [plan, time] : ArrayRef(loops).take_front(kTriedWithOtherBlocks))
+    for (int64_t threads : {64, 256}) {
+      plan.threads = threads;
+      candidates.push_back({plan, estimate(plan)});
+    }
+  llvm::append_range(candidates, loops);
 }
 
 //===----------------------------------------------------------------------===//
@@ -375,19 +405,12 @@ void Search::addStaged(const Shape &box) {
   }
 }
 
-static void sortByTime(std::vector<Candidate> &candidates) {
-  llvm::erase_if(candidates,
-                 [](const Candidate &each) { return each.time == kUnfit; });
-  llvm::sort(candidates, [](const Candidate &lhs, const Candidate &rhs) {
-    return lhs.time < rhs.time;
-  });
-}
-
 std::vector<Candidate> Search::run() {
   findPeriods();
   SmallVector<Shape> boxes;
-  for (double runBytes : {24, 400})
-    growBoxes(runBytes, boxes);
+  if (!isa_and_present<DepthwiseFilterGradOp>(analysis.getDepthwise()))
+    for (double runBytes : {24, 400})
+      growBoxes(runBytes, boxes);
   for (const Shape &box : boxes)
     addStaged(box);
   // Only the most promising of each structure are worth the time to improve.
@@ -410,11 +433,18 @@ std::vector<Candidate> Search::run() {
     if (double time = estimate(grouped); time < 0.99 * candidate.time)
       candidate = {grouped, time};
   }
-  addLoops();
+  if (std::vector<Plan> plans = listDepthwisePlans(analysis); !plans.empty())
+    addDepthwiseLoops(plans);
+  else
+    addLoops();
   sortByTime(candidates);
   double hopeless = 20 * candidates.front().time;
   llvm::erase_if(candidates,
                  [&](const Candidate &each) { return each.time > hopeless; });
+  if (analysis.getDepthwise())
+    for (Candidate &each : candidates)
+      each.plan.resident = chooseResidentBlocks(
+          estimateWork(analysis, each.plan), each.plan.threads);
   return std::move(candidates);
 }
 

@@ -21,6 +21,9 @@ struct Phase {
   /// Empty if threads take vectors of the flattened box.
   Shape tile;
   bool storesToShared = false;
+  /// Whether this is a `#wf.loop`, and its step.
+  bool isLoop = false;
+  ArrayRef<int64_t> step = {};
 };
 
 /// The extents of the tensors that rest in shared memory.
@@ -50,6 +53,8 @@ struct TileWork {
   /// Registers for all that the tile loads from global and from shared memory,
   /// and for the values of one slice.
   double loadedRegisters = 0, sharedRegisters = 0, liveRegisters = 0;
+  /// Registers for the sums and the weights of a depthwise op.
+  double heldRegisters = 0;
 };
 
 /// Follows a tile back through the ops, as the emitters would, but only counts.
