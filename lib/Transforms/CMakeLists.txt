@@ -21,3 +21,6 @@ warpfold_add_library(
   LINK
   WarpfoldDialect
   WarpfoldReference)
+
+# These loops touch every weight, whatever the build type.
+set_source_files_properties(Weights.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -107,6 +107,15 @@ static bool shouldInterpret(Operation *op, int64_t maxSteps) {
 // Folding weights of any size
 //===----------------------------------------------------------------------===//
 
+static bool addsFewZeros(PadOp op) {
+  // A filter's one channel may have to fill a vector.
+  constexpr double kMaxGrowth = 8;
+  return op.getMode() == PadMode::Constant && !op.getValue() &&
+         !op.getInterior() &&
+         !op.getInput().getDefiningOp<ConstantOp>().getValue().isSplat() &&
+         countElements(op) <= kMaxGrowth * countElements(op.getInput());
+}
+
 /// Returns the bytes of the result of an op that has a fast loop.
 static std::optional<AsmResourceBlob> computeDirectly(Operation *op) {
   auto source = op->getOperand(0).getDefiningOp<ConstantOp>();
@@ -119,25 +128,34 @@ static std::optional<AsmResourceBlob> computeDirectly(Operation *op) {
 
   AsmResourceBlob result = ConstantPool::allocate(type);
   SmallVector<int64_t> strides = computeStrides(source.getType().getShape());
+  SmallVector<int64_t> dense = computeStrides(type.getShape());
+  MutableArrayRef<char> data = result.getMutableData();
   if (auto transpose = dyn_cast<TransposeOp>(op)) {
-    copyStrided(bytes->data(),
-                applyPermutation(strides, transpose.getPermutation()), type,
-                result.getMutableData());
+    copyStrided(type, bytes->data(),
+                applyPermutation(strides, transpose.getPermutation()),
+                data.data(), dense);
+  } else if (auto pad = dyn_cast<PadOp>(op)) {
+    std::memset(data.data(), 0, data.size());
+    int64_t start = linearize(pad.getBegin(), dense);
+    copyStrided(source.getType(), bytes->data(), strides,
+                data.data() + start * getElementBytes(to), dense);
   } else if (auto slice = dyn_cast<SliceOp>(op)) {
     int64_t start = linearize(slice.getStarts(), strides);
     for (auto [stride, step, extent] :
          llvm::zip_equal(strides, slice.getSteps(), type.getShape()))
       stride *= extent == 1 ? 0 : step;
-    copyStrided(bytes->data() + start * getElementBytes(to), strides, type,
-                result.getMutableData());
+    copyStrided(type, bytes->data() + start * getElementBytes(to), strides,
+                data.data(), dense);
   } else {
-    convertWeights(*bytes, from, to, result.getMutableData());
+    convertWeights(*bytes, from, to, data);
   }
   return result;
 }
 
 static Value foldDirectly(Operation *op, ConstantPool &pool) {
-  if (!isa<CastOp, ReshapeOp, SliceOp, TransposeOp>(op))
+  auto pad = dyn_cast<PadOp>(op);
+  if (pad ? !addsFewZeros(pad)
+          : !isa<CastOp, ReshapeOp, SliceOp, TransposeOp>(op))
     return {};
   OpBuilder builder(op);
   auto type = cast<RankedTensorType>(op->getResult(0).getType());

@@ -8,7 +8,7 @@
 
 #include "warpfold/Dialect/Shapes.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Threading.h"
 
 #include <bit>
 #include <cmath>
@@ -39,6 +39,19 @@ private:
   uint16_t bits;
 };
 } // namespace
+
+/// Calls `action` on ranges that cover `count` items of `size` elements each,
+/// in parallel if there are enough.
+static LogicalResult
+inChunks(MLIRContext *context, size_t count, size_t size,
+         function_ref<LogicalResult(size_t begin, size_t end)> action) {
+  constexpr size_t kChunkElements = 1 << 16;
+  size_t step = llvm::divideCeil(kChunkElements, size);
+  return failableParallelForEachN(
+      context, 0, llvm::divideCeil(count, step), [&](size_t chunk) {
+        return action(chunk * step, std::min((chunk + 1) * step, count));
+      });
+}
 
 //===----------------------------------------------------------------------===//
 // Moving
@@ -75,19 +88,33 @@ static void copyBlocked(MutableArrayRef<Loop> loops, int64_t elements,
   longest.extent = extent;
 }
 
-void wf::copyStrided(const char *source, ArrayRef<int64_t> strides,
-                     ShapedType type, MutableArrayRef<char> result) {
-  if (result.empty())
+void wf::copyStrided(ShapedType type, const char *source,
+                     ArrayRef<int64_t> sourceStrides, char *result,
+                     ArrayRef<int64_t> resultStrides) {
+  if (type.getNumElements() == 0)
     return;
-  SmallVector<Loop> loops = {{1, 0, 0}};
-  for (auto [extent, from, to] : llvm::zip_equal(
-           type.getShape(), strides, computeStrides(type.getShape())))
+  SmallVector<Loop> loops;
+  for (auto [extent, from, to] :
+       llvm::zip_equal(type.getShape(), sourceStrides, resultStrides))
     if (extent != 1)
       loops.push_back({extent, from, to});
+  if (loops.empty())
+    loops.push_back({1, 0, 0});
   constexpr std::array kCopies = {copyBlocked<1>, copyBlocked<2>,
                                   copyBlocked<4>, copyBlocked<8>};
-  kCopies[llvm::Log2_64(getElementBytes(type.getElementType()))](
-      loops, type.getNumElements(), source, result.data());
+  int64_t bytes = getElementBytes(type.getElementType());
+  Loop outer = loops.front();
+  int64_t inner = type.getNumElements() / outer.extent;
+  (void)inChunks(type.getContext(), outer.extent, inner,
+                 [&](int64_t begin, int64_t end) {
+                   SmallVector<Loop> part = loops;
+                   part.front().extent = end - begin;
+                   kCopies[llvm::Log2_64(bytes)](
+                       part, (end - begin) * inner,
+                       source + begin * outer.sourceStride * bytes,
+                       result + begin * outer.resultStride * bytes);
+                   return success();
+                 });
 }
 
 //===----------------------------------------------------------------------===//
@@ -133,8 +160,13 @@ void wf::convertWeights(ArrayRef<char> source, Type from, Type to,
                         MutableArrayRef<char> result) {
   auto convertFrom = [&]<typename From>(From) {
     withFloat(to, [&]<typename To>(To) {
-      for (size_t i = 0, e = source.size() / sizeof(From); i < e; ++i)
-        store(result.data(), i, convert<To>(load<From>(source.data(), i)));
+      (void)inChunks(to.getContext(), source.size() / sizeof(From), 1,
+                     [&](size_t begin, size_t end) {
+                       for (size_t i = begin; i < end; ++i)
+                         store(result.data(), i,
+                               convert<To>(load<From>(source.data(), i)));
+                       return success();
+                     });
     });
   };
   if (isa<FloatType>(from))
@@ -149,9 +181,10 @@ LogicalResult wf::scaleWeights(ArrayRef<char> source, Type element, int64_t run,
                                ArrayRef<double> scales,
                                MutableArrayRef<char> result) {
   return withFloat(element, [&]<typename T>(T) {
-    for (size_t i = 0, e = source.size() / sizeof(T); i < e;) {
-      for (double scale : scales) {
-        for (size_t end = i + run; i < end; ++i) {
+    auto scaleRuns = [&](size_t begin, size_t end) {
+      for (size_t which = begin; which < end; ++which) {
+        double scale = scales[which % scales.size()];
+        for (size_t i = which * run; i < (which + 1) * run; ++i) {
           T scaled =
               convert<T>(scale * convert<double>(load<T>(source.data(), i)));
           if (!std::isfinite(convert<double>(scaled)))
@@ -159,7 +192,11 @@ LogicalResult wf::scaleWeights(ArrayRef<char> source, Type element, int64_t run,
           store(result.data(), i, scaled);
         }
       }
-    }
-    return success();
+      return success();
+    };
+    return source.empty()
+               ? success()
+               : inChunks(element.getContext(), source.size() / sizeof(T) / run,
+                          run, scaleRuns);
   });
 }

@@ -11,9 +11,11 @@
 
 namespace mlir::wf {
 
-/// Copies to `result` the elements at `strides`, in elements, from `source`.
-void copyStrided(const char *source, ArrayRef<int64_t> strides, ShapedType type,
-                 MutableArrayRef<char> result);
+/// Copies a tensor of `type` between two layouts, whose strides are in
+/// elements.
+void copyStrided(ShapedType type, const char *source,
+                 ArrayRef<int64_t> sourceStrides, char *result,
+                 ArrayRef<int64_t> resultStrides);
 
 /// Whether `convertWeights` goes from the one element type to the other.
 bool canConvertWeights(Type from, Type to);

@@ -246,7 +246,8 @@ def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
     more than `max-steps` elements, or take more taps, products or scalar ops.
     Nothing folds to more than twice its operands' elements, counting a splat as
     one, unless it has at most 4096. A broadcast, an iota and a pad of a splat
-    never fold.
+    never fold. A pad with zeros at the ends folds at any size, and may grow
+    eightfold, as a filter of one channel does for tensor cores.
 
     Batch norm folds into the weights of a convolution or a matmul. That is any
     chain of maps, casts, reshapes and transposes that scales and shifts each
