@@ -88,7 +88,14 @@ void wf::buildKernelPipeline(OpPassManager &pm, const CompileOptions &options) {
     buildSchedulingPipeline(pm, options);
     pm.addPass(std::make_unique<CallbackPass>(options.reschedule));
   }
-  buildCodegenPipeline(pm, getScheduleOptions(options));
+  // Each kernel of a module is tidied once, and beside the others.
+  buildCodegenPipeline(pm, getScheduleOptions(options),
+                       [&](OpPassManager &emitted) {
+                         if (options.stage != Stage::Module)
+                           return;
+                         emitted.addPass(createMergeKernelsPass());
+                         emitted.addPass(createSplitKernelsPass());
+                       });
 }
 
 void wf::buildPipeline(OpPassManager &pm, Stage from,

@@ -16,8 +16,11 @@ namespace mlir::wf {
 #include "warpfold/Codegen/Passes.h.inc"
 
 /// Takes a module from the tensor pipeline's output to the `gpu` dialect.
-void buildCodegenPipeline(OpPassManager &pm,
-                          const ChooseSchedulesPassOptions &options = {});
+/// `regroup` may add passes that run once the kernels exist, before they are
+/// tidied.
+void buildCodegenPipeline(
+    OpPassManager &pm, const ChooseSchedulesPassOptions &options = {},
+    function_ref<void(OpPassManager &)> regroup = nullptr);
 
 /// Registers the above as `wf-codegen`.
 void registerCodegenPipeline();

@@ -15,11 +15,14 @@
 using namespace mlir;
 
 void wf::buildCodegenPipeline(OpPassManager &pm,
-                              const ChooseSchedulesPassOptions &options) {
+                              const ChooseSchedulesPassOptions &options,
+                              function_ref<void(OpPassManager &)> regroup) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createDecomposePass());
   graph.addPass(createChooseSchedulesPass(options));
   pm.addPass(createConvertToGPUPass());
+  if (regroup)
+    regroup(pm);
 
   // The emitters have folded their indices, so there is no canonicalizer here.
   OpPassManager &kernels = pm.nest("gpu.module");
