@@ -61,7 +61,9 @@ class Model:
         network(self.shrink().make_input().float())
         for hook in hooks:
             hook.remove()
-        return network.half().to(memory_format=_channels_last(len(self.shape)))
+        layout = _channels_last(len(self.shape))
+        network.half().to(memory_format=layout)  # type: ignore[call-overload]
+        return network
 
 
 class _DeepLab(nn.Module):

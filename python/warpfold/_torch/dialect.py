@@ -205,7 +205,8 @@ V = TypeVar("V", bound=Value)
 class _Op(NamedTuple):
     results: Sequence[str]
     operands: Sequence[Value]
-    text: str
+    # Joined only once, since a weight's text is long.
+    pieces: Sequence[str]
 
 
 class Graph:
@@ -215,6 +216,8 @@ class Graph:
         self.inputs: list[Value] = []
         # For the convolutions and matmuls that are added from now on.
         self.allow_tf32 = False
+        # What a profile calls the ops that are added from now on: an identifier.
+        self.location = ""
         self._value_class = value_class
         self._attributes: dict[str, str] = {}
         self._ops: list[_Op] = []
@@ -244,12 +247,13 @@ class Graph:
         return self.inputs[-1]
 
     def constant(self, tensor: torch.Tensor) -> Value:
+        like = self.value(tensor.shape, tensor.dtype)
+        if tensor.dtype == torch.bool:
+            op = f"constant dense<{_literal(tensor.tolist())}>"
+            return self.add_fill(op, [], like)
         data = tensor.contiguous().flatten().view(torch.uint8).numpy().data
-        elements = (
-            tensor.tolist() if tensor.dtype == torch.bool else f'"0x{data.hex()}"'
-        )
-        op = f"constant dense<{_literal(elements)}>"
-        return self.add_fill(op, [], self.value(tensor.shape, tensor.dtype))
+        pieces = 'constant dense<"0x', data.hex(), f'"> : {like.type}'
+        return self._append(pieces, [], like)[0]
 
     def scalar(self, number: float, dtype: torch.dtype) -> Value:
         """Adds a constant of rank 0. A float must be finite."""
@@ -257,26 +261,30 @@ class Graph:
         op = f"constant dense<{_literal(number)}>"
         return self.add_fill(op, [], self.value((), dtype))
 
-    def _append(self, text: str, operands: Sequence[Value], *likes: V) -> list[V]:
+    def _append(
+        self, pieces: Sequence[str], operands: Sequence[Value], *likes: V
+    ) -> list[V]:
         number = next(self._numbers)
         names = (
             [f"%r{number}_{i}" for i in range(len(likes))]
             if likes[1:]
             else [f"%{number}"]
         )
-        self._ops.append(_Op(names, operands, f"{', '.join(names)} = wf.{text}"))
+        location = f' loc("{self.location}")' if self.location else ""
+        line = f"  {', '.join(names)} = wf.", *pieces, f"{location}\n"
+        self._ops.append(_Op(names, operands, line))
         return [like.like(name=name) for like, name in zip(likes, names, strict=True)]
 
     def add_fill(self, op: str, operands: Sequence[Value], like: V) -> V:
         """Appends an op whose text gives the type of its result alone."""
-        return self._append(f"{op} : {like.type}", operands, like)[0]
+        return self._append([f"{op} : {like.type}"], operands, like)[0]
 
     def add_many(
         self, op: str, operands: Sequence[Value], *likes: V, region: str = ""
     ) -> list[V]:
         """Appends `wf.<op>`, whose results have the types of `likes`."""
         text = f"{op} : ({_types(operands)}) -> ({_types(likes)}){region}"
-        return self._append(text, operands, *likes)
+        return self._append([text], operands, *likes)
 
     def add(self, op: str, operands: Sequence[Value], like: V, region: str = "") -> V:
         return self.add_many(op, operands, like, region=region)[0]
@@ -300,11 +308,10 @@ class Graph:
         returned = ", ".join(
             r.type + _signature_attributes(attributes) for r in results
         )
-        body = [op.text for op in self._ops]
-        body.append(f"return {_names(results)} : {_types(results)}")
-        indented = "".join(f"  {line}\n" for line in body)
+        end = f"  return {_names(results)} : {_types(results)}\n}}\n"
         signature = f"@main({arguments}) -> ({returned}){self._declare_symbols()}"
-        return f"func.func {signature} {{\n{indented}}}\n"
+        body = (piece for op in self._ops for piece in op.pieces)
+        return "".join([f"func.func {signature} {{\n", *body, end])
 
     def _declare_symbols(self) -> str:
         extents = (n for value in self.inputs for n in value.shape)

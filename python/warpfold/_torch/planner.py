@@ -264,6 +264,7 @@ class Planner:
         used: list[Any] = [
             u.args[1] for u in node.users if u.target is operator.getitem
         ]
+        self._region.graph.location = node.name
         with self._mode:
             return Lowerer(self._region.graph, pairs).lower(
                 node.target, args, kwargs, example, used
