@@ -111,6 +111,11 @@ const char *wfModuleGetTarget(const WfModule *module) {
   return getTargetName(module->module->contents.target);
 }
 
+const void *wfModuleGetBytes(const WfModule *module, size_t *size) {
+  *size = module->module->bytes.size();
+  return module->module->bytes.data();
+}
+
 const void *wfModuleGetSource(const WfModule *module, size_t *size) {
   const std::string &source = module->module->contents.source;
   *size = source.size();

@@ -73,5 +73,5 @@ target_link_options(WarpfoldRuntime PRIVATE LINKER:--version-script=${exports}
 
 # Tests spend their time in these loops, whatever the build type.
 set_source_files_properties(Host/Gemm.cpp Host/Grid.cpp Host/TensorCores.cpp
-                            Layout.cpp
+                            Layout.cpp ModuleFile.cpp
                             PROPERTIES COMPILE_OPTIONS -O2)

@@ -185,12 +185,29 @@ void Context::unstageOutput(size_t position) {
   copyOnCpu(output.data, output.packed.data(), output.plan);
 }
 
+/// Tensor cores multiply TF32 at half the rate of 16-bit floats, and `f64` at a
+/// sixteenth at best.
+static double getFlopCost(format::ElementType type) {
+  if (type == format::ElementType::F64)
+    return 16;
+  return type == format::ElementType::F32 ? 2 : 1;
+}
+
 void Context::measureSteps(WfStepProfile *profile) {
+  Peaks peaks = executor->getPeaks();
   for (size_t i = 0; i < calls.getCalls().size(); ++i) {
     const Call &call = calls.getCalls()[i];
-    profile[i] = {module->stepLabels[i].c_str(),
-                  isEmpty(call) ? 0 : executor->measure(call),
-                  shapes[module->contents.steps[i]->bytes_moved]};
+    const format::StepT &step = *module->contents.steps[i];
+    int64_t bytes = shapes[step.bytes_moved], flops = shapes[step.flops];
+    double copying = static_cast<double>(bytes) / peaks.bytesPerSecond;
+    double multiplying = static_cast<double>(flops) *
+                         getFlopCost(step.flop_type) / peaks.flopsPerSecond;
+    profile[i] = {.label = module->stepLabels[i].c_str(),
+                  .sources = step.sources.c_str(),
+                  .seconds = isEmpty(call) ? 0 : executor->measure(call),
+                  .floorSeconds = std::max(copying, multiplying),
+                  .bytesMoved = bytes,
+                  .flops = flops};
   }
 }
 

@@ -18,6 +18,14 @@ namespace warpfold::runtime {
 /// Owns memory on an executor's device, aligned to `kMaxAlignment`.
 using Memory = std::unique_ptr<std::byte, std::function<void(std::byte *)>>;
 
+/// How fast a device can go.
+struct Peaks {
+  /// Read and written.
+  double bytesPerSecond;
+  /// Of 16-bit floats on tensor cores; infinite if there are none.
+  double flopsPerSecond;
+};
+
 /// Runs a module's calls on one device, for one context.
 class Executor {
 public:
@@ -44,6 +52,9 @@ public:
   /// Runs a call that is not empty at least once, and returns the seconds that
   /// one run takes.
   virtual double measure(const Call &call) = 0;
+
+  /// A process measures each device once.
+  virtual Peaks getPeaks() = 0;
 
   virtual void synchronize() {}
 };

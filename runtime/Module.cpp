@@ -26,9 +26,10 @@ const char *runtime::getTargetName(format::Target target) {
   __builtin_unreachable();
 }
 
-Module::Module(format::ModuleT moduleContents)
-    : contents(std::move(moduleContents)) {
-  std::vector<std::optional<int64_t>> constants = foldExprs(contents.exprs);
+Module::Module(ModuleFile file)
+    : contents(std::move(file.contents)), bytes(file.bytes),
+      constants(file.constants), storage(std::move(file.storage)) {
+  std::vector<std::optional<int64_t>> folded = foldExprs(contents.exprs);
   auto addParameter = [&](const char *role, const format::TensorT &tensor) {
     Parameter &parameter = parameters.emplace_back();
     parameter.tensor = &tensor;
@@ -36,11 +37,11 @@ Module::Module(format::ModuleT moduleContents)
     for (uint32_t extent : tensor.extents) {
       const format::Expr &expr = contents.exprs[extent];
       bool isSymbol = expr.op() == format::ExprOp::Symbol;
-      parameter.extents.push_back(constants[extent].value_or(WF_DYNAMIC));
+      parameter.extents.push_back(folded[extent].value_or(WF_DYNAMIC));
       parameter.symbols.push_back(isSymbol ? expr.value() : -1);
     }
     for (uint32_t stride : tensor.strides)
-      parameter.strides.push_back(constants[stride].value_or(WF_DYNAMIC));
+      parameter.strides.push_back(folded[stride].value_or(WF_DYNAMIC));
     parameter.info = {.name = tensor.name.c_str(),
                       .dtype = getInfo(tensor.type).dtype,
                       .rank = static_cast<int32_t>(tensor.extents.size()),

@@ -7,7 +7,7 @@
 #ifndef WARPFOLD_RUNTIME_MODULE_H
 #define WARPFOLD_RUNTIME_MODULE_H
 
-#include "runtime/Module_generated.h"
+#include "runtime/ModuleFile.h"
 #include "warpfold-c/Runtime.h"
 
 #include <map>
@@ -33,8 +33,7 @@ struct Parameter {
 
 class Module {
 public:
-  /// Takes a result of `readModule`.
-  explicit Module(format::ModuleT contents);
+  explicit Module(ModuleFile file);
 
   size_t getNumInputs() const { return contents.inputs.size(); }
   size_t getNumOutputs() const { return contents.outputs.size(); }
@@ -57,12 +56,16 @@ public:
   }
 
   const format::ModuleT contents;
+  /// The whole file, and a part of it.
+  const std::span<const uint8_t> bytes, constants;
   /// The inputs, then the outputs.
   std::vector<Parameter> parameters;
   std::vector<WfSymbolInfo> symbols;
   std::vector<std::string> stepLabels;
 
 private:
+  /// Owns `bytes`.
+  std::unique_ptr<uint8_t[]> storage;
   mutable std::mutex programMutex;
   mutable std::map<int32_t, std::shared_ptr<void>> programs;
 };

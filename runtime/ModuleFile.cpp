@@ -164,7 +164,7 @@ private:
   }
 
   void check(const StepT &step) {
-    checkExprs({step.bytes_moved});
+    checkExprs({step.bytes_moved, step.flops});
     if (const LaunchT *launch = step.action.AsLaunch())
       check(*launch);
     else if (const GemmT *gemm = step.action.AsGemm())
@@ -201,25 +201,32 @@ static Envelope readEnvelope(std::FILE *file) {
   return envelope;
 }
 
-ModuleT warpfold::runtime::readModule(std::FILE *file) {
+ModuleFile warpfold::runtime::readModule(std::FILE *file) {
   Envelope envelope = readEnvelope(file);
   size_t size = envelope.payloadBytes;
   // Asking for one byte more finds data past the end.
-  auto payload = std::make_unique_for_overwrite<uint8_t[]>(size + 1);
-  size_t count = readBytes(file, payload.get(), size + 1);
+  auto storage =
+      std::make_unique_for_overwrite<uint8_t[]>(sizeof envelope + size + 1);
+  std::memcpy(storage.get(), &envelope, sizeof envelope);
+  uint8_t *payload = storage.get() + sizeof envelope;
+  size_t count = readBytes(file, payload, size + 1);
   if (count < size)
     fail(WfErrorInvalidModule, "the module is cut short: it has ",
          sizeof envelope + count, " of ", sizeof envelope + size, " bytes");
   if (count > size)
     fail(WfErrorInvalidModule, "the module has data past its end");
-  if (computeChecksum(payload.get(), size) != envelope.checksum)
+  if (computeChecksum(payload, size) != envelope.checksum)
     fail(WfErrorInvalidModule, "the module is damaged: its checksum differs");
 
-  flatbuffers::Verifier verifier(payload.get(), size);
-  if (!VerifyModuleBuffer(verifier))
+  flatbuffers::Verifier verifier(payload, size);
+  if (!VerifyPayloadBuffer(verifier))
     failModule("its payload does not follow the schema");
   ModuleT module;
-  GetModule(payload.get())->UnPackTo(&module);
+  const Payload &root = *GetPayload(payload);
+  root.contents()->UnPackTo(&module);
   StructureChecker(module).checkModule();
-  return module;
+  return {std::move(module),
+          std::move(storage),
+          {payload - sizeof envelope, payload + size},
+          {root.constants()->data(), root.constants()->size()}};
 }

@@ -10,6 +10,8 @@
 #include "runtime/Module_generated.h"
 
 #include <cstdio>
+#include <memory>
+#include <span>
 
 namespace warpfold::runtime {
 
@@ -18,9 +20,16 @@ inline constexpr size_t kMaxTensorMapRank = 5;
 /// What the workspace, the constants and staging buffers are aligned to.
 inline constexpr size_t kMaxAlignment = 256;
 
+struct ModuleFile {
+  format::ModuleT contents;
+  std::unique_ptr<uint8_t[]> storage;
+  /// The whole file, which lies in `storage`, and a part of it.
+  std::span<const uint8_t> bytes, constants;
+};
+
 /// Reads a whole module, in which every enumerator and index is in range. What
 /// depends on the values of expressions is left to `Shapes`.
-format::ModuleT readModule(std::FILE *file);
+ModuleFile readModule(std::FILE *file);
 
 } // namespace warpfold::runtime
 

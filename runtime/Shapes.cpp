@@ -150,7 +150,7 @@ void Shapes::checkBuffer(const format::Buffer &buffer, size_t step) const {
   if (buffer.storage() == format::Storage::Workspace)
     capacity = getWorkspaceBytes();
   else if (buffer.storage() == format::Storage::Constants)
-    capacity = module.contents.constants.size();
+    capacity = module.constants.size();
   else
     capacity = layoutBytes[module.getPosition(buffer)];
   int64_t offset = values[buffer.offset()], size = values[buffer.size()];

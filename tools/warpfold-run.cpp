@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Npy.h"
+#include "Profile.h"
 #include "Tool.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -47,8 +48,12 @@ static cl::opt<double>
               cl::desc("For --check; the default suits the element types"),
               cl::cat(getCategory()));
 static cl::opt<bool>
-    shouldBench("bench", cl::desc("Print each kernel's time and bandwidth"),
+    shouldBench("bench", cl::desc("Print each kernel's time beside its floor"),
                 cl::cat(getCategory()));
+static cl::opt<std::string>
+    tracePath("trace", cl::value_desc("trace.json"),
+              cl::desc("Save each kernel's time as a trace for Perfetto"),
+              cl::cat(getCategory()));
 static cl::opt<uint64_t> seed("seed", cl::desc("For random inputs"),
                               cl::cat(getCategory()));
 static cl::list<std::string>
@@ -59,13 +64,22 @@ static cl::list<std::string>
 using Module = std::unique_ptr<WfModule, decltype(&wfModuleDestroy)>;
 using Context = std::unique_ptr<WfContext, decltype(&wfContextDestroy)>;
 
+static std::vector<std::string> getWrittenPaths() {
+  std::vector<std::string> paths(outputPaths.begin(), outputPaths.end());
+  if (tracePath.getNumOccurrences())
+    paths.push_back(tracePath);
+  return paths;
+}
+
 static void checkOptions() {
   if (!inputPaths.empty() &&
       (!symbolValues.empty() || seed.getNumOccurrences()))
     fail("--symbol and --seed are for random inputs, so they exclude --input");
   if (tolerance.getNumOccurrences() && (!shouldCheck || !(tolerance >= 0)))
     fail("--tolerance needs --check, and must not be negative");
-  checkOutputPaths(outputPaths, graphPath);
+  if (tracePath.getNumOccurrences() && tracePath.empty())
+    fail("--trace needs a file");
+  checkOutputPaths(getWrittenPaths(), graphPath);
 }
 
 static bool isModule(MemoryBufferRef file) {
@@ -215,7 +229,7 @@ static std::vector<DLTensor> getViews(std::vector<Array> &arrays) {
   return views;
 }
 
-static void saveOutputs(std::vector<Array> &outputs) {
+static void save(std::vector<Array> &outputs, StringRef trace) {
   std::vector<std::string> headers(outputPaths.size());
   std::vector<OutputFile> files;
   for (auto [path, output, header] : zip(outputPaths, outputs, headers)) {
@@ -223,6 +237,8 @@ static void saveOutputs(std::vector<Array> &outputs) {
     ArrayRef<char> bytes = output.getBytes();
     files.push_back({path, {header, StringRef(bytes.data(), bytes.size())}});
   }
+  if (!tracePath.empty())
+    files.push_back({tracePath, {trace}});
   writeFiles(files);
 }
 
@@ -275,21 +291,6 @@ static void check(const WfModule *module, StringRef source,
                    getHint(actual.dtype)));
 }
 
-static void printProfile(raw_ostream &os, StringRef target,
-                         std::vector<WfStepProfile> steps) {
-  WfStepProfile total{"total", 0, 0};
-  for (const WfStepProfile &step : steps) {
-    total.seconds += step.seconds;
-    total.bytesMoved += step.bytesMoved;
-  }
-  steps.push_back(total);
-  os << formatv("{0,12} {1,14} {2,10}  step on {3}\n", "us", "bytes", "GB/s",
-                target);
-  for (auto [label, seconds, bytes] : steps)
-    os << formatv("{0,12:F2} {1,14} {2,10:F2}  {3}\n", seconds * 1e6, bytes,
-                  seconds > 0 ? bytes / seconds / 1e9 : 0, label);
-}
-
 int main(int argc, char **argv) {
   parseCommandLine(argc, argv, "Runs a graph or a compiled module\n");
   checkOptions();
@@ -322,19 +323,21 @@ int main(int argc, char **argv) {
   require(wfContextCreate(module.get(), 0, &context));
   Context owner(context, wfContextDestroy);
   std::vector<WfStepProfile> steps(wfModuleGetNumSteps(module.get()));
-  require(shouldBench ? wfContextProfile(context, inputs.data(), inputs.size(),
-                                         outputs.data(), outputs.size(),
-                                         nullptr, steps.data())
-                      : wfContextRun(context, inputs.data(), inputs.size(),
-                                     outputs.data(), outputs.size(), nullptr));
+  require(shouldBench || !tracePath.empty()
+              ? wfContextProfile(context, inputs.data(), inputs.size(),
+                                 outputs.data(), outputs.size(), nullptr,
+                                 steps.data())
+              : wfContextRun(context, inputs.data(), inputs.size(),
+                             outputs.data(), outputs.size(), nullptr));
   if (shouldCheck)
     check(module.get(), source, inputs, outputs);
-  saveOutputs(outputArrays);
+  StringRef target = wfModuleGetTarget(module.get());
+  save(outputArrays, tracePath.empty() ? "" : formatTrace(target, steps));
 
-  raw_ostream &os = is_contained(outputPaths, "-") ? errs() : outs();
+  raw_ostream &os = is_contained(getWrittenPaths(), "-") ? errs() : outs();
   for (auto [i, output] : enumerate(outputs))
     os << wfModuleGetOutput(module.get(), i)->name << ": " << describe(output)
        << (shouldCheck ? " matches the reference\n" : "\n");
   if (shouldBench)
-    printProfile(os, wfModuleGetTarget(module.get()), steps);
+    printProfile(os, target, steps);
 }

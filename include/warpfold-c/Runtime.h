@@ -96,6 +96,9 @@ WF_API void wfModuleDestroy(WfModule *module);
 /// Returns "host", "sm_80" or "sm_90a".
 WF_API const char *wfModuleGetTarget(const WfModule *module);
 
+/// Returns the contents of the module's file, so a caller need keep no copy.
+WF_API const void *wfModuleGetBytes(const WfModule *module, size_t *size);
+
 /// Returns what the module was compiled from, or NULL if it does not keep that.
 WF_API const void *wfModuleGetSource(const WfModule *module, size_t *size);
 
@@ -133,10 +136,17 @@ WF_API WfError *wfModuleGetWorkspaceSize(const WfModule *module,
 typedef struct WfContext WfContext;
 
 typedef struct WfStepProfile {
-  /// Lives as long as the module.
+  /// The kernel, and the nodes or lines of the source that it computes. Both
+  /// live as long as the module.
   const char *label;
+  const char *sources;
   double seconds;
+  /// The longer of `bytesMoved` at the device's measured copy speed and `flops`
+  /// at the peak of its tensor cores.
+  double floorSeconds;
   int64_t bytesMoved;
+  /// Of matrix products and of convolutions on tensor cores.
+  int64_t flops;
 } WfStepProfile;
 
 /// `device` is a CUDA device ordinal, or 0 for a host module.

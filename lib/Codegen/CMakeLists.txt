@@ -36,6 +36,7 @@ warpfold_add_library(
   Passes/ConvertToGPU.cpp
   Passes/Decompose.cpp
   Passes/Pipeline.cpp
+  Passes/StepNotes.cpp
   Passes/Workspace.cpp
   Schedules/Blas.cpp
   Schedules/FusionKernel.cpp

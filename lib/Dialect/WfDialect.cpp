@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "warpfold/Dialect/Flops.h"
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/IR/OpImplementation.h"
@@ -64,7 +65,7 @@ LogicalResult WfDialect::verifyOperationAttribute(Operation *op,
   if (name == kSymbolsAttr)
     return verifySymbols(op, attribute.getValue());
   if (name == kSignatureAttr || name == kLabelAttr || name == kBytesMovedAttr ||
-      name == kLiveBytesAttr)
+      name == kFlopsAttr || name == kFlopTypeAttr || name == kLiveBytesAttr)
     return success();
   return op->emitError() << "unknown attribute '" << name << "'";
 }

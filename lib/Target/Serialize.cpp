@@ -8,6 +8,7 @@
 #include "Kernels.h"
 #include "Translate.h"
 #include "runtime/Envelope.h"
+#include "warpfold/Dialect/Flops.h"
 #include "warpfold/Dialect/WfOps.h"
 #include "warpfold/Target/Passes.h"
 
@@ -16,8 +17,12 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/Error.h"
+
+#include <set>
 
 namespace mlir::wf {
 #define GEN_PASS_DEF_SERIALIZEPASS
@@ -30,8 +35,30 @@ namespace format = warpfold::format;
 using format::ExprOp;
 
 static constexpr size_t kConstantAlignment = 256;
+/// Half of what the format can address is left for everything else.
+static constexpr size_t kMaxConstantBytes = (format::kMaxPayloadBytes + 2) / 2;
 /// A larger source is mostly constants, which the module holds already.
 static constexpr size_t kMaxSourceBytes = size_t{1} << 20;
+
+/// Lists the names in `loc`, or its lines if it has no names.
+static std::string describeSources(Location loc) {
+  SetVector<StringRef> names;
+  std::set<unsigned> lines;
+  loc->walk([&](Location part) {
+    if (auto name = dyn_cast<NameLoc>(part)) {
+      names.insert(name.getName());
+      return WalkResult::skip();
+    }
+    if (auto place = dyn_cast<FileLineColRange>(part))
+      lines.insert(place.getStartLine());
+    return WalkResult::advance();
+  });
+  if (!names.empty() || lines.empty())
+    return llvm::join(names, ", ");
+  auto numbers = llvm::map_range(
+      lines, [](unsigned line) { return std::to_string(line); });
+  return (lines.size() == 1 ? "line " : "lines ") + llvm::join(numbers, ", ");
+}
 
 namespace {
 
@@ -58,17 +85,25 @@ private:
   LogicalResult addImages();
 
   template <typename Action>
-  void addStep(Action action, ExprTable::Id bytesMoved) {
+  void addStep(Action action, Location loc, ExprTable::Id bytesMoved,
+               ExprTable::Id flops, format::ElementType flopType) {
     auto &step = module.steps.emplace_back(std::make_unique<format::StepT>());
     step->action.Set(std::move(action));
     step->bytes_moved = bytesMoved;
+    step->flops = flops;
+    step->flop_type = flopType;
+    step->sources = describeSources(loc);
   }
+
+  /// Reads an attribute that maps the symbols to a number, zero by default.
+  FailureOr<ExprTable::Id> getCount(Operation *op, StringRef name);
 
   /// Returns the part of `buffer` from `offset` bytes on.
   format::Buffer dropFront(format::Buffer buffer, ExprTable::Id offset);
 
   Target target;
   format::ModuleT module;
+  std::vector<uint8_t> pool;
   ExprTable exprs;
   SymbolTableCollection symbolTables;
   bool hasWorkspace = false;
@@ -132,13 +167,20 @@ FailureOr<std::string> Serializer::run(func::FuncOp function,
   module.workspace_bytes = exprs.getConstant(0);
   if (failed(addSignature(function)))
     return failure();
-  entryNames = nameEntries(function->getParentOfType<ModuleOp>());
+  auto parent = function->getParentOfType<ModuleOp>();
+  entryNames = nameEntries(parent);
+  size_t poolBytes = 0;
+  for (auto global : parent.getOps<memref::GlobalOp>())
+    if (isBuffer(global.getType()))
+      poolBytes +=
+          llvm::alignTo(getBytes(global.getType()), kConstantAlignment);
+  pool.reserve(std::min(poolBytes, kMaxConstantBytes));
   for (Operation &op : function.front())
     if (failed(add(&op)))
       return failure();
   if (failed(addImages()))
     return failure();
-  return format::serialize(module);
+  return format::serialize(module, pool);
 }
 
 //===----------------------------------------------------------------------===//
@@ -301,16 +343,13 @@ LogicalResult Serializer::addConstant(memref::GetGlobalOp op) {
       (!dense && std::ssize(data) != getBytes(type)))
     return global.emitOpError("must be a constant with all of its bytes");
 
-  // Half of what the format can address is left for everything else.
-  constexpr size_t limit = (format::kMaxPayloadBytes + 2) / 2;
-  std::vector<uint8_t> &pool = module.constants;
   size_t offset = llvm::alignTo(pool.size(), kConstantAlignment);
   size_t size = getBytes(type);
-  if (size > limit - offset)
+  if (size > kMaxConstantBytes - offset)
     return global.emitError("a module holds at most 1 GiB of constants");
   pool.resize(offset + size);
   for (size_t done = 0; done < size; done += data.size())
-    llvm::copy(data, pool.begin() + offset + done);
+    std::memcpy(&pool[offset + done], data.data(), data.size());
 
   buffers[op] =
       constants[global] = {format::Storage::Constants, 0,
@@ -390,17 +429,28 @@ std::unique_ptr<format::TensorMapT> Serializer::describe(TensorMapOp op) {
   return map;
 }
 
+FailureOr<ExprTable::Id> Serializer::getCount(Operation *op, StringRef name) {
+  Attribute attribute = op->getAttr(name);
+  if (!attribute)
+    return exprs.getConstant(0);
+  auto map = dyn_cast<AffineMapAttr>(attribute);
+  if (!map || map.getValue().getNumDims() ||
+      map.getValue().getNumSymbols() > module.symbols.size() ||
+      map.getValue().getNumResults() != 1)
+    return op->emitError() << name << " must map the symbols to one number";
+  return exprs.get(map.getValue().getResult(0));
+}
+
 LogicalResult Serializer::addLaunch(gpu::LaunchFuncOp op) {
-  AffineExpr bytesMoved = getAffineConstantExpr(0, op.getContext());
-  if (Attribute attribute = op->getAttr(kBytesMovedAttr)) {
-    auto map = dyn_cast<AffineMapAttr>(attribute);
-    if (!map || map.getValue().getNumDims() ||
-        map.getValue().getNumSymbols() > module.symbols.size() ||
-        map.getValue().getNumResults() != 1)
-      return op.emitError()
-             << kBytesMovedAttr << " must map the symbols to one number";
-    bytesMoved = map.getValue().getResult(0);
-  }
+  FailureOr<ExprTable::Id> bytesMoved = getCount(op, kBytesMovedAttr);
+  FailureOr<ExprTable::Id> flops = getCount(op, kFlopsAttr);
+  if (failed(bytesMoved) || failed(flops))
+    return failure();
+  auto flopType = op->getAttrOfType<TypeAttr>(kFlopTypeAttr);
+  if (op->hasAttr(kFlopsAttr) !=
+      (flopType && isa<FloatType>(flopType.getValue())))
+    return op.emitError() << kFlopsAttr << " goes with a float type in "
+                          << kFlopTypeAttr;
   FailureOr<uint32_t> kernel = addKernel(op);
   if (failed(kernel))
     return failure();
@@ -422,7 +472,9 @@ LogicalResult Serializer::addLaunch(gpu::LaunchFuncOp op) {
                                     format::Buffer(), exprs.get(operand));
     }
   }
-  addStep(std::move(launch), exprs.get(bytesMoved));
+  addStep(std::move(launch), op.getLoc(), *bytesMoved, *flops,
+          op->hasAttr(kFlopsAttr) ? convert(flopType.getValue())
+                                  : format::ElementType::F16);
   return success();
 }
 
@@ -465,7 +517,11 @@ LogicalResult Serializer::addGemm(GemmOp op) {
   gemm.c = addMatrix(op.getC(), op.getCOffset(), op.getCRowStride(),
                      op.getCBatchStride(), gemm.m,
                      exprs.scale(gemm.n, gemm.beta == 0 ? 1 : 2));
-  addStep(gemm, exprs.scale(elementsMoved, elementBytes));
+  ExprTable::Id flops = exprs.getConstant(2);
+  for (ExprTable::Id extent : {gemm.m, gemm.n, gemm.k, gemm.batch})
+    flops = exprs.get(ExprOp::Mul, flops, extent);
+  addStep(gemm, op.getLoc(), exprs.scale(elementsMoved, elementBytes), flops,
+          gemm.type);
   return success();
 }
 

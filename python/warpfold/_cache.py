@@ -13,7 +13,7 @@ from pathlib import Path
 from ._capi import PACKAGE, compiler
 from ._compiler import emit
 from ._error import Error
-from ._module import Module
+from ._module import Module, load
 
 _DEFAULT_MEGABYTES = 2048
 # A draft this old has lost its writer.
@@ -29,10 +29,12 @@ def _identify_compiler() -> str:
         return hashlib.file_digest(library, "sha256").hexdigest()
 
 
-def _make_key(text: str, options: dict[str, str]) -> str:
+def _make_key(source: bytes, options: dict[str, str]) -> str:
     candidate = os.environ.get("WARPFOLD_SCHEDULE_CANDIDATE")
     settings = _identify_compiler(), sorted(options.items()), candidate
-    return hashlib.sha256(f"{settings}\n{text}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{settings}\n".encode())
+    digest.update(source)
+    return digest.hexdigest()
 
 
 def _get_folder() -> Path:
@@ -51,8 +53,8 @@ def _get_limit() -> int:
 def _read(path: Path) -> Module | None:
     """A file that is missing, or that fails its checksum, is a miss."""
     try:
-        module = Module(path.read_bytes())
-    except (OSError, Error):
+        module = load(path)
+    except Error:
         return None
     with contextlib.suppress(OSError):
         os.utime(path)
@@ -89,11 +91,12 @@ def _trim(folder: Path, limit: int) -> None:
 
 def compile_cached(text: str, **options: str) -> Module:
     """Returns the module that `emit` makes of `text` with these options."""
-    key, limit = _make_key(text, options), _get_limit()
+    source = text.encode()
+    key, limit = _make_key(source, options), _get_limit()
     path = _get_folder() / f"{key}.wfm"
     module = _in_use.get(key) or (_read(path) if limit else None)
     if module is None:
-        data = emit(text, None, None, **options)
+        data = emit(source, None, None, **options)
         module = Module(data)
         if len(data) <= limit:
             try:

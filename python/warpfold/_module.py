@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +30,19 @@ class Module:
 
     def __init__(self, data: bytes) -> None:
         """Takes the contents of a .wfm file."""
-        self._data = data
+        self._load(runtime().wfModuleLoadMemory, data, len(data))
+
+    def _load(self, loader: Callable[..., None], *arguments: object) -> None:
         self._handle = ctypes.c_void_p()
         self._contexts: dict[tuple[int, int], _Context] = {}
-        runtime().wfModuleLoadMemory(data, len(data), self._handle)
+        loader(*arguments, self._handle)
         weakref.finalize(self, runtime().wfModuleDestroy, self._handle).atexit = False
+
+    @property
+    def _data(self) -> bytes:
+        size = ctypes.c_size_t()
+        address = runtime().wfModuleGetBytes(self._handle, size)
+        return ctypes.string_at(address, size.value)
 
     def __reduce__(self) -> tuple[type["Module"], tuple[bytes]]:
         return Module, (self._data,)
@@ -110,8 +119,11 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
 
 def load(path: str | os.PathLike[str]) -> Module:
     """Reads a .wfm file. It holds code, so load only files that you trust."""
-    data = read_file(path)
     try:
-        return Module(data)
-    except Error as error:
-        raise Error(f"{path}: {error}") from None
+        # This refuses a null byte too, at which C would cut the path short.
+        Path(path).stat()
+    except OSError as error:
+        raise Error(f"cannot read {path}: {error.strerror}") from None
+    module = Module.__new__(Module)
+    module._load(runtime().wfModuleLoadFile, os.fsencode(path))
+    return module

@@ -9,6 +9,8 @@
 #include "runtime/Executor.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 using namespace warpfold;
 using namespace warpfold::runtime;
@@ -56,29 +58,55 @@ public:
   }
 
   double measure(const Call &call) override {
-    constexpr int kLaunches = 20, kReplays = 7;
+    constexpr int kLaunches = 20;
     // Lets cuBLAS load its kernels outside a capture.
     launcher.enqueue({&call, 1}, stream);
     Graph repeated(launcher, std::vector<Call>(kLaunches, call),
                    /*overlaps=*/false);
-    Owned<CUevent> start = createEvent(), stop = createEvent();
-    std::array<float, kReplays> milliseconds;
-    for (float &elapsed : milliseconds) {
-      // Keeps the GPU busy while the timed replay is submitted.
-      repeated.launch(stream);
-      driver.eventRecord(start.get(), stream);
-      repeated.launch(stream);
-      driver.eventRecord(stop.get(), stream);
-      synchronize();
-      driver.eventElapsedTime(&elapsed, start.get(), stop.get());
-    }
-    std::ranges::sort(milliseconds);
-    return milliseconds[kReplays / 2] * 1e-3 / kLaunches;
+    return countSeconds([&] { repeated.launch(stream); }) / kLaunches;
+  }
+
+  Peaks getPeaks() override {
+    static std::mutex mutex;
+    static std::map<int32_t, Peaks> known;
+    std::scoped_lock lock(mutex);
+    if (!known.contains(device.ordinal))
+      known.emplace(device.ordinal,
+                    Peaks{measureCopySpeed(), device.getPeakFlops()});
+    return known.at(device.ordinal);
   }
 
   void synchronize() override { driver.streamSynchronize(stream); }
 
 private:
+  double measureCopySpeed() {
+    // Far more than the L2 cache holds.
+    constexpr int64_t kBytes = int64_t{256} << 20, kCopies = 4;
+    Memory memory = allocate(2 * kBytes);
+    return 2 * kBytes * kCopies / countSeconds([&] {
+             for (int i = 0; i < kCopies; ++i)
+               copy(memory.get(), memory.get() + kBytes, {kBytes, {}});
+           });
+  }
+
+  /// Returns the median time of the work that `enqueue` puts on the stream.
+  double countSeconds(const std::function<void()> &enqueue) {
+    constexpr int kReplays = 7;
+    Owned<CUevent> start = createEvent(), stop = createEvent();
+    std::array<float, kReplays> milliseconds;
+    for (float &elapsed : milliseconds) {
+      // Keeps the GPU busy while the timed replay is submitted.
+      enqueue();
+      driver.eventRecord(start.get(), stream);
+      enqueue();
+      driver.eventRecord(stop.get(), stream);
+      synchronize();
+      driver.eventElapsedTime(&elapsed, start.get(), stop.get());
+    }
+    std::ranges::sort(milliseconds);
+    return milliseconds[kReplays / 2] * 1e-3;
+  }
+
   Owned<CUevent> createEvent() {
     CUevent event = nullptr;
     driver.eventCreate(&event, 0);

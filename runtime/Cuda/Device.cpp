@@ -74,6 +74,20 @@ std::string Device::getTitle() const {
                 minor, ")");
 }
 
+double Device::getPeakFlops() const {
+  constexpr int kDeviceKilohertz = 13, kDeviceMultiprocessors = 16;
+  int device = 0, kilohertz = 0, multiprocessors = 0;
+  driver.deviceGet(&device, ordinal);
+  driver.deviceGetAttribute(&kilohertz, kDeviceKilohertz, device);
+  driver.deviceGetAttribute(&multiprocessors, kDeviceMultiprocessors, device);
+  // The A100, Hopper and the B200 each doubled what other cards do in a cycle.
+  int perCycle = major == 10                ? 8192
+                 : major == 9               ? 4096
+                 : major == 8 && minor == 0 ? 2048
+                                            : 1024;
+  return 1e3 * kilohertz * multiprocessors * perCycle;
+}
+
 Owned<std::byte *> Device::allocate(size_t bytes) const {
   if (bytes == 0)
     return nullptr;

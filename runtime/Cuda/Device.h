@@ -71,6 +71,9 @@ public:
   /// "CUDA device 0 (compute capability 9.0)".
   std::string getTitle() const;
 
+  /// The dense 16-bit operations a second of its tensor cores, at top clock.
+  double getPeakFlops() const;
+
   Owned<std::byte *> allocate(size_t bytes) const;
 
   /// Returns a stream that does not wait for the default stream.

@@ -68,12 +68,12 @@ Program::Program(const Module &module, int32_t ordinal) {
         loadKernel(device, images[kernel->image].get(), *kernel));
   raiseSharedLimits(device, module, functions);
 
-  if (contents.constants.empty())
+  if (module.constants.empty())
     return;
-  constants = device.allocate(contents.constants.size());
+  constants = device.allocate(module.constants.size());
   Owned<CUstream> stream = device.createStream();
-  device.driver.memcpyAsync(constants.get(), contents.constants.data(),
-                            contents.constants.size(), stream.get());
+  device.driver.memcpyAsync(constants.get(), module.constants.data(),
+                            module.constants.size(), stream.get());
   device.driver.streamSynchronize(stream.get());
 }
 

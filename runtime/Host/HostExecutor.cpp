@@ -16,6 +16,7 @@
 #include <cstring>
 #include <deque>
 #include <dlfcn.h>
+#include <limits>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -68,9 +69,8 @@ private:
 
 struct HostProgram {
   HostProgram(const Module &module, int32_t device)
-      : constants(allocateAligned(module.contents.constants.size())) {
-    std::ranges::copy(std::as_bytes(std::span(module.contents.constants)),
-                      constants.get());
+      : constants(allocateAligned(module.constants.size())) {
+    std::ranges::copy(std::as_bytes(module.constants), constants.get());
     for (const auto &image : module.contents.images)
       images.emplace_back(image->shared_object);
     for (const auto &kernel : module.contents.kernels)
@@ -109,13 +109,32 @@ public:
   }
 
   double measure(const Call &call) override {
-    using Clock = std::chrono::steady_clock;
-    Clock::time_point start = Clock::now();
-    runCall(call);
-    return std::chrono::duration<double>(Clock::now() - start).count();
+    return countSeconds([&] { runCall(call); });
+  }
+
+  Peaks getPeaks() override {
+    static const Peaks peaks = {measureCopySpeed(),
+                                std::numeric_limits<double>::infinity()};
+    return peaks;
   }
 
 private:
+  static double countSeconds(const std::function<void()> &action) {
+    using Clock = std::chrono::steady_clock;
+    Clock::time_point start = Clock::now();
+    action();
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+  double measureCopySpeed() {
+    constexpr int64_t kBytes = int64_t{16} << 20;
+    Memory memory = allocate(2 * kBytes);
+    std::memset(memory.get(), 1, 2 * kBytes);
+    return 2 * kBytes / countSeconds([&] {
+             copy(memory.get(), memory.get() + kBytes, {kBytes, {}});
+           });
+  }
+
   void runCall(const Call &call) {
     if (const auto *launch = std::get_if<LaunchCall>(&call))
       runGrid(*module.contents.kernels[launch->kernel],

@@ -42,7 +42,7 @@ static TestModule makeSmallModule() {
 }
 
 TEST(Load, RefusesEveryCutAndFlippedBit) {
-  std::string file = serialize(makeSmallModule());
+  std::string file = makeSmallModule().save();
   ASSERT_EQ(getLoadError(file), "");
   for (size_t size = 0; size < file.size(); ++size)
     ASSERT_THAT(getLoadError(file.substr(0, size)),
@@ -57,7 +57,7 @@ TEST(Load, RefusesEveryCutAndFlippedBit) {
 }
 
 TEST(Load, ChecksWhatTheChecksumLetsThrough) {
-  std::string file = serialize(makeSmallModule());
+  std::string file = makeSmallModule().save();
   size_t size = file.size() - sizeof(Envelope), numRefused = 0;
   for (size_t bit = 0; bit < size * 8; ++bit) {
     std::string damaged = file;
@@ -74,14 +74,14 @@ TEST(Load, ChecksWhatTheChecksumLetsThrough) {
 }
 
 TEST(Load, ExplainsANewerVersion) {
-  std::string file = serialize(makeSmallModule());
+  std::string file = makeSmallModule().save();
   ++file[offsetof(Envelope, version)];
   EXPECT_THAT(getLoadError(file), HasSubstr("newer than this runtime's"));
 }
 
 TEST(Load, ReadsFilesAndNamesThemInErrors) {
   std::string path = testing::TempDir() + "small " + std::to_string(getpid());
-  std::ofstream(path, std::ios::binary) << serialize(makeSmallModule());
+  std::ofstream(path, std::ios::binary) << makeSmallModule().save();
   WfModule *module = nullptr;
   ASSERT_EQ(take(wfModuleLoadFile(path.c_str(), &module)), "");
   EXPECT_STREQ(wfModuleGetTarget(module), "host");
@@ -99,7 +99,7 @@ TEST(Load, RefusesInconsistentModules) {
   auto getError = [](void (*change)(TestModule &)) {
     TestModule module = makeSmallModule();
     change(module);
-    return getLoadError(serialize(module));
+    return getLoadError(module.save());
   };
 #define EXPECT_REFUSED(change, message)                                        \
   EXPECT_THAT(getError([](TestModule &m) { change; }), HasSubstr(message))

@@ -382,6 +382,8 @@ TEST_P(AnyRun, ProfilesEachStep) {
   for (const WfStepProfile &step : steps) {
     EXPECT_STREQ(step.label, "add");
     EXPECT_EQ(step.bytesMoved, 200);
+    EXPECT_STREQ(step.sources, "");
+    EXPECT_GT(step.floorSeconds, 0);
   }
 }
 

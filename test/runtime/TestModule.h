@@ -66,6 +66,10 @@ inline constexpr char kPtx[] = R"(
 })";
 
 struct TestModule : ModuleT {
+  std::vector<uint8_t> constants;
+
+  std::string save() const { return serialize(*this, constants); }
+
   explicit TestModule(Target moduleTarget = Target::Host) {
     target = moduleTarget;
     workspace_bytes = constant(0);
@@ -140,7 +144,7 @@ struct TestModule : ModuleT {
   }
 
   ModulePtr load() const {
-    std::string file = serialize(*this);
+    std::string file = save();
     WfModule *module = nullptr;
     EXPECT_EQ(take(wfModuleLoadMemory(file.data(), file.size(), &module)), "");
     return {module, wfModuleDestroy};

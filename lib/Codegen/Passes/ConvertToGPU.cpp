@@ -7,6 +7,7 @@
 #include "warpfold/Codegen/Passes.h"
 
 #include "Contraction/Contraction.h"
+#include "Passes/StepNotes.h"
 #include "Passes/Workspace.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/Plan.h"
@@ -284,9 +285,12 @@ LogicalResult Converter::run() {
     if (auto blas = dyn_cast<BlasAttr>(fusion.getScheduleAttr());
         blas && failed(verifyCalls(placed, blas)))
       return failure();
+    Block::iterator last = std::prev(host.front().end());
     TypeSwitch<Attribute>(fusion.getScheduleAttr())
         .Case<BlasAttr, ContractionAttr, LoopAttr, ScatterAttr, StagedAttr>(
             [&](auto schedule) { emitSchedule(placed, schedule); });
+    annotateSteps(fusion, {std::next(last), host.front().end()},
+                  program.getSymbols().size());
   }
   func::ReturnOp::create(program.getBuilder());
   return success();
