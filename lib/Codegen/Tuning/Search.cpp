@@ -91,7 +91,11 @@ double Search::estimate(const Plan &plan) const {
     return kUnfit;
   // A slope and not a wall, so that a search can find its way down.
   double budget = analysis.getDepthwise() ? kDepthwiseCodeBudget : kCodeBudget;
-  return estimateTime(work) * std::max(work.codeSize / budget, 1.0);
+  // Of tiles that mirror each other, the one that holds less leaves ptxas
+  // freer.
+  constexpr double kTieBreak = 1e-6;
+  return estimateTime(work) * std::max(work.codeSize / budget, 1.0) *
+         (1 + kTieBreak * work.heldRegisters);
 }
 
 //===----------------------------------------------------------------------===//

@@ -603,7 +603,9 @@ void TileWalk::visitFilterGrad(DepthwiseFilterGradOp op,
     live *= std::min(double(request.sweeps[skipTapAxis(axis, partAxis)].count) /
                          double(patch[axis]),
                      1.0);
-    live += image.countPoints() / double(image.sweeps[axis].count) / 2;
+    // So is about half a row of the image, and half the rows' addresses.
+    auto rows = double(image.sweeps[axis].count);
+    live += (image.countPoints() / rows + rows) / 2;
   }
   work.heldRegisters = (request.countPoints() + live) * countSumRegisters(op) +
                        ragged * kAddressRegisters;
