@@ -17,9 +17,9 @@ def _calibrate(norm: _BatchNorm, inputs: tuple[torch.Tensor, ...]) -> None:
     """Exact statistics would make a deep random network chaotic."""
     assert norm.running_mean is not None
     assert norm.running_var is not None
-    channels = inputs[0].transpose(0, 1).flatten(1)
-    norm.running_mean.copy_(channels.mean(1) / 2)
-    norm.running_var.uniform_(0.5, 1.5).mul_(channels.square().mean())
+    power = inputs[0].square().mean()
+    norm.running_mean.normal_(0, 0.1).mul_(power.sqrt())
+    norm.running_var.uniform_(0.5, 1.5).mul_(power)
 
 
 def _channels_last(rank: int) -> Any:
@@ -58,7 +58,10 @@ class Model:
                 parameter.uniform_(0.5, 1.5)
         norms = [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
         hooks = [norm.register_forward_pre_hook(_calibrate) for norm in norms]
-        network(self.shrink().make_input().float())
+        # A smaller image would be mostly padding in the last layers.
+        _, channels, *space = self.shape
+        largest = 224 if len(space) == 2 else 32
+        network(torch.randn(1, channels, *(min(side, largest) for side in space)))
         for hook in hooks:
             hook.remove()
         layout = _channels_last(len(self.shape))
