@@ -97,6 +97,20 @@ def count_wrong_positions(
     return count_wrong(case, chosen.to(inputs[0].dtype), best)
 
 
+def find_mistake(
+    case: Case, inputs: Sequence[torch.Tensor], actual: torch.Tensor
+) -> str | None:
+    expected = compute_expected(case, inputs)
+    wrong = count_wrong_positions(case, inputs, actual)
+    if wrong is None:
+        wrong = count_wrong(case, actual, expected)
+    return (
+        f"{wrong} of {expected.numel()} elements differ from PyTorch's"
+        if wrong
+        else None
+    )
+
+
 def compile_with_inductor(case: Case) -> Callable[..., Any]:
     torch.compiler.reset()
     # A choice of launch sizes must not outlive warm-up, when workers share the GPU.

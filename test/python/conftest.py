@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import backend_harness
 import warpfold
 from harness import Case, Runner
 
@@ -85,3 +86,16 @@ def ptxas():
         if (path := Path(root, "bin/ptxas")).exists():
             return path
     pytest.skip("needs ptxas")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, monkeypatch, tmp_path):
+    """For the PyTorch backend: a fresh Dynamo, an empty cache and exact f32."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    monkeypatch.setenv("WARPFOLD_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    backend_harness.poison_results(monkeypatch)
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    return request.param

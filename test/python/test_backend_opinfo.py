@@ -1,0 +1,101 @@
+"""PyTorch's own samples of its ops, forward and backward, in strict mode.
+
+A test takes one batch of an op's samples. `--scale=1000` reaches them all.
+"""
+
+import functools
+import math
+import random
+
+import pytest
+import torch
+from torch.utils._pytree import tree_map_only
+
+from backend_harness import check
+
+_BATCH = 4
+
+_RANKS = "1d", "2d", "3d"
+_MODES = "nearest nearest-exact linear bilinear bicubic trilinear area"
+_OWN_OPS = [
+    *(
+        f"{kind}_pool{rank}"
+        for kind in ("max", "avg", "adaptive_max", "adaptive_avg")
+        for rank in _RANKS
+    ),
+    *(f"max_unpool{rank}.grad" for rank in _RANKS),
+    *(f"{kind}{rank}" for kind in ("conv", "conv_transpose") for rank in _RANKS),
+    *(f"interpolate.{mode}" for mode in _MODES.split()),
+    "_upsample_bilinear2d_aa",
+    "upsample_bilinear",
+    "upsample_nearest",
+    "unfold",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "channel_shuffle",
+    "permute",
+    "transpose",
+]
+_OTHER_OPS = """
+    addmm amax argmax batch_norm bmm cat clamp cross_entropy div.floor_rounding flip
+    gather gelu group_norm instance_norm layer_norm leaky_relu linear log_softmax
+    max.reduction_with_dim mean mse_loss nll_loss pad.circular pad.constant pad.reflect
+    pad.replicate remainder repeat roll select_scatter silu slice_scatter softmax split
+    sum var_mean where
+    """
+
+
+@functools.cache
+def _get_ops():
+    # The import takes seconds, which other tests need not wait for.
+    with torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal.common_methods_invocations import op_db
+
+    # A name in `torch.nn.functional` hides the same one in `torch`.
+    ranked = sorted(op_db, key=lambda op: op.name.startswith("nn.functional."))
+    return {op.full_name.removeprefix("nn.functional."): op for op in ranked}
+
+
+@functools.cache
+def _list_samples(name, dtype):
+    samples = _get_ops()[name].sample_inputs("cpu", dtype, requires_grad=True)
+    samples = [(each.input, each.args, each.kwargs) for each in samples]
+    random.Random(name).shuffle(samples)
+    return samples
+
+
+def _move(x, device):
+    moved = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=device)
+    return moved.copy_(x.detach()).requires_grad_(x.requires_grad)
+
+
+def check_samples(name, samples, device):
+    function = _get_ops()[name].op
+    if device != "cpu":
+        samples = tree_map_only(torch.Tensor, lambda x: _move(x, device), samples)
+    check(
+        lambda batch: [function(x, *args, **kwargs) for x, args, kwargs in batch],
+        samples,
+        # PyTorch traces this op as row-major, though its kernel may not be.
+        strides="max_unpool2d" not in name,
+    )
+
+
+def _check_batches(name, dtype, device, request):
+    scale, samples = request.config.option.scale, _list_samples(name, dtype)
+    for start in range(0, min(len(samples), math.ceil(scale) * _BATCH), _BATCH):
+        torch.compiler.reset()
+        check_samples(name, samples[start : start + _BATCH], device)
+
+
+@pytest.mark.parametrize("name", _OWN_OPS + _OTHER_OPS.split())
+def test_samples(device, request, name):
+    _check_batches(name, torch.float32, device, request)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
+@pytest.mark.parametrize(
+    "name", ["max_pool2d", "avg_pool2d", "interpolate.bicubic", "conv2d", "layer_norm"]
+)
+def test_samples_of_other_types(device, request, name, dtype):
+    _check_batches(name, dtype, device, request)

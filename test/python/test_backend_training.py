@@ -1,0 +1,128 @@
+"""Training through `torch.compile`: whole steps, what they save, and two processes."""
+
+import copy
+
+import pytest
+import torch
+import torch.distributed as distributed
+import torch.nn.functional as F
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
+
+from backend_harness import assert_same, check, compile_strictly, randn
+from bench import models, training
+from warpfold._torch.training import (
+    batch_norm_relu_backward,
+    max_pool_backward_from_taps,
+    max_pool_with_taps,
+)
+
+_SMALL = {
+    "unet2d": training.Task(lambda: models.UNet(2, 3, [4, 8]), (2, 3, 8, 8), 4),
+    "unet3d": training.Task(lambda: models.UNet(3, 1, [4, 8]), (2, 1, 4, 4, 4), 4),
+    "resnet": training.Task(lambda: models.resnet([1, 1], 4, 4), (4, 3, 32, 32), 4),
+}
+
+
+def _train(task, device, loss, autocast):
+    trainer = training.Trainer(task, device, loss, autocast)
+    return [trainer.step() for _ in range(4)], trainer.model.state_dict()
+
+
+@pytest.mark.parametrize("name", _SMALL)
+def test_training_follows_eager_and_repeats_exactly(device, name):
+    loss = compile_strictly(training.compute_loss)
+    first, second = (_train(_SMALL[name], device, loss, False) for _ in range(2))
+    expected = _train(_SMALL[name], device, training.compute_loss, False)
+    assert_same(first, expected, tolerance=1e-3)
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def test_training_with_autocast(device):
+    loss = compile_strictly(training.compute_loss)
+    losses, _ = _train(_SMALL["unet2d"], device, loss, True)
+    expected, _ = _train(_SMALL["unet2d"], device, training.compute_loss, True)
+    assert_same(losses, expected, tolerance=2e-2)
+
+
+def test_little_is_saved(device):
+    def function(x, weight, bias):
+        y = F.batch_norm(x, None, None, weight, bias, training=True).relu()
+        return F.avg_pool2d(F.max_pool2d(y, 2), 2)
+
+    inputs, saved = [randn(device, 2, 3, 8, 8), randn(device, 3), randn(device, 3)], []
+    check(function, *inputs)
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
+        compile_strictly(function)(*inputs)
+    images = [(x.shape[2], x.dtype) for x in saved if x.ndim == 4]
+    assert images == [(8, torch.float32), (4, torch.int8)]
+
+
+def test_the_rewritten_ops_also_run_in_pytorch():
+    x, weight, bias = randn("cpu", 2, 3, 9, 8), randn("cpu", 3), randn("cpu", 3)
+    geometry = [3, 2], [2, 1], [1, 1], [1, 2], True
+    y, taps = max_pool_with_taps(x, 2, *geometry)
+    dy = torch.randn_like(y)
+    expected = torch.autograd.grad(F.max_pool2d(x, *geometry), x, dy)
+    assert_same([max_pool_backward_from_taps(dy, x, taps, 2, *geometry)], expected)
+
+    y, *moments = torch.native_batch_norm(x, weight, bias, None, None, True, 0.1, 1e-5)
+    dy = torch.randn_like(y)
+    expected = torch.autograd.grad(y.relu(), [x, weight, bias], dy)
+    assert_same(batch_norm_relu_backward(dy, x, weight, bias, *moments), expected)
+
+
+def test_activation_checkpointing(device):
+    def block(x, w):
+        y = F.batch_norm(F.conv2d(x, w), None, None, training=True).relu()
+        return F.interpolate(F.max_pool2d(y, 2), scale_factor=2, mode="bilinear")
+
+    x, w = randn(device, 2, 3, 6, 6), randn(device, 2, 3, 3, 3)
+    check(lambda x, w: checkpoint(block, x, w, use_reentrant=False).sin(), x, w)
+
+
+def _make_problem():
+    torch.manual_seed(0)
+    model = nn.Sequential(
+        nn.Conv2d(2, 8, 3, padding=1),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(8, 8, 3, padding=1),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        nn.Conv2d(8, 3, 1),
+    )
+    return model, torch.randn(4, 2, 6, 6), torch.randint(3, (4, 6, 6))
+
+
+def _descend(function, x, target):
+    optimiser = torch.optim.SGD(function.parameters(), lr=0.1)
+    for _ in range(3):
+        optimiser.zero_grad()
+        F.cross_entropy(function(x), target).backward()
+        optimiser.step()
+
+
+def _run_rank(rank, folder, device):
+    torch.backends.cudnn.allow_tf32 = False
+    meeting = f"file://{folder}/meeting"
+    distributed.init_process_group("gloo", meeting, world_size=2, rank=rank)
+    model, x, target = (each.to(device) for each in _make_problem())
+    # Small buckets make Dynamo split the graph, so that sums overlap the gradients.
+    distributed._DEFAULT_FIRST_BUCKET_BYTES = 64
+    shared = DistributedDataParallel(model, bucket_cap_mb=1e-4)
+    compiled = torch.compile(shared, backend="warpfold", options={"strict": True})
+    _descend(compiled, x[rank::2].contiguous(), target[rank::2])
+    torch.save(model.state_dict(), folder / f"{rank}.pt")
+    distributed.destroy_process_group()
+
+
+def test_two_processes_match_one_with_the_doubled_batch(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(_run_rank, (tmp_path, device), nprocs=2)
+    model, x, target = (each.to(device) for each in _make_problem())
+    untrained = copy.deepcopy(model)
+    _descend(model, x, target)
+    assert not model[0].weight.allclose(untrained[0].weight)
+    for rank in 0, 1:
+        assert_same(torch.load(tmp_path / f"{rank}.pt"), model.state_dict())
