@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch._subclasses import FakeTensorMode
 
-from . import dialect, translate
-from .dialect import Graph, Value
-from .tensor import Tensor
+from warpfold._torch import dialect
+from warpfold._torch.inspection import find_regions
+from warpfold._torch.ops.pooling import sliding_window
+from warpfold._torch.region import Region
 
 MEMORY_FAMILIES = (
     "transpose",
@@ -25,6 +27,8 @@ MEMORY_FAMILIES = (
 )
 GRAPH_FAMILIES = ("math", "fused")
 CONV_FAMILIES = ("depthwise", "conv", "conv_grad")
+
+Integers = int | Sequence[int]
 
 DTYPES = {name.replace("ui", "u"): dtype for dtype, name in dialect.TYPE_NAMES.items()}
 
@@ -90,66 +94,35 @@ def stored_order(tensor: torch.Tensor) -> list[int]:
     return sorted(axes, key=tensor.stride, reverse=True)
 
 
-@dataclass(frozen=True)
-class Translation:
-    """A case in the dialect. `inputs` has those that it reads, by their position."""
-
-    text: str
-    inputs: dict[int, Value]
-    result: Value
-
-    @property
-    def bytes(self) -> int:
-        """The least that the case moves: each input and the result once."""
-        return sum(value.bytes for value in (*self.inputs.values(), self.result))
-
-    def arguments(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        """Returns what the module takes for the result of `make_inputs`."""
-        return [value.to_stored(inputs[i]) for i, value in self.inputs.items()]
-
-    def make_output(self, device: str) -> torch.Tensor:
-        """Returns the module's output, filled with NaN or with noise."""
-        shape, dtype = self.result.stored_shape, self.result.dtype
-        output = torch.empty(shape, dtype=dtype, device=device)
-        return output.fill_(torch.nan) if dtype.is_floating_point else output.random_()
+def lower_case(case: Case, device: str = "cuda") -> Region:
+    """Returns what the backend compiles for a case. The device need not exist."""
+    with FakeTensorMode():
+        inputs = make_inputs(case, device.replace("cuda", "cuda:0"))
+    (region,) = find_regions(case.function(), inputs)
+    return region
 
 
-# PyTorch returns these row-major, whatever the order of their operands.
-_ROW_MAJOR_OPS = (
-    "avg_pool3d",
-    "upsample_bicubic2d_backward",
-    "upsample_nearest3d_backward",
-)
+def count_bytes(case: Case) -> int:
+    """Returns the least that a case moves: what it reads, and its result, once."""
+    region = lower_case(case)
+    return sum(port.value.bytes for port in (*region.inputs, *region.outputs))
 
 
-def translate_case(case: Case) -> Translation:
-    """Raises `translate.UnsupportedError` for a case with no translator."""
-    if case.family not in MEMORY_FAMILIES + GRAPH_FAMILIES + CONV_FAMILIES:
-        raise translate.UnsupportedError(f"no translator for the family {case.family}")
-    namespaces = {
-        "F": translate.F,
-        "aten": translate.aten,
-        "torch": translate.top_level,
-    }
-    graph = Graph(Tensor)
-    # PyTorch allows it in convolutions by default.
-    graph.allow_tf32 = case.family in CONV_FAMILIES
-    values: dict[str, Value] = {}
-    for name, spec in case.inputs.items():
-        if "torch" in spec:
-            scratch = Graph(Tensor)
-            earlier = [value.like(graph=scratch) for value in values.values()]
-            like = _define(spec["torch"], list(values), **namespaces)(*earlier)
-            values[name] = graph.input(like.shape, like.dtype, like.order)
-        else:
-            dtype = DTYPES[spec["dtype"]]
-            values[name] = graph.input(spec["shape"], dtype, _order(spec))
-    result = case.function(**namespaces)(**values)
-    if any(op in case.torch for op in _ROW_MAJOR_OPS):
-        result = result.contiguous()
-    graph.drop_unused(result)
-    inputs = {i: v for i, v in enumerate(values.values()) if v in graph.inputs}
-    return Translation(graph.text(result), inputs, result)
+def find_window(
+    shape: Sequence[int],
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Integers = 0,
+    dilation: Integers = 1,
+    ceil_mode: bool = False,
+) -> dialect.Window:
+    """Returns the window of one of PyTorch's pools on an NC... tensor."""
+    size, strides, pads, dilations = (
+        [given] if isinstance(given, int) else given
+        for given in (kernel_size, stride or kernel_size, padding, dilation)
+    )
+    rank = len(shape)
+    return sliding_window(rank, rank - 2, size, strides, pads, dilations, ceil_mode)
 
 
 def _shrink_batch(case: Case) -> Case:
@@ -167,7 +140,7 @@ def _shrink_gradient(case: Case) -> Case:
     small = [1, x["shape"][1], *(min(extent, 9) for extent in x["shape"][2:])]
 
     def find_windows(*args: Any) -> list[dialect.Window]:
-        return [translate.window(small, weight["shape"][2:], *args[4:7])] * 2
+        return [find_window(small, weight["shape"][2:], *args[4:7])] * 2
 
     aten = types.SimpleNamespace(convolution_backward=find_windows)
     plane = case.function(aten=aten)(dy, x, weight).result_shape(small)[2:]

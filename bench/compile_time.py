@@ -18,13 +18,13 @@ from warpfold._compiler import emit
 def write_cases(folder: Path) -> list[Path]:
     """Writes the benchmark's single memory-bound ops, a file each."""
     # Only this needs PyTorch.
-    from .cases import MEMORY_FAMILIES, load_cases, translate_case
+    from .cases import MEMORY_FAMILIES, load_cases, lower_case
 
     paths = []
     for case in load_cases():
         if case.family in MEMORY_FAMILIES:
             paths.append(folder / f"{case.name}.mlir")
-            paths[-1].write_text(translate_case(case).text)
+            paths[-1].write_text(lower_case(case).text)
     return paths
 
 

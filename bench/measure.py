@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
-import warpfold
+from warpfold._torch.backend import compile_with
+from warpfold._torch.options import Options
 
-from .cases import CONV_FAMILIES, Case, make_inputs, stored_order, translate_case
+from .cases import CONV_FAMILIES, Case, count_bytes, make_inputs, stored_order
 from .timing import floor_microseconds, microseconds
 
 PEERS = ("eager", "inductor", "cudnn_fused", "cudnn_bare")
@@ -32,7 +33,7 @@ _TF32_TOLERANCE = 5e-3
 
 @dataclass
 class Result:
-    """`status` is ok, wrong, failed or skipped. Times are in microseconds."""
+    """`status` is ok, wrong or failed. Times are in microseconds."""
 
     case: Case
     status: str = "ok"
@@ -104,11 +105,11 @@ def find_mistake(
     wrong = count_wrong_positions(case, inputs, actual)
     if wrong is None:
         wrong = count_wrong(case, actual, expected)
-    return (
-        f"{wrong} of {expected.numel()} elements differ from PyTorch's"
-        if wrong
-        else None
-    )
+    if wrong:
+        return f"{wrong} of {expected.numel()} elements differ from PyTorch's"
+    if stored_order(actual) != stored_order(expected):
+        return "PyTorch's result has another memory order"
+    return None
 
 
 def compile_with_inductor(case: Case) -> Callable[..., Any]:
@@ -170,34 +171,27 @@ def time_peers(
 
 
 def measure_case(
-    case: Case, module: warpfold.Module, device: str, peers: Sequence[str] = ()
+    case: Case, options: Options, device: str, peers: Sequence[str] = ()
 ) -> Result:
     """Times Warpfold only if its result is right."""
     torch.manual_seed(0)
-    translation = translate_case(case)
-    result = Result(case, bytes=translation.bytes)
+    torch.compiler.reset()
+    result = Result(case, bytes=count_bytes(case))
     inputs = make_inputs(case, device)
-    output = translation.make_output(device)
-    run = functools.partial(module, *translation.arguments(inputs), out=output)
-    run()
-    actual = translation.result.to_logical(output)
-    expected = compute_expected(case, inputs)
-    wrong = count_wrong_positions(case, inputs, actual)
-    if wrong is None:
-        wrong = count_wrong(case, actual, expected)
-    if wrong:
-        result.status = "wrong"
-        result.note = f"{wrong} of {expected.numel()} elements differ from PyTorch's"
+    backend = functools.partial(compile_with, options)
+    function = torch.compile(
+        case.function(), backend=backend, fullgraph=True, dynamic=False
+    )
+    # PyTorch's allocator gives the second result the memory of the first.
+    function(*inputs).untyped_storage().fill_(0xFF)
+    if mistake := find_mistake(case, inputs, function(*inputs)):
+        result.status, result.note = "wrong", mistake
         return result
-    notes = []
-    if stored_order(actual) != stored_order(expected):
-        notes.append("PyTorch's result has another memory order")
-    del expected
 
-    result.warpfold = microseconds(run, device)
+    result.warpfold = microseconds(functools.partial(function, *inputs), device)
     result.floor = floor_microseconds(result.bytes, device)
     result.peers = time_peers(case, inputs, device, peers)
-    notes += [
+    notes = [
         f"{peer} failed"
         for peer in ("eager", "inductor")
         if peer in peers and peer not in result.peers

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
-from . import translate
-from .cases import CONV_FAMILIES, Case, translate_case
+from .cases import CONV_FAMILIES, Case, count_bytes, find_window
 from .random_convolutions import draw_convolution
 
 # Leaves the 50 MB of an H100's L2 cache far behind.
@@ -94,7 +93,7 @@ def _pool(rng: Random) -> Draw:
 def _pool_grad(rng: Random) -> Draw:
     x = _Image(rng, (2, 2, 2, 3))
     geometry = _geometry(rng, x.rank)
-    pooled = translate.window(x.shape(1), *geometry).result_shape(x.shape(1))[2:]
+    pooled = find_window(x.shape(1), *geometry).result_shape(x.shape(1))[2:]
     window = ", ".join(str([entry] * x.rank) for entry in geometry)
     indices = {}
     if rng.random() < 0.5:
@@ -149,7 +148,7 @@ def _im2col(rng: Random) -> Draw:
     window = f"{size}, {dilation}, {pad}, {stride}"
     if rng.random() < 0.6:
         return x.unary(f"F.unfold(x, {window})")
-    taps = translate.window(x.shape(1), size, stride, pad, dilation)
+    taps = find_window(x.shape(1), size, stride, pad, dilation)
     columns = [x.channels * taps.taps, math.prod(taps.result_shape(x.shape(1))[2:])]
     return lambda batch: (
         {"x": _tensor([batch, *columns], x.dtype)},
@@ -318,14 +317,14 @@ def draw_case(family: str, seed: int, index: int) -> Case:
         return draw_convolution(name, family, rng)
     while True:
         draw = _FAMILIES[family](rng)
-        sample = translate_case(Case(name, family, *draw(1))).bytes
+        sample = count_bytes(Case(name, family, *draw(1)))
         batch = math.ceil(rng.uniform(MIN_BYTES, MAX_BYTES) / sample)
         if batch > 16 and rng.random() < 0.7:
             batch = batch // 8 * 8
         case = Case(name, family, *draw(batch))
         # Some of PyTorch's kernels give the batch a grid dimension of 16 bits.
         is_plausible = family in ("transpose", "math") or batch <= 2048
-        if is_plausible and MIN_BYTES <= translate_case(case).bytes <= MAX_BYTES:
+        if is_plausible and MIN_BYTES <= count_bytes(case) <= MAX_BYTES:
             return case
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from . import translate
-from .cases import Case, translate_case
+from .cases import Case, count_bytes, find_window
 
 MAX_BYTES, MAX_GFLOP = 600e6, 300
 # Below this a launch is all that is measured.
@@ -58,9 +57,7 @@ class _Layer:
 
     @property
     def output(self) -> list[int]:
-        taps = translate.window(
-            self.input, self.size, self.stride, self.pad, self.dilation
-        )
+        taps = find_window(self.input, self.size, self.stride, self.pad, self.dilation)
         return [self.batch, self.filters, *taps.result_shape(self.input)[2:]]
 
     def case(self, name: str, family: str, expression: str, *shapes: list[int]) -> Case:
@@ -153,6 +150,6 @@ def draw_convolution(name: str, family: str, rng: Random) -> Case:
             case = _transposed(name, family, layer, rng)
         else:
             case = _forward(name, family, layer)
-        size = translate_case(case).bytes
+        size = count_bytes(case)
         if MIN_BYTES <= size <= MAX_BYTES and (case.gflop or 0) <= MAX_GFLOP:
             return case

@@ -65,9 +65,8 @@ def format_summary(results: Sequence[Result]) -> str:
         "| family | right | % of floor | worst | best peer's % | speedup | worst |",
         "|---|--:|--:|--:|--:|--:|--:|",
     ]
-    tried = [result for result in results if result.status != "skipped"]
-    for family in dict.fromkeys(result.case.family for result in tried):
-        members = [result for result in tried if result.case.family == family]
+    for family in dict.fromkeys(result.case.family for result in results):
+        members = [result for result in results if result.case.family == family]
         timed = [result for result in members if result.warpfold]
         percents = [_percent(result, result.warpfold) for result in timed]
         speedups = [_ratio(result.best_peer, result.warpfold) for result in timed]

@@ -10,36 +10,34 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from pathlib import Path
 
 import torch
 
 import warpfold
+from warpfold._torch.options import Options
 
-from .cases import Case, translate_case
+from .cases import Case, lower_case
 from .measure import Result, measure_case, summarise, warm_inductor
-from .translate import UnsupportedError
 
 # A worker that spends longer on one case is taken to hang.
 _PATIENCE_SECONDS = 120
 
 _COMPILE = """
-import sys, warpfold
+import sys, warpfold._cache
 try:
-    warpfold.compile(sys.stdin.read(), target=sys.argv[1]).save(sys.argv[2])
+    warpfold._cache.compile_cached(sys.stdin.read(), target=sys.argv[1])
 except warpfold.Error as error:
     sys.exit(str(error))
 """
 
 
-def compile_to_file(text: str, target: str, path: Path, **environment: str) -> None:
-    """Compiles in a new process, with these environment variables added."""
+def _fill_cache(text: str, target: str) -> None:
+    """Compiles in a new process, which starts quickly as it needs no PyTorch."""
     done = subprocess.run(
-        [sys.executable, "-c", _COMPILE, target, path],
+        [sys.executable, "-c", _COMPILE, target],
         input=text,
         text=True,
         capture_output=True,
-        env=os.environ | environment,
         timeout=_PATIENCE_SECONDS,
         check=False,
     )
@@ -61,16 +59,16 @@ def _warm(case: Case, device: str) -> None:
         warm_inductor(case, device)
 
 
-def _measure(case: Case, path: Path, device: str, peers: Sequence[str]) -> Result:
+def _measure(case: Case, options: Options, device: str, peers: Sequence[str]) -> Result:
     with _deadline():
-        return measure_case(case, warpfold.load(path), device, peers)
+        return measure_case(case, options, device, peers)
 
 
 def _start_up(device: str, peers: Sequence[str]) -> None:
     """Pays for imports and the CUDA context while the other workers compile."""
     x = torch.ones(8, device=device)
-    if "inductor" in peers:
-        torch.compile(torch.sin)(x)
+    backend = "inductor" if "inductor" in peers else "aot_eager"
+    torch.compile(torch.sin, backend=backend)(x)
 
 
 def _start_workers(count: int) -> ProcessPoolExecutor:
@@ -84,34 +82,27 @@ def run_cases(
     device = "cpu" if target == "host" else "cuda"
     # Each worker is already one of many.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    texts = {}
-    for case in cases:
-        try:
-            texts[case.name] = translate_case(case).text
-        except UnsupportedError as error:
-            yield Result(case, "skipped", str(error))
-    cases = [case for case in cases if case.name in texts]
-
+    options = Options(strict=True, target=target)
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        paths = [folder / f"{index}.wfm" for index in range(len(cases))]
+        cache = stack.enter_context(tempfile.TemporaryDirectory())
+        os.environ["WARPFOLD_CACHE_DIR"] = cache
         timer = stack.enter_context(_start_workers(1))
         started = timer.submit(_start_up, device, peers)
         with ThreadPoolExecutor(jobs) as threads, _start_workers(jobs) as workers:
-            compiled = [
-                threads.submit(compile_to_file, texts[case.name], target, path)
-                for case, path in zip(cases, paths, strict=True)
-            ]
             # A failure here shows again when the case is measured.
             for case in cases if "inductor" in peers else ():
                 workers.submit(_warm, case, device)
+            compiled = [
+                threads.submit(_fill_cache, lower_case(case, device).text, target)
+                for case in cases
+            ]
         concurrent.futures.wait([started])
 
-        for case, path, compilation in zip(cases, paths, compiled, strict=True):
+        for case, compilation in zip(cases, compiled, strict=True):
             if failure := compilation.exception():
                 yield Result(case, "failed", summarise(failure))
                 continue
-            measurement = timer.submit(_measure, case, path, device, peers)
+            measurement = timer.submit(_measure, case, options, device, peers)
             if failure := measurement.exception():
                 yield Result(case, "failed", summarise(failure))
                 # A fault leaves a CUDA context unusable.

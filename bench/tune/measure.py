@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 import warpfold
+from warpfold._torch.dialect import TYPE_NAMES
 
-from ..dialect import TYPE_NAMES
 from ..timing import floor_microseconds, microseconds
 from .fusions import Fusion
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from ..cases import Case, translate_case
+from ..cases import Case, lower_case
 from .fusions import find_fusions
 
 _FAVOURITES, _OTHERS, _NEIGHBOURS = 11, 4, 7
@@ -23,7 +23,7 @@ def _mutate(schedule: str, rng: Random) -> str:
 
 def plan_case(case: Case) -> Iterator[dict[str, Any]]:
     rng = Random(case.name)
-    for fusion in find_fusions(translate_case(case).text):
+    for fusion in find_fusions(lower_case(case).text):
         ranking = fusion.explain()
         if not ranking or ranking[0].time < _SHORTEST_MICROSECONDS:
             continue

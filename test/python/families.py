@@ -8,8 +8,9 @@ import torch
 import draw
 import oracles
 import tensor_families
-from bench import dialect, translate
+import translate
 from harness import FLOATS, INTEGERS, TYPES, widen
+from warpfold._torch import dialect
 
 FAMILIES = dict(tensor_families.FAMILIES)
 

@@ -9,11 +9,12 @@ from unittest import mock
 
 import torch
 
+import translate
 import warpfold
-from bench import dialect, translate
-from bench.tensor import Tensor
+from tensor import Tensor
 from warpfold._capi import PACKAGE
 from warpfold._compiler import default_target, emit, evaluate
+from warpfold._torch import dialect
 
 CANDIDATE_VARIABLE = "WARPFOLD_SCHEDULE_CANDIDATE"
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -83,7 +84,7 @@ def assert_close(actual, expected, what="the result", error=0.0):
 class Case:
     """A graph, data for its inputs and a check for each of its results.
 
-    Tensors here are logical, as in `bench.dialect`.
+    Tensors here are logical, as in `dialect`.
     """
 
     def __init__(self, key, *, batch=None, alignment=None):

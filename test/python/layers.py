@@ -8,8 +8,8 @@ import torch
 
 import draw
 import oracles
-from bench import dialect
-from bench.dialect import Window
+from warpfold._torch import dialect
+from warpfold._torch.dialect import Window
 
 OPS = ("forward", "input_grad", "filter_grad")
 PRECISIONS = {

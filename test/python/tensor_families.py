@@ -6,8 +6,8 @@ import torch
 
 import draw
 import oracles
-from bench import dialect
 from harness import FLOATS, INTEGERS, SIGNED, TYPES, widen
+from warpfold._torch import dialect
 
 FAMILIES = {}
 NUMBERS = (*FLOATS, *INTEGERS)

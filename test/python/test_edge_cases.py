@@ -8,9 +8,10 @@ import torch
 import torch.nn.functional as F
 
 import oracles
-from bench import dialect, translate
-from bench.dialect import Padding, Sampling, Symbol, Window
+import translate
 from harness import FLOATS, SIGNED, Case, as_bytes, type_id
+from warpfold._torch import dialect
+from warpfold._torch.dialect import Padding, Sampling, Symbol, Window
 
 each_layout = pytest.mark.parametrize(
     "order", [(0, 1, 2, 3), (0, 2, 3, 1), (1, 2, 3, 0)], ids=["nchw", "nhwc", "chwn"]

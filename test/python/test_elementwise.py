@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import oracles
-from bench import dialect
 from harness import FLOATS, SIGNED, TYPES, type_id
+from warpfold._torch import dialect
 
 
 def _edge_values(dtype):

@@ -5,10 +5,12 @@ import re
 import pytest
 import torch
 
-from bench import cases, dialect, translate
-from bench.dialect import Graph
-from bench.tensor import Tensor
+import translate
+from bench import cases
+from tensor import Tensor
 from warpfold._compiler import emit
+from warpfold._torch import dialect
+from warpfold._torch.dialect import Graph
 
 F = translate.F
 F16 = torch.float16
@@ -38,7 +40,7 @@ def _cut(x, axis, start, count):
     [pytest.param(c, id=c.name) for c in cases.load_cases() if c.family == "fused"],
 )
 def test_a_fused_benchmark_is_one_kernel(benchmark):
-    text = cases.translate_case(benchmark).text
+    text = cases.lower_case(benchmark).text
     assert emit(text, target="sm_90a", emit="gpu").count(b"gpu.launch_func") == 1
 
 

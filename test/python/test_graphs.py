@@ -5,10 +5,11 @@ import torch
 
 import draw
 import oracles
-from bench import dialect, translate
-from bench.dialect import Symbol
+import translate
 from families import FAMILIES
 from harness import Case
+from warpfold._torch import dialect
+from warpfold._torch.dialect import Symbol
 
 
 def _draw_layer(case, x):

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 import draw
 import oracles
-from bench import translate
+import translate
 from harness import assert_close, assert_equal
 
 

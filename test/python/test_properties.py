@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import draw
-from bench import dialect
 from families import FAMILIES, average_attributes
 from harness import Case, as_bytes, run_tool
 from warpfold._compiler import emit
+from warpfold._torch import dialect
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import oracles
-from bench import dialect
 from families import FAMILIES
 from harness import FLOATS, INTEGERS, interpret, run_tool, type_id
+from warpfold._torch import dialect
 
 COUNT = 40_000
 # Of a standard error. The seeds are fixed, so a pass is not a matter of luck.

@@ -1,27 +1,23 @@
-"""PyTorch's operators in the wf dialect.
+"""PyTorch's functions on a graph's values, whose batch may be symbolic.
 
-`F`, `aten` and `top_level` stand in for `torch.nn.functional`, `torch.ops.aten`
-and `torch`, with the same signatures, on the values of a `Graph(Tensor)`. A
-result has the memory order that PyTorch gives it on a GPU, which for a window op
-is that of its first operand.
+`F` stands in for `torch.nn.functional`, with the same signatures, on the values of
+a `Graph(Tensor)`. A window op's result has the memory order of its first operand.
 """
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from . import dialect
-from .dialect import Padding, Sampling, V, Value, Window
-from .tensor import Tensor, mean_in_place
+from bench.cases import find_window as window
+from tensor import Tensor, mean_in_place
+from warpfold._torch import dialect
+from warpfold._torch.dialect import Padding, Sampling, V, Value, Window
 
 Integers = int | Sequence[int]
-
-
-class UnsupportedError(Exception):
-    """An expression that has no translation."""
 
 
 def _each(value: Any, count: int) -> list[Any]:
@@ -30,23 +26,6 @@ def _each(value: Any, count: int) -> list[Any]:
 
 def _spatial(shape: Sequence[int]) -> list[int]:
     return list(range(2, len(shape)))
-
-
-def window(
-    shape: Sequence[int],
-    kernel_size: Integers,
-    stride: Integers | None = None,
-    padding: Integers = 0,
-    dilation: Integers = 1,
-    ceil_mode: bool = False,
-) -> Window:
-    """Returns the window of PyTorch's pools on an NC... tensor."""
-    axes = _spatial(shape)
-    size, strides, pads, dilations = (
-        _each(value, len(axes))
-        for value in (kernel_size, stride or kernel_size, padding, dilation)
-    )
-    return Window(axes, size, strides, dilations, pads, pads, ceil_mode)
 
 
 def adaptive_window(shape: Sequence[int], output_size: Integers) -> Window:
@@ -98,14 +77,6 @@ def _max_pool(
     return dialect.pool("max", x, taps)
 
 
-def _max_pool_backward(dy: Value, x: Value, *args: Any) -> Value:
-    *geometry, indices = args
-    taps = window(x.shape, *geometry)
-    return dialect.pool_grad(
-        "max", dy, taps, x.shape, indices=indices, index_axes=taps.axes
-    )
-
-
 def _average(
     shape: Sequence[int],
     kernel_size: Integers,
@@ -126,11 +97,6 @@ def _avg_pool(x: Value, *args: Any, **kwargs: Any) -> Value:
     return dialect.pool("average", x, taps, **attributes)
 
 
-def _avg_pool_backward(dy: Value, x: Value, *args: Any) -> Value:
-    taps, attributes = _average(x.shape, *args)
-    return dialect.pool_grad("average", dy, taps, x.shape, **attributes)
-
-
 def _adaptive_pool(kind: str, x: Value, output_size: Integers) -> Value:
     return dialect.pool(kind, x, adaptive_window(x.shape, output_size))
 
@@ -147,20 +113,6 @@ def _lp_pool(
 
 def _interpolate(x: Value, *args: Any, **kwargs: Any) -> Value:
     return dialect.resample(x, sampling(x.shape, x.dtype, *args, **kwargs))
-
-
-def _upsample_backward(
-    mode: str,
-    dy: Value,
-    output_size: Sequence[int],
-    input_size: Sequence[int],
-    align_corners: bool = False,
-    antialias: bool = False,
-) -> Value:
-    taps = sampling(
-        input_size, dy.dtype, output_size, None, mode, align_corners, antialias
-    )
-    return dialect.resample_grad(dy, taps, input_size)
 
 
 def _column_window(
@@ -225,28 +177,6 @@ def _conv_transpose(
         last = (x.shape[2 + entry] - 1) * step + (size - 1) * spacing
         plane.append(last + 1 - begin - end + extra)
     return _add_bias(dialect.conv_input_grad(x, weight, taps, plane, groups), bias)
-
-
-def _convolution_backward(
-    dy: Value,
-    x: Value,
-    weight: Value,
-    _bias_sizes: object,
-    stride: Integers,
-    padding: Integers,
-    dilation: Integers,
-    transposed: bool,
-    _output_padding: object,
-    groups: int,
-    mask: Sequence[bool],
-) -> list[Value]:
-    if transposed or mask[2]:
-        raise UnsupportedError("no translator for this convolution_backward")
-    taps = window(x.shape, weight.shape[2:], stride, padding, dilation)
-    return [
-        dialect.conv_input_grad(dy, weight, taps, x.shape[2:], groups),
-        dialect.conv_filter_grad(x, dy, taps, weight.order, groups),
-    ]
 
 
 def _add_bias(y: Value, bias: Value | None) -> Value:
@@ -334,67 +264,31 @@ def _pad(
     return dialect.pad(x, Padding(mode, pads[-2::-2], pads[::-2]), value)
 
 
-def _cat(values: Sequence[Value], dim: int = 0) -> Value:
-    first, *rest = values
-    if any(value.order != dialect.channels_last(first.rank) for value in values):
-        first = first.contiguous()
-    return dialect.concat([first, *rest], dim % first.rank)
-
-
-class _Namespace:
-    def __init__(self, name: str, functions: dict[str, Any]) -> None:
-        self._name = name
-        for pattern, function in functions.items():
-            for rank in 1, 2, 3:
-                setattr(self, pattern.replace("#", str(rank)), function)
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        raise UnsupportedError(f"no translator for {self._name}.{name}")
-
-
 _partial = functools.partial
 
-F = _Namespace(
-    "F",
-    {
-        "adaptive_avg_pool#d": _partial(_adaptive_pool, "average"),
-        "adaptive_max_pool#d": _partial(_adaptive_pool, "max"),
-        "avg_pool#d": _avg_pool,
-        "conv#d": _conv,
-        "conv_transpose#d": _conv_transpose,
-        "fold": _fold,
-        "gelu": _gelu,
-        "group_norm": _group_norm,
-        "instance_norm": _instance_norm,
-        "interpolate": _interpolate,
-        "layer_norm": _layer_norm,
-        "log_softmax": _partial(_softmax, is_log=True),
-        "lp_pool#d": _lp_pool,
-        "max_pool#d": _max_pool,
-        "pad": _pad,
-        "pixel_shuffle": _pixel_shuffle,
-        "relu": _relu,
-        "silu": _silu,
-        "softmax": _softmax,
-        "unfold": _unfold,
-    },
-)
+_FUNCTIONS = {
+    "adaptive_avg_pool#d": _partial(_adaptive_pool, "average"),
+    "adaptive_max_pool#d": _partial(_adaptive_pool, "max"),
+    "avg_pool#d": _avg_pool,
+    "conv#d": _conv,
+    "conv_transpose#d": _conv_transpose,
+    "fold": _fold,
+    "gelu": _gelu,
+    "group_norm": _group_norm,
+    "instance_norm": _instance_norm,
+    "interpolate": _interpolate,
+    "layer_norm": _layer_norm,
+    "log_softmax": _partial(_softmax, is_log=True),
+    "lp_pool#d": _lp_pool,
+    "max_pool#d": _max_pool,
+    "pad": _pad,
+    "pixel_shuffle": _pixel_shuffle,
+    "relu": _relu,
+    "silu": _silu,
+    "softmax": _softmax,
+    "unfold": _unfold,
+}
 
-aten = _Namespace(
-    "aten",
-    {
-        "avg_pool#d_backward": _avg_pool_backward,
-        "convolution_backward": _convolution_backward,
-        "max_pool#d_with_indices": _partial(_max_pool, return_indices=True),
-        "max_pool#d_with_indices_backward": _max_pool_backward,
-        "upsample_nearest#d_backward": _partial(_upsample_backward, "nearest"),
-        "upsample_bilinear2d_backward": _partial(_upsample_backward, "bilinear"),
-        "upsample_trilinear3d_backward": _partial(_upsample_backward, "trilinear"),
-        "upsample_bicubic2d_backward": _partial(_upsample_backward, "bicubic"),
-        "_upsample_bilinear2d_aa_backward": _partial(
-            _upsample_backward, "bilinear", antialias=True
-        ),
-    },
+F = types.SimpleNamespace(
+    **{name.replace("#", rank): f for name, f in _FUNCTIONS.items() for rank in "123"}
 )
-
-top_level = _Namespace("torch", {"cat": _cat, "channels_last": torch.channels_last})
