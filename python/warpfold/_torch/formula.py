@@ -234,6 +234,13 @@ def shared(x: Value) -> Value:
     return x if isinstance(x, _Computed) and x.formula.is_free else plain(x)
 
 
+def narrowed(x: Value) -> Value:
+    """Returns the 16-bit tensor that `x` only widens, or else `x`."""
+    if isinstance(x, _Computed) and x.formula.is_free and x.formula.shape == x.shape:
+        return next(iter(x.formula.leaves), x)
+    return x
+
+
 def read(
     x: Value | float, dtype: torch.dtype | None = None, *, exact: bool = False
 ) -> Formula:

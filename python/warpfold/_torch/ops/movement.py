@@ -8,9 +8,9 @@ import torch
 
 from .. import dialect, layouts
 from ..dialect import Padding, Value
-from ..formula import read, store, where
+from ..formula import narrowed, read, store, where
 from ..lowering import lowers
-from .conversions import join
+from .conversions import convert, join
 from .fills import fill
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -25,7 +25,8 @@ def cut(x: Value, axis: int, start: int, count: int, step: int = 1) -> Value:
     starts[axis], steps[axis], shape[axis] = start, step, count
     if count == x.shape[axis] and step == 1:
         return x
-    return dialect.strided_slice(x, starts, steps, shape)
+    # Widening last keeps the whole from being stored in the wide type.
+    return convert(dialect.strided_slice(narrowed(x), starts, steps, shape), x.dtype)
 
 
 @lowers(
