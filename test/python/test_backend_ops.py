@@ -41,8 +41,8 @@ _LAYOUTS = {
 @pytest.mark.parametrize("layout", _LAYOUTS)
 def test_any_layout(device, layout):
     x = _LAYOUTS[layout](randn(device, 2, 8, 7, 9, grad=False)).requires_grad_()
-    # PyTorch cannot trace these on an empty batch.
-    left_out = () if x.numel() else ("fold", "pixel_shuffle")
+    # PyTorch cannot run these on an empty batch.
+    left_out = () if x.numel() else ("bicubic_aa", "fold", "pixel_shuffle")
     ops = [op for name, op in _WINDOW_OPS.items() if name not in left_out]
     check(lambda x: [op(x) for op in ops], x)
 
@@ -55,6 +55,17 @@ def test_symbolic_sizes(device):
 
     x = randn(device, 2, 4, 6, 7)
     check(function, x, compiled=compile_strictly(function, dynamic=True))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_antialiasing_with_aligned_corners(device, mode):
+    def function(x):
+        return [
+            F.interpolate(x, size, mode=mode, align_corners=True, antialias=True)
+            for size in ((3, 13), (7, 4), (1, 5))
+        ]
+
+    check(function, randn(device, 1, 2, 7, 9))
 
 
 def test_channels_last_in_three_dimensions(device):

@@ -13,31 +13,45 @@ from ..tracing import UPSAMPLING_OPS
 
 aten = torch.ops.aten
 
+_SCALE_OF_NO_STEP = 2.0**24
+
+
+def _find_shortcuts(name: str, y: Value) -> tuple[int, ...]:
+    """Returns the ratios of sizes for which PyTorch's CPU kernel ignores the scale."""
+    if name == "upsample_nearest2d":
+        return (1, 2) if sum(y.shape[2:]) <= 128 else ()
+    return (1,) if "linear" in name or name.endswith("_aa") else ()
+
 
 def _describe(name: str, x: Value, y: Value, options: Sequence[Any]) -> Sampling:
     """`options` are `align_corners`, for an op that has it, and then the scales."""
     mode = next(mode for mode in ("nearest", "linear", "cubic") if mode in name)
     antialias, spatial = name.endswith("_aa"), x.rank - 2
     aligns_corners = mode != "nearest" and options[0]
-    if aligns_corners:
+    if aligns_corners and not antialias:
         coordinates = "align_corners"
     elif mode == "nearest":
         coordinates = "tf_half_pixel_for_nn" if "exact" in name else "asymmetric"
     else:
         coordinates = "half_pixel"
 
-    # PyTorch ignores the scale of an axis that it can copy or double.
-    shortcuts = {"asymmetric": (1, 2), "half_pixel": (1,)}.get(coordinates, ())
-    shortcuts = () if antialias or mode == "cubic" else shortcuts
+    shortcuts = _find_shortcuts(name, y)
     given = [scale if scale and scale > 0 else None for scale in options[-spatial:]]
     scales = [
         m / n if scale is None or m / n in shortcuts else float(scale)
         for n, m, scale in zip(x.shape[2:], y.shape[2:], given, strict=True)
     ]
+    if aligns_corners and antialias:
+        # These kernels take their step from the corners, but sample at half pixels.
+        scales = [
+            (m - 1) / (n - 1) if min(m, n) > 1 else _SCALE_OF_NO_STEP
+            for n, m in zip(x.shape[2:], y.shape[2:], strict=True)
+        ]
+    is_scaled = antialias if aligns_corners else any(given)
     return Sampling(
         list(range(2, x.rank)),
         y.shape[2:],
-        scales if any(given) and not aligns_corners else None,
+        scales if is_scaled else None,
         mode,
         coordinates,
         rounding="floor" if mode == "nearest" else None,
