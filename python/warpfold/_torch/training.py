@@ -156,7 +156,7 @@ def _save_taps(backward: Node) -> None:
         or math.prod(geometry[0]) > torch.iinfo(torch.int8).max
     ):
         return
-    arguments = [spatial, *geometry, ceil_mode]
+    arguments: list[Any] = [spatial, *geometry, ceil_mode]
     forward.target, forward.args = max_pool_with_taps, (forward.args[0], *arguments)
     backward.target = max_pool_backward_from_taps
     backward.args = dy, x, indices, *arguments

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 
 from .. import dialect, layouts
-from ..dialect import Value
+from ..dialect import Padding, Value
 from ..formula import Formula, read, store, where
 from ..lowering import lowers, require
 from .fills import positions
@@ -73,29 +73,32 @@ def _gather(y: Value, x: Value, axis: int, indices: Value, _: bool) -> Value:
     return layouts.reshape(_mark_invalid(taken, is_valid), y)
 
 
-def _scatter(kind: str, x: Value, axis: int, indices: Value, updates: Value) -> Value:
-    require(x.rank and indices.rank == x.rank == updates.rank, "a tensor has no axes")
+def _scatter(kind: str, y: Value, axis: int, *operands: Value) -> Value:
+    if 0 in operands[1].shape:
+        return operands[0]
+    x, indices, updates = (each if each.rank else reshape(each, 1) for each in operands)
     axis %= x.rank
-    require(
-        all(x.shape[a] == indices.shape[a] for a in range(x.rank) if a != axis),
-        "the indices do not span the other axes",
-    )
-    return dialect.scatter_elements(kind, x, indices, _trim(updates, indices), axis)
+    # Indices that are out of range fill the rest of the other axes.
+    rest = [0 if a == axis else x.shape[a] - indices.shape[a] for a in range(x.rank)]
+    padding = Padding("constant", [0] * x.rank, rest)
+    updates = dialect.pad(_trim(updates, indices), padding)
+    indices = dialect.pad(indices, padding, x.shape[axis])
+    return layouts.reshape(dialect.scatter_elements(kind, x, indices, updates, axis), y)
 
 
 @lowers(aten.scatter.src)
 def _scatter_replace(
-    _: Value, x: Value, axis: int, indices: Value, updates: Value
+    y: Value, x: Value, axis: int, indices: Value, updates: Value
 ) -> Value:
-    return _scatter("replace", x, axis, indices, updates)
+    return _scatter("replace", y, axis, x, indices, updates)
 
 
 @lowers(aten.scatter_add.default)
 def _scatter_add(
-    _: Value, x: Value, axis: int, indices: Value, updates: Value
+    y: Value, x: Value, axis: int, indices: Value, updates: Value
 ) -> Value:
     require(x.dtype != torch.bool, "Warpfold does not add booleans")
-    return _scatter("add", x, axis, indices, updates)
+    return _scatter("add", y, axis, x, indices, updates)
 
 
 class _Targets:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 
 import torch
@@ -101,6 +102,16 @@ def _flip(_: Value, x: Value, axes: Sequence[int]) -> Value:
     for axis in axes if x.rank else ():
         x = cut(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
     return x
+
+
+@lowers(aten.roll.default)
+def _roll(y: Value, x: Value, shifts: Sequence[int], axes: Sequence[int]) -> Value:
+    x = x if axes else reshape(x, math.prod(x.shape))
+    for shift, axis in zip(shifts, axes or [0], strict=True):
+        if split := -shift % x.shape[axis]:
+            parts = cut(x, axis, split, x.shape[axis] - split), cut(x, axis, 0, split)
+            x = join(parts, axis % x.rank, x.dtype)
+    return layouts.reshape(x, y)
 
 
 @lowers(aten.repeat.default)
