@@ -107,9 +107,18 @@ def find_mistake(
         wrong = count_wrong(case, actual, expected)
     if wrong:
         return f"{wrong} of {expected.numel()} elements differ from PyTorch's"
-    if stored_order(actual) != stored_order(expected):
-        return "PyTorch's result has another memory order"
     return None
+
+
+def has_eager_order(
+    case: Case, inputs: Sequence[torch.Tensor], actual: torch.Tensor
+) -> bool:
+    try:
+        expected = case.function()(*inputs)
+    except NotImplementedError:
+        # Some of PyTorch's CPU kernels lack 16-bit floats.
+        expected = compute_expected(case, inputs)
+    return stored_order(actual) == stored_order(expected)
 
 
 def compile_with_inductor(case: Case) -> Callable[..., Any]:
@@ -184,7 +193,8 @@ def measure_case(
     )
     # PyTorch's allocator gives the second result the memory of the first.
     function(*inputs).untyped_storage().fill_(0xFF)
-    if mistake := find_mistake(case, inputs, function(*inputs)):
+    actual = function(*inputs)
+    if mistake := find_mistake(case, inputs, actual):
         result.status, result.note = "wrong", mistake
         return result
 
@@ -196,5 +206,7 @@ def measure_case(
         for peer in ("eager", "inductor")
         if peer in peers and peer not in result.peers
     ]
+    if not has_eager_order(case, inputs, actual):
+        notes.append("PyTorch's result has another memory order")
     result.note = "; ".join(notes)
     return result

@@ -40,8 +40,8 @@ _OTHER_OPS = """
     addmm amax argmax batch_norm bmm cat clamp cross_entropy div.floor_rounding flip
     gather gelu group_norm instance_norm layer_norm leaky_relu linear log_softmax
     max.reduction_with_dim mean mse_loss nll_loss pad.circular pad.constant pad.reflect
-    pad.replicate remainder repeat roll scatter_add select_scatter silu slice_scatter softmax split
-    sum var_mean where
+    pad.replicate remainder repeat roll scatter_add select_scatter silu
+    slice_scatter softmax split sum var_mean where
     """
 
 

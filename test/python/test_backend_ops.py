@@ -16,6 +16,7 @@ def test_a_benchmark_case_is_right(device, case):
     inputs = cases.make_inputs(case, device)
     actual = compile_strictly(case.function())(*inputs)
     assert measure.find_mistake(case, inputs, actual) is None
+    assert measure.has_eager_order(case, inputs, actual)
 
 
 _WINDOW_OPS = {
