@@ -7,15 +7,21 @@
 #include "Backend.h"
 
 #include "llvm-c/Target.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/PatternMatch.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/KnownBits.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Transforms/IPO/Internalize.h"
 
@@ -165,6 +171,32 @@ static Error linkLibdevice(Module &module) {
   return Error::success();
 }
 
+/// When one division feeds another, instcombine leaves the quotient in 64 bits.
+/// The ptxas of CUDA 13.0 then takes the low half of its product for the high
+/// half, so this asks for the high half by name.
+static void narrowHighProducts(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &shift : make_early_inc_range(instructions(function))) {
+    Value *factor = nullptr;
+    uint64_t multiplier = 0, amount = 0;
+    if (!shift.getType()->isIntegerTy(64) ||
+        !match(&shift, m_LShr(m_Mul(m_Value(factor), m_ConstantInt(multiplier)),
+                              m_ConstantInt(amount))) ||
+        isa<ZExtInst>(factor) || amount < 32 || !isUInt<32>(multiplier) ||
+        computeKnownBits(factor, function.getDataLayout())
+                .countMaxActiveBits() > 32)
+      continue;
+    IRBuilder<> builder(&shift);
+    Value *high = builder.CreateIntrinsic(
+        Intrinsic::nvvm_mulhi_ui,
+        {builder.CreateTrunc(factor, builder.getInt32Ty()),
+         builder.getInt32(multiplier)});
+    shift.replaceAllUsesWith(builder.CreateZExt(
+        builder.CreateLShr(high, amount - 32), shift.getType()));
+    shift.eraseFromParent();
+  }
+}
+
 Backend::Backend(mlir::wf::Target target) : target(target) {
   static std::once_flag once;
   std::call_once(once, initializeTargets);
@@ -203,7 +235,11 @@ Error Backend::optimize(Module &module) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes,
                                      isHost ? kHostPipeline : kCudaPipeline));
-  return catchErrors(module.getContext(), [&] { passes.run(module, modules); });
+  return catchErrors(module.getContext(), [&] {
+    passes.run(module, modules);
+    if (!isHost)
+      for_each(module, narrowHighProducts);
+  });
 }
 
 Expected<std::string> Backend::generateCode(Module &module) {

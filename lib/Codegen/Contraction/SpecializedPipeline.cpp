@@ -60,7 +60,6 @@ private:
   /// barrier, parity 1 passes at once.
   void wait(Value barrier, Index parity);
   void arrive(Value barrier);
-  void arriveOncePerWarp(Value barrier);
   void fenceAsyncProxy();
   void setRegisters(size_t role);
 
@@ -142,12 +141,6 @@ void SpecializedPipeline::arrive(Value barrier) {
   NVVM::MBarrierArriveOp::create(kernel, Type(), barrier, /*count=*/nullptr);
 }
 
-void SpecializedPipeline::arriveOncePerWarp(Value barrier) {
-  NVVM::SyncWarpOp::create(kernel, i32(-1));
-  kernel.when(Condition::less(mod(kernel.getThreadId(), kWarpThreads), 1),
-              [&] { arrive(barrier); });
-}
-
 void SpecializedPipeline::fenceAsyncProxy() {
   NVVM::FenceProxyOp::create(
       kernel, NVVM::ProxyKind::async_shared,
@@ -161,7 +154,7 @@ Value SpecializedPipeline::advance(Index turn, int64_t ring) const {
 
 void SpecializedPipeline::initializeBarriers() {
   int64_t loaders = imageMap ? 1 : tiling.getLoadingWarps() * kWarpThreads;
-  int64_t multipliers = tiling.getMultiplyingWarps();
+  int64_t multipliers = tiling.getMultiplyingWarps() * kWarpThreads;
   auto initialize = [&](Value barrier, int64_t arrivals) {
     NVVM::MBarrierInitOp::create(kernel, barrier, i32(arrivals),
                                  /*predicate=*/nullptr);
@@ -169,7 +162,8 @@ void SpecializedPipeline::initializeBarriers() {
   kernel.when(Condition::less(kernel.getThreadId(), 1), [&] {
     for (int64_t slot = 0; slot < tiling.stages; ++slot) {
       initialize(slotFull(slot), loaders);
-      initialize(slotEmpty(slot), multipliers);
+      initialize(slotEmpty(slot),
+                 tiling.wgmma ? tiling.getMultiplyingWarps() : multipliers);
     }
     for (Value map : {imageMap, otherMap})
       if (map)
@@ -179,11 +173,10 @@ void SpecializedPipeline::initializeBarriers() {
     int64_t slices = tiling.finishers ? tiling.getNumSlices() : 0;
     for (int64_t slice = 0; slice < slices; ++slice) {
       initialize(sliceFull(slice), multipliers / slices);
-      initialize(sliceEmpty(slice), tiling.finishers);
+      initialize(sliceEmpty(slice), tiling.finishers * kWarpThreads);
     }
     if (tiling.resident)
-      initialize(filterFull(),
-                 hasPackedFilter() ? multipliers * kWarpThreads : loaders);
+      initialize(filterFull(), hasPackedFilter() ? multipliers : loaders);
     fenceAsyncProxy();
   });
   kernel.barrier();
@@ -261,7 +254,11 @@ void SpecializedPipeline::multiply(Index warp) {
   Multiplier multiplier(*parts.image, *parts.other, warp);
   int64_t ring = tiling.stages;
   auto releaseBefore = [&](Index turn) {
-    arriveOncePerWarp(slotEmpty(mod(turn + ring - 1, ring)));
+    // A wgmma reads for the whole warp, and other loads for their own thread.
+    kernel.when(tiling.wgmma ? Condition::less(
+                                   mod(kernel.getThreadId(), kWarpThreads), 1)
+                             : Condition(),
+                [&] { arrive(slotEmpty(mod(turn + ring - 1, ring))); });
   };
   if (hasPackedFilter())
     loadResidentFilter(
@@ -315,7 +312,7 @@ void SpecializedPipeline::multiply(Index warp) {
     Index parity = wrapTurn(turns[1], 1);
     wait(sliceEmpty(slice), 1 - parity);
     SharedSums(parts.tiles).put(multiplier, sums);
-    arriveOncePerWarp(sliceFull(slice));
+    arrive(sliceFull(slice));
     turns[1] = i32(1 - parity);
     return turns;
   });
@@ -328,7 +325,7 @@ void SpecializedPipeline::finish(Team team) {
     kernel.loop(tiling.getNumSlices(), {}, [&](Index slice, const Values &) {
       wait(sliceFull(slice), parity);
       sums.drain(tile, slice, team, *parts.epilogue);
-      arriveOncePerWarp(sliceEmpty(slice));
+      arrive(sliceEmpty(slice));
       return Values();
     });
     return Values{i32(1 - parity)};
