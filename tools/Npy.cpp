@@ -5,12 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Npy.h"
-#include "Tool.h"
 
+#include "llvm/ADT/SmallSet.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Regex.h"
 
 using namespace llvm;
 using namespace warpfold;
@@ -27,63 +26,147 @@ static constexpr std::pair<StringLiteral, DLDataType> kTypes[] = {
     {"i8", {kDLInt, 64, 1}},   {"u1", {kDLUInt, 8, 1}},
     {"u2", {kDLUInt, 16, 1}}};
 
-Array tool::readNpy(StringRef path) {
-  std::unique_ptr<MemoryBuffer> file = readFile(path);
-  StringRef bytes = file->getBuffer();
+namespace {
+struct Header {
+  StringRef descr;
+  bool isFortran = false;
+  std::vector<int64_t> shape;
+};
+
+/// Reads the Python dictionary that describes an array.
+class HeaderParser {
+public:
+  explicit HeaderParser(StringRef text) : rest(text) {}
+
+  Expected<Header> parse() {
+    Header header;
+    SmallSet<StringRef, 3> keys;
+    bool isValid = accept("{") && parseList("}", [&] {
+                     StringRef key;
+                     return parseString(key) && keys.insert(key).second &&
+                            accept(":") && parseValue(key, header);
+                   });
+    if (hasFields)
+      return createStringError("holds records; save one field of them");
+    if (!isValid || keys.size() != 3 || !rest.ltrim().empty())
+      return createStringError("has a damaged header");
+    return header;
+  }
+
+private:
+  bool accept(StringRef token) {
+    rest = rest.ltrim();
+    return rest.consume_front(token);
+  }
+
+  /// A comma may follow the last entry.
+  bool parseList(StringRef end, function_ref<bool()> parseEntry) {
+    while (!accept(end)) {
+      if (!parseEntry())
+        return false;
+      if (!accept(","))
+        return accept(end);
+    }
+    return true;
+  }
+
+  bool parseString(StringRef &text) {
+    StringRef quote = accept("'") ? "'" : accept("\"") ? "\"" : "";
+    std::tie(text, rest) = rest.split(quote);
+    return !quote.empty() && all_of(text, isPrint);
+  }
+
+  bool parseExtent(int64_t &extent) {
+    rest = rest.ltrim();
+    bool isValid = !rest.consumeInteger(10, extent) && extent >= 0;
+    // Python 2 marked its long integers.
+    accept("L");
+    return isValid;
+  }
+
+  bool parseValue(StringRef key, Header &header) {
+    if (key == "descr") {
+      hasFields = accept("[");
+      return !hasFields && parseString(header.descr);
+    }
+    if (key == "fortran_order") {
+      header.isFortran = accept("True");
+      return header.isFortran || accept("False");
+    }
+    return key == "shape" && accept("(") && parseList(")", [&] {
+             return parseExtent(header.shape.emplace_back());
+           });
+  }
+
+  StringRef rest;
+  bool hasFields = false;
+};
+} // namespace
+
+template <typename... Values>
+static Error refuse(const char *pattern, const Values &...values) {
+  return createStringError(formatv(pattern, values...).str());
+}
+
+/// Leaves the elements in `bytes`.
+static Expected<Header> consumeHeader(StringRef &bytes) {
+  constexpr uint64_t kMaxHeaderBytes = 1 << 20;
   if (!bytes.consume_front(kMagic))
-    fail(path + " is not a .npy file" +
-         (bytes.starts_with("PK")
-              ? " but an archive; save one array with numpy.save"
-              : ""));
+    return refuse("is not a .npy file{0}",
+                  bytes.starts_with("PK")
+                      ? " but an archive; save one array with numpy.save"
+                      : "");
 
   DataExtractor extractor(bytes, /*IsLittleEndian=*/true, /*AddressSize=*/0);
   DataExtractor::Cursor cursor(0);
-  unsigned version = extractor.getU8(cursor);
-  extractor.skip(cursor, 1);
-  uint64_t length = extractor.getUnsigned(cursor, version == 1 ? 2 : 4);
-  StringRef header = extractor.getBytes(cursor, length);
-  if (errorToBool(cursor.takeError()))
-    fail(path + " is cut short inside its header");
-  if (version < 1 || version > 3)
-    fail(path + " has .npy version " + Twine(version) + ", expected 1 to 3");
+  unsigned major = extractor.getU8(cursor), minor = extractor.getU8(cursor);
+  bool isKnown = !cursor || (major >= 1 && major <= 3 && minor == 0);
+  uint64_t length = extractor.getUnsigned(cursor, major == 1 ? 2 : 4);
+  StringRef text = extractor.getBytes(cursor, length);
+  bool isCut = errorToBool(cursor.takeError());
+  if (!isKnown)
+    return refuse("has .npy version {0}.{1}, expected 1.0, 2.0 or 3.0", major,
+                  minor);
+  if (isCut)
+    return refuse("is cut short inside its header");
+  if (length > kMaxHeaderBytes)
+    return refuse("has a header that is past the limit of 1 MiB");
   bytes = bytes.drop_front(cursor.tell());
+  return HeaderParser(text).parse();
+}
 
-  // The header is a Python dictionary.
-  auto getField = [&](StringRef key, StringRef pattern) {
-    SmallVector<StringRef> groups;
-    if (!Regex(("['\"]" + key + "['\"] *: *" + pattern).str())
-             .match(header, &groups))
-      fail(path + " has no valid '" + key + "' in its header");
-    return groups[1];
-  };
-  StringRef descr = getField("descr", "(['\"][^'\"]*|\\[)");
-  if (descr == "[")
-    fail(path + " holds records; save one field of them");
-  descr = descr.drop_front();
-  const auto *type = find_if(
-      kTypes, [&](auto &type) { return type.first == descr.ltrim("<>|="); });
+Expected<Array> tool::parseNpy(StringRef bytes) {
+  // That of a graph's tensors.
+  constexpr size_t kMaxRank = 16;
+  Expected<Header> header = consumeHeader(bytes);
+  if (!header)
+    return header.takeError();
+  auto &[descr, isFortran, shape] = *header;
+
+  StringRef name = descr.drop_front(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+  const auto *type =
+      find_if(kTypes, [&](auto &type) { return type.first == name; });
   if (type == std::end(kTypes))
-    fail(path + " has NumPy type '" + descr + "', which Warpfold lacks");
+    return refuse("has NumPy type '{0}', which Warpfold lacks", descr);
   DLDataType dtype = type->second;
-
-  SmallVector<StringRef> extents;
-  SplitString(getField("shape", "\\(([0-9L, ]*)\\)"), extents, "L, ");
-  std::vector<int64_t> shape;
-  for (StringRef extent : extents)
-    if (extent.getAsInteger(10, shape.emplace_back()))
-      fail(path + " has an impossible shape");
+  if (shape.size() > kMaxRank)
+    return refuse("has rank {0}, which is past the limit of {1}", shape.size(),
+                  kMaxRank);
   std::optional<int64_t> size = countBytes(dtype, shape);
   if (!size)
-    fail(path + " has an impossible shape");
+    return refuse("has an impossible shape");
   if (std::ssize(bytes) < *size)
-    fail(formatv("{0} is cut short: it has {1} of {2} bytes of elements", path,
-                 bytes.size(), *size));
+    return refuse("is cut short: it has {0} of {1} bytes of elements",
+                  bytes.size(), *size);
+  // Either the header is wrong, or the file has several arrays to choose from.
+  if (std::ssize(bytes) > *size)
+    return refuse("has {0} bytes past the end of its array",
+                  bytes.size() - *size);
 
-  bool isFortran = getField("fortran_order", "(True|False)") == "True";
   Array array(dtype, shape,
               isFortran ? Array::Order::ColumnMajor : Array::Order::RowMajor);
   MutableArrayRef<char> elements = array.getBytes();
-  copy(bytes.take_front(*size), elements.begin());
+  copy(bytes, elements.begin());
   if (descr.starts_with(">"))
     for (char *at = elements.begin(); at != elements.end();
          at += dtype.bits / 8)

@@ -157,6 +157,13 @@ static std::vector<int64_t> chooseSymbols(const WfModule *module) {
   return extents;
 }
 
+static Array readNpy(StringRef path) {
+  Expected<Array> array = parseNpy(readFile(path)->getBuffer());
+  if (!array)
+    fail(path + " " + toString(array.takeError()));
+  return std::move(*array);
+}
+
 static std::vector<Array> makeInputs(const WfModule *module) {
   std::vector<Array> inputs;
   for (StringRef path : inputPaths)
