@@ -14,6 +14,7 @@
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <optional>
 
 using namespace warpfold::format;
 using namespace warpfold::runtime;
@@ -196,25 +197,45 @@ static Envelope readEnvelope(std::FILE *file) {
     fail(WfErrorInvalidModule, "the module has format version ",
          envelope.version, ", newer than this runtime's ", kVersion,
          "; upgrade Warpfold or compile the module again");
-  if (envelope.version == 0 || envelope.payloadBytes > kMaxPayloadBytes)
+  if (envelope.version == 0)
     fail(WfErrorInvalidModule, "the module's header is damaged");
+  if (envelope.payloadBytes > kMaxPayloadBytes)
+    fail(WfErrorInvalidModule,
+         "the module's header is damaged: its size is past the limit of 2 GiB");
   return envelope;
+}
+
+/// Returns nothing for a pipe.
+static std::optional<size_t> countRemainingBytes(std::FILE *file) {
+  long start = std::ftell(file);
+  if (start < 0 || std::fseek(file, 0, SEEK_END) != 0)
+    return std::nullopt;
+  long end = std::ftell(file);
+  if (std::fseek(file, start, SEEK_SET) != 0)
+    fail(WfErrorIo, std::strerror(errno));
+  return end - start;
+}
+
+static void checkPayloadSize(size_t actual, size_t expected) {
+  if (actual < expected)
+    fail(WfErrorInvalidModule, "the module is cut short: it has ",
+         sizeof(Envelope) + actual, " of ", sizeof(Envelope) + expected,
+         " bytes");
+  if (actual > expected)
+    fail(WfErrorInvalidModule, "the module has data past its end");
 }
 
 ModuleFile warpfold::runtime::readModule(std::FILE *file) {
   Envelope envelope = readEnvelope(file);
   size_t size = envelope.payloadBytes;
+  // A damaged size must not look like a lack of memory.
+  checkPayloadSize(countRemainingBytes(file).value_or(size), size);
   // Asking for one byte more finds data past the end.
   auto storage =
       std::make_unique_for_overwrite<uint8_t[]>(sizeof envelope + size + 1);
   std::memcpy(storage.get(), &envelope, sizeof envelope);
   uint8_t *payload = storage.get() + sizeof envelope;
-  size_t count = readBytes(file, payload, size + 1);
-  if (count < size)
-    fail(WfErrorInvalidModule, "the module is cut short: it has ",
-         sizeof envelope + count, " of ", sizeof envelope + size, " bytes");
-  if (count > size)
-    fail(WfErrorInvalidModule, "the module has data past its end");
+  checkPayloadSize(readBytes(file, payload, size + 1), size);
   if (computeChecksum(payload, size) != envelope.checksum)
     fail(WfErrorInvalidModule, "the module is damaged: its checksum differs");
 
