@@ -2,6 +2,7 @@ warpfold_add_library(
   WarpfoldDriver
   Diagnostics.cpp
   Driver.cpp
+  Nesting.cpp
   Registration.cpp
   Report.cpp
   ReportPrinters.cpp

@@ -7,9 +7,10 @@
 #include "warpfold/Driver/Driver.h"
 
 #include "Diagnostics.h"
+#include "Nesting.h"
 #include "Report.h"
 #include "warpfold/Codegen/Passes.h"
-#include "warpfold/Dialect/WfOps.h"
+#include "warpfold/Dialect/Graph.h"
 #include "warpfold/Driver/Registration.h"
 #include "warpfold/Target/Passes.h"
 #include "warpfold/Transforms/Passes.h"
@@ -109,10 +110,43 @@ void wf::buildPipeline(OpPassManager &pm, Stage from,
                         /*split=*/options.stage == Stage::Module);
 }
 
+static LogicalResult checkNesting(const llvm::SourceMgr &sources,
+                                  MLIRContext &context) {
+  const llvm::MemoryBuffer &text =
+      *sources.getMemoryBuffer(sources.getMainFileID());
+  const char *place = findExcessNesting(text.getBuffer());
+  if (!place)
+    return success();
+  auto [line, column] = sources.getLineAndColumn(SMLoc::getFromPointer(place));
+  Location loc =
+      FileLineColLoc::get(&context, text.getBufferIdentifier(), line, column);
+  return emitError(loc, "the text is past the limit of ")
+         << kMaxNesting << " levels of nesting";
+}
+
+/// Refuses what it can before any pass has spent time on it.
+static LogicalResult checkFunction(func::FuncOp function) {
+  constexpr unsigned kMaxOps = 250'000;
+  if (!function.getBody().hasOneBlock())
+    return function.emitError("expected a body of one block");
+  if (function->hasAttr(kSignatureAttr))
+    return success();
+  if (llvm::hasNItemsOrMore(function.front().without_terminator(), kMaxOps + 1))
+    return function.emitError("the graph is past the limit of ")
+           << kMaxOps << " ops";
+  return verifyGraph(function);
+}
+
 static LogicalResult
 parseAndRun(llvm::MemoryBufferRef source, MLIRContext &context,
             function_ref<LogicalResult(func::FuncOp)> action) {
+  // It leaves room for the most constants that a module holds, as f32 in hex.
+  constexpr size_t kMaxSourceBytes = size_t{8} << 30;
+
   StringRef text = source.getBuffer();
+  if (text.size() > kMaxSourceBytes)
+    return emitError(UnknownLoc::get(&context),
+                     "the source is past the limit of 8 GiB");
   if (text.starts_with("WARPFOLD"))
     return emitError(UnknownLoc::get(&context),
                      "this is a compiled module, not a source");
@@ -126,6 +160,8 @@ parseAndRun(llvm::MemoryBufferRef source, MLIRContext &context,
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(text, source.getBufferIdentifier()),
       SMLoc());
+  if (!isBytecode(source) && failed(checkNesting(sources, context)))
+    return failure();
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
   if (!module)
     return failure();
@@ -134,8 +170,8 @@ parseAndRun(llvm::MemoryBufferRef source, MLIRContext &context,
   if (functions.size() != 1)
     return module->emitError("expected one func.func, but found ")
            << functions.size();
-  if (!functions.front().getBody().hasOneBlock())
-    return functions.front().emitError("expected a body of one block");
+  if (failed(checkFunction(functions.front())))
+    return failure();
   return action(functions.front());
 }
 

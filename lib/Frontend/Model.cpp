@@ -7,6 +7,7 @@
 #include "Frontend/Model.h"
 
 #include "Frontend/Errors.h"
+#include "Frontend/Weights.h"
 
 #include <protozero/pbf_reader.hpp>
 
@@ -235,6 +236,12 @@ static void read(Reader &reader, Opsets &opsets) {
   opsets[domain] = std::max(opsets[domain], version);
 }
 
+static void readNode(Reader &reader, std::vector<NodeProto> &nodes) {
+  if (std::ssize(nodes) == kMaxNodes)
+    refuseModel("the model is past the limit of ", kMaxNodes, " nodes");
+  read(reader, nodes.emplace_back());
+}
+
 static void read(Reader &reader, FunctionProto &function) {
   readFields(reader, [&](Reader &field) {
     switch (field.tag()) {
@@ -245,7 +252,7 @@ static void read(Reader &reader, FunctionProto &function) {
     case 5:
       return read(field, function.outputs.emplace_back());
     case 7:
-      return read(field, function.nodes.emplace_back());
+      return readNode(field, function.nodes);
     case 9:
       return read(field, function.opsets);
     case 10:
@@ -262,7 +269,7 @@ static void read(Reader &reader, GraphProto &graph) {
   readFields(reader, [&](Reader &field) {
     switch (field.tag()) {
     case 1:
-      return read(field, graph.nodes.emplace_back());
+      return readNode(field, graph.nodes);
     case 5:
       return read(field, graph.initializers.emplace_back());
     case 11:
@@ -278,6 +285,9 @@ static void read(Reader &reader, GraphProto &graph) {
 }
 
 ModelProto onnx::decodeModel(std::string_view bytes) {
+  // It is also that of protobuf, so no exporter writes more.
+  if (bytes.size() > size_t{1} << 31)
+    refuseModel("the file is past the limit of 2 GiB");
   if (bytes.starts_with("version https://git-lfs"))
     refuseModel("this is a Git LFS pointer, not the model that it stands for");
   ModelProto model;
@@ -297,5 +307,6 @@ ModelProto onnx::decodeModel(std::string_view bytes) {
     refuseModel("this is not an ONNX model, or its graph has no output");
   if (model.opsets.empty())
     refuseModel("the model names no opset, so it may be cut short");
+  checkWeightSizes(model);
   return model;
 }

@@ -17,9 +17,14 @@
 #include <string_view>
 #include <vector>
 
+struct WfValue;
+
 namespace warpfold::onnx {
 
 using Name = std::string_view;
+
+/// With functions inlined.
+inline constexpr int64_t kMaxNodes = 100'000;
 
 struct TensorProto {
   Name name;
@@ -35,6 +40,8 @@ struct TensorProto {
   /// A sparse tensor has just its name, type and dims, and these two: its
   /// values and their indices.
   std::vector<TensorProto> sparseParts;
+  /// Once it is loaded. Every call of a function then shares it.
+  mutable const WfValue *constant = nullptr;
 };
 
 struct AttributeProto {

@@ -131,18 +131,63 @@ static size_t getElementBytes(const TensorProto &tensor) {
   return toDLPack(getElementType(tensor.dataType)).bits / 8;
 }
 
+/// `checkWeightSizes` keeps this from overflowing.
 static size_t countBytes(const TensorProto &tensor) {
-  // No module holds a larger one, even once it is converted to 16 bits.
-  constexpr double kMaxBytes = 1U << 31;
-  auto bytes = static_cast<double>(getElementBytes(tensor));
-  for (int64_t extent : tensor.dims) {
-    if (extent < 0)
-      refuseTensor(tensor, "has the shape ", tensor.dims);
-    bytes *= static_cast<double>(extent);
+  size_t bytes = getElementBytes(tensor);
+  for (int64_t extent : tensor.dims)
+    bytes *= extent;
+  return bytes;
+}
+
+static double estimateBytes(const TensorProto &tensor) {
+  if (std::ranges::any_of(tensor.dims, [](int64_t n) { return n < 0; }))
+    refuseTensor(tensor, "has the shape ", tensor.dims);
+  if (std::ranges::count(tensor.dims, 0))
+    return 0;
+  double bytes = 0;
+  try {
+    bytes = static_cast<double>(getElementBytes(tensor));
+  } catch (const Refusal &) {
+    // The node that reads it will say so.
+    return 0;
   }
-  if (!(bytes <= kMaxBytes))
-    refuseTensor(tensor, "is past the limit of 2 GiB");
-  return static_cast<size_t>(bytes);
+  for (int64_t extent : tensor.dims)
+    bytes *= static_cast<double>(extent);
+  return bytes;
+}
+
+void onnx::checkWeightSizes(const ModelProto &model) {
+  // No module holds more, even once they are converted to 16 bits.
+  constexpr double kMaxBytes = 1U << 31;
+  // A few bytes of a file can ask for these.
+  constexpr double kMaxSparseBytes = 1U << 28;
+
+  double bytes = 0, sparseBytes = 0;
+  auto addTensors = [&](const std::vector<TensorProto> &tensors) {
+    for (const TensorProto &tensor : tensors) {
+      for (const TensorProto &part : tensor.sparseParts)
+        bytes += estimateBytes(part);
+      (tensor.sparseParts.empty() ? bytes : sparseBytes) +=
+          estimateBytes(tensor);
+      if (sparseBytes > kMaxSparseBytes)
+        refuseTensor(tensor,
+                     "takes the sparse weights past the limit of 256 MiB");
+      if (bytes + sparseBytes > kMaxBytes)
+        refuseTensor(tensor, "takes the weights past the limit of 2 GiB");
+    }
+  };
+  auto addAttributes = [&](const std::vector<AttributeProto> &attributes) {
+    for (const AttributeProto &attribute : attributes)
+      addTensors(attribute.tensors);
+  };
+  addTensors(model.graph.initializers);
+  for (const NodeProto &node : model.graph.nodes)
+    addAttributes(node.attributes);
+  for (const FunctionProto &function : model.functions) {
+    addAttributes(function.defaults);
+    for (const NodeProto &node : function.nodes)
+      addAttributes(node.attributes);
+  }
 }
 
 /// Returns the elements, which are in the file or else put in `storage`.
@@ -196,10 +241,14 @@ static std::string makeDense(const TensorProto &tensor,
 
 Tensor onnx::loadTensor(Graph &graph, const TensorProto &tensor,
                         const std::string &modelPath) {
+  if (tensor.constant)
+    return {graph, Value(tensor.constant)};
   std::string storage;
   std::string_view bytes = tensor.sparseParts.empty()
                                ? getBytes(tensor, modelPath, storage)
                                : (storage = makeDense(tensor, modelPath));
   TensorType type{getElementType(tensor.dataType), tensor.dims};
-  return {graph, graph.addConstant(type, bytes.data(), bytes.size())};
+  Value constant = graph.addConstant(type, bytes.data(), bytes.size());
+  tensor.constant = constant.unwrap();
+  return {graph, constant};
 }

@@ -15,6 +15,9 @@ namespace warpfold::onnx {
 /// Refuses a `TensorProto.DataType` that Warpfold lacks.
 ElementType getElementType(int64_t dataType);
 
+/// Refuses a model whose tensors would take too much memory, before any does.
+void checkWeightSizes(const ModelProto &model);
+
 /// Adds the tensor as a constant. `modelPath` may be empty.
 Tensor loadTensor(Graph &graph, const TensorProto &tensor,
                   const std::string &modelPath);
