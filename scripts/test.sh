@@ -4,7 +4,7 @@
 
 source "$(dirname "$0")/common.sh"
 
-all_steps=(lit gtest pytest format tidy ruff mypy wheel)
+all_steps=(lit gtest pytest fuzz format tidy ruff mypy wheel)
 steps=("${@:-${all_steps[@]}}")
 for step in "${steps[@]}"; do
   [[ " ${all_steps[*]} " == *" $step "* ]] ||
@@ -33,6 +33,25 @@ step_gtest() {
 
 step_pytest() {
   python -m pytest -q --numprocesses "$(nproc)" --junitxml "$reports/pytest.xml"
+}
+
+# A fixed number of runs from a fixed seed. scripts/fuzz.sh does the long ones.
+run_fuzzer() {
+  local folder=$reports/$1
+  python test/fuzz/seeds.py "$1" "$folder/corpus" &&
+    test/fuzz/run.sh "$build" "$1" "$folder" -seed=1 "-runs=$2" &>"$folder/log" ||
+    { tail -n 100 "$folder/log" && false; }
+}
+
+step_fuzz() {
+  local status=0
+  cmake --build "$build" --parallel "$(nproc)" --target warpfold-fuzzers || return
+  run_fuzzer pipeline 0 &
+  run_fuzzer npy 20000 || status=1
+  run_fuzzer wfm 3000 || status=1
+  run_fuzzer onnx 1000 || status=1
+  wait $! || status=1
+  return $status
 }
 
 step_format() {

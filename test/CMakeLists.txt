@@ -9,4 +9,5 @@ add_custom_target(
 add_subdirectory(Arith)
 add_subdirectory(Builder)
 add_subdirectory(Transforms)
+add_subdirectory(fuzz)
 add_subdirectory(runtime)

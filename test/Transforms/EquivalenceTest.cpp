@@ -77,7 +77,8 @@ static void checkPasses(const GraphOptions &options,
   context.loadDialect<arith::ArithDialect, func::FuncDialect, WfDialect>();
   unsigned changed = 0;
   for (unsigned seed = 0; seed < kGraphs; ++seed) {
-    OwningOpRef<ModuleOp> module = makeRandomGraph(context, seed, options);
+    std::mt19937 random(seed);
+    OwningOpRef<ModuleOp> module = makeRandomGraph(context, random, options);
     std::string before = debugString(*module);
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + before);
     ASSERT_TRUE(succeeded(verify(*module)));

@@ -11,8 +11,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-
-#include <random>
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Support/DebugStringHelper.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -29,10 +29,10 @@ static int64_t getRank(Value value) { return std::ssize(getShape(value)); }
 namespace {
 class Generator {
 public:
-  Generator(Block &block, Location loc, unsigned seed,
+  Generator(Block &block, Location loc, Choices random,
             const GraphOptions &options)
       : block(block), b(ImplicitLocOpBuilder::atBlockEnd(loc, &block)),
-        random(seed), options(options) {}
+        random(random), options(options) {}
 
   /// Fills the block, and returns the tensors that are its results.
   SmallVector<Value> generate();
@@ -83,7 +83,7 @@ private:
 
   Block &block;
   ImplicitLocOpBuilder b;
-  std::mt19937 random;
+  Choices random;
   GraphOptions options;
   SmallVector<Value> values;
 };
@@ -368,13 +368,13 @@ Value Generator::addOp(Value x) {
 }
 
 SmallVector<Value> Generator::generate() {
-  constexpr int64_t kMaxElements = 400;
-  Shape shape(draw(1, 5));
+  Shape shape(draw(1, 5), 1);
   for (int64_t &extent : shape)
-    extent = draw(1, 3);
+    extent = draw(1, std::min(options.maxExtent,
+                              options.maxElements / llvm::product_of(shape)));
   Value last = getTensor(shape);
   for (int64_t ops = draw(1, 7); ops > 0; --ops) {
-    if (llvm::product_of(getShape(last)) > kMaxElements)
+    if (llvm::product_of(getShape(last)) > options.maxElements)
       break;
     last = values.emplace_back(addOp(last));
   }
@@ -386,7 +386,8 @@ SmallVector<Value> Generator::generate() {
   return results;
 }
 
-OwningOpRef<ModuleOp> test::makeRandomGraph(MLIRContext &context, unsigned seed,
+OwningOpRef<ModuleOp> test::makeRandomGraph(MLIRContext &context,
+                                            Choices choices,
                                             const GraphOptions &options) {
   ImplicitLocOpBuilder b(UnknownLoc::get(&context), &context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(b);
@@ -394,7 +395,7 @@ OwningOpRef<ModuleOp> test::makeRandomGraph(MLIRContext &context, unsigned seed,
   auto graph = func::FuncOp::create(b, "main", b.getFunctionType({}, {}));
   Block *body = b.createBlock(&graph.getBody());
   SmallVector<Value> results =
-      Generator(*body, b.getLoc(), seed, options).generate();
+      Generator(*body, b.getLoc(), choices, options).generate();
 
   if (options.fused) {
     Block *inner = std::exchange(
@@ -414,4 +415,11 @@ OwningOpRef<ModuleOp> test::makeRandomGraph(MLIRContext &context, unsigned seed,
   graph.setType(b.getFunctionType(body->getArgumentTypes(),
                                   ValueRange(results).getTypes()));
   return module;
+}
+
+std::string test::printRandomGraph(Choices choices,
+                                   const GraphOptions &options) {
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  context.loadDialect<arith::ArithDialect, func::FuncDialect, WfDialect>();
+  return debugString(*makeRandomGraph(context, choices, options));
 }

@@ -1,8 +1,6 @@
 """ONNX files as they are written and damaged, and the ways to hand them over."""
 
-import contextlib
 import os
-import random
 
 import numpy as np
 import onnx
@@ -274,7 +272,7 @@ def test_files_that_are_no_model(tmp_path, data, message):
     assert message in refusal(path)
 
 
-def test_damage_never_crashes():
+def test_every_cut_is_refused():
     data = parse("""g (float[1,2,4,4] x) => (y, i) <float[1,2,1,1] w = {1.0, 2.0},
         int64[2] s = {1, -1}, int64[4] z = {1, 1, 6, 6}, int64[1] k = {1}> {
       a = Conv<pads=[1,1,1,1], strides=[1,2]>(x, w)
@@ -284,13 +282,6 @@ def test_damage_never_crashes():
       e = ReduceMean(d, k)
       y = Concat<axis=1>(d, e)
     }""").SerializeToString()
-    rng, accepted = random.Random(0), 0
-    for _ in range(1000):
-        damaged = bytearray(data)
-        damaged[rng.randrange(1, len(data))] ^= 1 << rng.randrange(8)
-        with contextlib.suppress(warpfold.Error):
-            accepted += bool(emit(bytes(damaged), emit="wf"))
-    assert 0 < accepted < 500
     for size in range(1, data.rindex(b"B\x04\n\x00")):
         assert "error" in refusal(data[:size])
 
