@@ -9,6 +9,7 @@
 #include "runtime/Error.h"
 
 #include <algorithm>
+#include <bit>
 
 using namespace warpfold;
 using namespace warpfold::runtime;
@@ -52,6 +53,12 @@ static Wide applyWide(ExprOp op, Wide lhs, Wide rhs, size_t index) {
     return lhs << getShift(rhs, index);
   case ExprOp::ShiftRight:
     return lhs >> getShift(rhs, index);
+  case ExprOp::LeadingZeros:
+    return std::countl_zero(static_cast<uint64_t>(lhs));
+  case ExprOp::Fraction:
+    // Whole parts would only reach the high bits.
+    lhs -= floorDiv(lhs, rhs, index) * rhs;
+    return static_cast<int64_t>(floorDiv(lhs << 64, rhs, index));
   case ExprOp::Constant:
   case ExprOp::Symbol:
     break;

@@ -1,2 +1,2 @@
-warpfold_add_library(WarpfoldArith ConstantDivision.cpp OperandRanges.cpp
+warpfold_add_library(WarpfoldArith ArgumentDivision.cpp ConstantDivision.cpp OperandRanges.cpp
                      Reciprocal.cpp ReduceDivision.cpp)

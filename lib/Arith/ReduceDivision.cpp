@@ -6,10 +6,13 @@
 
 #include "warpfold/Arith/Passes.h"
 
+#include "ArgumentDivision.h"
 #include "ConstantDivision.h"
 #include "OperandRanges.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/MapVector.h"
@@ -227,21 +230,30 @@ static LogicalResult reduceAll(Operation *scope, ArrayRef<Operation *> ops) {
   return success();
 }
 
+static Operation *getScope(Operation *op) {
+  return op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>();
+}
+
 namespace {
 struct ReduceDivisionPass
     : wf::impl::ReduceDivisionPassBase<ReduceDivisionPass> {
   void runOnOperation() override {
     llvm::MapVector<Operation *, SmallVector<Operation *>> scopes;
+    DenseSet<Operation *> launchers;
     getOperation()->walk([&](Operation *op) {
       if (isDivision(op))
-        scopes[op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()]
-            .push_back(op);
+        scopes[getScope(op)].push_back(op);
+      else if (isa<gpu::LaunchFuncOp>(op))
+        launchers.insert(getScope(op));
     });
+    scopes.remove_if(
+        [&](const auto &entry) { return launchers.contains(entry.first); });
     if (scopes.empty())
       return markAllAnalysesPreserved();
     for (auto &[scope, ops] : scopes)
       if (failed(reduceAll(scope, ops)))
         return signalPassFailure();
+    reduceArgumentDivisions(getOperation());
   }
 };
 } // namespace

@@ -30,9 +30,9 @@ static void declareSymbols(func::FuncOp graph, ArrayRef<SymbolAttr> symbols) {
     declared.push_back(SymbolAttr::get(
         builder.getContext(), builder.getStringAttr("s" + Twine(position)),
         symbol.getMin(), symbol.getMax(), symbol.getMultipleOf()));
-    Type type = getTensorType({builder.getAffineSymbolExpr(position),
-                               builder.getAffineConstantExpr(0)},
-                              builder.getI8Type());
+    Type type = getTensorType(
+        {getDimension(symbols, position), builder.getAffineConstantExpr(0)},
+        builder.getI8Type());
     (void)graph.insertArgument(graph.getNumArguments(), type, {},
                                graph.getLoc());
   }

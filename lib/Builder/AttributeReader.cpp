@@ -144,7 +144,8 @@ Attribute AttributeReader::getSampling() {
       getEnum<Rounding>("rounding").value_or(Rounding::RoundPreferFloor),
       getReal("cubic_coefficient"), bool(getFlag("exclude_outside")),
       bool(getFlag("antialias")), getReals("roi"),
-      getReal("extrapolation_value"), bool(getFlag("f32_coordinates")));
+      getReal("extrapolation_value"), bool(getFlag("f32_coordinates")),
+      ExtentsAttr());
 }
 
 Attribute AttributeReader::getInherent(OperationName op, StringRef name) {

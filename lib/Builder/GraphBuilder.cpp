@@ -65,7 +65,8 @@ FailureOr<int64_t> GraphBuilder::addSymbol(StringRef name, int64_t min,
     return failure();
   symbols.push_back(symbol);
   (*function)->setAttr(kSymbolsAttr, builder.getArrayAttr(symbols));
-  return extents.getNumber(builder.getAffineSymbolExpr(symbols.size() - 1));
+  return extents.getNumber(
+      getDimension(getSymbols(*function), symbols.size() - 1));
 }
 
 Type GraphBuilder::getCheckedType(WfTensorType given) {

@@ -1,9 +1,12 @@
 warpfold_add_library(
   WarpfoldCodegen
+  Bands/ComputedFilter.cpp
   Bands/LanedBand.cpp
   Bands/PaddingBand.cpp
+  Bands/PeriodicFilter.cpp
   Bands/Sampler.cpp
   Bands/SamplingBand.cpp
+  Bands/SymbolicSamplingBand.cpp
   Bands/WindowBand.cpp
   Contraction/Candidates.cpp
   Contraction/Contraction.cpp
@@ -17,6 +20,7 @@ warpfold_add_library(
   Contraction/SpecializedPipeline.cpp
   Contraction/Tiles.cpp
   Contraction/Tiling.cpp
+  Contraction/Variants.cpp
   Kernel/Buffer.cpp
   Kernel/Index.cpp
   Kernel/IndexBuilder.cpp

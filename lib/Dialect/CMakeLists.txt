@@ -4,6 +4,7 @@ warpfold_add_library(
   Canonicalize.cpp
   DepthwiseOps.cpp
   ElementwiseOps.cpp
+  Extents.cpp
   FusionOp.cpp
   IndexingOps.cpp
   LayoutOps.cpp

@@ -41,7 +41,7 @@ static SmallVector<AxisWindow> getActiveWindows(WindowAttr window,
   for (const AxisWindow &along : active) {
     int64_t inputs = image.getDimSize(along.axis);
     int64_t outputs = along.adaptive.value_or(0);
-    if (outputs == 0 || inputs % outputs != 0)
+    if (outputs == 0 || ShapedType::isDynamic(inputs) || inputs % outputs != 0)
       return active;
     int64_t size = inputs / outputs;
     sliding.push_back({along.axis, size, outputs == 1 ? 1 : size});
@@ -72,12 +72,14 @@ static LogicalResult simplifyWindow(Op op, PatternRewriter &rewriter) {
 }
 
 /// Whether entry `i` of `sampling` gives each of `extent` inputs back.
-static bool isIdentity(SamplingAttr sampling, unsigned i, int64_t extent) {
+static bool isIdentity(SamplingAttr sampling, unsigned i, AffineExpr extent) {
   // An f32 holds half-integers only up to here.
   constexpr int64_t kMaxExactExtent = 1 << 23;
+  auto known = dyn_cast<AffineConstantExpr>(extent);
   if (sampling.getOutputExtent(i, extent) != extent ||
       (sampling.getScales() && sampling.getScales()[i] != 1) ||
-      (sampling.getF32Coordinates() && extent > kMaxExactExtent))
+      (sampling.getF32Coordinates() && known &&
+       known.getValue() > kMaxExactExtent))
     return false;
   if (DenseF64ArrayAttr roi = sampling.getRoi())
     return roi[i] == 0 && roi[i + sampling.getAxes().size()] == 1;
@@ -94,7 +96,7 @@ static LogicalResult simplifySampling(Op op, PatternRewriter &rewriter) {
   SmallVector<unsigned> entries;
   SmallVector<int64_t> axes;
   for (auto [i, axis] : llvm::enumerate(sampling.getAxes().asArrayRef())) {
-    if (isIdentity(sampling, i, getImageType(op).getDimSize(axis)))
+    if (isIdentity(sampling, i, getExtent(getImageType(op), axis)))
       continue;
     entries.push_back(i);
     axes.push_back(axis);

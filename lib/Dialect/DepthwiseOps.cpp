@@ -19,7 +19,7 @@ static LogicalResult verifyFilter(Operation *op, RankedTensorType image,
                                   WindowAttr window) {
   if (window.getAdaptive())
     return op->emitOpError("takes no adaptive window");
-  if (failed(verifyStaticAxes(op->getLoc(), window.getAxes(), image)))
+  if (failed(verifyFilledAxes(op, window.getAxes(), {image})))
     return failure();
   Extents expected = getExtents(image);
   for (auto [extent, given] : llvm::zip(expected, filter))
@@ -38,7 +38,9 @@ static LogicalResult verifyPooled(Operation *op, RankedTensorType image,
       inferWindowedType(op->getLoc(), image, window);
   if (succeeded(expected) && *expected != pooled)
     return op->emitOpError("the pooled side must be ") << *expected;
-  return expected;
+  return failed(expected)
+             ? failure()
+             : verifyFilledAxes(op, window.getAxes(), {image, pooled});
 }
 
 LogicalResult DepthwiseOp::verify() {
@@ -49,7 +51,8 @@ LogicalResult DepthwiseOp::verify() {
   if (!getTransposed())
     return verifyPooled(*this, input, getType(), getWindow());
 
-  if (failed(verifyStaticAxes(getLoc(), getWindow().getAxes(), getType())))
+  if (failed(
+          verifyFilledAxes(*this, getWindow().getAxes(), {input, getType()})))
     return failure();
   Extents expected = getExtents(input), actual = getExtents(getType());
   for (int64_t axis : getWindow().getAxes().asArrayRef())

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -45,12 +46,14 @@ LogicalResult wf::verifyGraph(func::FuncOp function) {
         return failure();
 
   for (auto [position, symbol] : llvm::enumerate(symbols)) {
-    AffineExpr extent = getAffineSymbolExpr(position, function.getContext());
+    AffineExpr extent = getDimension(symbols, position);
     if (llvm::none_of(function.getArgumentTypes(), [&](Type type) {
           return llvm::is_contained(getExtents(type), extent);
         }))
       return function.emitError("symbol ")
-             << symbol.getName() << " is not the extent of any argument's axis";
+             << symbol.getName()
+             << " is not the extent of any argument's axis, as "
+             << llvm::to_string(extent);
   }
 
   if (Operation &last = function.front().back(); !isa<func::ReturnOp>(last))
@@ -207,6 +210,10 @@ static std::optional<Rows> getRowsOfPart(ShapedType part, ShapedType whole,
 
 std::optional<Rows> wf::getRows(ConcatOp op, unsigned operand) {
   auto axis = int64_t(op.getAxis());
+  if (llvm::any_of(op.getInputs().getTypes(), [&](Type type) {
+        return cast<ShapedType>(type).isDynamicDim(axis);
+      }))
+    return std::nullopt;
   int64_t start = 0;
   for (Value before : op.getInputs().take_front(operand))
     start += cast<ShapedType>(before.getType()).getDimSize(axis);
@@ -220,7 +227,8 @@ std::optional<Rows> wf::getRows(SliceOp op) {
       llvm::filter_to_vector(llvm::seq(whole.getRank()), [&](int64_t axis) {
         return op.getType().getDimSize(axis) != whole.getDimSize(axis);
       });
-  if (cut.empty() || llvm::count(op.getSteps(), 1) != whole.getRank())
+  if (cut.empty() || op.cutsSymbolicAxis() ||
+      llvm::count(op.getSteps(), 1) != whole.getRank())
     return std::nullopt;
   // A second cut is free if nothing lies outside it.
   int64_t skipped = 0;

@@ -108,6 +108,44 @@ OpFoldResult BroadcastOp::fold(FoldAdaptor adaptor) {
 // SliceOp
 //===----------------------------------------------------------------------===//
 
+AffineExpr SliceOp::getFirst(int64_t axis) {
+  AffineExpr start = getAffineConstantExpr(getStarts()[axis], getContext());
+  RankedTensorType input = getInput().getType();
+  return getStarts()[axis] < 0 && input.isDynamicDim(axis)
+             ? getExtent(input, axis) + start
+             : start;
+}
+
+bool SliceOp::takesWhole(int64_t axis) {
+  return getStarts()[axis] == 0 && getSteps()[axis] == 1 &&
+         getExtent(getInput().getType(), axis) == getExtent(getType(), axis);
+}
+
+bool SliceOp::cutsSymbolicAxis() {
+  return llvm::any_of(llvm::seq(getType().getRank()), [&](int64_t axis) {
+    return (getInput().getType().isDynamicDim(axis) ||
+            getType().isDynamicDim(axis)) &&
+           !takesWhole(axis);
+  });
+}
+
+/// Says whether a slice stays inside its input whatever the symbols are.
+static bool alwaysFits(SliceOp op, int64_t axis) {
+  SmallVector<SymbolAttr> symbols = getSymbols(op);
+  auto isNatural = [&](AffineExpr value) {
+    return getRange(simplifyExtent(value), symbols).min >= 0;
+  };
+  int64_t start = op.getStarts()[axis], step = op.getSteps()[axis];
+  if (start < -kMaxElements || start > kMaxElements)
+    return false;
+  AffineExpr inputs = getExtent(op.getInput().getType(), axis);
+  AffineExpr first = op.getFirst(axis);
+  AffineExpr last = first + (getExtent(op.getType(), axis) - 1) * step;
+  if (step < 0)
+    std::swap(first, last);
+  return isNatural(first) && isNatural(inputs - 1 - last);
+}
+
 LogicalResult SliceOp::verify() {
   RankedTensorType input = getInput().getType();
   if (getType().getRank() != input.getRank())
@@ -122,9 +160,8 @@ LogicalResult SliceOp::verify() {
     if (step == 0 || step < -kMaxElements || step > kMaxElements)
       return emitOpError("steps must be from 1 to 2^40 in magnitude");
     if (ShapedType::isDynamic(inputs) || ShapedType::isDynamic(outputs)) {
-      if (start != 0 || step != 1 ||
-          getExtents(input)[axis] != getExtents(getType())[axis])
-        return emitOpError("must take all of the symbolic axis ") << axis;
+      if (!alwaysFits(*this, int64_t(axis)))
+        return emitOpError("may read outside the input along axis ") << axis;
       continue;
     }
     bool fits = start >= 0 && start <= inputs;
@@ -144,7 +181,7 @@ OpFoldResult SliceOp::fold(FoldAdaptor adaptor) {
   if (Attribute splat = resizeSplat(adaptor.getInput(), getType()))
     return splat;
   auto producer = getInput().getDefiningOp<SliceOp>();
-  if (!producer)
+  if (!producer || cutsSymbolicAxis() || producer.cutsSymbolicAxis())
     return {};
   SmallVector<int64_t> starts(producer.getStarts());
   SmallVector<int64_t> steps(producer.getSteps());
@@ -184,9 +221,7 @@ static FailureOr<RankedTensorType> inferPaddedType(std::optional<Location> loc,
            pad.getBegin(), pad.getEnd(), interior, type.getShape())) {
     if (begin == 0 && end == 0 && between == 0)
       continue;
-    if (failed(verifyStaticAxes(loc, static_cast<int64_t>(axis), type)))
-      return failure();
-    int64_t gaps = std::max<int64_t>(inputs - 1, 0);
+    int64_t gaps = std::max<int64_t>(inputs, 1) - 1;
     if (std::min({begin, end, between}) < 0 ||
         std::max(begin, end) > kMaxElements ||
         between > kMaxElements / std::max<int64_t>(gaps, 1))
@@ -195,9 +230,28 @@ static FailureOr<RankedTensorType> inferPaddedType(std::optional<Location> loc,
     if (inputs == 0 && !isConstant)
       return emitOptionalError(loc, "axis ", axis,
                                " is empty, so only a constant can pad it");
-    extents[axis] = extents[axis] + (begin + end + gaps * between);
+    if (inputs != 0)
+      extents[axis] = extents[axis] * (between + 1) - between;
+    extents[axis] = extents[axis] + (begin + end);
   }
   return getTensorType(extents, type.getElementType());
+}
+
+template <typename Pad>
+static LogicalResult verifySymbolicAxes(Pad op, RankedTensorType unpadded) {
+  PadMode mode = op.getMode();
+  for (auto [axis, extent, begin, end] :
+       llvm::enumerate(getExtents(unpadded), op.getBegin(), op.getEnd())) {
+    if (!unpadded.isDynamicDim(axis))
+      continue;
+    int64_t needed = op.getInterior() && op.getInteriorAttr()[axis] != 0;
+    if (mode != PadMode::Constant && (begin != 0 || end != 0))
+      needed = mode == PadMode::Edge ? 1 : std::max(begin, end) + 1;
+    if (getRange(extent, getSymbols(op)).min < needed)
+      return op.emitOpError("needs the symbolic axis ")
+             << axis << " to be at least " << needed;
+  }
+  return success();
 }
 
 LogicalResult PadOp::inferReturnTypes(MLIRContext *,
@@ -213,6 +267,10 @@ LogicalResult PadOp::inferReturnTypes(MLIRContext *,
 }
 
 LogicalResult PadOp::verify() {
+  RankedTensorType input = getInput().getType();
+  if (failed(inferPaddedType(getLoc(), input, *this)) ||
+      failed(verifySymbolicAxes(*this, input)))
+    return failure();
   TypedAttr value = getValueAttr();
   if (!value)
     return success();
@@ -273,7 +331,7 @@ LogicalResult PadGradOp::verify() {
     return failure();
   if (*padded != getGradient().getType())
     return emitOpError("gradient must be ") << *padded;
-  return success();
+  return verifySymbolicAxes(*this, getType());
 }
 
 OpFoldResult PadGradOp::fold(FoldAdaptor) {
@@ -293,18 +351,19 @@ LogicalResult ConcatOp::inferReturnTypes(MLIRContext *context,
   int64_t axis = adaptor.getAxisAttr().getInt();
   Type first = adaptor.getInputs().front().getType();
   Extents extents = getExtents(first);
-  int64_t total = 0;
+  AffineExpr total = getAffineConstantExpr(0, context);
   for (auto [i, input] : llvm::enumerate(adaptor.getInputs())) {
     auto type = cast<RankedTensorType>(input.getType());
-    if (failed(verifyStaticAxes(loc, axis, type)))
+    if (failed(verifyAxes(loc, axis,
+                          std::min(type.getRank(), std::ssize(extents)))))
       return failure();
     extents[axis] = getExtents(type)[axis];
     if (type != getTensorType(extents, getElementTypeOrSelf(first)))
       return emitOptionalError(
           loc, "input ", i, " differs from the first in more than axis ", axis);
-    total += type.getDimSize(axis);
+    total = total + extents[axis];
   }
-  extents[axis] = getAffineConstantExpr(total, context);
+  extents[axis] = total;
   types.push_back(getTensorType(extents, getElementTypeOrSelf(first)));
   return success();
 }

@@ -31,14 +31,16 @@ void ReduceOp::build(OpBuilder &builder, OperationState &state, ReduceKind kind,
 }
 
 int64_t ReduceOp::getReducedCount() {
+  SmallVector<int64_t> shape =
+      getMaxShape(getInput().getType(), getSymbols(*this));
   int64_t count = 1;
   for (int64_t axis : getAxes())
-    count *= getInput().getType().getDimSize(axis);
+    count *= shape[axis];
   return count;
 }
 
 LogicalResult ReduceOp::verify() {
-  if (failed(verifyStaticAxes(getLoc(), getAxes(), getInput().getType())))
+  if (failed(verifyFilledAxes(*this, getAxes(), {getInput().getType()})))
     return failure();
   Type element =
       getElementTypeOrSelf(givesPositions() ? getResult() : getInput());
@@ -52,6 +54,8 @@ LogicalResult ReduceOp::verify() {
     return emitOpError() << kind << " does not take i1";
   if (!givesPositions())
     return success();
+  if (failed(verifyIndexAxes(*this, getAxes(), getInput().getType())))
+    return failure();
   if (getReducedCount() == 0)
     return emitOpError() << kind << " needs at least one element";
   if (!element.isSignlessInteger() || element.isInteger(1) ||
@@ -62,7 +66,7 @@ LogicalResult ReduceOp::verify() {
 }
 
 OpFoldResult ReduceOp::fold(FoldAdaptor) {
-  if (getReducedCount() != 1)
+  if (getExtents(getInput().getType()) != getExtents(getType()))
     return {};
   if (!givesPositions())
     return getInput();

@@ -14,39 +14,6 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-namespace {
-/// A constant times some symbols.
-struct Product {
-  /// Saturates, so that a limit check sees an overflow.
-  uint64_t constant = 1;
-  SmallVector<unsigned> symbols;
-
-  /// Fails if `expr` is not a product.
-  LogicalResult multiply(AffineExpr expr) {
-    if (auto number = dyn_cast<AffineConstantExpr>(expr)) {
-      constant =
-          llvm::SaturatingMultiply<uint64_t>(constant, number.getValue());
-      return success(number.getValue() >= 0);
-    }
-    if (auto symbol = dyn_cast<AffineSymbolExpr>(expr)) {
-      symbols.push_back(symbol.getPosition());
-      return success();
-    }
-    auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
-    return success(expr.getKind() == AffineExprKind::Mul &&
-                   succeeded(multiply(binary.getLHS())) &&
-                   succeeded(multiply(binary.getRHS())));
-  }
-
-  uint64_t getMax(ArrayRef<SymbolAttr> bounds) const {
-    uint64_t max = constant;
-    for (unsigned symbol : symbols)
-      max = llvm::SaturatingMultiply<uint64_t>(max, bounds[symbol].getMax());
-    return max;
-  }
-};
-} // namespace
-
 Extents wf::getExtents(Type tensor) {
   auto type = cast<RankedTensorType>(tensor);
   if (auto encoding = dyn_cast_or_null<ExtentsAttr>(type.getEncoding()))
@@ -54,8 +21,13 @@ Extents wf::getExtents(Type tensor) {
   return getAffineConstantExprs(type.getShape(), type.getContext());
 }
 
-RankedTensorType wf::getTensorType(ArrayRef<AffineExpr> extents,
+AffineExpr wf::getExtent(Type tensor, int64_t axis) {
+  return getExtents(tensor)[axis];
+}
+
+RankedTensorType wf::getTensorType(ArrayRef<AffineExpr> given,
                                    Type elementType) {
+  Extents extents = llvm::map_to_vector(given, simplifyExtent);
   auto shape = llvm::map_to_vector(extents, [](AffineExpr extent) {
     auto constant = dyn_cast<AffineConstantExpr>(extent);
     return constant ? constant.getValue() : ShapedType::kDynamic;
@@ -64,20 +36,6 @@ RankedTensorType wf::getTensorType(ArrayRef<AffineExpr> extents,
   if (ShapedType::isDynamicShape(shape))
     encoding = ExtentsAttr::get(elementType.getContext(), extents);
   return RankedTensorType::get(shape, elementType, encoding);
-}
-
-AffineExpr wf::multiplyExtents(MLIRContext *context,
-                               ArrayRef<AffineExpr> extents) {
-  Product product;
-  for (AffineExpr extent : extents)
-    if (failed(product.multiply(extent)))
-      return {};
-  llvm::sort(product.symbols);
-  AffineExpr result = getAffineConstantExpr(1, context);
-  for (unsigned symbol : product.symbols)
-    result = result * getAffineSymbolExpr(symbol, context);
-  return result *
-         static_cast<int64_t>(std::min<uint64_t>(product.constant, INT64_MAX));
 }
 
 FailureOr<Extents> wf::broadcastExtents(ArrayRef<AffineExpr> lhs,
@@ -112,10 +70,13 @@ SmallVector<SymbolAttr> wf::getSymbols(Operation *op) {
 SmallVector<int64_t> wf::getMaxShape(Type tensor,
                                      ArrayRef<SymbolAttr> symbols) {
   return llvm::map_to_vector(getExtents(tensor), [&](AffineExpr extent) {
-    Product product;
-    (void)product.multiply(extent);
-    return static_cast<int64_t>(product.getMax(symbols));
+    return getRange(extent, symbols).max;
   });
+}
+
+SmallVector<int64_t> wf::getTypicalShape(Type tensor,
+                                         ArrayRef<SymbolAttr> symbols) {
+  return getMaxShape(tensor, getTypicalSymbols(symbols));
 }
 
 int64_t wf::getAlignment(DictionaryAttr attributes) {
@@ -150,15 +111,20 @@ LogicalResult wf::verifyTensorType(function_ref<InFlightDiagnostic()> emitError,
                        << type;
 
   uint64_t elements = 1;
-  for (AffineExpr extent : getExtents(type)) {
-    Product product;
-    (void)product.multiply(extent);
-    for (unsigned symbol : product.symbols)
-      if (symbol >= symbols.size())
-        return emitError() << "s" << symbol << " is not among the function's "
-                           << kSymbolsAttr;
-    elements = llvm::SaturatingMultiply(
-        elements, std::max<uint64_t>(product.getMax(symbols), 1));
+  for (auto [axis, extent] : llvm::enumerate(getExtents(type))) {
+    unsigned needed = 0;
+    extent.walk([&](AffineExpr part) {
+      if (auto symbol = dyn_cast<AffineSymbolExpr>(part))
+        needed = std::max(needed, symbol.getPosition() + 1);
+    });
+    if (needed > symbols.size())
+      return emitError() << "s" << needed - 1 << " is not among the function's "
+                         << kSymbolsAttr;
+    auto [min, max] = getRange(extent, symbols);
+    if (min < 0)
+      return emitError() << "axis " << axis << " of " << type << " may be "
+                         << min << " within the bounds of the symbols";
+    elements = llvm::SaturatingMultiply(elements, std::max<uint64_t>(max, 1));
   }
   if (elements > kMaxElements)
     return emitError() << type << " is past the limit of 2^40 elements";
@@ -212,26 +178,56 @@ LogicalResult wf::verifyStaticAxes(std::optional<Location> loc,
   return success();
 }
 
+LogicalResult wf::verifyFilledAxes(Operation *op, ArrayRef<int64_t> axes,
+                                   ArrayRef<Type> tensors) {
+  for (Type tensor : tensors)
+    if (failed(
+            verifyAxes(op->getLoc(), axes, cast<ShapedType>(tensor).getRank())))
+      return failure();
+  for (int64_t axis : axes) {
+    if (llvm::none_of(tensors, [&](Type tensor) {
+          return cast<ShapedType>(tensor).isDynamicDim(axis);
+        }))
+      continue;
+    for (Type tensor : tensors)
+      if (getRange(getExtent(tensor, axis), getSymbols(op)).min < 1)
+        return op->emitOpError("acts on axis ")
+               << axis << " of " << tensor
+               << ", which may be empty within the bounds of the symbols";
+  }
+  return success();
+}
+
+LogicalResult wf::verifyIndexAxes(Operation *op, ArrayRef<int64_t> axes,
+                                  Type tensor) {
+  auto type = cast<RankedTensorType>(tensor);
+  if (failed(verifyAxes(op->getLoc(), axes, type.getRank())))
+    return failure();
+  // The first extent scales no index, so it alone may vary.
+  for (int64_t axis : axes.drop_front(axes.empty() ? 0 : 1))
+    if (type.isDynamicDim(axis))
+      return op->emitOpError("index axis ") << axis << " must be static";
+  return success();
+}
+
 /// Replaces the extent of each of `axes` by what `resize` makes of it.
 static FailureOr<RankedTensorType>
 resizeAxes(std::optional<Location> loc, Type input, ArrayRef<int64_t> axes,
-           function_ref<FailureOr<int64_t>(unsigned, int64_t)> resize) {
-  auto type = cast<RankedTensorType>(input);
-  if (failed(verifyStaticAxes(loc, axes, type)))
+           function_ref<FailureOr<AffineExpr>(unsigned, AffineExpr)> resize) {
+  Extents extents = getExtents(input);
+  if (failed(verifyAxes(loc, axes, std::ssize(extents))))
     return failure();
-  Extents extents = getExtents(type);
   for (auto [i, axis] : llvm::enumerate(axes)) {
-    FailureOr<int64_t> extent = resize(i, type.getDimSize(axis));
+    FailureOr<AffineExpr> extent = resize(i, extents[axis]);
     if (failed(extent))
       return failure();
-    extents[axis] = getAffineConstantExpr(*extent, type.getContext());
+    extents[axis] = *extent;
   }
-  return getTensorType(extents, type.getElementType());
+  return getTensorType(extents, cast<ShapedType>(input).getElementType());
 }
 
-static FailureOr<int64_t> checkTabulated(std::optional<Location> loc,
-                                         int64_t axis, int64_t inputs,
-                                         int64_t outputs) {
+static LogicalResult checkTabulated(std::optional<Location> loc, int64_t axis,
+                                    int64_t inputs, int64_t outputs) {
   if (inputs == 0 && outputs != 0)
     return emitOptionalError(loc, "axis ", axis,
                              " is empty, so it cannot give ", outputs,
@@ -240,35 +236,58 @@ static FailureOr<int64_t> checkTabulated(std::optional<Location> loc,
     return emitOptionalError(loc, "axis ", axis,
                              " is past the limit of 2^24 for a resampled or "
                              "adaptive axis");
-  return outputs;
+  return success();
+}
+
+static LogicalResult checkWindow(std::optional<Location> loc,
+                                 const AxisWindow &along, int64_t inputs) {
+  int64_t outputs = along.getOutputExtent(inputs);
+  if (along.adaptive)
+    return checkTabulated(loc, along.axis, inputs, outputs);
+  if (outputs < 0)
+    return emitOptionalError(loc, "the window spans ", along.getSpan(),
+                             " along axis ", along.axis,
+                             ", but the padded input has only ",
+                             inputs + along.padBegin + along.padEnd);
+  return success();
 }
 
 FailureOr<RankedTensorType> wf::inferWindowedType(std::optional<Location> loc,
                                                   Type input,
                                                   WindowAttr window) {
   SmallVector<AxisWindow> windows = window.getAxisWindows();
-  return resizeAxes(loc, input, window.getAxes(),
-                    [&](unsigned i, int64_t inputs) -> FailureOr<int64_t> {
-                      const AxisWindow &along = windows[i];
-                      int64_t outputs = along.getOutputExtent(inputs);
-                      if (along.adaptive)
-                        return checkTabulated(loc, along.axis, inputs, outputs);
-                      if (outputs < 0)
-                        return emitOptionalError(
-                            loc, "the window spans ", along.getSpan(),
-                            " along axis ", along.axis,
-                            ", but the padded input has only ",
-                            inputs + along.padBegin + along.padEnd);
-                      return outputs;
-                    });
+  return resizeAxes(
+      loc, input, window.getAxes(),
+      [&](unsigned i, AffineExpr inputs) -> FailureOr<AffineExpr> {
+        if (auto known = dyn_cast<AffineConstantExpr>(inputs);
+            known && failed(checkWindow(loc, windows[i], known.getValue())))
+          return failure();
+        return windows[i].getOutputExtent(inputs);
+      });
 }
 
 FailureOr<RankedTensorType> wf::inferSampledType(std::optional<Location> loc,
                                                  Type input,
                                                  SamplingAttr sampling) {
   return resizeAxes(
-      loc, input, sampling.getAxes(), [&](unsigned i, int64_t inputs) {
-        return checkTabulated(loc, sampling.getAxes()[i], inputs,
-                              sampling.getOutputExtent(i, inputs));
+      loc, input, sampling.getAxes(),
+      [&](unsigned i, AffineExpr inputs) -> FailureOr<AffineExpr> {
+        int64_t axis = sampling.getAxes()[i];
+        AffineExpr outputs = sampling.getOutputExtent(i, inputs);
+        auto n = dyn_cast<AffineConstantExpr>(inputs);
+        auto m = dyn_cast_if_present<AffineConstantExpr>(outputs);
+        if (n && m) {
+          if (failed(checkTabulated(loc, axis, n.getValue(), m.getValue())))
+            return failure();
+        } else if (sampling.getRoi()) {
+          return emitOptionalError(loc, "axis ", axis,
+                                   " must be static to take a 'roi'");
+        } else if (!outputs || (sampling.getScales() &&
+                                outputs != sampling.scale(i, inputs))) {
+          return emitOptionalError(
+              loc, "the scale of the symbolic axis ", axis,
+              " must be a multiple of 2^-10 that gives its size");
+        }
+        return outputs;
       });
 }

@@ -76,9 +76,9 @@ Attribute ExtentsAttr::parse(AsmParser &parser, Type) {
     AffineExpr extent;
     if (parser.parseAffineExpr(symbols, extent))
       return failure();
-    if (!extents.emplace_back(multiplyExtents(context, extent)))
+    if (!extents.emplace_back(simplifyExtent(extent)))
       return parser.emitError(
-          loc, "an extent must be a product of symbols and natural numbers");
+          loc, "an extent may be divided only by a positive number");
     return success();
   };
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
@@ -114,6 +114,18 @@ int64_t AxisWindow::getOutputExtent(int64_t inputExtent) const {
   if (last < 0)
     return inputExtent == 0 ? 0 : -1;
   return ceilMode && last * stride >= inputExtent + padBegin ? last : last + 1;
+}
+
+AffineExpr AxisWindow::getOutputExtent(AffineExpr inputExtent) const {
+  MLIRContext *context = inputExtent.getContext();
+  if (auto known = dyn_cast<AffineConstantExpr>(inputExtent))
+    return getAffineConstantExpr(getOutputExtent(known.getValue()), context);
+  if (adaptive)
+    return getAffineConstantExpr(*adaptive, context);
+  int64_t beyond = padEnd - getSpan();
+  int64_t lead =
+      ceilMode ? std::clamp<int64_t>(0, beyond, beyond + stride) : beyond + 1;
+  return simplifyExtent((inputExtent + (padBegin + lead)).ceilDiv(stride));
 }
 
 WindowAttr WindowAttr::get(MLIRContext *context, ArrayRef<AxisWindow> windows) {
@@ -185,11 +197,26 @@ LogicalResult WindowAttr::verify(EmitError emitError, DenseI64ArrayAttr axes,
 // SamplingAttr
 //===----------------------------------------------------------------------===//
 
-int64_t SamplingAttr::getOutputExtent(unsigned i, int64_t inputExtent) const {
+AffineExpr SamplingAttr::scale(unsigned i, AffineExpr extent) const {
+  // So short a fraction times an extent is exact in floating point.
+  constexpr int64_t kDenominator = 1 << 10;
+  double factor = getScales()[i];
+  if (auto known = dyn_cast<AffineConstantExpr>(extent))
+    return getAffineConstantExpr(
+        int64_t(
+            std::min(double(known.getValue()) * factor, double(kMaxElements))),
+        getContext());
+  double numerator = factor * kDenominator;
+  if (numerator != std::floor(numerator))
+    return {};
+  return simplifyExtent((extent * int64_t(numerator)).floorDiv(kDenominator));
+}
+
+AffineExpr SamplingAttr::getOutputExtent(unsigned i,
+                                         AffineExpr inputExtent) const {
   if (getSizes())
-    return getSizes()[i];
-  return static_cast<int64_t>(
-      std::min(double(inputExtent) * getScales()[i], double(kMaxElements)));
+    return getAffineConstantExpr(getSizes()[i], getContext());
+  return getExtents() ? getExtents().getExtents()[i] : scale(i, inputExtent);
 }
 
 double SamplingAttr::getCubicCoefficientOrDefault() const {
@@ -211,6 +238,12 @@ SamplingAttr SamplingAttr::select(ArrayRef<unsigned> entries,
                        return list[i];
                      }));
   };
+  ExtentsAttr extents = getExtents();
+  if (extents)
+    extents = ExtentsAttr::get(getContext(),
+                               llvm::map_to_vector(entries, [&](unsigned i) {
+                                 return extents.getExtents()[i];
+                               }));
   SmallVector<unsigned> corners(entries);
   for (unsigned entry : entries)
     corners.push_back(entry + getAxes().size());
@@ -218,7 +251,7 @@ SamplingAttr SamplingAttr::select(ArrayRef<unsigned> entries,
              pick(getSizes(), entries), pick(getScales(), entries), getMode(),
              getCoordinates(), getRounding(), getCubicCoefficient(),
              getExcludeOutside(), getAntialias(), pick(getRoi(), corners),
-             getExtrapolationValue(), getF32Coordinates());
+             getExtrapolationValue(), getF32Coordinates(), extents);
 }
 
 LogicalResult SamplingAttr::verify(EmitError emitError, DenseI64ArrayAttr axes,
@@ -227,9 +260,13 @@ LogicalResult SamplingAttr::verify(EmitError emitError, DenseI64ArrayAttr axes,
                                    Coordinates coordinates, Rounding,
                                    FloatAttr cubicCoefficient, bool,
                                    bool antialias, DenseF64ArrayAttr roi,
-                                   FloatAttr, bool f32Coordinates) {
-  if (!sizes && !scales)
+                                   FloatAttr, bool f32Coordinates,
+                                   ExtentsAttr extents) {
+  if (!sizes && !scales && !extents)
     return emitError() << "a sampling needs 'sizes' or 'scales'";
+  if (extents && (sizes || std::ssize(extents.getExtents()) != axes.size()))
+    return emitError() << "'extents' needs one entry for each axis, in place "
+                          "of 'sizes'";
   if (failed(verifyList(emitError, "sizes", sizes, axes.size(), 0)))
     return failure();
 

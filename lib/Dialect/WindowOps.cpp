@@ -31,17 +31,6 @@ static LogicalResult verifySameShape(Operation *op, Value indices, Value data) {
       getTensorType(getExtents(data.getType()), getElementTypeOrSelf(indices)));
 }
 
-static LogicalResult verifyIndexAxes(Operation *op, ArrayRef<int64_t> axes,
-                                     RankedTensorType type) {
-  if (failed(verifyAxes(op->getLoc(), axes, type.getRank())))
-    return failure();
-  // The first extent scales no index, so it alone may vary.
-  for (int64_t axis : axes.drop_front(axes.empty() ? 0 : 1))
-    if (type.isDynamicDim(axis))
-      return op->emitOpError("index axis ") << axis << " must be static";
-  return success();
-}
-
 //===----------------------------------------------------------------------===//
 // PoolOp and PoolGradOp
 //===----------------------------------------------------------------------===//
@@ -82,9 +71,20 @@ static LogicalResult verifyPoolIndices(Op op, RankedTensorType image,
 template <typename Op>
 static LogicalResult verifyPool(Op op, RankedTensorType image, Value pooled,
                                 StringRef pooledName) {
-  if (failed(verifyType(op, pooledName, pooled,
-                        inferWindowedType(op.getLoc(), image, op.getWindow()))))
+  if (failed(
+          verifyType(op, pooledName, pooled,
+                     inferWindowedType(op.getLoc(), image, op.getWindow()))) ||
+      failed(verifyFilledAxes(op, op.getWindow().getAxes(),
+                              {image, pooled.getType()})))
     return failure();
+  if (op.getWindow().getAdaptive())
+    for (const AxisWindow &along : op.getWindow().getAxisWindows())
+      if (image.isDynamicDim(along.axis) && along.adaptive > 1 &&
+          std::max(getMaxShape(image, getSymbols(op))[along.axis],
+                   along.adaptive.value_or(0)) > kMaxTabulatedExtent)
+        return op.emitOpError("axis ")
+               << along.axis
+               << " is past the limit of 2^24 for an adaptive axis";
 
   PoolKind kind = op.getKind();
   if (kind != PoolKind::Max && !isa<FloatType>(image.getElementType()))
@@ -119,6 +119,10 @@ LogicalResult PoolGradOp::verify() {
     return emitOpError("lp needs the input, and average takes none");
   if (getInput() &&
       failed(verifyType(*this, "the input", getInput(), getType())))
+    return failure();
+  // Such a gradient finds its maxima by their positions.
+  if (getKind() == PoolKind::Max && getWindow().getAdaptive() &&
+      failed(verifyIndexAxes(*this, getWindow().getAxes(), getType())))
     return failure();
   return verifyPool(*this, getType(), getGradient(), "the gradient");
 }
@@ -187,9 +191,32 @@ LogicalResult ResampleOp::inferReturnTypes(MLIRContext *,
                     types);
 }
 
+static LogicalResult verifySampledAxes(Operation *op, SamplingAttr sampling,
+                                       ShapedType image, ShapedType sampled) {
+  ArrayRef<int64_t> axes = sampling.getAxes();
+  if (failed(verifyFilledAxes(op, axes, {image, sampled})))
+    return failure();
+  for (int64_t axis : axes)
+    for (Type type : {image, sampled})
+      if ((image.isDynamicDim(axis) || sampled.isDynamicDim(axis)) &&
+          getMaxShape(type, getSymbols(op))[axis] > kMaxSymbolicSampledExtent)
+        return op->emitOpError("axis ")
+               << axis
+               << " is past the limit of 2^20 for a symbolic resampled axis";
+  return success();
+}
+
+LogicalResult ResampleOp::verify() {
+  return verifySampledAxes(*this, getSampling(), getInput().getType(),
+                           getType());
+}
+
 LogicalResult ResampleGradOp::verify() {
-  return verifyType(*this, "the gradient", getGradient(),
-                    inferSampledType(getLoc(), getType(), getSampling()));
+  if (failed(verifyType(*this, "the gradient", getGradient(),
+                        inferSampledType(getLoc(), getType(), getSampling()))))
+    return failure();
+  return verifySampledAxes(*this, getSampling(), getType(),
+                           getGradient().getType());
 }
 
 static DenseI64ArrayAttr getAxes(Attribute taps) {
@@ -232,7 +259,7 @@ LogicalResult BandOp::verify() {
   if (failed(verifyAxes(getLoc(), getAxis(), result.getRank())))
     return failure();
   int64_t lanes = getLanesAttr() ? getLanesAttr().getInt() : 1;
-  if (lanes < 1 || result.getDimSize(getAxis()) % lanes != 0 ||
+  if (lanes < 1 || !getExtent(result, getAxis()).isMultipleOf(lanes) ||
       (lanes > 1 && getIndices()))
     return emitOpError("needs 'lanes' to divide its axis, and then no indices");
   Extents extents = getExtents(result);
@@ -247,7 +274,12 @@ LogicalResult BandOp::verify() {
              : inferSampledType(getLoc(), image, cast<SamplingAttr>(getTaps()));
   if (succeeded(expected) && *expected != pooled)
     return emitOpError("the pooled side must be ") << *expected;
-  return expected;
+  if (failed(expected))
+    return failure();
+  return window ? verifyFilledAxes(*this, getAxis(), {image, pooled})
+                : verifySampledAxes(*this, cast<SamplingAttr>(getTaps()),
+                                    cast<ShapedType>(image),
+                                    cast<ShapedType>(pooled));
 }
 
 //===----------------------------------------------------------------------===//
@@ -287,10 +319,25 @@ LogicalResult Im2colOp::inferReturnTypes(MLIRContext *,
                     types);
 }
 
+static LogicalResult verifyWindowFits(Operation *op, Type image,
+                                      WindowAttr window) {
+  FailureOr<RankedTensorType> pooled =
+      inferSlidingType(op->getLoc(), image, window);
+  if (failed(pooled))
+    return failure();
+  return verifyFilledAxes(op, window.getAxes(), {image, *pooled});
+}
+
+LogicalResult Im2colOp::verify() {
+  return verifyWindowFits(*this, getInput().getType(), getWindow());
+}
+
 LogicalResult Col2imOp::verify() {
-  return verifyType(
-      *this, "the columns", getColumns(),
-      inferColumnsType(getLoc(), getType(), getWindow(), getTapAxis()));
+  if (failed(verifyType(
+          *this, "the columns", getColumns(),
+          inferColumnsType(getLoc(), getType(), getWindow(), getTapAxis()))))
+    return failure();
+  return verifyWindowFits(*this, getType(), getWindow());
 }
 
 //===----------------------------------------------------------------------===//
@@ -316,8 +363,8 @@ inferConvType(std::optional<Location> loc, Op op, RankedTensorType input,
     if (failed(pooled))
       return failure();
     outputs = *pooled;
-  } else if (failed(verifyStaticAxes(loc, axes, input)) ||
-             failed(verifyStaticAxes(loc, axes, outputs))) {
+  } else if (failed(verifyAxes(loc, axes, input.getRank())) ||
+             failed(verifyAxes(loc, axes, outputs.getRank()))) {
     return failure();
   }
 
@@ -383,17 +430,25 @@ LogicalResult ConvOp::inferReturnTypes(MLIRContext *,
       types);
 }
 
+LogicalResult ConvOp::verify() {
+  return verifyWindowFits(*this, getInput().getType(), getWindow());
+}
+
 LogicalResult ConvInputGradOp::verify() {
-  return verifyType(*this, "the gradient", getGradient(),
-                    inferConvType(getLoc(), *this, getType(),
-                                  getFilter().getType(),
-                                  getGradient().getType()));
+  RankedTensorType gradient = getGradient().getType();
+  if (failed(verifyType(*this, "the gradient", getGradient(),
+                        inferConvType(getLoc(), *this, getType(),
+                                      getFilter().getType(), gradient))))
+    return failure();
+  return verifyFilledAxes(*this, getWindow().getAxes(), {getType(), gradient});
 }
 
 LogicalResult ConvFilterGradOp::verify() {
-  return verifyType(
-      *this, "the gradient", getGradient(),
-      inferConvType(getLoc(), *this, getInput().getType(), getType()));
+  if (failed(verifyType(
+          *this, "the gradient", getGradient(),
+          inferConvType(getLoc(), *this, getInput().getType(), getType()))))
+    return failure();
+  return verifyWindowFits(*this, getInput().getType(), getWindow());
 }
 
 int64_t ConvOpInterface::getFilterExtent(char letter) {

@@ -215,8 +215,9 @@ void Gatherer::addSteps(ModuleOp module) {
   SmallVector<Attribute> symbols;
   for (auto [argument, symbol] :
        llvm::zip_equal(host.getArguments().take_back(report.symbols.size()),
-                       report.symbols)) {
-    IntegerAttr largest = builder.getIndexAttr(symbol.second);
+                       getSymbols(host.getParentOp()))) {
+    IntegerAttr largest =
+        builder.getIndexAttr(symbol.getMax() / symbol.getMultipleOf());
     symbols.push_back(largest);
     argument.replaceAllUsesWith(
         arith::ConstantOp::create(builder, argument.getLoc(), largest));

@@ -65,9 +65,10 @@ static std::optional<int64_t> findValue(AffineExpr symbol, TypeRange arguments,
 LogicalResult Interpreter::bindSymbols(func::FuncOp graph,
                                        ArrayRef<HostTensor> inputs) {
   MLIRContext *context = graph.getContext();
-  for (auto [i, symbol] : llvm::enumerate(getSymbols(graph))) {
-    std::optional<int64_t> value = findValue(getAffineSymbolExpr(i, context),
-                                             graph.getArgumentTypes(), inputs);
+  SmallVector<SymbolAttr> symbols = getSymbols(graph);
+  for (auto [i, symbol] : llvm::enumerate(symbols)) {
+    std::optional<int64_t> value =
+        findValue(getDimension(symbols, i), graph.getArgumentTypes(), inputs);
     if (!value)
       return graph.emitError("symbol ")
              << symbol.getName() << " is not an extent of any argument";
@@ -79,7 +80,8 @@ LogicalResult Interpreter::bindSymbols(func::FuncOp graph,
       return graph.emitError("symbol ")
              << symbol.getName() << " must be a multiple of "
              << symbol.getMultipleOf() << ", got " << *value;
-    symbolValues.push_back(getAffineConstantExpr(*value, context));
+    symbolValues.push_back(
+        getAffineConstantExpr(*value / symbol.getMultipleOf(), context));
   }
   return success();
 }

@@ -37,7 +37,9 @@ HostTensor reference::compute(BroadcastOp op, const Frame &frame) {
 HostTensor reference::compute(SliceOp op, const Frame &frame) {
   auto input = load<int64_t>(frame[op.getInput()]);
   Array<int64_t> result(frame.result.getShape());
-  ArrayRef<int64_t> starts = op.getStarts();
+  Point starts(op.getStarts());
+  for (auto [start, extent] : llvm::zip_equal(starts, input.shape))
+    start += start < 0 ? extent : 0;
   ArrayRef<int64_t> steps = op.getSteps();
   forEachPoint(result.shape, [&](const Point &point) {
     Point source;

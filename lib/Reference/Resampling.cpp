@@ -24,7 +24,8 @@ using Weights = std::map<int64_t, double>;
 /// One entry of a `#wf.sampling`, in the letters of its description.
 class SampledAxis {
 public:
-  SampledAxis(SamplingAttr sampling, unsigned entry, int64_t inputs);
+  SampledAxis(SamplingAttr sampling, unsigned entry, int64_t inputs,
+              int64_t outputs);
 
   bool isExtrapolated(int64_t output) const;
   int64_t getNearest(int64_t output) const;
@@ -55,10 +56,11 @@ private:
 };
 } // namespace
 
-SampledAxis::SampledAxis(SamplingAttr sampling, unsigned entry, int64_t inputs)
-    : axis(sampling.getAxes()[entry]), inputs(inputs),
-      outputs(sampling.getOutputExtent(entry, inputs)), sampling(sampling),
-      n(static_cast<double>(inputs)), m(static_cast<double>(outputs)), w(m) {
+SampledAxis::SampledAxis(SamplingAttr sampling, unsigned entry, int64_t inputs,
+                         int64_t outputs)
+    : axis(sampling.getAxes()[entry]), inputs(inputs), outputs(outputs),
+      sampling(sampling), n(static_cast<double>(inputs)),
+      m(static_cast<double>(outputs)), w(m) {
   if (DenseF64ArrayAttr scales = sampling.getScales()) {
     s = scales[entry];
     w = n * scales[entry];
@@ -201,10 +203,11 @@ Weights SampledAxis::getWeights(int64_t output) const {
 /// Lists the axes that shrink first, so that no tensor between two axes is
 /// larger than both the image and the result.
 static SmallVector<SampledAxis, 3> getAxes(SamplingAttr sampling,
-                                           ArrayRef<int64_t> imageShape) {
+                                           ArrayRef<int64_t> imageShape,
+                                           ArrayRef<int64_t> sampledShape) {
   SmallVector<SampledAxis, 3> axes;
   for (auto [entry, axis] : llvm::enumerate(sampling.getAxes().asArrayRef()))
-    axes.emplace_back(sampling, entry, imageShape[axis]);
+    axes.emplace_back(sampling, entry, imageShape[axis], sampledShape[axis]);
   llvm::partition(axes, [](const SampledAxis &along) {
     return along.outputs < along.inputs;
   });
@@ -242,7 +245,8 @@ static bool isExtrapolated(ArrayRef<SampledAxis> axes, const Point &output) {
 static HostTensor copyNearest(ResampleOp op, const Frame &frame) {
   Type element = frame.result.getElementType();
   auto image = load<int64_t>(frame[op.getInput()]);
-  SmallVector<SampledAxis, 3> axes = getAxes(op.getSampling(), image.shape);
+  SmallVector<SampledAxis, 3> axes =
+      getAxes(op.getSampling(), image.shape, frame.result.getShape());
   APInt outside =
       fromReal(op.getSampling().getExtrapolationValueOrDefault(), element);
   Array<int64_t> result(frame.result.getShape(), outside.getSExtValue());
@@ -264,7 +268,8 @@ HostTensor reference::compute(ResampleOp op, const Frame &frame) {
 
   Type element = frame.result.getElementType();
   auto values = load<double>(frame[op.getInput()]);
-  SmallVector<SampledAxis, 3> axes = getAxes(sampling, values.shape);
+  SmallVector<SampledAxis, 3> axes =
+      getAxes(sampling, values.shape, frame.result.getShape());
   for (const SampledAxis &along : axes)
     values = applyWeights(values, along, /*transposed=*/false);
   forEachPoint(values.shape, [&](const Point &output) {
@@ -280,7 +285,7 @@ HostTensor reference::compute(ResampleOp op, const Frame &frame) {
 HostTensor reference::compute(ResampleGradOp op, const Frame &frame) {
   auto values = load<double>(frame[op.getGradient()]);
   SmallVector<SampledAxis, 3> axes =
-      getAxes(op.getSampling(), frame.result.getShape());
+      getAxes(op.getSampling(), frame.result.getShape(), values.shape);
   for (const SampledAxis &along : llvm::reverse(axes))
     values = applyWeights(values, along, /*transposed=*/true);
   return store(values, frame.result.getElementType());

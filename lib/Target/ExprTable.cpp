@@ -7,6 +7,7 @@
 #include "ExprTable.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
@@ -52,7 +53,17 @@ ExprTable::Id ExprTable::get(Op op, Id lhs, Id rhs) {
   return intern(op, lhs, rhs, 0);
 }
 
+ExprTable::Id ExprTable::addSymbol(AffineExpr dimension, int64_t multipleOf) {
+  Id whole = intern(Op::Symbol, 0, 0, std::ssize(multiples));
+  dimensions[dimension] = whole;
+  return multiples.emplace_back(
+      multipleOf == 1 ? whole
+                      : get(Op::FloorDiv, whole, getConstant(multipleOf)));
+}
+
 ExprTable::Id ExprTable::get(AffineExpr expr) {
+  if (auto known = dimensions.find(expr); known != dimensions.end())
+    return known->second;
   auto getBinary = [&](Op op) {
     auto binary = cast<AffineBinaryOpExpr>(expr);
     Id lhs = get(binary.getLHS());
@@ -62,7 +73,7 @@ ExprTable::Id ExprTable::get(AffineExpr expr) {
   case AffineExprKind::Constant:
     return getConstant(cast<AffineConstantExpr>(expr).getValue());
   case AffineExprKind::SymbolId:
-    return getSymbol(cast<AffineSymbolExpr>(expr).getPosition());
+    return multiples[cast<AffineSymbolExpr>(expr).getPosition()];
   case AffineExprKind::Add:
     return getBinary(Op::Add);
   case AffineExprKind::Mul:
@@ -104,12 +115,33 @@ static std::optional<ExprTable::Op> getBinaryOp(Operation *op) {
   return std::nullopt;
 }
 
+/// Recognises `(a << 64) / b` in 128 bits, cut to 64.
+LogicalResult ExprTable::defineFraction(Value result) {
+  using matchers::m_Any;
+  Value a, b;
+  APInt shift;
+  auto numerator = m_Op<arith::ShLIOp>(m_Op<arith::ExtUIOp>(m_Any(&a)),
+                                       m_ConstantInt(&shift));
+  auto quotient =
+      m_Op<arith::DivUIOp>(numerator, m_Op<arith::ExtUIOp>(m_Any(&b)));
+  if (!result.getType().isInteger(64) ||
+      !matchPattern(result, m_Op<arith::TruncIOp>(quotient)) || shift != 64 ||
+      !contains(a) || !contains(b))
+    return failure();
+  define(result, get(Op::Fraction, get(a), get(b)));
+  return success();
+}
+
 LogicalResult ExprTable::define(Operation *op) {
-  if (op->getNumResults() != 1 ||
-      !llvm::all_of(op->getOperands(), [&](Value v) { return contains(v); }))
+  if (op->getNumResults() != 1)
     return failure();
   Value result = op->getResult(0);
   Type type = result.getType();
+  // These wait for the op that narrows them.
+  if (type.isInteger(128))
+    return success(isa<arith::ArithDialect>(op->getDialect()));
+  if (!llvm::all_of(op->getOperands(), [&](Value v) { return contains(v); }))
+    return defineFraction(result);
   if (!type.isIndex() && !type.isInteger(64) && !type.isInteger(32))
     return failure();
 
@@ -118,6 +150,8 @@ LogicalResult ExprTable::define(Operation *op) {
   else if (isa<arith::IndexCastOp, arith::IndexCastUIOp, arith::ExtSIOp,
                arith::ExtUIOp, arith::TruncIOp>(op))
     define(result, get(op->getOperand(0)));
+  else if (isa<math::CountLeadingZerosOp>(op) && type.isInteger(64))
+    define(result, get(Op::LeadingZeros, get(op->getOperand(0)), 0));
   else if (std::optional<Op> binary = getBinaryOp(op))
     define(result,
            get(*binary, get(op->getOperand(0)), get(op->getOperand(1))));

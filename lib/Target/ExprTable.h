@@ -26,7 +26,8 @@ public:
       : nodes(nodes) {}
 
   Id getConstant(int64_t value) { return intern(Op::Constant, 0, 0, value); }
-  Id getSymbol(unsigned index) { return intern(Op::Symbol, 0, 0, index); }
+  /// Adds the next symbol, and returns how many multiples it has.
+  Id addSymbol(AffineExpr dimension, int64_t multipleOf);
   Id get(Op op, Id lhs, Id rhs);
   Id scale(Id id, int64_t factor) {
     return get(Op::Mul, id, getConstant(factor));
@@ -49,10 +50,13 @@ public:
 
 private:
   Id intern(Op op, Id lhs, Id rhs, int64_t value);
+  LogicalResult defineFraction(Value result);
 
   std::vector<warpfold::format::Expr> &nodes;
   std::map<std::tuple<Op, Id, Id, int64_t>, Id> ids;
   DenseMap<Value, Id> values;
+  DenseMap<AffineExpr, Id> dimensions;
+  SmallVector<Id> multiples;
 };
 
 } // namespace mlir::wf

@@ -212,8 +212,9 @@ LogicalResult Serializer::addSignature(func::FuncOp function) {
     entry->min = symbol.getMin();
     entry->max = symbol.getMax();
     entry->multiple_of = symbol.getMultipleOf();
-    exprs.define(function.getArgument(numTensors + index),
-                 exprs.getSymbol(index));
+    exprs.define(
+        function.getArgument(numTensors + index),
+        exprs.addSymbol(getDimension(symbols, index), symbol.getMultipleOf()));
   }
   for (auto [tensors, storage] :
        {std::pair(signature.getInputs(), format::Storage::Input),
@@ -467,6 +468,8 @@ LogicalResult Serializer::addLaunch(gpu::LaunchFuncOp op) {
       launch.tensor_maps.push_back(describe(map));
     } else if (isa<MemRefType>(operand.getType())) {
       launch.arguments.emplace_back(Buffer, buffers.at(operand), 0);
+    } else if (!exprs.contains(operand)) {
+      return op.emitOpError("has an argument that a module cannot record");
     } else {
       launch.arguments.emplace_back(operand.getType().isInteger(32) ? I32 : I64,
                                     format::Buffer(), exprs.get(operand));

@@ -67,10 +67,12 @@ struct Describer : OpAxes {
 
   void describeWindow(WindowAttr window, Value image) {
     for (const AxisWindow &along : window.getAxisWindows()) {
-      bool isWhole =
-          !along.adaptive && !along.padBegin && !along.padEnd &&
-          along.size == getRankedType(image).getDimSize(along.axis) &&
-          along.getSpan() == along.size;
+      int64_t extent = getRankedType(image).getDimSize(along.axis);
+      bool isWhole = ShapedType::isDynamic(extent)
+                         ? along.adaptive == 1
+                         : !along.adaptive && !along.padBegin &&
+                               !along.padEnd && along.size == extent &&
+                               along.getSpan() == along.size;
       roles[along.axis] = isWhole ? AxisRole::Needed : AxisRole::Acted;
     }
     orders.emplace_back(window.getAxes().asArrayRef());
@@ -115,16 +117,14 @@ struct Describer : OpAxes {
   }
 
   void describeSlice(SliceOp op) {
-    for (auto [axis, start, step, from, to] : llvm::enumerate(
-             op.getStarts(), op.getSteps(), op.getInput().getType().getShape(),
-             op.getType().getShape()))
-      if (start != 0 || step != 1 || from != to)
-        actOn(static_cast<int64_t>(axis));
+    for (int64_t axis : llvm::seq(op.getType().getRank()))
+      if (!op.takesWhole(axis))
+        actOn(axis);
   }
 
   void describePad(Value lhs, Value rhs) {
-    for (auto [axis, from, to] : llvm::enumerate(getRankedType(lhs).getShape(),
-                                                 getRankedType(rhs).getShape()))
+    for (auto [axis, from, to] :
+         llvm::enumerate(getExtents(lhs.getType()), getExtents(rhs.getType())))
       if (from != to)
         actOn(static_cast<int64_t>(axis));
   }
@@ -220,7 +220,7 @@ static WindowAttr renumber(WindowAttr window, const AxisMap &map) {
     along.axis = map[along.axis];
     if (merged.empty() || merged.back().axis != along.axis)
       merged.push_back(along);
-    else
+    else if (!along.adaptive)
       merged.back() = {along.axis, merged.back().size * along.size};
   }
   return WindowAttr::get(window.getContext(), merged);
@@ -269,8 +269,8 @@ void wf::renumberAxes(Operation *op, ArrayRef<AxisMap> maps) {
     if (std::optional<ArrayRef<int64_t>> interior = op.getInterior()) {
       SmallVector<int64_t> moved = move(*interior);
       for (auto [entry, from, to] :
-           llvm::zip_equal(moved, getRankedType(op->getOperand(0)).getShape(),
-                           op.getType().getShape()))
+           llvm::zip_equal(moved, getExtents(op->getOperand(0).getType()),
+                           getExtents(op.getType())))
         if (from == to)
           entry = 0;
       op.setInterior(moved);

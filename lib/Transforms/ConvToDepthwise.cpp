@@ -159,7 +159,7 @@ int64_t DepthwiseRewriter::countParts() {
     filters *= 2;
   int64_t channels = op.getFilterExtent('o');
   int64_t positions =
-      llvm::product_of(getMaxShape(op.getOutputType(), getSymbols(op))) /
+      llvm::product_of(getTypicalShape(op.getOutputType(), getSymbols(op))) /
       channels;
   return std::max<int64_t>(std::min(kMultiprocessors * filters / channels,
                                     positions / kProductsPerSum),

@@ -202,25 +202,39 @@ FailureOr<Value> ConvRewriter::makeFilterGradient() {
 struct ConvRewriter::Phases {
   /// With `onePerTap` nothing is left to the convolution. Otherwise no two
   /// phases reach the same input.
-  Phases(const AxisWindow &window, int64_t inputs, int64_t outputs,
+  Phases(const AxisWindow &window, AffineExpr inputs, AffineExpr outputs,
          bool onePerTap)
-      : size(window.size) {
+      : size(window.size), usedOutputs(outputs) {
     int64_t common = std::gcd(window.stride, window.dilation);
     count = onePerTap ? size : std::min(window.stride / common, size);
     dilation = window.dilation / common;
-    // Sums that reach only the padding are left out where that is simple.
-    int64_t span = (count - 1) * window.dilation + 1;
-    begin = std::min(std::max(window.padBegin - span + 1, 0L) / window.stride,
+    trailing = (size - 1) / count * dilation;
+    placement = {window.axis, count, window.stride, window.dilation};
+    placedInputs =
+        (outputs + (trailing - 1)) * window.stride + placement.getSpan();
+    skipped = window.padBegin;
+    auto n = dyn_cast<AffineConstantExpr>(inputs);
+    auto m = dyn_cast<AffineConstantExpr>(outputs);
+    if (n && m)
+      trim(n.getValue(), m.getValue());
+  }
+
+  /// Leaves out the sums that reach only the padding, where that is simple.
+  void trim(int64_t inputs, int64_t outputs) {
+    MLIRContext *context = usedOutputs.getContext();
+    int64_t span = placement.getSpan(), stride = placement.stride;
+    int64_t padBegin = std::exchange(skipped, 0);
+    begin = std::min(std::max(padBegin - span + 1, 0L) / stride,
                      (size / count - 1) * dilation);
-    end = std::min(
-        outputs + (size - 1) / count * dilation,
-        llvm::divideCeilSigned(inputs + window.padBegin, window.stride));
-    usedOutputs = std::min(outputs, end);
-    int64_t padBegin = window.padBegin - begin * window.stride;
-    int64_t reached = (end - begin - 1) * window.stride + span - padBegin;
-    placedInputs = std::min(inputs, reached + window.stride - 1);
-    placement = {window.axis,     count,    window.stride,
-                 window.dilation, padBegin, std::max(reached - inputs, 0L)};
+    int64_t end = std::min(outputs + trailing,
+                           llvm::divideCeilSigned(inputs + padBegin, stride));
+    usedOutputs = getAffineConstantExpr(std::min(outputs, end), context);
+    trailing = end - std::min(outputs, end);
+    placement.padBegin = padBegin - begin * stride;
+    int64_t reached = (end - begin - 1) * stride + span - placement.padBegin;
+    placedInputs =
+        getAffineConstantExpr(std::min(inputs, reached + stride - 1), context);
+    placement.padEnd = std::max(reached - inputs, 0L);
   }
 
   /// Returns the phases that have `taps` taps. The first ones have one more
@@ -232,15 +246,17 @@ struct ConvRewriter::Phases {
 
   /// Returns the window that sums phases of `taps` taps.
   AxisWindow getWindow(int64_t taps) const {
-    return {
-        0, taps, 1, dilation, (taps - 1) * dilation - begin, end - usedOutputs};
+    return {0, taps, 1, dilation, (taps - 1) * dilation - begin, trailing};
   }
 
   int64_t size, count, dilation;
-  /// The range of the sums, by the output whose first tap each holds.
-  int64_t begin, end;
+  /// By the output whose first tap each holds: where the sums start, and how
+  /// many lie past the outputs that are used.
+  int64_t begin = 0, trailing;
   /// The rest of the gradient is not read, and the rest of the result is zero.
-  int64_t usedOutputs, placedInputs;
+  AffineExpr usedOutputs, placedInputs;
+  /// How many of the placed inputs are padding before the result.
+  int64_t skipped;
   AxisWindow placement;
 };
 
@@ -357,26 +373,29 @@ FailureOr<Value> ConvRewriter::makeInputGradient() {
   SmallVector<AxisWindow> placements;
   Extents used = getExtentsAlong(output, layout),
           placed = getExtentsAlong(input, layout);
-  SmallVector<int64_t> zeros(layout.size()), unreached = zeros;
+  SmallVector<int64_t> zeros(layout.size()), unreached = zeros, skipped = zeros;
+  SmallVector<int64_t> ones(layout.size(), 1);
+  SmallVector<SymbolAttr> symbols = getSymbols(op);
   SmallVector<int64_t> filterShape = {groups, groupOutputs, groupInputs};
   for (auto [window, letter] : llvm::zip_equal(windows, spatial)) {
-    int64_t inputs = input.getDimSize(window.axis);
+    AffineExpr inputs = wf::getExtent(input, window.axis);
     const Phases &along = axes.emplace_back(
-        window, inputs, output.getDimSize(window.axis), onePerTap);
-    if (along.placedInputs <= 0)
+        window, inputs, wf::getExtent(output, window.axis), onePerTap);
+    if (getRange(along.placedInputs, symbols).max <= 0)
       return makeZeros(input);
     size_t axis = layout.find(letter);
-    used[axis] = getExtent(along.usedOutputs);
-    placed[axis] = getExtent(along.placedInputs);
-    unreached[axis] = inputs - along.placedInputs;
+    used[axis] = along.usedOutputs;
+    placed[axis] = along.placedInputs;
+    skipped[axis] = along.skipped;
+    AffineExpr spare = simplifyExtent(placed[axis] - along.skipped - inputs);
+    unreached[axis] = std::max(-getRange(spare, symbols).min, 0L);
     placements.push_back(along.placement);
     filterShape.push_back(window.size);
   }
 
   Value gradient = builder.createOrFold<SliceOp>(
       getTensorType(used, element),
-      transpose(op.getForwardOutput(), op.getLayout(), layout), zeros,
-      SmallVector<int64_t>(layout.size(), 1));
+      transpose(op.getForwardOutput(), op.getLayout(), layout), zeros, ones);
   Value filter = reshape(
       builder,
       transpose(op.getForwardFilter(), op.getFilterLayout(), "oi" + spatial),
@@ -396,6 +415,9 @@ FailureOr<Value> ConvRewriter::makeInputGradient() {
   image = builder.createOrFold<PadOp>(
       image, PadMode::Constant, zeros, unreached,
       /*interior=*/DenseI64ArrayAttr(), /*value=*/TypedAttr());
+  image = builder.createOrFold<SliceOp>(
+      getTensorType(getExtentsAlong(input, layout), element), image, skipped,
+      ones);
   return transpose(image, layout, op.getLayout());
 }
 

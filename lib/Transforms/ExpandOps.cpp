@@ -197,10 +197,9 @@ Value Expander::expand(ReduceOp op) {
   ArrayRef<int64_t> shape = op.getInput().getType().getShape();
   SmallVector<Value> inputs;
   for (int64_t axis : op.getAxes()) {
-    SmallVector<int64_t> along(shape.size(), 1);
-    along[axis] = shape[axis];
-    inputs.push_back(
-        IotaOp::create(*this, RankedTensorType::get(along, index), axis));
+    Extents along(shape.size(), getAffineConstantExpr(1));
+    along[axis] = getExtent(input.getType(), axis);
+    inputs.push_back(IotaOp::create(*this, getTensorType(along, index), axis));
   }
   bool isMax = op.getKind() == ReduceKind::ArgMax;
   inputs.append(

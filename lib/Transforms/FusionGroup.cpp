@@ -58,7 +58,8 @@ static bool haveOneShape(Value lhs, Value rhs) {
 
 double FusionGroup::countElements(Value tensor) const {
   return std::max(
-      double(llvm::product_of(getMaxShape(tensor.getType(), symbols))), 1.0);
+      double(llvm::product_of(getTypicalShape(tensor.getType(), symbols))),
+      1.0);
 }
 
 double FusionGroup::countBytes(ValueRange tensors) const {

@@ -217,7 +217,7 @@ LayoutGraph::LayoutGraph(Block &body)
 
 LayoutGraph::Tensor &LayoutGraph::addTensor(Value value) {
   Tensor &tensor = tensors.emplace_back(
-      Tensor{value, getMaxShape(value.getType(), symbols)});
+      Tensor{value, getTypicalShape(value.getType(), symbols)});
   tensor.bytes =
       static_cast<double>(llvm::product_of(tensor.shape) *
                           getElementBytes(getElementTypeOrSelf(value)));
@@ -258,9 +258,9 @@ void LayoutGraph::addOp(Operation &op) {
     return tensor.isConstant;
   });
   for (Type type : op.getResultTypes())
-    isConstant &=
-        isa<ConstantOp>(op) || llvm::product_of(getMaxShape(type, symbols)) <=
-                                   constantElements * op.getNumOperands();
+    isConstant &= isa<ConstantOp>(op) ||
+                  llvm::product_of(getTypicalShape(type, symbols)) <=
+                      constantElements * op.getNumOperands();
 
   auto conv = dyn_cast<ConvOpInterface>(op);
   bool isDepthwise = conv && conv.isDepthwise();

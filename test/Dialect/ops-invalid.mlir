@@ -65,8 +65,8 @@ func.func private @f(tensor<4xf32> {wf.strides = array<i64: -1>})
 
 // -----
 
-// expected-error @below {{an extent must be a product of symbols and natural numbers}}
-#bad = #wf.extents<s0 + 1>
+// expected-error @below {{an extent may be divided only by a positive number}}
+#bad = #wf.extents<s0 floordiv s1>
 
 // -----
 
@@ -310,8 +310,36 @@ func.func @f(%x: tensor<4xf32>) {
 // -----
 
 func.func @f(%x: tensor<?xf32, #wf.extents<s0>>) attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 9>]} {
-  // expected-error @below {{axis 0 must be static}}
-  %y = wf.pool max %x <axes = [0], size = [2]> : (tensor<?xf32, #wf.extents<s0>>) -> tensor<?xf32, #wf.extents<s0>>
+  // expected-error @below {{which may be empty within the bounds of the symbols}}
+  %y = wf.pool max %x <axes = [0], size = [2]> : (tensor<?xf32, #wf.extents<s0>>) -> tensor<?xf32, #wf.extents<s0 - 1>>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?xf32, #wf.extents<s0>>)
+    attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 9>]} {
+  // expected-error @below {{may be -1 within the bounds of the symbols}}
+  %y = wf.pool max %x <axes = [0], size = [3]> : (tensor<?xf32, #wf.extents<s0>>) -> tensor<?xf32, #wf.extents<s0 - 2>>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?xf32, #wf.extents<s0>>)
+    attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 9>]} {
+  // expected-error @below {{failed to infer returned types}}
+  // expected-error @below {{the scale of the symbolic axis 0 must be a multiple of 2^-10 that gives its size}}
+  %y = wf.resample %x <axes = [0], scales = [1.1], mode = linear> : (tensor<?xf32, #wf.extents<s0>>) -> tensor<?xf32, #wf.extents<s0>>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<?xf32, #wf.extents<s0>>)
+    attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 1000000>]} {
+  // expected-error @below {{axis 0 is past the limit of 2^20 for a symbolic resampled axis}}
+  %y = wf.resample %x <axes = [0], scales = [2.0], mode = linear> : (tensor<?xf32, #wf.extents<s0>>) -> tensor<?xf32, #wf.extents<s0 * 2>>
   return
 }
 
@@ -511,7 +539,6 @@ func.func @f(%dy: tensor<3xf32>) {
 // -----
 
 func.func @f(%x: tensor<4xf32>) {
-  // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{only pooling takes an adaptive window}}
   %y = wf.im2col %x <axes = [0], adaptive = [2]> {tap_axis = 0} : (tensor<4xf32>) -> tensor<2x2xf32>
   return

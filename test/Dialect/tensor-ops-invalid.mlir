@@ -115,8 +115,8 @@ func.func @f(%x: tensor<4xf32>) {
 
 func.func @f(%x: tensor<?xf32, #wf.extents<s0>>)
     attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 9>]} {
-  // expected-error @below {{must take all of the symbolic axis 0}}
-  %y = wf.slice %x {starts = array<i64: 0>, steps = array<i64: 1>} : (tensor<?xf32, #wf.extents<s0>>) -> tensor<1xf32>
+  // expected-error @below {{may read outside the input along axis 0}}
+  %y = wf.slice %x {starts = array<i64: 1>, steps = array<i64: 1>} : (tensor<?xf32, #wf.extents<s0>>) -> tensor<1xf32>
   return
 }
 
@@ -155,7 +155,6 @@ func.func @f(%x: tensor<4xf32>) {
 // -----
 
 func.func @f(%x: tensor<4xf32>) {
-  // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{only constant padding takes interior}}
   %y = wf.pad edge %x {begin = array<i64: 0>, end = array<i64: 0>, interior = array<i64: 1>} : (tensor<4xf32>) -> tensor<7xf32>
   return
@@ -164,7 +163,6 @@ func.func @f(%x: tensor<4xf32>) {
 // -----
 
 func.func @f(%x: tensor<4xf32>) {
-  // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{begin has 2 entries for rank 1}}
   %y = wf.pad edge %x {begin = array<i64: 0, 0>, end = array<i64: 0>} : (tensor<4xf32>) -> tensor<4xf32>
   return
@@ -173,7 +171,6 @@ func.func @f(%x: tensor<4xf32>) {
 // -----
 
 func.func @f(%x: tensor<4xf32>) {
-  // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{end has 2 entries for rank 1}}
   %y = wf.pad edge %x {begin = array<i64: 0>, end = array<i64: 0, 0>} : (tensor<4xf32>) -> tensor<4xf32>
   return
@@ -182,7 +179,6 @@ func.func @f(%x: tensor<4xf32>) {
 // -----
 
 func.func @f(%x: tensor<4xf32>) {
-  // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{interior has 2 entries for rank 1}}
   %y = wf.pad constant %x {begin = array<i64: 0>, end = array<i64: 0>, interior = array<i64: 0, 0>} : (tensor<4xf32>) -> tensor<4xf32>
   return
@@ -192,16 +188,14 @@ func.func @f(%x: tensor<4xf32>) {
 
 func.func @f(%x: tensor<?xf32, #wf.extents<s0>>)
     attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 9>]} {
-  // expected-error @below {{failed to infer returned types}}
-  // expected-error @below {{axis 0 must be static}}
-  %y = wf.pad wrap %x {begin = array<i64: 1>, end = array<i64: 0>} : (tensor<?xf32, #wf.extents<s0>>) -> tensor<?xf32, #wf.extents<s0>>
+  // expected-error @below {{needs the symbolic axis 0 to be at least 2}}
+  %y = wf.pad wrap %x {begin = array<i64: 1>, end = array<i64: 0>} : (tensor<?xf32, #wf.extents<s0>>) -> tensor<?xf32, #wf.extents<s0 + 1>>
   return
 }
 
 // -----
 
 func.func @f(%x: tensor<4xf32>) {
-  // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{the padding of axis 0 must be from 0 to 2^40}}
   %y = wf.pad wrap %x {begin = array<i64: -1>, end = array<i64: 1>} : (tensor<4xf32>) -> tensor<4xf32>
   return
@@ -210,7 +204,6 @@ func.func @f(%x: tensor<4xf32>) {
 // -----
 
 func.func @f(%x: tensor<5xf32>) {
-  // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{the padding of axis 0 must be from 0 to 2^40}}
   %y = wf.pad constant %x {begin = array<i64: 0>, end = array<i64: 0>, interior = array<i64: 4611686018427387904>} : (tensor<5xf32>) -> tensor<5xf32>
   return
@@ -219,7 +212,6 @@ func.func @f(%x: tensor<5xf32>) {
 // -----
 
 func.func @f(%x: tensor<0xf32>) {
-  // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{axis 0 is empty, so only a constant can pad it}}
   %y = wf.pad reflect %x {begin = array<i64: 1>, end = array<i64: 0>} : (tensor<0xf32>) -> tensor<1xf32>
   return
@@ -272,7 +264,7 @@ func.func @f(%a: tensor<4xf32>) {
 func.func @f(%a: tensor<4xf32>, %b: tensor<?xf32, #wf.extents<s0>>)
     attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 9>]} {
   // expected-error @below {{failed to infer returned types}}
-  // expected-error @below {{axis 0 must be static}}
+  // expected-error @below {{#wf.extents<s0 + 4>>' are incompatible}}
   %y = wf.concat %a, %b {axis = 0} : (tensor<4xf32>, tensor<?xf32, #wf.extents<s0>>) -> tensor<?xf32, #wf.extents<s0>>
   return
 }
@@ -362,8 +354,8 @@ func.func @f(%x: tensor<4xf32>) {
 // -----
 
 func.func @f(%x: tensor<?xf32, #wf.extents<s0>>)
-    attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 9>]} {
-  // expected-error @below {{axis 0 must be static}}
+    attributes {wf.symbols = [#wf.symbol<"n", min = 0, max = 9>]} {
+  // expected-error @below {{which may be empty within the bounds of the symbols}}
   %y = wf.reduce sum %x [0] : (tensor<?xf32, #wf.extents<s0>>) -> tensor<1xf32>
   return
 }

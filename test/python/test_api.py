@@ -19,8 +19,8 @@ func.func @main(%x: tensor<4x6xf32> {wf.name = "image"}) -> tensor<6x4xf32> {
 """
 SQUARE = TRANSPOSE.replace("4x6", "40x40").replace("6x4", "40x40")
 TWO_RESULTS = """
-!rows = tensor<?x3xf32, #wf.extents<s0, 3>>
-!flags = tensor<?x3xi1, #wf.extents<s0, 3>>
+!rows = tensor<?x3xf32, #wf.extents<s0 * 2, 3>>
+!flags = tensor<?x3xi1, #wf.extents<s0 * 2, 3>>
 func.func @main(%x: !rows, %y: !rows) -> (!rows, !flags) attributes
     {wf.symbols = [#wf.symbol<"rows", min = 2, max = 64, multiple_of = 2>]} {
   %sum = wf.map %x, %y : (!rows, !rows) -> !rows {

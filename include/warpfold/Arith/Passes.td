@@ -21,6 +21,11 @@ def ReduceDivisionPass : Pass<"wf-reduce-division"> {
     - A division by a constant becomes a shift, a comparison, or a multiplication
       and a shift. None is left. As in `wf.map`, a division by zero gives 0 and
       its remainder is the dividend.
+    - In a kernel that the pass sees launched, a `divui` or `remui` of `i32` or `i64`
+      by an argument becomes a multiplication and two shifts. Each launch computes
+      their operands, and passes them as further arguments.
+
+    A function that launches kernels keeps its own divisions, which run only once.
 
     ```mlir
     %n = arith.andi %x, %c1023 : i32
@@ -35,7 +40,7 @@ def ReduceDivisionPass : Pass<"wf-reduce-division"> {
     %q = arith.shrui %p, %c13 : i32
     ```
   }];
-  let dependentDialects = ["arith::ArithDialect"];
+  let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
 }
 
 #endif // WARPFOLD_ARITH_PASSES_TD

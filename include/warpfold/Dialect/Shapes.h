@@ -7,9 +7,8 @@
 #ifndef WARPFOLD_DIALECT_SHAPES_H
 #define WARPFOLD_DIALECT_SHAPES_H
 
-#include "warpfold/Dialect/WfAttrs.h"
+#include "warpfold/Dialect/Extents.h"
 
-#include "mlir/IR/AffineExpr.h"
 #include "mlir/IR/BuiltinTypes.h"
 
 namespace mlir::wf {
@@ -37,16 +36,19 @@ inline constexpr int64_t kMaxElements = int64_t{1} << 40;
 /// Resampled and adaptive axes are tabulated at compile time.
 inline constexpr int64_t kMaxTabulatedExtent = int64_t{1} << 24;
 
-/// A constant or a product of symbols for each axis of a tensor.
+/// Kernels work out where a symbolic axis is sampled, perhaps in `f32`.
+inline constexpr int64_t kMaxSymbolicSampledExtent = int64_t{1} << 20;
+
+/// One for each axis of a tensor.
 using Extents = SmallVector<AffineExpr>;
 
 /// `tensor` must have passed `verifyTensorType`.
 Extents getExtents(Type tensor);
 
-RankedTensorType getTensorType(ArrayRef<AffineExpr> extents, Type elementType);
+AffineExpr getExtent(Type tensor, int64_t axis);
 
-/// Returns the product in a canonical form, so equal products compare equal.
-AffineExpr multiplyExtents(MLIRContext *context, ArrayRef<AffineExpr> extents);
+/// Puts the extents in their normal form.
+RankedTensorType getTensorType(ArrayRef<AffineExpr> extents, Type elementType);
 
 /// Broadcasts as NumPy does.
 FailureOr<Extents> broadcastExtents(ArrayRef<AffineExpr> lhs,
@@ -58,8 +60,11 @@ bool broadcastsTo(Type from, Type to);
 /// Returns the `wf.symbols` of the function that is or holds `op`.
 SmallVector<SymbolAttr> getSymbols(Operation *op);
 
-/// Returns the shape of `tensor` when every symbol is at its largest.
+/// Returns the largest extent that each axis of `tensor` can have.
 SmallVector<int64_t> getMaxShape(Type tensor, ArrayRef<SymbolAttr> symbols);
+
+/// Returns the shape by which to judge what `tensor` costs.
+SmallVector<int64_t> getTypicalShape(Type tensor, ArrayRef<SymbolAttr> symbols);
 
 /// Returns the `wf.alignment` among an argument's attributes, which may be
 /// null, or the default.
@@ -97,6 +102,15 @@ LogicalResult verifyAxes(std::optional<Location> loc, ArrayRef<int64_t> axes,
 /// Checks that `axes` are distinct static axes of `tensor`.
 LogicalResult verifyStaticAxes(std::optional<Location> loc,
                                ArrayRef<int64_t> axes, Type tensor);
+
+/// Checks that `axes` are distinct axes of each of `tensors`. An axis that is
+/// symbolic in any of them must never be empty in any.
+LogicalResult verifyFilledAxes(Operation *op, ArrayRef<int64_t> axes,
+                               ArrayRef<Type> tensors);
+
+/// Checks that row-major positions over `axes` have static strides.
+LogicalResult verifyIndexAxes(Operation *op, ArrayRef<int64_t> axes,
+                              Type tensor);
 
 } // namespace mlir::wf
 

@@ -7,6 +7,7 @@
 #ifndef WARPFOLD_DIALECT_WFATTRS_H
 #define WARPFOLD_DIALECT_WFATTRS_H
 
+#include "mlir/IR/AffineExpr.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/TensorEncoding.h"
@@ -33,6 +34,8 @@ struct AxisWindow {
 
   /// Returns a negative number if the window does not fit.
   int64_t getOutputExtent(int64_t inputExtent) const;
+  /// A symbolic result holds wherever it and the input are positive.
+  AffineExpr getOutputExtent(AffineExpr inputExtent) const;
 };
 
 } // namespace mlir::wf

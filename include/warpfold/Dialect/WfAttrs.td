@@ -33,8 +33,9 @@ class Wf_Flag : DefaultValuedParameter<"bool", "false">;
 def Wf_SymbolAttr : Wf_Attr<"Symbol", "symbol"> {
   let summary = "A dimension that is known only at launch";
   let description = [{
-    The bounds are inclusive. Each symbol must be the whole extent of some axis
-    of an argument, which gives it its value.
+    The bounds are inclusive. In `#wf.extents`, entry `N` of the function's
+    `wf.symbols` is written `sN * multiple_of`. That must be the extent of some
+    axis of an argument, which gives the symbol its value.
   }];
   let parameters = (ins "StringAttr":$name, "int64_t":$min, "int64_t":$max,
                         DefaultValuedParameter<"int64_t", "1">:$multiple_of);
@@ -46,8 +47,16 @@ def Wf_ExtentsAttr : Wf_Attr<"Extents", "extents",
     [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {
   let summary = "The extents of a tensor with dynamic axes";
   let description = [{
-    One product of constants and symbols for each axis. `sN` is entry `N` of the
-    function's `wf.symbols`.
+    One expression for each axis, of integers and the symbols `s0`, `s1` and so
+    on. It may add, subtract and multiply, and take `floordiv`, `ceildiv` and `mod`
+    by a positive number. It must not be negative within the symbols' bounds.
+
+    Extents are equal if they simplify alike. Products of sums are not multiplied
+    out.
+
+    ```mlir
+    tensor<?x3x?x?xf32, #wf.extents<s0, 3, s1 * 16, (s2 + 1) floordiv 2>>
+    ```
   }];
   let parameters = (ins ArrayRefParameter<"AffineExpr">:$extents);
   let assemblyFormat = ?;
@@ -130,7 +139,9 @@ def Wf_SamplingAttr : Wf_Attr<"Sampling", "sampling"> {
     The parameters and their defaults are those of ONNX's Resize. An axis of `n`
     inputs gets `m` outputs: its entry of `sizes`, or without them
     `floor(n * scale)`. Its scale `s` is its entry of `scales`, or without them
-    `m / n`. Output `o` samples the input at:
+    `m / n`. `extents` takes the place of `sizes` where some are symbolic. On a
+    symbolic axis, a scale must be a multiple of 2^-10 and agree with any size,
+    and there is no `roi`. Output `o` samples the input at:
 
     | `coordinates` | position |
     |---|---|
@@ -178,11 +189,16 @@ def Wf_SamplingAttr : Wf_Attr<"Sampling", "sampling"> {
     Wf_Flag<>:$antialias,
     OptionalParameter<"DenseF64ArrayAttr">:$roi,
     OptionalParameter<"FloatAttr">:$extrapolation_value,
-    Wf_Flag<>:$f32_coordinates);
+    Wf_Flag<>:$f32_coordinates,
+    OptionalParameter<"ExtentsAttr">:$extents);
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    /// Returns the output extent of entry `i` of `axes`.
-    int64_t getOutputExtent(unsigned i, int64_t inputExtent) const;
+    /// Returns the output extent of entry `i` of `axes`, or null as `scale` may.
+    AffineExpr getOutputExtent(unsigned i, AffineExpr inputExtent) const;
+
+    /// Applies entry `i` of `scales`. Returns null if that cannot be written for
+    /// a symbolic extent.
+    AffineExpr scale(unsigned i, AffineExpr extent) const;
 
     double getCubicCoefficientOrDefault() const;
     double getExtrapolationValueOrDefault() const;

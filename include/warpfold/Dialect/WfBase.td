@@ -33,7 +33,8 @@ def Wf_Dialect : Dialect {
     works, through a copy.
 
     A dynamic extent is an expression over the function's `wf.symbols`, held in
-    the tensor's encoding. Axes under a window must be static.
+    the tensor's encoding. A symbolic axis that an op pools, convolves, resamples
+    or reduces must never be empty, before or after.
 
     ```mlir
     func.func @main(%x: tensor<?x3xf32, #wf.extents<s0, 3>>) -> ...

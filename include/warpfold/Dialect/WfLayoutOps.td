@@ -58,7 +58,7 @@ def Wf_SliceOp : Wf_TensorOp<"slice", [KeepsElements]> {
   let description = [{
     Each list has one entry for each axis. Output `o` is input `start + o * step`,
     which must exist. A step may be negative, but not zero. The result's type
-    gives the extents. A symbolic axis must be taken whole.
+    gives the extents. Along a symbolic axis, a negative start counts from the end.
 
     ```mlir
     %y = wf.slice %x {starts = array<i64: 1, 5>, steps = array<i64: 2, -1>}
@@ -71,6 +71,12 @@ def Wf_SliceOp : Wf_TensorOp<"slice", [KeepsElements]> {
   let assemblyFormat = "$input " # types;
   let hasFolder = 1;
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Returns the input that the first output along `axis` takes.
+    AffineExpr getFirst(int64_t axis);
+    bool takesWhole(int64_t axis);
+    bool cutsSymbolicAxis();
+  }];
 }
 
 def Wf_PadMode : Wf_Enum<"PadMode", "What padding holds", [
@@ -87,7 +93,8 @@ def Wf_PadOp : Wf_TensorOp<"pad", [Inferred]> {
   let summary = "Adds elements before and after each axis";
   let description = [{
     Each list has one entry for each axis, which is not negative and may exceed
-    the extent. A padded axis must be static. The modes are NumPy's:
+    the extent. But `reflect` and `wrap` add less to each end of a symbolic axis
+    than its least extent. The modes are NumPy's:
 
     | mode | `a b c`, padded by 3 and 3 |
     |---|---|
@@ -137,7 +144,7 @@ def Wf_PadGradOp : Wf_TensorOp<"pad_grad"> {
 def Wf_ConcatOp : Wf_TensorOp<"concat", [Inferred]> {
   let summary = "Joins tensors along an axis";
   let description = [{
-    The axis must be static, and the inputs agree along all the others.
+    The inputs agree along all the other axes.
 
     ```mlir
     %y = wf.concat %a, %b {axis = 1}

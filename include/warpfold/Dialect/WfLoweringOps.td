@@ -81,6 +81,7 @@ def Wf_ContractionAttr : Wf_Attr<"Contraction", "contraction"> {
       epilogue. Without them it runs on the accumulators.
     - `specialized` has different warps load, multiply and finish, as `sm_90a`
       allows. They load by TMA unless there is `gather`, and may use `wgmma`.
+    - `smaller` is the schedule of runs with fewer than `least_pixels` pixels.
   }];
   let parameters = (ins Integers:$tile, Integers:$warps, "int64_t":$channels,
                         "int64_t":$stages, "int64_t":$blocks,
@@ -90,7 +91,9 @@ def Wf_ContractionAttr : Wf_Attr<"Contraction", "contraction"> {
                         Wf_Flag<>:$resident,
                         DefaultValuedParameter<"int64_t", "0">:$finishers,
                         Wf_Flag<>:$specialized, Wf_Flag<>:$gather,
-                        Wf_Flag<>:$wgmma);
+                        Wf_Flag<>:$wgmma,
+                        DefaultValuedParameter<"int64_t", "0">:$least_pixels,
+                        OptionalParameter<"Attribute">:$smaller);
 }
 
 def Wf_ScatterAttr : Wf_Attr<"Scatter", "scatter"> {

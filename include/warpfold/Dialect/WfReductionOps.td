@@ -18,8 +18,7 @@ def Wf_ReduceKind : Wf_Enum<"ReduceKind", "How axes are reduced", [
 def Wf_ReduceOp : Wf_TensorOp<"reduce"> {
   let summary = "Reduces some axes to one element";
   let description = [{
-    The axes must be static, and they stay, with an extent of 1. Every run gives
-    the same bits.
+    The axes stay, with an extent of 1. Every run gives the same bits.
 
     - `sum` and `product` do not take `i1`. Integers wrap, and 16-bit floats are
       kept in `f32` and rounded once. Of no elements they give 0 and 1.
@@ -27,7 +26,8 @@ def Wf_ReduceOp : Wf_TensorOp<"reduce"> {
       infinity, or the highest and the lowest integer.
     - `argmin` and `argmax` give the row-major position over `axes`, in that order,
       of the first extreme or the first NaN. They need at least one element, and a
-      signed result type that holds every position.
+      signed result type that holds every position. Only the first axis may be
+      symbolic.
 
     ```mlir
     %y = wf.reduce sum %x [0, 2] : (tensor<4x6x8xf32>) -> tensor<1x6x1xf32>
@@ -47,7 +47,7 @@ def Wf_ReduceOp : Wf_TensorOp<"reduce"> {
       return getKind() == ReduceKind::ArgMin || getKind() == ReduceKind::ArgMax;
     }
 
-    /// Returns how many elements each result stands for.
+    /// Returns how many elements each result stands for, at most.
     int64_t getReducedCount();
   }];
 }

@@ -32,9 +32,9 @@ def Wf_PoolOp : Wf_TensorOp<"pool"> {
     `max` may also say where each result came from: the first of equal maxima
     in tap order, or the last NaN. With `index_axes`, which include the window's,
     that is the row-major position over those axes of the input, in that order.
-    PyTorch counts over the spatial axes and ONNX over all of them. Without
-    `index_axes` it is the number of the tap, which often fits `i8`. A window with
-    no tap gives -1.
+    PyTorch counts over the spatial axes and ONNX over all of them. Only the first
+    may be symbolic. Without `index_axes` it is the number of the tap, which often
+    fits `i8`. A window with no tap gives -1.
 
     ```mlir
     %y, %i = wf.pool max %x <axes = [2, 3], size = [2, 2], strides = [2, 2]>
@@ -130,6 +130,7 @@ def Wf_ResampleOp : Wf_TensorOp<"resample", [Inferred]> {
   let arguments = (ins Wf_Tensor:$input, Wf_SamplingAttr:$sampling);
   let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input $sampling " # types;
+  let hasVerifier = 1;
 }
 
 def Wf_ResampleGradOp : Wf_TensorOp<"resample_grad"> {
@@ -165,6 +166,7 @@ def Wf_Im2colOp : Wf_TensorOp<"im2col", [Inferred]> {
                        I64Attr:$tap_axis);
   let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input $window " # types;
+  let hasVerifier = 1;
 }
 
 def Wf_Col2imOp : Wf_TensorOp<"col2im"> {
@@ -222,6 +224,7 @@ def Wf_ConvOp : Wf_ConvolutionOp<"conv",
   }];
   let results = (outs Wf_NumberTensor:$result);
   let assemblyFormat = "$input `,` $filter $window " # types;
+  let hasVerifier = 1;
 }
 
 def Wf_ConvInputGradOp : Wf_ConvolutionOp<"conv_input_grad",

@@ -9,7 +9,7 @@
 
 #include "Kernel/Index.h"
 
-#include "warpfold/Dialect/WfAttrs.h"
+#include "warpfold/Dialect/Extents.h"
 
 #include <memory>
 
@@ -30,17 +30,46 @@ struct Tap {
   bool weightMayBeZero = false;
 };
 
+/// What a band is made from.
+struct BandSource {
+  /// The extents before and after pooling or resampling, whichever way the band
+  /// runs.
+  AffineExpr image, pooled;
+  SmallVector<SymbolAttr> symbols;
+  bool transposed;
+  /// The type of its weights.
+  Type type;
+
+  AffineExpr getInputs() const { return transposed ? pooled : image; }
+  AffineExpr getOutputs() const { return transposed ? image : pooled; }
+  bool isStatic() const {
+    return isa<AffineConstantExpr>(image) && isa<AffineConstantExpr>(pooled);
+  }
+  ExtentRange getRange(AffineExpr extent) const {
+    return wf::getRange(simplifyExtent(extent), symbols);
+  }
+};
+
 /// A banded matrix: each output combines a few nearby inputs. Outputs past
 /// either end may be asked for, and get meaningless but harmless taps.
 class Band {
 public:
+  explicit Band(const BandSource &source)
+      : source(source), inputs(source.getRange(source.getInputs()).max),
+        outputs(source.getRange(source.getOutputs()).max) {}
   virtual ~Band() = default;
 
+  const BandSource &getSource() const { return source; }
+
+  /// Along a symbolic axis, these are the most that there can be.
   int64_t getNumInputs() const { return inputs; }
   int64_t getNumOutputs() const { return outputs; }
 
   /// Returns the number of taps of the longest row.
   int64_t getNumTaps() const { return taps; }
+
+  /// Returns a number of taps past which none counts in this run.
+  virtual Index countTaps(KernelBuilder &kernel) const { return taps; }
 
   /// After `period` outputs the rows repeat, `advance` inputs further on, so an
   /// aligned tile of outputs has constant taps. Zero if they do not repeat.
@@ -86,20 +115,11 @@ public:
   }
 
 protected:
-  int64_t inputs = 0;
-  int64_t outputs = 0;
+  BandSource source;
+  int64_t inputs, outputs;
   int64_t taps = 0;
   int64_t period = 0;
   int64_t advance = 0;
-};
-
-/// What a band is made from.
-struct BandSource {
-  /// The extent before pooling or resampling, whichever way the band runs.
-  int64_t imageExtent;
-  bool transposed;
-  /// The type of its weights.
-  Type type;
 };
 
 std::unique_ptr<Band> createWindowBand(const BandSource &source,
@@ -109,8 +129,12 @@ std::unique_ptr<Band> createWindowBand(const BandSource &source,
 std::unique_ptr<Band> createSamplingBand(Location loc, const BandSource &source,
                                          SamplingAttr sampling);
 
-/// Makes the gradient of padding `extent` elements by copies of themselves.
-std::unique_ptr<Band> createPaddingBand(PadMode mode, int64_t extent,
+/// Does the same for a symbolic axis, whose weights cannot be tabulated.
+std::unique_ptr<Band> createSymbolicSamplingBand(const BandSource &source,
+                                                 SamplingAttr sampling);
+
+/// Makes the gradient of padding an image by copies of its elements.
+std::unique_ptr<Band> createPaddingBand(const BandSource &source, PadMode mode,
                                         int64_t begin, int64_t end);
 
 /// Deals the taps of each row of `band` among `lanes` outputs.

@@ -13,15 +13,17 @@ namespace {
 class LanedBand : public Band {
 public:
   LanedBand(std::unique_ptr<Band> band, int64_t lanes)
-      : rows(std::move(band)), lanes(lanes) {
-    inputs = rows->getNumInputs();
-    outputs = rows->getNumOutputs() * lanes;
+      : Band(band->getSource()), rows(std::move(band)), lanes(lanes) {
+    outputs *= lanes;
     taps = llvm::divideCeilSigned(rows->getNumTaps(), lanes);
     period = rows->getPeriod() * lanes;
     advance = rows->getAdvance();
   }
 
   int64_t getNumLanes() const override { return lanes; }
+  Index countTaps(KernelBuilder &kernel) const override {
+    return ceilDiv(rows->countTaps(kernel), lanes);
+  }
   bool isTabulated() const override { return rows->isTabulated(); }
   bool hasDenseRows() const override { return false; }
 

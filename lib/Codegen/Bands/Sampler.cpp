@@ -14,9 +14,8 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-Sampler::Sampler(SamplingAttr sampling, int64_t inputs)
-    : sampling(sampling), inputs(inputs),
-      outputs(sampling.getOutputExtent(0, inputs)) {
+Sampler::Sampler(SamplingAttr sampling, int64_t inputs, int64_t outputs)
+    : sampling(sampling), inputs(inputs), outputs(outputs) {
   DenseF64ArrayAttr scales = sampling.getScales();
   numerator = scales ? scales[0] : double(outputs);
   denominator = scales ? 1 : double(inputs);
@@ -148,5 +147,18 @@ SampleRow Sampler::getRow(int64_t output) const {
   auto *nonZero = llvm::find_if(row.weights, [](double w) { return w != 0; });
   row.start += nonZero - row.weights.begin();
   row.weights.erase(row.weights.begin(), nonZero);
+  return row;
+}
+
+SampleRow Sampler::getEndlessRow(int64_t output) const {
+  double position = getPosition(output);
+  if (sampling.getMode() == SamplingMode::Nearest)
+    return {int64_t(roundPosition(position, sampling.getRounding())), {1}};
+  SampleRow row = {int64_t(std::floor(position - getFilterWidth() / 2)) + 1};
+  for (int64_t tap : llvm::seq(int64_t(std::ceil(getFilterWidth()))))
+    row.weights.push_back(getFilterWeight(double(row.start + tap) - position));
+  if (double total = llvm::sum_of(row.weights); total != 0)
+    for (double &weight : row.weights)
+      weight /= total;
   return row;
 }

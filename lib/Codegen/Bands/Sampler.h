@@ -14,7 +14,7 @@ namespace mlir::wf {
 /// The weights of consecutive inputs, without zeros at either end.
 struct SampleRow {
   int64_t start = 0;
-  SmallVector<double, 4> weights;
+  SmallVector<double, 4> weights = {};
 
   double getWeight(int64_t position) const {
     position -= start;
@@ -26,7 +26,7 @@ struct SampleRow {
 /// Evaluates a `#wf.sampling` of one axis at compile time.
 class Sampler {
 public:
-  Sampler(SamplingAttr sampling, int64_t inputs);
+  Sampler(SamplingAttr sampling, int64_t inputs, int64_t outputs);
 
   int64_t getNumOutputs() const { return outputs; }
 
@@ -38,6 +38,9 @@ public:
 
   /// Taps outside the input are folded into the edge, or dropped.
   SampleRow getRow(int64_t output) const;
+
+  /// Returns the row as if the input had no edges, with its zeros.
+  SampleRow getEndlessRow(int64_t output) const;
 
 private:
   double getPosition(int64_t output) const;

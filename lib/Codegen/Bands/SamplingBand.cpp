@@ -32,7 +32,7 @@ struct PeriodicRow {
 
 class SamplingBand : public Band {
 public:
-  SamplingBand(std::vector<SampleRow> sampled, int64_t numInputs, Type type);
+  SamplingBand(const BandSource &source, std::vector<SampleRow> sampled);
 
   bool isTabulated() const override { return true; }
   bool loadsAllWeights() const override { return weightsDrift; }
@@ -67,12 +67,10 @@ private:
 
 } // namespace
 
-SamplingBand::SamplingBand(std::vector<SampleRow> sampled, int64_t numInputs,
-                           Type type)
-    : rows(std::move(sampled)), type(type) {
+SamplingBand::SamplingBand(const BandSource &source,
+                           std::vector<SampleRow> sampled)
+    : Band(source), rows(std::move(sampled)), type(source.type) {
   constexpr int64_t kMaxPeriod = 16;
-  inputs = numInputs;
-  outputs = std::ssize(rows);
   copies = llvm::all_of(rows, [](const SampleRow &row) {
     return row.weights.size() == 1 && row.weights.front() == 1;
   });
@@ -303,21 +301,20 @@ std::unique_ptr<Band> wf::createSamplingBand(Location loc,
                    << " is past the limit of 2^27 weights";
     return nullptr;
   };
-  Sampler sampler(sampling, source.imageExtent);
-  int64_t outputs = sampler.getNumOutputs();
+  int64_t image = source.getRange(source.image).max;
+  int64_t outputs = source.getRange(source.pooled).max;
+  Sampler sampler(sampling, image, outputs);
   if (double(outputs) * sampler.getFilterWidth() > kMaxWeights)
     return refuse();
 
   std::vector<SampleRow> rows;
   if (source.transposed)
-    rows = transposeRows(sampler, source.imageExtent);
+    rows = transposeRows(sampler, image);
   else
     for (int64_t output = 0; output < outputs; ++output)
       rows.push_back(sampler.getRow(output));
   for (const SampleRow &row : rows)
     if (double(rows.size()) * double(row.weights.size()) > kMaxWeights)
       return refuse();
-  return std::make_unique<SamplingBand>(
-      std::move(rows), source.transposed ? outputs : source.imageExtent,
-      source.type);
+  return std::make_unique<SamplingBand>(source, std::move(rows));
 }

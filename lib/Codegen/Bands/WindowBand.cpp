@@ -37,51 +37,48 @@ static Value getReciprocal(KernelBuilder &kernel, Index count, Type type) {
   return result;
 }
 
+/// Returns the length of row `which` when `rows` rows cover `columns` inputs.
+static Index getLength(Index which, Index columns, Index rows) {
+  return ceilDiv(mod(which * columns, rows) + columns, rows);
+}
+
 namespace {
 
 class WindowBand : public Band {
 public:
   WindowBand(const BandSource &source, const AxisWindow &window, BandKind kind)
-      : window(window), image(source.imageExtent),
-        pooled(window.getOutputExtent(image)), transposed(source.transposed),
-        kind(kind), type(source.type) {
-    inputs = transposed ? pooled : image;
-    outputs = transposed ? image : pooled;
-  }
+      : Band(source), window(window), kind(kind) {}
 
   bool dividesInputs() const override {
-    return isMean() && transposed && !hasUniformCount();
+    return isMean() && source.transposed && !hasUniformCount();
   }
 
   Value getScale(KernelBuilder &kernel, Index output) const override {
     if (!isMean() || dividesInputs())
       return {};
-    return getReciprocal(kernel, getCount(transposed ? 0 : output), type);
+    return getReciprocal(
+        kernel, getCount(kernel, source.transposed ? 0 : output), source.type);
   }
 
 protected:
   /// Returns the divisor of window number `which`.
-  virtual Index getCount(Index which) const = 0;
+  virtual Index getCount(KernelBuilder &kernel, Index which) const = 0;
   virtual bool hasUniformCount() const = 0;
 
   Tap weigh(KernelBuilder &kernel, Tap tap) const {
     if (dividesInputs() && !tap.valid.never())
-      tap.weight = getReciprocal(kernel, getCount(tap.position), type);
+      tap.weight =
+          getReciprocal(kernel, getCount(kernel, tap.position), source.type);
     return tap;
   }
 
   AxisWindow window;
-  int64_t image;
-  int64_t pooled;
-  bool transposed;
   BandKind kind;
 
 private:
   bool isMean() const {
     return kind == BandKind::Mean || kind == BandKind::PaddedMean;
   }
-
-  Type type;
 };
 
 class SlidingBand : public WindowBand {
@@ -91,13 +88,17 @@ public:
     taps = window.size;
     period = 1;
     advance = window.stride;
+    lastStart = source
+                    .getRange((source.pooled - 1) * window.stride -
+                              window.padBegin - source.image)
+                    .max;
   }
 
   bool hasDenseRows() const override { return false; }
 
   bool coversEveryOutput() const override {
-    return window.dilation <= image && window.padBegin < window.getSpan() &&
-           (pooled - 1) * window.stride - window.padBegin < image;
+    return window.dilation <= source.getRange(source.image).min &&
+           window.padBegin < window.getSpan() && lastStart < 0;
   }
 
   int64_t getSpan(int64_t count) const override {
@@ -113,16 +114,19 @@ public:
     return getFirst(output);
   }
 
-  Tap getTap(KernelBuilder &, Index, Index start, Index tap) const override {
+  Tap getTap(KernelBuilder &kernel, Index, Index start,
+             Index tap) const override {
     Index position = start + tap * window.dilation;
-    return {position, Condition::within(position, inputs), tap};
+    return {position,
+            Condition::within(position, kernel.getExtent(source.image)), tap};
   }
 
 protected:
-  Index getCount(Index which) const override {
+  Index getCount(KernelBuilder &kernel, Index which) const override {
     bool padded = kind == BandKind::PaddedMean;
     Index before = (padded ? -window.padBegin : 0) - getFirst(which);
-    Index room = image + (padded ? window.padEnd : 0) - getFirst(which);
+    Index room = kernel.getExtent(source.image) + (padded ? window.padEnd : 0) -
+                 getFirst(which);
     Index count = minimum(ceilDiv(room, window.dilation), window.size) -
                   maximum(ceilDiv(before, window.dilation), 0);
     return hasUniformCount() ? window.size : count;
@@ -131,14 +135,16 @@ protected:
   bool hasUniformCount() const override {
     bool padded = kind == BandKind::PaddedMean;
     return (padded || window.padBegin == 0) &&
-           getFirst(pooled - 1).getOffset() + window.getSpan() <=
-               image + (padded ? window.padEnd : 0);
+           lastStart + window.getSpan() <= (padded ? window.padEnd : 0);
   }
 
 private:
   Index getFirst(Index which) const {
     return which * window.stride - window.padBegin;
   }
+
+  /// The latest that the last window starts, counted from the image's end.
+  int64_t lastStart;
 };
 
 /// The taps of an image element are the windows that hold it.
@@ -148,9 +154,10 @@ public:
                         BandKind kind)
       : SlidingBand(source, window, kind) {
     std::swap(period, advance);
-    if (pooled == 1) {
+    if (source.pooled == 1) {
       // The stride of a lone window is free, and a long one leaves one tap.
-      this->window.stride = std::max(image + window.padBegin, window.getSpan());
+      this->window.stride =
+          std::max(outputs + window.padBegin, window.getSpan());
       period = 1;
       advance = 0;
     }
@@ -187,7 +194,9 @@ public:
       result.number = back;
       result.valid = Condition::less(mod(first, window.stride), 1);
     }
-    result.valid = result.valid && Condition::within(result.position, inputs);
+    result.valid =
+        result.valid &&
+        Condition::within(result.position, kernel.getExtent(source.pooled));
     return weigh(kernel, result);
   }
 
@@ -234,19 +243,65 @@ public:
   }
 
 protected:
-  Index getCount(Index which) const override {
-    return getLength(which, transposed ? period : advance,
-                     transposed ? advance : period);
+  Index getCount(KernelBuilder &, Index which) const override {
+    return getLength(which, source.transposed ? period : advance,
+                     source.transposed ? advance : period);
   }
 
   bool hasUniformCount() const override {
-    return (transposed ? advance : period) <= 1;
+    return (source.transposed ? advance : period) <= 1;
+  }
+};
+
+/// Only a global window is known to repeat along a symbolic axis.
+class SymbolicAdaptiveBand : public WindowBand {
+public:
+  SymbolicAdaptiveBand(const BandSource &source, const AxisWindow &window,
+                       BandKind kind)
+      : WindowBand(source, window, kind) {
+    taps = inputs;
+    if (source.pooled != 1) {
+      int64_t fewest = source.getRange(source.getOutputs()).min;
+      taps = std::min(taps, divideCeilSigned(inputs, fewest) + 1);
+      return;
+    }
+    period = 1;
+    advance = source.transposed ? 0 : inputs;
   }
 
+  Index countTaps(KernelBuilder &kernel) const override {
+    auto [columns, rows] = getExtents(kernel);
+    return rows == 1 ? columns : minimum(ceilDiv(columns, rows) + 1, taps);
+  }
+
+  bool hasDenseRows() const override { return false; }
+  int64_t getSpan(int64_t) const override { return inputs; }
+  Index getOrigin(KernelBuilder &, Index, int64_t) const override { return 0; }
+
+  Index getStart(KernelBuilder &kernel, Index output) const override {
+    auto [columns, rows] = getExtents(kernel);
+    return source.pooled == 1 ? 0 : floorDiv(output * columns, rows);
+  }
+
+  Tap getTap(KernelBuilder &kernel, Index output, Index start,
+             Index tap) const override {
+    auto [columns, rows] = getExtents(kernel);
+    Index length = columns == 1 ? 1 : getLength(output, columns, rows);
+    return weigh(kernel, {start + tap, Condition::less(tap, length), tap});
+  }
+
+protected:
+  Index getCount(KernelBuilder &kernel, Index which) const override {
+    return getLength(which, kernel.getExtent(source.image),
+                     kernel.getExtent(source.pooled));
+  }
+
+  bool hasUniformCount() const override { return source.pooled == 1; }
+
 private:
-  /// Returns the length of row `which` when `rows` rows cover `columns` inputs.
-  static Index getLength(Index which, int64_t columns, int64_t rows) {
-    return ceilDiv(mod(which * columns, rows) + columns, rows);
+  std::pair<Index, Index> getExtents(KernelBuilder &kernel) const {
+    Index columns = kernel.getExtent(source.getInputs());
+    return {columns, kernel.getExtent(source.getOutputs())};
   }
 };
 
@@ -255,6 +310,8 @@ private:
 std::unique_ptr<Band> wf::createWindowBand(const BandSource &source,
                                            const AxisWindow &window,
                                            BandKind kind) {
+  if (window.adaptive && !source.isStatic())
+    return std::make_unique<SymbolicAdaptiveBand>(source, window, kind);
   if (window.adaptive)
     return std::make_unique<AdaptiveBand>(source, window, kind);
   if (source.transposed)

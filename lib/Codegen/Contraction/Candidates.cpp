@@ -149,7 +149,8 @@ Shape Enumerator::findPatch(int64_t pixels, int64_t rowMultiple) const {
       loaded *= count * double(extent + border);
       computed *= count * double(extent);
       // wgmma cannot leave pixels out of a filter gradient.
-      if (rowMultiple > 1 && geometry.sumsPixels() && axis.numPixels % extent)
+      if (rowMultiple > 1 && geometry.sumsPixels() &&
+          !axis.pixels.isMultipleOf(extent))
         return;
     }
     // Of equals, the widest comes last, and has the longest runs in memory.
@@ -251,11 +252,12 @@ void Enumerator::chooseStages(ContractionPlan plan) {
 }
 
 std::vector<ContractionCandidate>
-wf::rankContractions(const FusionAnalysis &analysis, bool isHopper,
+wf::rankContractions(const FusionAnalysis &analysis,
+                     ArrayRef<SymbolAttr> symbols, bool isHopper,
                      bool isExhaustive) {
   constexpr size_t kNumRivals = 6;
   FusionOp fusion = analysis.getFusion();
-  Geometry geometry(findContraction(fusion));
+  Geometry geometry(findContraction(fusion), symbols), largest(geometry.op);
   auto plans = Enumerator(geometry, EpilogueWork(analysis), isHopper).plans;
 
   // The best few sizes of tile come first, and then the best of each other way
@@ -263,6 +265,8 @@ wf::rankContractions(const FusionAnalysis &analysis, bool isHopper,
   std::vector<ContractionCandidate> ranking;
   std::set<Shape> sizes, ways;
   for (auto &[time, plan] : plans) {
+    if (!symbols.empty() && !Tiling::findFault(largest, plan).empty())
+      continue;
     bool isNewWay = ways.insert({!plan.patch.empty(), plan.splits > 1,
                                  plan.finishers > 0, plan.resident, plan.wgmma})
                         .second;

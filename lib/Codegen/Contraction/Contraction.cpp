@@ -15,33 +15,50 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-RankedTensorType wf::getScratchType(const FusionAnalysis &analysis,
-                                    ContractionAttr schedule) {
-  if (schedule.getSplits() == 1)
-    return nullptr;
-  Builder builder(schedule.getContext());
-  Extents extents =
-      getExtents(findContraction(analysis.getFusion())->getResult(0).getType());
-  extents.insert(extents.begin(),
-                 builder.getAffineConstantExpr(schedule.getSplits()));
+static RankedTensorType getPartialsType(ConvOpInterface op, int64_t splits) {
+  Builder builder(op->getContext());
+  Extents extents = getExtents(op->getResult(0).getType());
+  extents.insert(extents.begin(), builder.getAffineConstantExpr(splits));
   return getTensorType(extents, builder.getF32Type());
 }
 
-static Type getPartialsType(const PlacedFusion &placed) {
-  return getScratchType(
-      placed.analysis,
-      cast<ContractionAttr>(placed.analysis.getFusion().getScheduleAttr()));
+static RankedTensorType getPartialsType(const Tiling &tiling) {
+  return getPartialsType(tiling.geometry.op, tiling.splits);
 }
 
-/// Longer kernels gain nothing, and lose by how their blocks are then placed.
-static constexpr double kMaxEarlyMicroseconds = 35;
+RankedTensorType wf::getScratchType(const FusionAnalysis &analysis,
+                                    ContractionAttr schedule) {
+  int64_t splits = 1;
+  for (const Variant &variant : listVariants(schedule))
+    splits = std::max(splits, variant.schedule.getSplits());
+  if (splits == 1)
+    return nullptr;
+  return getPartialsType(findContraction(analysis.getFusion()), splits);
+}
+
+Index wf::countScratch(const Program &program, const FusionAnalysis &analysis,
+                       ContractionAttr schedule) {
+  Geometry geometry(findContraction(analysis.getFusion()));
+  Index pixels = program.getExtent(geometry.countPixels());
+  Index count;
+  for (const Variant &variant : listVariants(schedule)) {
+    int64_t splits = variant.schedule.getSplits();
+    if (splits == 1)
+      continue;
+    Index sums =
+        product(program.getExtents(getPartialsType(geometry.op, splits)));
+    // This changes only the bound, by which the workspace is planned.
+    if (!geometry.sumsPixels() && variant.mostPixels < pixels.getMax())
+      sums = minimum(sums, variant.mostPixels * splits * geometry.groups *
+                               geometry.columns);
+    count = maximum(count, sums * variant.serves(pixels));
+  }
+  return count;
+}
 
 ContractionKernel::ContractionKernel(const PlacedFusion &placed,
-                                     const Tiling &tiling)
-    : tiling(tiling),
-      startsEarly(tiling.specialized &&
-                  estimateTime(tiling, EpilogueWork(placed.analysis)) <
-                      kMaxEarlyMicroseconds),
+                                     const Tiling &tiling, bool startsEarly)
+    : tiling(tiling), startsEarly(startsEarly),
       emitter(placed, tiling.getWarps() * kWarpThreads), kernel(emitter.kernel),
       tiles(kernel, tiling, placed.isBackwards) {
   // Or ptxas would put each load of an epilogue beside its masked store, where
@@ -59,7 +76,7 @@ ContractionKernel::ContractionKernel(const PlacedFusion &placed,
   if (tiling.splits == 1)
     epilogue = std::make_unique<Epilogue>(emitter);
   else
-    partials = &kernel.addOutput(placed.scratch, getPartialsType(placed));
+    partials = &kernel.addOutput(placed.scratch, getPartialsType(tiling));
 }
 
 Slots ContractionKernel::getSlots(Index slot, Index step) const {
@@ -85,15 +102,18 @@ void ContractionKernel::finishInPlace(const Tile &tile,
 }
 
 /// Emits the kernel that adds the splits in order, and runs the epilogue.
-static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling) {
+static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling,
+                            const Variant &variant) {
   constexpr int64_t kThreads = 128, kLoadsInFlight = 24;
   constexpr int64_t kEnoughThreads = 1 << 15;
   FusionKernel emitter(placed, kThreads);
   KernelBuilder &kernel = emitter.kernel;
+  kernel.setNeeded(
+      variant.serves(kernel.getExtent(tiling.geometry.countPixels())));
   if (tiling.specialized)
     awaitEarlierKernels(kernel);
   int64_t splits = tiling.splits;
-  Buffer &partials = kernel.addInput(placed.scratch, getPartialsType(placed));
+  Buffer &partials = kernel.addInput(placed.scratch, getPartialsType(tiling));
   Epilogue epilogue(emitter);
   Point extents(llvm::drop_begin(partials.getLayout().extents));
   Index total = product(extents);
@@ -125,18 +145,43 @@ static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling) {
           {{delinearize(id * width + int64_t(i), extents), {}}, sum});
     epilogue.finish(elements);
   });
-  SmallVector<Type> read = {getPartialsType(placed)};
+  SmallVector<Type> read = {getPartialsType(tiling)};
   for (Value input : emitter.fusion.getBody()->getArguments())
     if (!llvm::is_contained(tiling.geometry.op->getOperands(), input))
       read.push_back(input.getType());
   emitter.launch("sum of splits", read, emitter.fusion.getResultTypes());
 }
 
-void wf::emitSchedule(const PlacedFusion &placed, ContractionAttr schedule) {
-  Geometry geometry(findContraction(placed.analysis.getFusion()));
-  Tiling tiling(geometry,
-                ContractionPlan::get(schedule).value_or(ContractionPlan()));
-  ContractionKernel parts(placed, tiling);
+/// Longer kernels gain nothing, and lose by how their blocks are then placed.
+static bool isShort(const FusionAnalysis &analysis, const Tiling &tiling,
+                    const Variant &variant) {
+  constexpr double kMaxMicroseconds = 35;
+  constexpr int kNumSteps = 16;
+  // A symbolic kernel is judged by a size in the middle of those it serves.
+  ConvOpInterface op = tiling.geometry.op;
+  SmallVector<SymbolAttr> symbols = getSymbols(op);
+  std::vector<Geometry> served;
+  for (int step = 0; !symbols.empty() && step <= kNumSteps; ++step) {
+    Geometry geometry(op, getTypicalSymbols(symbols, double(step) / kNumSteps));
+    if (variant.serves(geometry.getNumPixels()) == 1)
+      served.push_back(geometry);
+  }
+  const Geometry &middle =
+      served.empty() ? tiling.geometry : served[served.size() / 2];
+  return estimateTime(Tiling(middle, tiling), EpilogueWork(analysis)) <
+         kMaxMicroseconds;
+}
+
+static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
+                        const Variant &variant) {
+  Tiling tiling(
+      geometry,
+      ContractionPlan::get(variant.schedule).value_or(ContractionPlan()));
+  ContractionKernel parts(placed, tiling,
+                          tiling.specialized &&
+                              isShort(placed.analysis, tiling, variant));
+  parts.kernel.setNeeded(
+      variant.serves(parts.kernel.getExtent(geometry.countPixels())));
   if (tiling.specialized)
     emitSpecializedPipeline(parts);
   else
@@ -145,8 +190,14 @@ void wf::emitSchedule(const PlacedFusion &placed, ContractionAttr schedule) {
   if (tiling.splits == 1)
     return parts.emitter.launch(ContractionAttr::getMnemonic(),
                                 parts.emitter.fusion.getResultTypes());
-  parts.emitter.launch(ContractionAttr::getMnemonic(), getPartialsType(placed));
-  emitSumOfSplits(placed, tiling);
+  parts.emitter.launch(ContractionAttr::getMnemonic(), getPartialsType(tiling));
+  emitSumOfSplits(placed, tiling, variant);
+}
+
+void wf::emitSchedule(const PlacedFusion &placed, ContractionAttr schedule) {
+  Geometry geometry(findContraction(placed.analysis.getFusion()));
+  for (const Variant &variant : listVariants(schedule))
+    emitVariant(placed, geometry, variant);
 }
 
 StringRef wf::findContractionFault(FusionOp fusion) {
@@ -159,10 +210,16 @@ StringRef wf::findContractionFault(FusionOp fusion) {
     return "only elementwise ops and transposes may follow a convolution";
   if (!fusion.getScheduleAttr())
     return {};
-  auto schedule = dyn_cast<ContractionAttr>(fusion.getScheduleAttr());
-  std::optional<ContractionPlan> plan =
-      schedule ? ContractionPlan::get(schedule) : std::nullopt;
-  if (!plan)
-    return "a convolution needs a whole #wf.contraction";
-  return Tiling::findFault(Geometry(convolutions.front()), *plan);
+  SmallVector<Variant> variants =
+      listVariants(dyn_cast<ContractionAttr>(fusion.getScheduleAttr()));
+  StringRef incomplete = "a convolution needs a whole #wf.contraction";
+  Geometry geometry(convolutions.front());
+  for (const Variant &variant : variants) {
+    std::optional<ContractionPlan> plan =
+        ContractionPlan::get(variant.schedule);
+    StringRef fault = plan ? Tiling::findFault(geometry, *plan) : incomplete;
+    if (!fault.empty())
+      return fault;
+  }
+  return variants.empty() ? incomplete : "";
 }

@@ -18,18 +18,39 @@ struct ContractionCandidate {
   double time;
 };
 
-/// Returns unlike schedules for the convolution of a fusion, the fastest first.
-/// `isHopper` allows those of sm_90a. `isExhaustive` keeps all that are valid.
+/// Returns unlike schedules for the convolution of a fusion, with the fastest
+/// at the largest of `symbols` first. `isHopper` allows those of sm_90a.
+/// `isExhaustive` keeps all that are valid.
 std::vector<ContractionCandidate>
-rankContractions(const FusionAnalysis &analysis, bool isHopper,
-                 bool isExhaustive = false);
+rankContractions(const FusionAnalysis &analysis, ArrayRef<SymbolAttr> symbols,
+                 bool isHopper, bool isExhaustive = false);
+
+/// Returns a schedule that changes with the number of pixels, so that it suits
+/// the whole range of the symbols.
+ContractionAttr chooseVariants(const FusionAnalysis &analysis, bool isHopper);
+
+/// One schedule of such a chain, and the numbers of pixels that it serves.
+struct Variant {
+  ContractionAttr schedule;
+  int64_t leastPixels, mostPixels;
+
+  /// Returns 1 if it serves a run with `pixels`, and otherwise 0.
+  Index serves(Index pixels) const;
+};
+
+/// Returns the chain from the largest down, or nothing if it is out of order.
+SmallVector<Variant> listVariants(ContractionAttr schedule);
 
 /// Says why tensor cores cannot run `fusion`, or follow any schedule it has.
 StringRef findContractionFault(FusionOp fusion);
 
-/// Returns the type of the sums of the splits, or null if there is only one.
+/// Returns a type that holds the sums of any splits, or null if there are none.
 RankedTensorType getScratchType(const FusionAnalysis &analysis,
                                 ContractionAttr schedule);
+
+/// Returns how many of its elements a run needs.
+Index countScratch(const Program &program, const FusionAnalysis &analysis,
+                   ContractionAttr schedule);
 
 void emitSchedule(const PlacedFusion &placed, ContractionAttr schedule);
 

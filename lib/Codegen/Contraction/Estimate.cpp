@@ -209,9 +209,10 @@ double Estimator::getMicroseconds() const {
       copy(other, geometry.otherIsDepthMajor ? geometry.channels
                   : geometry.sumsPixels() ? geometry.groups * geometry.columns
                                           : geometry.columns);
-  int64_t pitch = geometry.channels * (tiling.hasPackedRows()
-                                           ? geometry.axes.back().imageExtent
-                                           : geometry.groups);
+  int64_t pitch = geometry.channels *
+                  (tiling.hasPackedRows()
+                       ? geometry.axes.back().image.getLargestKnownDivisor()
+                       : geometry.groups);
   bool walksTaps = !tiling.hasHalo() && geometry.numTaps > 1;
   double load = copy(image, pitch, walksTaps ? 0.0284 : 0) +
                 (tiling.resident ? 0 : otherCopy);

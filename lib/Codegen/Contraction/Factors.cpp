@@ -86,8 +86,7 @@ public:
     for (const SpatialAxis &axis : geometry.axes) {
       view.steps.push_back(axis.stride);
       view.lower.push_back(axis.origin);
-      view.upper.push_back(axis.origin + (axis.numPixels - 1) * axis.stride -
-                           (axis.imageExtent - 1));
+      view.upper.push_back(axis.overshoot.max);
     }
   }
 
@@ -112,7 +111,8 @@ public:
              llvm::drop_begin(place.point), geometry.axes, box.offsets)) {
       coordinate = coordinate * axis.stride + axis.origin + offset;
       place.inside =
-          place.inside && Condition::within(coordinate, axis.imageExtent);
+          place.inside &&
+          Condition::within(coordinate, tiles.kernel.getExtent(axis.image));
     }
     place.point.push_back(box.corner.back());
     return place;

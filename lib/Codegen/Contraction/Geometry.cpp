@@ -11,7 +11,7 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-Geometry::Geometry(ConvOpInterface op)
+Geometry::Geometry(ConvOpInterface op, ArrayRef<SymbolAttr> symbols)
     : op(op), kind(isa<ConvOp>(op)            ? Kind::Forward
                    : isa<ConvInputGradOp>(op) ? Kind::InputGradient
                                               : Kind::FilterGradient),
@@ -21,11 +21,11 @@ Geometry::Geometry(ConvOpInterface op)
       otherIsDepthMajor(kind == Kind::Forward ||
                         op.getFilterLayout().starts_with("i")) {
   bool isTransposed = kind == Kind::InputGradient;
-  SmallVector<SymbolAttr> symbols = getSymbols(op);
-  SmallVector<int64_t> image = getMaxShape(op.getInputType(), symbols);
-  SmallVector<int64_t> product = getMaxShape(op.getOutputType(), symbols);
+  Type imageType = op.getInputType(), productType = op.getOutputType();
   if (isTransposed)
-    std::swap(image, product);
+    std::swap(imageType, productType);
+  SmallVector<int64_t> image = getMaxShape(imageType, symbols);
+  SmallVector<int64_t> product = getMaxShape(productType, symbols);
   batch = image.front();
   channels = image.back() / groups;
   columns = product.back() / groups;
@@ -47,6 +47,12 @@ Geometry::Geometry(ConvOpInterface op)
       axis.maxOffset =
           llvm::divideCeilSigned(window.padBegin, axis.numPhases) - axis.origin;
     }
+    axis.image = getExtent(imageType, window.axis);
+    axis.pixels = simplifyExtent(
+        getExtent(productType, window.axis).ceilDiv(axis.numPhases));
+    axis.overshoot = getRange(simplifyExtent((axis.pixels - 1) * axis.stride +
+                                             axis.origin - (axis.image - 1)),
+                              symbols);
     axes.push_back(axis);
     numTaps *= axis.numTaps;
   }
@@ -93,10 +99,17 @@ int64_t Geometry::getNumPixels() const {
   return count;
 }
 
+AffineExpr Geometry::countPixels() const {
+  Extents extents = {getExtent(op->getOperand(0).getType(), 0)};
+  for (const SpatialAxis &axis : axes)
+    extents.push_back(axis.pixels);
+  return multiplyExtents(op->getContext(), extents);
+}
+
 bool Geometry::isPointwise() const {
   return llvm::all_of(axes, [](const SpatialAxis &axis) {
     return axis.maxOffset == 0 && axis.origin == 0 && axis.stride == 1 &&
-           axis.numPixels == axis.imageExtent;
+           axis.pixels == axis.image;
   });
 }
 
@@ -105,10 +118,11 @@ bool Geometry::fitsIm2colMode() const {
   // The axes share 16 bits for each corner, and 16 for the offsets.
   unsigned bits = 16 / axes.size();
   return llvm::all_of(axes, [&](const SpatialAxis &axis) {
-    int64_t last = axis.origin + (axis.numPixels - 1) * axis.stride;
+    // One corner must give every run its number of pixels.
+    auto [least, most] = axis.overshoot;
     return axis.stride <= kMaxStride && llvm::isUIntN(bits, axis.maxOffset) &&
-           llvm::isIntN(bits, axis.origin) &&
-           llvm::isIntN(bits, last - (axis.imageExtent - 1));
+           llvm::isIntN(bits, axis.origin) && llvm::isIntN(bits, most) &&
+           most - least < axis.stride;
   });
 }
 

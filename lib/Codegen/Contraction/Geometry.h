@@ -26,21 +26,29 @@ namespace mlir::wf {
 /// At tap `t`, pixel `p` reads `origin + p * stride + t * dilation` of the
 /// image. With phases, a table has the last term.
 struct SpatialAxis {
+  /// At their largest.
   int64_t imageExtent, numPixels, numTaps;
   int64_t origin, stride, dilation;
   int64_t maxOffset;
   int64_t numPhases = 1;
+  /// The extents of the image and of the pixels in any run.
+  AffineExpr image = {}, pixels = {};
+  /// How far past the image's last element the last pixel's origin may lie.
+  ExtentRange overshoot = {};
 };
 
 struct Geometry {
   enum class Kind : uint8_t { Forward, InputGradient, FilterGradient };
 
   /// `op` must satisfy `isContraction`.
-  explicit Geometry(ConvOpInterface op);
+  explicit Geometry(ConvOpInterface op) : Geometry(op, getSymbols(op)) {}
+  Geometry(ConvOpInterface op, ArrayRef<SymbolAttr> symbols);
 
   bool sumsPixels() const { return kind == Kind::FilterGradient; }
   int64_t getNumPhases() const { return std::ssize(phaseStarts) - 1; }
+  /// Return the pixels of all images: at most, and in any run.
   int64_t getNumPixels() const;
+  AffineExpr countPixels() const;
 
   /// The elements in 16 bytes, and the depth of one tensor-core instruction.
   int64_t getVector() const { return kVectorBytes / elementBytes; }

@@ -15,7 +15,7 @@ Tiles::Tiles(KernelBuilder &kernel, const Tiling &tiling, bool isBackwards)
   pixelExtents = {
       kernel.getExtents(geometry.op->getOperand(0).getType()).front()};
   for (const SpatialAxis &axis : geometry.axes)
-    pixelExtents.push_back(axis.numPixels);
+    pixelExtents.push_back(kernel.getExtent(axis.pixels));
   numPixelTiles = tiling.hasHalo()
                       ? product(getPatchCounts())
                       : ceilDiv(getNumPixels(), tiling.getPixels());

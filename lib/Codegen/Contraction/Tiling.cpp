@@ -39,14 +39,16 @@ std::optional<ContractionPlan> ContractionPlan::get(ContractionAttr attribute) {
                          .wgmma = attribute.getWgmma()};
 }
 
-ContractionAttr ContractionPlan::getAttribute(MLIRContext *context) const {
+ContractionAttr ContractionPlan::getAttribute(MLIRContext *context,
+                                              int64_t leastPixels,
+                                              Attribute smaller) const {
   auto list = [&](ArrayRef<int64_t> values) {
     return values.empty() ? nullptr : DenseI64ArrayAttr::get(context, values);
   };
-  return ContractionAttr::get(context, list({rows, columns, depth}),
-                              list({rowWarps, columnWarps}), channels, stages,
-                              blocks, list(patch), groups, splits, resident,
-                              finishers, specialized, gather, wgmma);
+  return ContractionAttr::get(
+      context, list({rows, columns, depth}), list({rowWarps, columnWarps}),
+      channels, stages, blocks, list(patch), groups, splits, resident,
+      finishers, specialized, gather, wgmma, leastPixels, smaller);
 }
 
 int64_t Panel::getBoxPitch() const {
@@ -87,7 +89,7 @@ int64_t Tiling::getPackedLead() const {
 bool Tiling::sumsOverhang() const {
   return geometry.sumsPixels() &&
          llvm::any_of(llvm::zip(geometry.axes, patch), [](auto pair) {
-           return std::get<0>(pair).numPixels % std::get<1>(pair) != 0;
+           return !std::get<0>(pair).pixels.isMultipleOf(std::get<1>(pair));
          });
 }
 
@@ -95,9 +97,13 @@ bool Tiling::skipsPadding() const {
   const SpatialAxis &outer = geometry.axes.front();
   int64_t padded = -outer.origin / outer.stride;
   int64_t perLayer = geometry.getNumPixels() / geometry.batch / outer.numPixels;
-  return !hasHalo() && !geometry.sumsPixels() && !resident && splits == 1 &&
-         geometry.getNumPhases() == 1 && 4 * padded >= outer.numPixels &&
-         padded * perLayer >= 2 * rows &&
+  bool isStatic = llvm::all_of(geometry.axes, [](const SpatialAxis &axis) {
+    return isa<AffineConstantExpr>(axis.image) &&
+           isa<AffineConstantExpr>(axis.pixels);
+  });
+  return isStatic && !hasHalo() && !geometry.sumsPixels() && !resident &&
+         splits == 1 && geometry.getNumPhases() == 1 &&
+         4 * padded >= outer.numPixels && padded * perLayer >= 2 * rows &&
          getNumFeatureTiles() % outer.numTaps == 0;
 }
 
@@ -140,7 +146,7 @@ bool Tiling::usesTma() const {
   bool staysInGroup = geometry.groups == 1 || geometry.channels % channels == 0;
   bool hasAlignedRows =
       hasPackedRows()
-          ? geometry.axes.back().imageExtent * channels % vector == 0 &&
+          ? (geometry.axes.back().image * channels).isMultipleOf(vector) &&
                 getImagePanel().rowLength <= kMaxBoxExtent
           : geometry.channels * groups % vector == 0;
   // The rows of a packed filter are not aligned.

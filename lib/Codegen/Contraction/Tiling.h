@@ -30,7 +30,8 @@ inline int64_t roundUp(int64_t value, int64_t multiple) {
 struct ContractionPlan {
   /// Gives nothing if a list has the wrong length.
   static std::optional<ContractionPlan> get(ContractionAttr attribute);
-  ContractionAttr getAttribute(MLIRContext *context) const;
+  ContractionAttr getAttribute(MLIRContext *context, int64_t leastPixels = 0,
+                               Attribute smaller = {}) const;
 
   int64_t rows = 0, columns = 0, depth = 0;
   int64_t rowWarps = 1, columnWarps = 1;
@@ -38,6 +39,8 @@ struct ContractionPlan {
   Shape patch = {};
   int64_t groups = 1, splits = 1, finishers = 0;
   bool resident = false, specialized = false, gather = false, wgmma = false;
+
+  bool operator==(const ContractionPlan &) const = default;
 };
 
 /// What a step needs of one factor: some boxes, which are rows of elements that

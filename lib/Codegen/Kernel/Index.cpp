@@ -21,6 +21,7 @@ using llvm::divideFloorSigned;
 
 int64_t Index::getMin() const { return offset + (sum ? sum->min : 0); }
 int64_t Index::getMax() const { return offset + (sum ? sum->max : 0); }
+bool Index::isSymbolic() const { return sum && sum->isSymbolic; }
 int64_t Index::getStep() const { return sum ? sum->divisor : 0; }
 int64_t Index::getDivisor() const { return std::gcd(getStep(), offset); }
 
@@ -40,15 +41,36 @@ Index IndexContext::getOpaque(Value value, int64_t min, int64_t max) {
   auto [entry, isNew] =
       opaqueAtoms.try_emplace({value.getAsOpaquePointer(), min, max});
   if (isNew)
-    entry->second = addAtom({Atom::Kind::Opaque, {}, {}, value, min, max, 0});
+    entry->second = addAtom({Atom::Kind::Opaque, {}, {}, value, min, max});
   return entry->second;
+}
+
+Index IndexContext::getOpaqueBelow(Value value, Index limit) {
+  return addAtom({Atom::Kind::Opaque,
+                  {},
+                  {},
+                  value,
+                  0,
+                  limit.getMax() - 1,
+                  /*isSymbolic=*/false,
+                  limit});
+}
+
+Index IndexContext::getSymbol(Value value, int64_t min, int64_t max) {
+  return addAtom(
+      {Atom::Kind::Opaque, {}, {}, value, min, max, /*isSymbolic=*/true});
+}
+
+static bool isUniform(Index index) {
+  return index.isConstant() || index.isSymbolic();
 }
 
 Index IndexContext::getAtom(Atom::Kind kind, Index lhs, Index rhs, int64_t min,
                             int64_t max) {
   auto [entry, isNew] = derivedAtoms.try_emplace({kind, lhs, rhs});
   if (isNew)
-    entry->second = addAtom({kind, lhs, rhs, {}, min, max, 0});
+    entry->second = addAtom(
+        {kind, lhs, rhs, {}, min, max, isUniform(lhs) && isUniform(rhs)});
   return entry->second;
 }
 
@@ -66,6 +88,7 @@ Index IndexContext::getSum(ArrayRef<Term> terms, int64_t offset) {
       sum.min += factor * (factor > 0 ? atom->min : atom->max);
       sum.max += factor * (factor > 0 ? atom->max : atom->min);
       sum.divisor = std::gcd(sum.divisor, factor);
+      sum.isSymbolic &= atom->isSymbolic;
     }
   }
   return {&sum, offset};
@@ -114,6 +137,37 @@ static Index scale(Index index, int64_t numerator, int64_t denominator = 1) {
   return getContext(index).getSum(terms, offset);
 }
 
+/// Returns the atom that `index` is, or null.
+static const Atom *getLoneAtom(Index index, Atom::Kind kind) {
+  ArrayRef<Term> terms = getTerms(index);
+  return terms.size() == 1 && terms[0].factor == 1 && index.getOffset() == 0 &&
+                 terms[0].atom->kind == kind
+             ? terms[0].atom
+             : nullptr;
+}
+
+static Index getProductAtom(Index lhs, Index rhs) {
+  auto [min, max] =
+      std::minmax({lhs.getMin() * rhs.getMin(), lhs.getMin() * rhs.getMax(),
+                   lhs.getMax() * rhs.getMin(), lhs.getMax() * rhs.getMax()});
+  return getContext(lhs, rhs).getAtom(Atom::Kind::Product, lhs, rhs, min, max);
+}
+
+/// Sorts the factors, so that equal strides and sizes are the same index.
+static Index multiplySymbolic(Index lhs, Index rhs) {
+  SmallVector<Index> factors;
+  for (Index rest : {lhs, rhs}) {
+    while (const Atom *atom = getLoneAtom(rest, Atom::Kind::Product)) {
+      factors.push_back(atom->rhs);
+      rest = atom->lhs;
+    }
+    factors.push_back(rest);
+  }
+  llvm::sort(factors);
+  return llvm::accumulate(llvm::drop_begin(factors), factors.front(),
+                          getProductAtom);
+}
+
 Index wf::operator*(Index lhs, Index rhs) {
   if (rhs < lhs)
     std::swap(lhs, rhs);
@@ -124,10 +178,8 @@ Index wf::operator*(Index lhs, Index rhs) {
   int64_t rhsDivisor = rhs.getDivisor();
   lhs = scale(lhs, 1, lhsDivisor);
   rhs = scale(rhs, 1, rhsDivisor);
-  auto [min, max] =
-      std::minmax({lhs.getMin() * rhs.getMin(), lhs.getMin() * rhs.getMax(),
-                   lhs.getMax() * rhs.getMin(), lhs.getMax() * rhs.getMax()});
-  return scale(getContext(lhs).getAtom(Atom::Kind::Product, lhs, rhs, min, max),
+  return scale(lhs.isSymbolic() && rhs.isSymbolic() ? multiplySymbolic(lhs, rhs)
+                                                    : getProductAtom(lhs, rhs),
                lhsDivisor * rhsDivisor);
 }
 
@@ -231,6 +283,42 @@ Index wf::maximum(Index lhs, Index rhs) {
   return getExtremum(Atom::Kind::Max, lhs, rhs);
 }
 
+static bool isAtomBelow(const Atom &atom, Index bound) {
+  constexpr double kLargestProduct = 0x1p60;
+  switch (atom.kind) {
+  case Atom::Kind::Opaque:
+    return atom.limit && (bound - *atom.limit).getMin() >= 0;
+  case Atom::Kind::Mod:
+    return (bound - atom.rhs).getMin() >= 0;
+  case Atom::Kind::FloorDiv:
+    return bound.getMin() >= 0 &&
+           double(bound.getMax()) * double(atom.rhs.getMax()) <
+               kLargestProduct &&
+           isBelow(atom.lhs, bound * atom.rhs);
+  case Atom::Kind::Min:
+    return isBelow(atom.lhs, bound) || isBelow(atom.rhs, bound);
+  case Atom::Kind::Max:
+    return isBelow(atom.lhs, bound) && isBelow(atom.rhs, bound);
+  case Atom::Kind::Product:
+    return false;
+  }
+  llvm_unreachable("unknown atom");
+}
+
+bool wf::isBelow(Index index, Index bound) {
+  if ((bound - index).getMin() > 0)
+    return true;
+  if (!bound.isSymbolic() || isUniform(index))
+    return false;
+  // The term that reaches furthest must fit in what the others leave.
+  auto [atom, factor] = *llvm::max_element(getTerms(index), [](Term a, Term b) {
+    return a.factor * a.atom->max < b.factor * b.atom->max;
+  });
+  Index rest = index - getContext(index).getSum(Term{atom, factor});
+  return factor > 0 &&
+         isAtomBelow(*atom, ceilDiv(bound - rest.getMax(), factor));
+}
+
 Index wf::confine(Index index, Index extent) {
   if (extent == 1)
     return 0;
@@ -270,7 +358,28 @@ static std::optional<Index> rejoinDivision(Index index) {
   return std::nullopt;
 }
 
-Index wf::linearize(ArrayRef<Index> point, ArrayRef<Index> strides) {
+/// Does the same for neighbouring coordinates, where symbolic strides would
+/// hide them in products.
+static void rejoinCoordinates(MutableArrayRef<Index> point,
+                              ArrayRef<Index> strides) {
+  size_t outer = 0;
+  for (size_t inner = 1; inner < point.size(); ++inner) {
+    if (point[inner] == 0)
+      continue;
+    const Atom *remainder = getLoneAtom(point[inner], Atom::Kind::Mod);
+    if (remainder && strides[outer].isSymbolic() &&
+        strides[outer] == strides[inner] * remainder->rhs &&
+        point[outer] == floorDiv(remainder->lhs, remainder->rhs)) {
+      point[outer] = 0;
+      point[inner] = remainder->lhs;
+    }
+    outer = inner;
+  }
+}
+
+Index wf::linearize(ArrayRef<Index> coordinates, ArrayRef<Index> strides) {
+  Point point(coordinates);
+  rejoinCoordinates(point, strides);
   Index position;
   for (auto [coordinate, stride] : llvm::zip_equal(point, strides))
     position = position + coordinate * stride;
@@ -317,7 +426,7 @@ Condition Condition::less(Index lhs, Index rhs) {
   // Dividing by the step gives all the lanes of a vector the same condition.
   if (slack.getMax() < 0)
     result.nonNegative = {-1};
-  else if (slack.getMin() < 0)
+  else if (slack.getMin() < 0 && !(rhs.isSymbolic() && isBelow(lhs, rhs)))
     result.nonNegative = {floorDiv(slack, slack.getStep())};
   return result;
 }

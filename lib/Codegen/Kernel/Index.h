@@ -34,6 +34,8 @@ public:
   const Sum *getSum() const { return sum; }
   int64_t getOffset() const { return offset; }
   bool isConstant() const { return !sum; }
+  /// Says whether it varies, but only with the symbols of the graph.
+  bool isSymbolic() const;
 
   int64_t getMin() const;
   int64_t getMax() const;
@@ -63,7 +65,10 @@ struct Atom {
   /// What an opaque atom stands for.
   Value value;
   int64_t min, max;
-  unsigned id;
+  bool isSymbolic = false;
+  /// A symbolic extent that an opaque atom is known to stay below.
+  std::optional<Index> limit = std::nullopt;
+  unsigned id = 0;
 };
 
 struct Term {
@@ -75,6 +80,7 @@ struct Sum {
   /// In the order in which their atoms were made, so outer loops come first.
   SmallVector<Term, 4> terms;
   int64_t min = 0, max = 0, divisor = 0;
+  bool isSymbolic = true;
   unsigned id = 0;
   IndexContext *context = nullptr;
 };
@@ -84,6 +90,10 @@ class IndexContext {
 public:
   /// Wraps an integer value that lies in [min, max].
   Index getOpaque(Value value, int64_t min, int64_t max);
+  /// Wraps one that lies in [0, limit).
+  Index getOpaqueBelow(Value value, Index limit);
+  /// Wraps a value of the host function, which is the same for all threads.
+  Index getSymbol(Value value, int64_t min, int64_t max);
   Index getAtom(Atom::Kind kind, Index lhs, Index rhs, int64_t min,
                 int64_t max);
   Index getSum(ArrayRef<Term> terms, int64_t offset = 0);
@@ -109,6 +119,10 @@ Index ceilDiv(Index dividend, Index divisor);
 Index minimum(Index lhs, Index rhs);
 Index maximum(Index lhs, Index rhs);
 
+/// Says whether `index < bound` follows from their ranges, or from how `index`
+/// was made out of a symbolic extent.
+bool isBelow(Index index, Index bound);
+
 /// Returns `index` if it is in [0, extent), and otherwise some index that is.
 /// Aligned neighbours stay neighbours, so that they still load as a vector.
 Index confine(Index index, Index extent);
@@ -124,7 +138,7 @@ Index product(ArrayRef<Index> extents);
 Point getRowMajorStrides(ArrayRef<Index> extents);
 
 /// Returns the dot product, undoing any `delinearize` that it can.
-Index linearize(ArrayRef<Index> point, ArrayRef<Index> strides);
+Index linearize(ArrayRef<Index> coordinates, ArrayRef<Index> strides);
 
 /// Returns row-major coordinates. The first one is not wrapped.
 Point delinearize(Index position, ArrayRef<Index> extents);

@@ -62,7 +62,9 @@ Value IndexBuilder::emitAtom(const Atom *atom, Type type) {
     return resize(atom->value, type);
   Type wide = getTypeFor({atom->lhs, atom->rhs, atom->min, atom->max});
   Value lhs = emit(atom->lhs, wide);
-  Value rhs = emit(atom->rhs, wide);
+  // `wf-reduce-division` needs a divisor to be an argument as it stands.
+  Value rhs = atom->rhs.isSymbolic() ? receive(atom->rhs) : Value();
+  rhs = rhs ? resize(rhs, wide) : emit(atom->rhs, wide);
   auto apply = [&]() -> Value {
     switch (atom->kind) {
     case Atom::Kind::FloorDiv:
@@ -97,7 +99,8 @@ Value IndexBuilder::emitSum(const Sum *sum) {
     Value bare = emit(context.getSum(Term{atom, 1}), type);
     value = arith::MulIOp::create(*this, bare, integer(type, factor));
   } else {
-    value = emitAtom(atom, type);
+    value = atom->isSymbolic ? receive(Index(sum, 0)) : Value();
+    value = value ? value : emitAtom(atom, type);
   }
   return sums[sum] = value;
 }
@@ -120,22 +123,33 @@ void IndexBuilder::bind(Index opaque, Value value) {
     sums[opaque.getSum()] = value;
 }
 
+Value IndexBuilder::emitInequality(Index nonNegative) {
+  // What is symbolic goes to the other side, as the constant does.
+  const Sum *sum = nonNegative.getSum();
+  Index varying =
+      sum->context->getSum(llvm::filter_to_vector(sum->terms, [&](Term term) {
+        return sum->isSymbolic || !term.atom->isSymbolic;
+      }));
+  Index limit = varying - nonNegative;
+  // Comparing the negation saves an instruction in `x < n`.
+  bool negate = varying.getSum()->terms.back().factor < 0;
+  varying = varying * (negate ? -1 : 1);
+  limit = limit * (negate ? -1 : 1);
+  Type type = getTypeFor({varying, limit});
+  Value value = emit(varying, type);
+  return arith::CmpIOp::create(
+      *this, negate ? arith::CmpIPredicate::sle : arith::CmpIPredicate::sge,
+      value, emit(limit, type));
+}
+
 Value IndexBuilder::emit(const Condition &condition) {
   if (condition.always() || condition.never())
     return integer(getI1Type(), condition.always());
   Value all;
   for (Index bound : condition.getBounds()) {
     Value holds = bounds.lookup(bound);
-    if (!isVisible(holds)) {
-      // Comparing the negation saves an instruction in `x < n`.
-      bool negate = bound.getSum()->terms.back().factor < 0;
-      Index varying = Index(bound.getSum(), 0) * (negate ? -1 : 1);
-      Value value = emitSum(varying.getSum());
-      holds = bounds[bound] = arith::CmpIOp::create(
-          *this, negate ? arith::CmpIPredicate::sle : arith::CmpIPredicate::sge,
-          value,
-          integer(value.getType(), bound.getOffset() * (negate ? 1 : -1)));
-    }
+    if (!isVisible(holds))
+      holds = bounds[bound] = emitInequality(bound);
     all = all ? arith::AndIOp::create(*this, all, holds) : holds;
   }
   return all;

@@ -19,6 +19,7 @@ class IndexBuilder : public ImplicitLocOpBuilder {
 public:
   /// Constants go to the start of `entry`.
   IndexBuilder(Location loc, Block *entry);
+  virtual ~IndexBuilder() = default;
 
   Value constant(TypedAttr value);
   Value integer(Type type, int64_t value);
@@ -43,8 +44,14 @@ public:
   /// Extends an integer by its sign, or truncates it.
   Value resize(Value value, Type type);
 
-private:
+protected:
   Type getTypeFor(std::initializer_list<Index> indices);
+
+  /// Returns the value of a symbolic index, or null to have it computed here.
+  virtual Value receive(Index symbolic) { return {}; }
+
+private:
+  Value emitInequality(Index nonNegative);
   Value emitSum(const Sum *sum);
   Value emitAtom(const Atom *atom, Type type);
 

@@ -14,12 +14,10 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-/// Makes a kernel that takes the symbols.
 static Operation *createFunction(Program &program, Location loc) {
   OpBuilder builder(loc.getContext());
-  SmallVector<Type> symbols(program.getSymbols().size(), builder.getI64Type());
-  auto function = gpu::GPUFuncOp::create(builder, loc, "",
-                                         builder.getFunctionType(symbols, {}));
+  auto function =
+      gpu::GPUFuncOp::create(builder, loc, "", builder.getFunctionType({}, {}));
   function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                     builder.getUnitAttr());
   program.addKernel(function);
@@ -37,11 +35,7 @@ KernelBuilder::KernelBuilder(Program &program, Location loc, int64_t threads,
                              Operation *function)
     : IndexBuilder(loc, &getBody(function)), program(program),
       function(function), threads(threads),
-      extents(indices, program.getSymbols(), getBody(function).getArguments()) {
-  for (Value symbol : program.getSymbolValues()) {
-    hostValues.push_back(program.getBuilder().resize(symbol, getI64Type()));
-    argumentAttrs.push_back(getDictionaryAttr({}));
-  }
+      extents(indices, program.getSymbols(), program.getSymbolValues()) {
   threadId = wrap(
       gpu::ThreadIdOp::create(*this, gpu::Dimension::x, getIndexAttr(threads)),
       0, threads - 1);
@@ -71,8 +65,6 @@ void KernelBuilder::launchAgain(ValueRange values) {
 IndexBuilder KernelBuilder::getHostBuilder() {
   IndexBuilder outside(getLoc(), program.getBuilder().getInsertionBlock());
   outside.disableNarrowing();
-  for (auto [symbol, value] : llvm::zip(extents.getValues(), hostValues))
-    outside.bind(symbol, value);
   for (auto [parameter, position] : parameters)
     outside.bind(parameter, hostValues[position]);
   return outside;
@@ -82,7 +74,7 @@ void KernelBuilder::createLaunch() {
   IndexBuilder &host = program.getBuilder();
   IndexBuilder outside = getHostBuilder();
   Value one = program.emit(1);
-  gpu::KernelDim3 grid = {outside.emitAddress(numBlocks), one, one};
+  gpu::KernelDim3 grid = {outside.emitAddress(numBlocks * needed), one, one};
   gpu::KernelDim3 block = {program.emit(threads), one, one};
   Value shared =
       sharedBytes == 0 ? Value() : host.integer(getI32Type(), sharedBytes);
@@ -109,24 +101,42 @@ Value KernelBuilder::addArgument(Type type, Value hostValue, bool readOnly) {
   return getBody(function).addArgument(type, getLoc());
 }
 
-Buffer &KernelBuilder::addGlobal(const Storage &storage, Type tensor,
-                                 bool readOnly) {
-  Layout layout = Layout::rowMajor(getExtents(tensor));
+/// The host computes these once, and instructions read them as constants.
+Value KernelBuilder::receive(Index symbolic) {
+  Value &argument = received[symbolic];
+  if (!argument) {
+    Type type = getTypeFor({symbolic});
+    IndexBuilder outside = getHostBuilder();
+    argument = addArgument(
+        type, outside.resize(outside.emit(symbolic, getI64Type()), type));
+  }
+  return argument;
+}
+
+Buffer &KernelBuilder::addGlobal(const Storage &storage, Type elementType,
+                                 const Point &shape, bool readOnly) {
+  Layout layout = Layout::rowMajor(shape);
   layout.rows = storage.rows;
   if (storage.strides)
     layout.strides = toPoint(storage.strides.asArrayRef());
   Value memref =
       addArgument(storage.memref.getType(), storage.memref, readOnly);
-  return buffers.emplace_back(*this, memref, getElementTypeOrSelf(tensor),
-                              std::move(layout), storage.alignment);
+  return buffers.emplace_back(*this, memref, elementType, std::move(layout),
+                              storage.alignment);
 }
 
 Buffer &KernelBuilder::addInput(const Storage &storage, Type tensor) {
-  return addGlobal(storage, tensor, /*readOnly=*/true);
+  return addGlobal(storage, getElementTypeOrSelf(tensor), getExtents(tensor),
+                   /*readOnly=*/true);
 }
 
 Buffer &KernelBuilder::addOutput(const Storage &storage, Type tensor) {
-  return addGlobal(storage, tensor, /*readOnly=*/false);
+  return addOutput(storage, getElementTypeOrSelf(tensor), getExtents(tensor));
+}
+
+Buffer &KernelBuilder::addOutput(const Storage &storage, Type elementType,
+                                 const Point &shape) {
+  return addGlobal(storage, elementType, shape, /*readOnly=*/false);
 }
 
 Value KernelBuilder::viewShared(Type elementType, int64_t offset,
@@ -219,8 +229,7 @@ Index KernelBuilder::spreadOverBlocks(Index count) {
 void KernelBuilder::spreadOverThreads(Index count,
                                       function_ref<void(Index)> body) {
   Index id = spreadOverBlocks(ceilDiv(count, threads)) * threads + threadId;
-  when(Condition::less(id, count),
-       [&] { body(assume(id, 0, count.getMax() - 1)); });
+  when(Condition::less(id, count), [&] { body(assumeBelow(id, count)); });
 }
 
 Index KernelBuilder::wrap(Value value, int64_t min, int64_t max) {
@@ -234,6 +243,12 @@ Index KernelBuilder::assume(Index index, int64_t min, int64_t max) {
   max = std::min(max, index.getMax());
   bool narrow = llvm::isInt<32>(min) && llvm::isInt<32>(max);
   return wrap(emit(index, getIntegerType(narrow ? 32 : 64)), min, max);
+}
+
+Index KernelBuilder::assumeBelow(Index index, Index limit) {
+  if (!limit.isSymbolic() || isBelow(index, limit))
+    return assume(index, 0, limit.getMax() - 1);
+  return indices.getOpaqueBelow(emit(index, getTypeFor({limit - 1})), limit);
 }
 
 //===----------------------------------------------------------------------===//

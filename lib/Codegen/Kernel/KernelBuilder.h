@@ -35,9 +35,12 @@ public:
   //===--------------------------------------------------------------------===//
 
   Point getExtents(Type tensor) const { return extents.get(tensor); }
+  Index getExtent(AffineExpr extent) const { return extents.get(extent); }
 
   Buffer &addInput(const Storage &storage, Type tensor);
   Buffer &addOutput(const Storage &storage, Type tensor);
+  Buffer &addOutput(const Storage &storage, Type elementType,
+                    const Point &shape);
   Buffer &addShared(Type elementType, Layout layout, int64_t elements);
 
   /// Keeps loads off the read-only path, on which compilers move them past
@@ -68,6 +71,9 @@ public:
   /// Sets the size of the grid, and returns the block's place in it.
   Index spreadOverBlocks(Index count);
 
+  /// Skips the launch when `isNeeded`, which is symbolic, is 0 and not 1.
+  void setNeeded(Index isNeeded) { needed = isNeeded; }
+
   /// Has the blocks that start first take the last places.
   void setBackwards(bool value) { isBackwards = value; }
 
@@ -79,6 +85,9 @@ public:
 
   /// Narrows the range of `index`, at the price of hiding its structure.
   Index assume(Index index, int64_t min, int64_t max);
+
+  /// Does the same for an index in [0, limit).
+  Index assumeBelow(Index index, Index limit);
 
   //===--------------------------------------------------------------------===//
   // Control flow
@@ -105,7 +114,9 @@ private:
                 Operation *function);
 
   Value addArgument(Type type, Value hostValue, bool readOnly = false);
-  Buffer &addGlobal(const Storage &storage, Type tensor, bool readOnly);
+  Value receive(Index symbolic) override;
+  Buffer &addGlobal(const Storage &storage, Type elementType,
+                    const Point &shape, bool readOnly);
   IndexBuilder getHostBuilder();
   void createLaunch();
 
@@ -115,7 +126,7 @@ private:
   IndexContext indices;
   SymbolicExtents extents;
   Index threadId;
-  Index numBlocks = 1;
+  Index numBlocks = 1, needed = 1;
   bool isBackwards = false, pinsLoads = false;
   int64_t sharedBytes = 0;
   AffineExpr bytesMoved;
@@ -125,6 +136,8 @@ private:
   SmallVector<DictionaryAttr> argumentAttrs;
   /// Each parameter, and its position among the arguments.
   SmallVector<std::pair<Index, unsigned>> parameters;
+  /// The argument that holds each symbolic index.
+  DenseMap<Index, Value> received;
   std::deque<Buffer> buffers;
   DenseMap<Attribute, Buffer *> tables;
 };

@@ -16,11 +16,10 @@ using namespace mlir::wf;
 SymbolicExtents::SymbolicExtents(IndexContext &context,
                                  ArrayRef<SymbolAttr> symbols,
                                  ValueRange values) {
-  for (auto [symbol, value] : llvm::zip_equal(symbols, values)) {
-    Index whole = context.getOpaque(value, symbol.getMin(), symbol.getMax());
-    this->values.push_back(whole);
-    factored.push_back(floorDiv(whole, symbol.getMultipleOf()) *
-                       symbol.getMultipleOf());
+  for (auto [position, value] : llvm::enumerate(values)) {
+    auto [min, max] =
+        getRange(getAffineSymbolExpr(position, value.getContext()), symbols);
+    this->values.push_back(context.getSymbol(value, min, max));
   }
 }
 
@@ -28,9 +27,22 @@ Index SymbolicExtents::get(AffineExpr extent) const {
   if (auto constant = dyn_cast<AffineConstantExpr>(extent))
     return constant.getValue();
   if (auto symbol = dyn_cast<AffineSymbolExpr>(extent))
-    return factored[symbol.getPosition()];
-  auto multiplied = cast<AffineBinaryOpExpr>(extent);
-  return get(multiplied.getLHS()) * get(multiplied.getRHS());
+    return values[symbol.getPosition()];
+  auto binary = cast<AffineBinaryOpExpr>(extent);
+  Index lhs = get(binary.getLHS());
+  Index rhs = get(binary.getRHS());
+  switch (extent.getKind()) {
+  case AffineExprKind::Add:
+    return lhs + rhs;
+  case AffineExprKind::Mul:
+    return lhs * rhs;
+  case AffineExprKind::FloorDiv:
+    return floorDiv(lhs, rhs);
+  case AffineExprKind::CeilDiv:
+    return ceilDiv(lhs, rhs);
+  default:
+    return mod(lhs, rhs);
+  }
 }
 
 Point SymbolicExtents::get(Type tensor) const {

@@ -27,23 +27,17 @@ struct Storage {
   Rows rows = {};
 };
 
-/// The symbols of a graph, as indices over some values that hold them.
+/// The symbols of a graph, as indices over the host's values for them.
 class SymbolicExtents {
 public:
   SymbolicExtents(IndexContext &context, ArrayRef<SymbolAttr> symbols,
                   ValueRange values);
 
   Point get(Type tensor) const;
-
-  /// Returns the opaque index of each symbol's value.
-  ArrayRef<Index> getValues() const { return values; }
-
-private:
   Index get(AffineExpr extent) const;
 
+private:
   SmallVector<Index> values;
-  /// The same, in a form that shows what they are multiples of.
-  SmallVector<Index> factored;
 };
 
 /// Builds the host function, and keeps the module's constants and kernels.
@@ -57,6 +51,7 @@ public:
   ArrayRef<SymbolAttr> getSymbols() const { return symbols; }
   ValueRange getSymbolValues() const { return symbolValues; }
   Point getExtents(Type tensor) const { return extents.get(tensor); }
+  Index getExtent(AffineExpr extent) const { return extents.get(extent); }
 
   /// Emits an index as an `index` value.
   Value emit(Index index);

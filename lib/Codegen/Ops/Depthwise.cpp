@@ -168,7 +168,9 @@ void Accumulator::supply(ArrayRef<Point> points, Values values) {
   auto masks = llvm::map_to_vector(points, [&](const Point &point) {
     Condition inside;
     for (const auto &[axis, band] : evaluator.getAnalysis().getBands(op))
-      inside = inside && Condition::within(point[axis], band->getNumInputs());
+      inside = inside && Condition::within(
+                             point[axis],
+                             kernel.getExtent(band->getSource().getInputs()));
     return inside;
   });
   values = mask(points, masks, std::move(values));
@@ -258,8 +260,8 @@ Values wf::emitElements(Evaluator &evaluator, DepthwiseOp op,
                }));
 }
 
-std::optional<int64_t> wf::getLastCorner(const FusionAnalysis &analysis,
-                                         int64_t axis, int64_t tile) {
+AffineExpr wf::getLastCorner(const FusionAnalysis &analysis, int64_t axis,
+                             int64_t tile) {
   auto op = dyn_cast_if_present<DepthwiseOp>(analysis.getDepthwise());
   // Both tiles must store the same bits, but other bands add in an order that
   // depends on the place in the tile.
@@ -267,12 +269,15 @@ std::optional<int64_t> wf::getLastCorner(const FusionAnalysis &analysis,
       llvm::any_of(*op->getBlock(), [&](Operation &other) {
         return &other != op && !analysis.getBands(&other).empty();
       }))
-    return std::nullopt;
-  for (const AxisBand &along : analysis.getBands(op))
-    if (int64_t period = along.band->getPeriod();
-        along.axis == axis && tile % period == 0)
-      return llvm::alignTo(along.band->getNumOutputs() - tile, period);
-  return std::nullopt;
+    return {};
+  for (const AxisBand &along : analysis.getBands(op)) {
+    const BandSource &source = along.band->getSource();
+    int64_t period = along.band->getPeriod();
+    if (along.axis == axis && tile % period == 0 &&
+        source.getRange(source.getOutputs()).min >= tile)
+      return (source.getOutputs() - tile).ceilDiv(period) * period;
+  }
+  return {};
 }
 
 void Accumulator::loadFilter(ArrayRef<Point> points) {

@@ -12,10 +12,11 @@
 namespace mlir::wf {
 
 /// Returns where the last tile along `axis` starts, if a loop schedule moves it
-/// back to overlap its neighbour. A tile that overhung would store under
-/// branches, into which LLVM sinks the sums, so that every input stays live.
-std::optional<int64_t> getLastCorner(const FusionAnalysis &analysis,
-                                     int64_t axis, int64_t tile);
+/// back to overlap its neighbour, or else null. A tile that overhung would
+/// store under branches, into which LLVM sinks the sums, so that every input
+/// stays live.
+AffineExpr getLastCorner(const FusionAnalysis &analysis, int64_t axis,
+                         int64_t tile);
 
 /// A loop over the slices of a tile of a `wf.depthwise`. Each turn reads a few
 /// new rows, adds them to every slice that is under way, and finishes the

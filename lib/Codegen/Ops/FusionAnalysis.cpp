@@ -75,9 +75,9 @@ static Projection compose(const Projection &operand, const Projection &result) {
   return composed;
 }
 
-FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion) {
+FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion,
+                                                 ArrayRef<SymbolAttr> symbols) {
   FusionAnalysis analysis(fusion);
-  SmallVector<SymbolAttr> symbols = getSymbols(fusion);
   auto addShapes = [&](ValueRange tensors) {
     for (Value tensor : tensors)
       analysis.shapes[tensor] = Shape(getMaxShape(tensor.getType(), symbols));
@@ -86,7 +86,7 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion) {
   addShapes(body->getArguments());
   for (Operation &op : body->without_terminator()) {
     addShapes(op.getResults());
-    if (failed(analysis.createBands(&op)))
+    if (failed(analysis.createBands(&op, symbols)))
       return failure();
   }
 
@@ -134,34 +134,44 @@ void FusionAnalysis::project(Value tensor,
 
 static std::unique_ptr<Band> createBand(BandOp op, BandSource source) {
   auto lanes = int64_t(op.getLanes());
-  if (source.transposed)
-    source.imageExtent /= lanes;
+  AffineExpr &outputs = source.transposed ? source.image : source.pooled;
+  outputs = simplifyExtent(outputs.floorDiv(lanes));
   std::unique_ptr<Band> band;
-  if (auto window = dyn_cast<WindowAttr>(op.getTaps()))
-    band = createWindowBand(source, window.getAxisWindows()[0], op.getKind());
+  auto sampling = dyn_cast<SamplingAttr>(op.getTaps());
+  if (!sampling)
+    band = createWindowBand(source,
+                            cast<WindowAttr>(op.getTaps()).getAxisWindows()[0],
+                            op.getKind());
+  else if (source.isStatic())
+    band = createSamplingBand(op.getLoc(), source, sampling);
   else
-    band = createSamplingBand(op.getLoc(), source,
-                              cast<SamplingAttr>(op.getTaps()));
+    band = createSymbolicSamplingBand(source, sampling);
   if (band && lanes > 1)
     return createLanedBand(std::move(band), lanes);
   return band;
 }
 
-LogicalResult FusionAnalysis::createBands(Operation *op) {
+LogicalResult FusionAnalysis::createBands(Operation *op,
+                                          ArrayRef<SymbolAttr> symbols) {
   auto getSource = [&](int64_t axis, bool transposed) {
-    Value image = transposed ? op->getResult(0) : op->getOperand(0);
-    return BandSource{getShape(image)[axis], transposed,
+    Type image = (transposed ? op->getResult(0) : op->getOperand(0)).getType();
+    Type pooled = (transposed ? op->getOperand(0) : op->getResult(0)).getType();
+    int64_t pooledAxis = axis;
+    if (isa<DepthwiseFilterGradOp>(op))
+      pooled = op->getOperand(1).getType();
+    TypeSwitch<Operation *>(op).Case<Col2imOp, Im2colOp>([&](auto columns) {
+      pooledAxis = skipTapAxis(axis, columns.getTapAxis());
+    });
+    return BandSource{getExtent(image, axis), getExtent(pooled, pooledAxis),
+                      llvm::to_vector(symbols), transposed,
                       getAccumulatorType(getElementTypeOrSelf(image))};
   };
-  auto addWindows = [&](ArrayRef<AxisWindow> windows, bool transposed) {
-    for (const AxisWindow &along : windows)
+  auto addWindow = [&](WindowAttr window, bool transposed) {
+    for (const AxisWindow &along : window.getAxisWindows())
       bands[op].push_back(
           {along.axis, createWindowBand(getSource(along.axis, transposed),
                                         along, BandKind::Sum)});
     return success();
-  };
-  auto addWindow = [&](WindowAttr window, bool transposed) {
-    return addWindows(window.getAxisWindows(), transposed);
   };
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](BandOp band) {
@@ -181,26 +191,20 @@ LogicalResult FusionAnalysis::createBands(Operation *op) {
       })
       .Case([&](DepthwiseOp filter) {
         depthwise = op;
-        SmallVector<AxisWindow> windows = filter.getWindow().getAxisWindows();
-        // The end padding is whatever gives the pooled side its extent.
-        if (filter.getTransposed())
-          for (AxisWindow &along : windows)
-            along.padEnd =
-                (getShape(filter.getInput())[along.axis] - 1) * along.stride +
-                along.getSpan() - along.padBegin - getShape(filter)[along.axis];
-        return addWindows(windows, filter.getTransposed());
+        return addWindow(filter.getWindow(), filter.getTransposed());
       })
       .Case([&](DepthwiseFilterGradOp gradient) {
         depthwise = op;
         return addWindow(gradient.getWindow(), false);
       })
       .Case([&](PadGradOp gradient) {
-        for (auto [axis, extent, begin, end] : llvm::enumerate(
-                 getShape(gradient), gradient.getBegin(), gradient.getEnd()))
+        for (auto [axis, begin, end] :
+             llvm::enumerate(gradient.getBegin(), gradient.getEnd()))
           if (begin != 0 || end != 0)
             bands[op].push_back(
                 {int64_t(axis),
-                 createPaddingBand(gradient.getMode(), extent, begin, end)});
+                 createPaddingBand(getSource(int64_t(axis), true),
+                                   gradient.getMode(), begin, end)});
         return success();
       })
       .Case<BroadcastOp, CastOp, ConcatOp, ConstantOp, GatherElementsOp,
@@ -278,9 +282,10 @@ std::optional<Projection> FusionAnalysis::relate(OpOperand &operand) const {
           projection[axis].source = source;
       })
       .Case([&](SliceOp slice) {
+        // A start that counts from a symbolic end may lie anywhere.
         for (auto [reach, start, step] :
              llvm::zip_equal(projection, slice.getStarts(), slice.getSteps()))
-          reach = {reach.source, nullptr, step, start};
+          reach = {reach.source, nullptr, step, start, /*isWhole=*/start < 0};
       })
       .Case([&](PadOp pad) {
         for (auto [axis, reach] : llvm::enumerate(projection)) {
@@ -292,10 +297,13 @@ std::optional<Projection> FusionAnalysis::relate(OpOperand &operand) const {
         }
       })
       .Case([&](ConcatOp concat) {
+        size_t axis = concat.getAxis();
         for (Value before :
-             concat.getInputs().take_front(operand.getOperandNumber()))
-          projection[concat.getAxis()].offset -=
-              getShape(before)[concat.getAxis()];
+             concat.getInputs().take_front(operand.getOperandNumber())) {
+          projection[axis].offset -= getShape(before)[axis];
+          projection[axis].isWhole |=
+              cast<ShapedType>(before.getType()).isDynamicDim(axis);
+        }
       })
       .Case([&](Im2colOp columns) {
         for (auto [axis, reach] : llvm::enumerate(projection))

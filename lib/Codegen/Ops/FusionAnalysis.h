@@ -43,7 +43,12 @@ using Projection = SmallVector<AxisReach, 6>;
 class FusionAnalysis {
 public:
   /// Emits an error if an op is past a limit.
-  static FailureOr<FusionAnalysis> create(FusionOp fusion);
+  static FailureOr<FusionAnalysis> create(FusionOp fusion) {
+    return create(fusion, getSymbols(fusion));
+  }
+  /// Takes other bounds for the symbols, by which to judge a schedule's speed.
+  static FailureOr<FusionAnalysis> create(FusionOp fusion,
+                                          ArrayRef<SymbolAttr> symbols);
 
   FusionOp getFusion() const { return fusion; }
 
@@ -73,7 +78,7 @@ public:
 private:
   explicit FusionAnalysis(FusionOp fusion) : fusion(fusion) {}
 
-  LogicalResult createBands(Operation *op);
+  LogicalResult createBands(Operation *op, ArrayRef<SymbolAttr> symbols);
   std::optional<Projection> relate(OpOperand &operand) const;
   void project(Value tensor, std::optional<Projection> projection);
 

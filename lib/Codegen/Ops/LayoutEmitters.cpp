@@ -39,21 +39,24 @@ Values wf::emitElements(Evaluator &evaluator, BroadcastOp op,
 Values wf::emitElements(Evaluator &evaluator, SliceOp op,
                         ArrayRef<Point> points) {
   SmallVector<Point> sources(points);
-  for (Point &source : sources)
-    for (auto [coordinate, start, step] :
-         llvm::zip_equal(source, op.getStarts(), op.getSteps()))
-      coordinate = coordinate * step + start;
+  for (auto [axis, step] : llvm::enumerate(op.getSteps())) {
+    Index first = evaluator.getKernel().getExtent(op.getFirst(int64_t(axis)));
+    for (Point &source : sources)
+      source[axis] = source[axis] * step + first;
+  }
   return evaluator.evaluate(op.getInput(), sources);
 }
 
 /// Returns the element that a padded axis copies at `position`.
-static Index unpad(PadMode mode, Index position, int64_t extent) {
-  int64_t last = extent - 1;
+static Index unpad(PadMode mode, Index position, Index extent) {
+  Index last = extent - 1;
   if (mode == PadMode::Edge || extent == 1)
     return minimum(maximum(position, 0), last);
+  // A symbolic axis is padded by less than its extent.
   if (mode == PadMode::Wrap)
-    return mod(position, extent);
-  if (position.getMin() >= -2 * last && position.getMax() <= 2 * last)
+    return mod(position + (extent.isConstant() ? 0 : extent), extent);
+  if (!extent.isConstant() ||
+      std::max(-position.getMin(), position.getMax()) <= 2 * last.getOffset())
     position = maximum(position, 0 - position);
   else
     position = mod(position, 2 * last);
@@ -63,11 +66,12 @@ static Index unpad(PadMode mode, Index position, int64_t extent) {
 Values wf::emitElements(Evaluator &evaluator, PadOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
-  ArrayRef<int64_t> shape = op.getInput().getType().getShape();
+  Point shape = kernel.getExtents(op.getInput().getType());
+  Point padded = kernel.getExtents(op.getType());
   SmallVector<Point> sources(points);
   SmallVector<Condition> inside(points.size());
   for (auto [axis, extent] : llvm::enumerate(shape)) {
-    if (extent == op.getType().getDimSize(axis))
+    if (extent == padded[axis])
       continue;
     int64_t spacing = 1 + (op.getInterior() ? op.getInteriorAttr()[axis] : 0);
     for (auto [source, valid] : llvm::zip_equal(sources, inside)) {
@@ -92,7 +96,7 @@ Values wf::emitElements(Evaluator &evaluator, PadOp op,
 /// Evaluates `points` in whichever of `parts` holds each, by bisection. `start`
 /// is where the first part lies.
 static Values emitParts(Evaluator &evaluator, ArrayRef<Value> parts,
-                        size_t axis, int64_t start, ArrayRef<Point> points) {
+                        size_t axis, Index start, ArrayRef<Point> points) {
   if (parts.size() == 1) {
     SmallVector<Point> sources(points);
     for (Point &source : sources)
@@ -100,9 +104,9 @@ static Values emitParts(Evaluator &evaluator, ArrayRef<Value> parts,
     return evaluator.evaluate(parts.front(), sources);
   }
   ArrayRef<Value> low = parts.take_front(parts.size() / 2);
-  int64_t middle = start;
+  Index middle = start;
   for (Value part : low)
-    middle += evaluator.getAnalysis().getShape(part)[axis];
+    middle = middle + evaluator.getKernel().getExtents(part.getType())[axis];
 
   // Points that are sure to fall on one side share a branch, and so their
   // loads.

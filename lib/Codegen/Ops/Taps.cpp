@@ -89,15 +89,19 @@ Values wf::foldTaps(Evaluator &evaluator, Operation *op, ArrayRef<Point> points,
   SmallVector<Index> firstTaps;
   std::function<Values(Values)> nest = [&](Values carried) {
     size_t depth = firstTaps.size();
-    if (depth < bands.size())
-      return evaluator.getKernel().loop(
-          ceilDiv(bands[depth].band->getNumTaps(), perTurn[depth]), carried,
-          [&](Index turn, Values inner) {
-            firstTaps.push_back(turn * perTurn[depth]);
-            inner = nest(std::move(inner));
-            firstTaps.pop_back();
-            return inner;
-          });
+    if (depth < bands.size()) {
+      KernelBuilder &kernel = evaluator.getKernel();
+      const Band &band = *bands[depth].band;
+      Index turns = perTurn[depth] == band.getNumTaps()
+                        ? 1
+                        : ceilDiv(band.countTaps(kernel), perTurn[depth]);
+      return kernel.loop(turns, carried, [&](Index turn, Values inner) {
+        firstTaps.push_back(turn * perTurn[depth]);
+        inner = nest(std::move(inner));
+        firstTaps.pop_back();
+        return inner;
+      });
+    }
 
     SmallVector<std::vector<Read>> all = startReads(points);
     for (auto [along, first, count] : llvm::zip(bands, firstTaps, perTurn))

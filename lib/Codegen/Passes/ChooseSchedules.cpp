@@ -182,13 +182,18 @@ ChooseSchedulesPass::chooseContraction(const FusionAnalysis &analysis) {
   if (StringRef fault = findContractionFault(fusion); !fault.empty())
     return fusion.emitOpError("cannot be scheduled: ") << fault;
   std::vector<ContractionCandidate> ranking =
-      rankContractions(analysis, hopper, /*isExhaustive=*/explain);
+      rankContractions(analysis, getTypicalSymbols(getSymbols(fusion)), hopper,
+                       /*isExhaustive=*/explain);
   if (explain)
     for (const ContractionCandidate &each : ranking)
       emitRemark(fusion.getLoc())
           << each.schedule << llvm::formatv(" takes {0:f1} us", each.time);
   const ContractionCandidate &chosen = ranking[candidate % ranking.size()];
-  return Verdict{chosen.schedule, chosen.time};
+  bool varies =
+      candidate == 0 &&
+      !isa<AffineConstantExpr>(Geometry(findContraction(fusion)).countPixels());
+  return Verdict{varies ? chooseVariants(analysis, hopper) : chosen.schedule,
+                 chosen.time};
 }
 
 FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
@@ -210,7 +215,20 @@ FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
   if (BlasAttr blas = planBlas(*analysis, kMaxColumnBytes))
     return Verdict{blas};
 
+  // A plan must suit the largest shape, but is judged by a typical one.
+  SmallVector<SymbolAttr> symbols = getSymbols(fusion);
+  FailureOr<FusionAnalysis> largest;
+  if (!symbols.empty())
+    largest = std::exchange(
+        analysis, FusionAnalysis::create(fusion, getTypicalSymbols(symbols)));
   std::vector<Candidate> ranking = rankPlans(*analysis);
+  if (succeeded(largest)) {
+    llvm::erase_if(ranking, [&](const Candidate &each) {
+      return !findFault(*largest, each.plan).empty();
+    });
+    if (ranking.empty())
+      ranking = rankPlans(*largest);
+  }
   for (const Candidate &each : ranking)
     report(*analysis, each.plan);
   double time = ranking.front().time;

@@ -189,10 +189,11 @@ void Converter::placeTemporaries() {
   using Tenant = std::pair<Value, Operation *>;
   llvm::MapVector<Tenant, Lifetime> lifetimes;
   SmallVector<Type> types;
-  auto touch = [&](Tenant tenant, Type type, unsigned step) {
+  auto touch = [&](Tenant tenant, Type type, unsigned step,
+                   std::optional<Index> elements = std::nullopt) {
     auto [entry, isNew] = lifetimes.try_emplace(tenant);
     if (isNew) {
-      entry->second = {product(program.getExtents(type)) *
+      entry->second = {elements.value_or(product(program.getExtents(type))) *
                            getElementBytes(getElementTypeOrSelf(type)),
                        step, step};
       types.push_back(type);
@@ -208,9 +209,14 @@ void Converter::placeTemporaries() {
             !storages.contains(owner) && !owner.getDefiningOp<ConstantOp>())
           touch({owner, nullptr}, owner.getType(), step);
     TypeSwitch<Attribute>(fusion.getScheduleAttr())
-        .Case<BlasAttr, ContractionAttr>([&](auto schedule) {
+        .Case([&](BlasAttr schedule) {
           if (Type type = getScratchType(analysis, schedule))
             touch({Value(), fusion}, type, step);
+        })
+        .Case([&](ContractionAttr schedule) {
+          if (Type type = getScratchType(analysis, schedule))
+            touch({Value(), fusion}, type, step,
+                  countScratch(program, analysis, schedule));
         });
   }
   if (lifetimes.empty())

@@ -28,7 +28,7 @@ namespace {
 struct Step {
   int64_t axis;
   Attribute taps;
-  int64_t outputs;
+  AffineExpr outputs;
 };
 
 using Results = SmallVector<Value, 2>;
@@ -59,7 +59,11 @@ private:
   /// The result has the element type of the first input.
   Value map(ValueRange inputs, function_ref<Value(ValueRange)> body);
 
-  SmallVector<Step> getSteps(WindowAttr window, RankedTensorType result);
+  int64_t getTypical(AffineExpr extent) const {
+    return getRange(extent, getTypicalSymbols(symbols)).max;
+  }
+
+  SmallVector<Step> getSteps(ArrayRef<AxisWindow> windows, Type result);
   int64_t countLanes(Value input, const Step &step, bool transposed) const;
   Value applyBand(Value input, const Step &step, BandKind kind,
                   bool transposed);
@@ -67,7 +71,7 @@ private:
                    bool transposed);
   template <typename Op>
   Value average(Op op, Value input, bool transposed);
-  Results findExtremes(Value input, WindowAttr window,
+  Results findExtremes(Value input, ArrayRef<AxisWindow> windows,
                        std::optional<ArrayRef<int64_t>> indexAxes,
                        Type indexType, BandKind kind, bool firstNan);
   Value extrapolate(Value resampled, ResampleOp op);
@@ -88,22 +92,18 @@ Value Decomposer::map(ValueRange inputs, function_ref<Value(ValueRange)> body) {
 // Bands
 //===----------------------------------------------------------------------===//
 
-static int64_t getExtent(Value tensor, int64_t axis) {
-  return cast<RankedTensorType>(tensor.getType()).getDimSize(axis);
-}
-
-static Type withExtent(Value tensor, int64_t axis, int64_t extent,
+static Type withExtent(Value tensor, int64_t axis, AffineExpr extent,
                        Type element) {
   Extents extents = getExtents(tensor.getType());
-  extents[axis] = getAffineConstantExpr(extent, tensor.getContext());
+  extents[axis] = extent;
   return getTensorType(extents, element);
 }
 
-SmallVector<Step> Decomposer::getSteps(WindowAttr window,
-                                       RankedTensorType result) {
-  return llvm::map_to_vector(window.getAxisWindows(), [&](AxisWindow along) {
+SmallVector<Step> Decomposer::getSteps(ArrayRef<AxisWindow> windows,
+                                       Type result) {
+  return llvm::map_to_vector(windows, [&](AxisWindow along) {
     return Step{along.axis, WindowAttr::get(getContext(), along),
-                result.getDimSize(along.axis)};
+                getExtent(result, along.axis)};
   });
 }
 
@@ -111,7 +111,7 @@ static SmallVector<Step> getSamplingSteps(SamplingAttr sampling,
                                           RankedTensorType result) {
   SmallVector<Step> steps;
   for (auto [i, axis] : llvm::enumerate(sampling.getAxes().asArrayRef()))
-    steps.push_back({axis, sampling.select(i, axis), result.getDimSize(axis)});
+    steps.push_back({axis, sampling.select(i, axis), getExtent(result, axis)});
   return steps;
 }
 
@@ -126,15 +126,16 @@ int64_t Decomposer::countLanes(Value input, const Step &step,
   constexpr int64_t kEnoughResults = 1 << 19;
   constexpr int64_t kEnoughInRun = 256;
 
-  SmallVector<int64_t> shape = getMaxShape(input.getType(), symbols);
-  int64_t taps = shape[step.axis] / std::max<int64_t>(step.outputs, 1);
+  SmallVector<int64_t> shape = getTypicalShape(input.getType(), symbols);
+  int64_t outputs = getTypical(step.outputs);
+  int64_t taps = shape[step.axis] / std::max<int64_t>(outputs, 1);
   if (auto window = dyn_cast<WindowAttr>(step.taps)) {
     if (window.getSize())
       taps = std::min(taps, window.getSize()[0]);
   } else if (!transposed && !cast<SamplingAttr>(step.taps).getAntialias()) {
     taps = 1;
   }
-  shape[step.axis] = step.outputs;
+  shape[step.axis] = outputs;
   if (taps <= kLongestWhole || llvm::is_contained(shape, 0))
     return 1;
   int64_t inner = llvm::product_of(ArrayRef(shape).drop_front(step.axis + 1));
@@ -160,7 +161,7 @@ Value Decomposer::applyBand(Value input, const Step &step, BandKind kind,
           .getResult();
   if (lanes == 1)
     return result;
-  auto join = [&](int64_t size, int64_t outputs) {
+  auto join = [&](int64_t size, AffineExpr outputs) {
     auto window =
         WindowAttr::get(getContext(), AxisWindow{step.axis, size, size});
     bool isMean = kind == BandKind::Mean || kind == BandKind::PaddedMean;
@@ -183,7 +184,8 @@ Value Decomposer::applyBand(Value input, const Step &step, BandKind kind,
 Value Decomposer::applyBands(Value input, SmallVector<Step> steps,
                              BandKind kind, bool transposed) {
   auto getRank = [&](const Step &step) {
-    bool shrinks = 2 * getExtent(input, step.axis) >= 3 * step.outputs;
+    bool shrinks = 2 * getTypical(getExtent(input.getType(), step.axis)) >=
+                   3 * getTypical(step.outputs);
     return std::pair(!shrinks, shrinks ? step.axis : -step.axis);
   };
   llvm::sort(steps, [&](const Step &lhs, const Step &rhs) {
@@ -204,8 +206,9 @@ Value Decomposer::average(Op op, Value input, bool transposed) {
   IntegerAttr divisor = op.getDivisorAttr();
   BandKind kind =
       op.getCountIncludePad() ? BandKind::PaddedMean : BandKind::Mean;
-  Value result = applyBands(widen(input), getSteps(op.getWindow(), type),
-                            divisor ? BandKind::Sum : kind, transposed);
+  Value result =
+      applyBands(widen(input), getSteps(op.getWindow().getAxisWindows(), type),
+                 divisor ? BandKind::Sum : kind, transposed);
   if (divisor && divisor.getInt() != 1)
     result = map(result, [&](ValueRange x) {
       FloatAttr factor =
@@ -217,18 +220,18 @@ Value Decomposer::average(Op op, Value input, bool transposed) {
 }
 
 /// The last axis of the window goes first, so that ties fall in tap order.
-Results Decomposer::findExtremes(Value input, WindowAttr window,
+Results Decomposer::findExtremes(Value input, ArrayRef<AxisWindow> windows,
                                  std::optional<ArrayRef<int64_t>> indexAxes,
                                  Type indexType, BandKind kind, bool firstNan) {
   auto image = cast<RankedTensorType>(input.getType());
-  SmallVector<AxisWindow> windows = window.getAxisWindows();
+  auto axes = llvm::map_to_vector(windows, std::mem_fn(&AxisWindow::axis));
   SmallVector<int64_t> strides(image.getRank());
   SmallVector<int64_t> counts = getMaxShape(image, symbols);
   if (!indexAxes)
     for (const AxisWindow &along : windows)
       counts[along.axis] = along.size;
   int64_t positions = 1;
-  for (int64_t axis : llvm::reverse(indexAxes.value_or(window.getAxes())))
+  for (int64_t axis : llvm::reverse(indexAxes.value_or(axes)))
     strides[axis] = std::exchange(positions, positions * counts[axis]);
 
   Value indices;
@@ -240,7 +243,7 @@ Results Decomposer::findExtremes(Value input, WindowAttr window,
       own = strides;
     else
       std::swap(own[along.axis], strides[along.axis]);
-    int64_t outputs = along.getOutputExtent(image.getDimSize(along.axis));
+    AffineExpr outputs = along.getOutputExtent(getExtent(image, along.axis));
     Type wide = getIntegerType(positions > INT32_MAX ? 64 : 32);
     auto band = BandOp::create(
         *this, withExtent(input, along.axis, outputs, image.getElementType()),
@@ -260,8 +263,7 @@ Results Decomposer::findExtremes(Value input, WindowAttr window,
   Results results = findExtremes(
       ReshapeOp::create(*this, getTensorType(extents, image.getElementType()),
                         input),
-      WindowAttr::get(getContext(), AxisWindow{image.getRank()}), indexAxes,
-      indexType, kind, firstNan);
+      AxisWindow{image.getRank()}, indexAxes, indexType, kind, firstNan);
   for (Value &result : results)
     result = ReshapeOp::create(
         *this, getTensorType(getExtents(image), getElementTypeOrSelf(result)),
@@ -275,13 +277,14 @@ Results Decomposer::decompose(PoolOp op) {
     return {average(op, op.getInput(), /*transposed=*/false)};
   if (op.getKind() == PoolKind::Lp)
     return {};
+  SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
   Value indices = op.getIndices();
   if (indices && !indices.use_empty())
-    return findExtremes(op.getInput(), op.getWindow(), op.getIndexAxes(),
+    return findExtremes(op.getInput(), windows, op.getIndexAxes(),
                         getElementTypeOrSelf(indices), BandKind::Max,
                         /*firstNan=*/false);
-  return {applyBands(op.getInput(), getSteps(op.getWindow(), type),
-                     BandKind::Max, /*transposed=*/false)};
+  return {applyBands(op.getInput(), getSteps(windows, type), BandKind::Max,
+                     /*transposed=*/false)};
 }
 
 Results Decomposer::decompose(PoolGradOp op) {
@@ -295,24 +298,25 @@ Results Decomposer::decompose(ReduceOp op) {
   using enum ReduceKind;
   Value input = op.getInput();
   Type element = op.getType().getElementType();
-  auto window = WindowAttr::get(
-      getContext(), llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
-        // An empty axis is all padding.
-        int64_t extent = getExtent(input, axis);
-        return AxisWindow{
-            .axis = axis, .size = std::max(extent, 1L), .padEnd = extent == 0};
-      }));
+  auto windows = llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
+    int64_t extent = op.getInput().getType().getDimSize(axis);
+    if (ShapedType::isDynamic(extent))
+      return AxisWindow{.axis = axis, .adaptive = 1};
+    // An empty axis is all padding.
+    return AxisWindow{
+        .axis = axis, .size = std::max(extent, 1L), .padEnd = extent == 0};
+  });
   bool isMin = op.getKind() == Min || op.getKind() == ArgMin;
   BandKind kind = isMin ? BandKind::Min : BandKind::Max;
   if (op.givesPositions())
-    return {findExtremes(input, window, op.getAxes(), element, kind,
+    return {findExtremes(input, windows, op.getAxes(), element, kind,
                          /*firstNan=*/true)
                 .back()};
   if (op.getKind() == Sum || op.getKind() == Product) {
     kind = op.getKind() == Sum ? BandKind::Sum : BandKind::Product;
     input = widen(input);
   }
-  return {castTo(applyBands(input, getSteps(window, op.getType()), kind,
+  return {castTo(applyBands(input, getSteps(windows, op.getType()), kind,
                             /*transposed=*/false),
                  element)};
 }
@@ -329,16 +333,16 @@ Value Decomposer::extrapolate(Value resampled, ResampleOp op) {
         DenseElementsAttr::get(RankedTensorType::get(shape, element), values));
   };
   for (const Step &step : getSamplingSteps(op.getSampling(), op.getType())) {
+    int64_t outputs = op.getType().getDimSize(step.axis);
     Sampler sampler(cast<SamplingAttr>(step.taps),
-                    getExtent(op.getInput(), step.axis));
-    auto outside =
-        llvm::map_to_vector(llvm::seq(step.outputs), [&](int64_t at) {
-          return sampler.isExtrapolated(at);
-        });
+                    op.getInput().getType().getDimSize(step.axis), outputs);
+    auto outside = llvm::map_to_vector(llvm::seq(outputs), [&](int64_t at) {
+      return sampler.isExtrapolated(at);
+    });
     if (!llvm::is_contained(outside, true))
       continue;
     SmallVector<int64_t> shape(op.getType().getRank() - step.axis, 1);
-    shape.front() = step.outputs;
+    shape.front() = outputs;
     double value = op.getSampling().getExtrapolationValueOrDefault();
     Value filler = castTo(constant({}, getF64Type(), ArrayRef(value)),
                           getElementTypeOrSelf(resampled));

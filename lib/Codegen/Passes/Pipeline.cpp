@@ -29,6 +29,8 @@ void wf::buildCodegenPipeline(OpPassManager &pm,
   kernels.addPass(createCSEPass());
   kernels.addPass(createReduceDivisionPass());
   kernels.addPass(createCSEPass());
+  // What is left divides by arguments, for which it needs to see the launches.
+  pm.addPass(createReduceDivisionPass());
 }
 
 void wf::registerCodegenPipeline() {

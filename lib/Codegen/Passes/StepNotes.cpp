@@ -40,11 +40,11 @@ void wf::annotateSteps(FusionOp fusion, iterator_range<Block::iterator> emitted,
     if (!isa<GemmOp, gpu::LaunchFuncOp>(op))
       continue;
     op.setLoc(sources);
-    // Any later launch only adds up the splits.
-    if (ConvOpInterface first = std::exchange(conv, nullptr)) {
+    // A launch with no shared memory only adds up the splits.
+    if (conv && cast<gpu::LaunchFuncOp>(op).getDynamicSharedMemorySize()) {
       op.setAttr(kFlopsAttr, AffineMapAttr::get(AffineMap::get(
-                                 0, numSymbols, countFlops(first))));
-      op.setAttr(kFlopTypeAttr, TypeAttr::get(first.getElementType()));
+                                 0, numSymbols, countFlops(conv))));
+      op.setAttr(kFlopTypeAttr, TypeAttr::get(conv.getElementType()));
     }
   }
 }

@@ -195,6 +195,13 @@ LogicalResult wf::verifyCalls(const PlacedFusion &placed, BlasAttr schedule) {
   return success();
 }
 
+/// A chunk is stored no larger than this run's whole operand.
+static Point getChunkExtents(Point operand, RankedTensorType scratchType) {
+  for (auto [extent, most] : llvm::zip_equal(operand, scratchType.getShape()))
+    extent = minimum(extent, most);
+  return operand;
+}
+
 static PlacedMatrices place(const PlacedFusion &placed,
                             const Matrices &matrices,
                             RankedTensorType scratchType) {
@@ -204,8 +211,9 @@ static PlacedMatrices place(const PlacedFusion &placed,
   const Storage &storage = argument  ? placed.inputs[argument.getArgNumber()]
                            : isChunk ? placed.scratch
                                      : placed.outputs.front();
-  Point extents =
-      placed.program.getExtents(isChunk ? scratchType : tensor.getType());
+  Point extents = placed.program.getExtents(tensor.getType());
+  if (isChunk)
+    extents = getChunkExtents(extents, scratchType);
   Point strides = storage.strides ? toPoint(storage.strides.asArrayRef())
                                   : getRowMajorStrides(extents);
   if (const Rows &rows = storage.rows; rows.hasGaps())
@@ -303,17 +311,19 @@ static void emitProducer(FusionKernel &producer, const PlacedFusion &placed,
   });
   // A run with less than the largest extents makes only the rows that it has.
   std::optional<Index> needed;
+  Point extents = producer.kernel.getExtents(operand.tensor.getType());
+  Point stored = getChunkExtents(extents, scratchType);
   if (!cast<ShapedType>(operand.tensor.getType()).hasStaticShape()) {
-    Point extents = producer.kernel.getExtents(operand.tensor.getType());
     for (auto [extent, axis, most] :
          llvm::zip_equal(extents, operand.follows, scratchType.getShape()))
       extent =
           maximum(minimum(extent - (axis ? which[*axis] * most : 0), most), 0);
     needed = extents.front() *
              minimum(product(ArrayRef(extents).drop_front()), 1) *
-             llvm::product_of(scratchType.getShape().drop_front());
+             product(ArrayRef(stored).drop_front());
   }
-  Buffer *scratch = &producer.kernel.addOutput(placed.scratch, scratchType);
+  Buffer *scratch = &producer.kernel.addOutput(
+      placed.scratch, scratchType.getElementType(), stored);
   producer.fillByVectors(
       scratch,
       [&](size_t, ArrayRef<Point> local) {

@@ -136,9 +136,8 @@ void FusionKernel::fillByVectors(
   Index vectors = floorDiv(total, width);
   Index left = mod(total, width);
   kernel.spreadOverThreads(maximum(vectors, left), [&](Index id) {
-    kernel.when(Condition::less(id, vectors), [&] {
-      fill(kernel.assume(id, 0, vectors.getMax() - 1) * width, width);
-    });
+    kernel.when(Condition::less(id, vectors),
+                [&] { fill(kernel.assumeBelow(id, vectors) * width, width); });
     kernel.when(Condition::less(id, left), [&] {
       fill(vectors * width + kernel.assume(id, 0, left.getMax() - 1), 1);
     });

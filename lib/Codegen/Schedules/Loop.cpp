@@ -29,9 +29,9 @@ void wf::emitSchedule(const PlacedFusion &placed, LoopAttr schedule) {
       Point corner = delinearize(id, tiles);
       for (auto [axis, place] : llvm::enumerate(corner)) {
         place = place * tile[axis];
-        if (auto last =
+        if (AffineExpr last =
                 getLastCorner(placed.analysis, int64_t(axis), tile[axis]))
-          place = minimum(place, *last);
+          place = minimum(place, emitter.kernel.getExtent(last));
       }
       if (marches)
         emitter.marchTile(outputs, corner, tile, step);

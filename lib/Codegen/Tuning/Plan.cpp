@@ -133,8 +133,7 @@ static bool canStep(const FusionAnalysis &analysis, const Plan &plan) {
              kMaxTilePoints;
 }
 
-/// Returns what is wrong with `plan`, or nothing.
-static StringRef findFault(const FusionAnalysis &analysis, const Plan &plan) {
+StringRef wf::findFault(const FusionAnalysis &analysis, const Plan &plan) {
   const Shape &shape = analysis.getResultShape();
   if (plan.resident < 0 || plan.resident > kMaxResidentBlocks ||
       plan.resident > kMaxResidentThreads / std::max(plan.threads, 1L))

@@ -46,6 +46,9 @@ bool canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box,
 /// Returns the first of the inner axes that make one contiguous run of `box`.
 size_t getRunAxis(ArrayRef<int64_t> shape, ArrayRef<int64_t> box);
 
+/// Returns what is wrong with `plan`, or nothing.
+StringRef findFault(const FusionAnalysis &analysis, const Plan &plan);
+
 /// Checks that the fusion has a schedule, and that an emitter can follow it.
 LogicalResult verifySchedule(const FusionAnalysis &analysis);
 

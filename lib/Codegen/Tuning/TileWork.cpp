@@ -149,9 +149,9 @@ Request TileWalk::dealTiles() {
     if (tile < box)
       spend(work.indexing,
             llvm::isPowerOf2_64(divideCeilSigned(box, tile)) ? 3 : 5, request);
-    if (extent % tile == 0 ||
-        (phase.isLoop &&
-         getLastCorner(analysis, int64_t(axis), tile) == extent - tile))
+    AffineExpr last =
+        phase.isLoop ? getLastCorner(analysis, int64_t(axis), tile) : nullptr;
+    if (extent % tile == 0 || (last && last == extent - tile))
       continue;
     spend(work.indexing, 3 * double(tile), request);
     overhangs = true;

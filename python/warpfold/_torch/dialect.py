@@ -74,12 +74,15 @@ class Symbol(int):
 
     position: int
     declaration: str
+    text: str
 
     def __new__(cls, value: int, position: int = 0, **bounds: int) -> "Symbol":
         symbol = super().__new__(cls, value)
         symbol.position = position
         entries = ", ".join(f"{name} = {bound}" for name, bound in bounds.items())
         symbol.declaration = f'#wf.symbol<"n{position}", {entries}>'
+        multiple = bounds.get("multiple_of", 1)
+        symbol.text = f"s{position}" + (f" * {multiple}" if multiple != 1 else "")
         return symbol
 
 
@@ -121,7 +124,7 @@ class Value:
     def type(self) -> str:
         shape = self.stored_shape
         text = "".join("?x" if isinstance(n, Symbol) else f"{n}x" for n in shape)
-        extents = (f"s{n.position}" if isinstance(n, Symbol) else str(n) for n in shape)
+        extents = (n.text if isinstance(n, Symbol) else str(n) for n in shape)
         encoding = f", #wf.extents<{', '.join(extents)}>" if "?" in text else ""
         return f"tensor<{text}{TYPE_NAMES[self.dtype]}{encoding}>"
 
