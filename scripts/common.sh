@@ -16,21 +16,47 @@ die() {
   exit 1
 }
 
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    type -P sudo >/dev/null || die "installing packages needs root or sudo"
+    sudo "$@"
+  fi
+}
+
+# LLVM 22 reached Debian 12 as a security update, a suite that debootstrap
+# leaves out. It lies beside the main archive.
+add_security_suite() {
+  local archive list=/etc/apt/sources.list.d/bookworm-security.list
+  # shellcheck disable=SC2016
+  archive=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' \
+    'Codename: bookworm' | sed -n '1s,/$,,p')
+  [[ $archive ]] || die "apt has no clang-22; add the suite bookworm-security"
+  echo "== Adding $list"
+  echo "deb $archive-security bookworm-security main" | as_root tee "$list"
+  if ! as_root apt-get -qq update; then
+    as_root rm "$list"
+    die "your mirror has no bookworm-security; add that suite from another"
+  fi
+}
+
 install_from_apt() {
   local packages=(
-    ccache clang-22 clang-format-22 clang-tidy-22 cmake flatbuffers-compiler
+    ccache clang-22 clang-format-22 clang-tidy-22 cmake flatbuffers-compiler g++
     libboost-context-dev libclang-rt-22-dev libdlpack-dev libflatbuffers-dev
     libgmock-dev libgtest-dev liblld-22-dev libmlir-22-dev libprotozero-dev
     libxxhash-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
     ninja-build python3-dev python3-venv zlib1g-dev
   )
-  local installed apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  local installed
   installed=$(dpkg-query -Wf '${Status}\n' "${packages[@]}" 2>/dev/null |
     grep -c 'ok installed' || true)
   if ((installed < ${#packages[@]})); then
-    ((EUID == 0)) || apt=(sudo "${apt[@]}")
-    "${apt[@]}" update
-    "${apt[@]}" install -y --no-install-recommends "${packages[@]}"
+    as_root apt-get -qq update
+    [[ $(apt-cache madison clang-22 2>/dev/null) ]] || add_security_suite
+    as_root env DEBIAN_FRONTEND=noninteractive \
+      apt-get -qq install -y --no-install-recommends "${packages[@]}"
   fi
   python=/usr/bin/python3
   clang_suffix=-22
