@@ -60,13 +60,7 @@ static OwningOpRef<func::FuncOp> isolate(FusionOp fusion) {
         if (Attribute value = outer.getArgAttr(argument.getArgNumber(), name))
           graph.setArgAttr(position, name, value);
 
-  auto isStatic = [](Type type) {
-    return cast<ShapedType>(type).hasStaticShape();
-  };
-  if (!llvm::all_of(fusion.getOperandTypes(), isStatic) ||
-      !llvm::all_of(fusion.getOps(), [&](Operation &op) {
-        return llvm::all_of(op.getResultTypes(), isStatic);
-      }))
+  if (!isStatic(fusion))
     declareSymbols(graph, getSymbols(fusion));
   return graph;
 }
@@ -77,7 +71,7 @@ static std::string summarise(FusionOp fusion) {
     if (!isa<ConstantOp, ReshapeOp>(op))
       names.insert(op.getName().stripDialect());
   Type result = fusion.getResultTypes().front();
-  SmallVector<int64_t> shape = getMaxShape(result, getSymbols(fusion));
+  SmallVector<int64_t> shape = getTypicalShape(result, getSymbols(fusion));
   return llvm::formatv("{0} {1}[{2}]", llvm::join(names, "+"),
                        getElementTypeOrSelf(result),
                        llvm::make_range(shape.begin(), shape.end()));
@@ -87,7 +81,7 @@ LoneFusion::LoneFusion(FusionOp fusion) : summary(summarise(fusion)) {
   OwningOpRef<func::FuncOp> graph = isolate(fusion);
   for (Type type : llvm::concat<const Type>(graph->getArgumentTypes(),
                                             graph->getResultTypes())) {
-    shapes.push_back(getMaxShape(type, getSymbols(fusion)));
+    shapes.push_back(getTypicalShape(type, getSymbols(fusion)));
     bytes += double(llvm::product_of(shapes.back()) *
                     getElementBytes(getElementTypeOrSelf(type)));
   }

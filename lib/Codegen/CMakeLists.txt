@@ -50,8 +50,11 @@ warpfold_add_library(
   Schedules/Staged.cpp
   Tuning/CostModel.cpp
   Tuning/DepthwisePlans.cpp
+  Tuning/DepthwiseWork.cpp
   Tuning/Machine.cpp
+  Tuning/MemoryWork.cpp
   Tuning/Plan.cpp
+  Tuning/RangeSearch.cpp
   Tuning/Search.cpp
   Tuning/TileWork.cpp
   LINK

@@ -65,6 +65,18 @@ bool wf::isEmpty(Value tensor) {
   return llvm::is_contained(cast<ShapedType>(tensor.getType()).getShape(), 0);
 }
 
+bool wf::isStatic(FusionOp fusion) {
+  auto areStatic = [](TypeRange types) {
+    return llvm::all_of(types, [](Type type) {
+      return cast<ShapedType>(type).hasStaticShape();
+    });
+  };
+  return areStatic(fusion.getOperandTypes()) &&
+         llvm::all_of(fusion.getOps(), [&](Operation &op) {
+           return areStatic(op.getResultTypes());
+         });
+}
+
 DenseI64ArrayAttr wf::getArgumentStrides(Value tensor) {
   auto argument = dyn_cast<BlockArgument>(tensor);
   auto function =

@@ -180,6 +180,9 @@ Report::Step &Gatherer::findStep(Location loc, Operation *kernel,
 }
 
 void Gatherer::addLaunch(gpu::LaunchFuncOp op, ArrayRef<Attribute> symbols) {
+  // Another kernel serves this shape.
+  if (isZeroInteger(op.getGridSizeX()))
+    return;
   Operation *kernel = symbolTables.lookupNearestSymbolFrom(op, op.getKernel());
   auto label = kernel->getAttrOfType<StringAttr>(kLabelAttr);
   Report::Step &step =

@@ -237,8 +237,12 @@ static void permuteAttributes(const Node &node) {
 /// Anything else is left for code generation to refuse.
 static bool isTensorGraph(func::FuncOp function) {
   auto isSupported = [&](Type type) {
-    return succeeded(verifyTensorType([] { return InFlightDiagnostic(); }, type,
-                                      getSymbols(function)));
+    auto ignore = [&] {
+      InFlightDiagnostic diagnostic = function.emitError();
+      diagnostic.abandon();
+      return diagnostic;
+    };
+    return succeeded(verifyTensorType(ignore, type, getSymbols(function)));
   };
   return function.getBody().hasOneBlock() &&
          llvm::all_of(function.getArgumentTypes(), isSupported) &&

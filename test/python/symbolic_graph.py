@@ -74,7 +74,9 @@ class Operand:
 
 
 class SymbolicGraph:
-    def __init__(self, key):
+    def __init__(self, key, zoom=1):
+        """`zoom` makes the shapes that are run so many times longer."""
+        self.zoom = zoom
         self.case = Case(key)
         self.rng = self.case.rng
         self._draws = random.Random(f"shapes {key}")
@@ -87,7 +89,7 @@ class SymbolicGraph:
         """Runs use the least value and others up to about `usual` above it."""
         multiple = multiple or self.rng.choice([1, 1, 1, 1, 2, 8])
         first = -(-least // multiple)
-        last = first + max(usual // multiple, 1)
+        last = first + max(usual * self.zoom // multiple, 1)
         most = most or self.rng.choice([last * multiple, 3 * last * multiple, 2000])
         self._symbols.append((first, last, max(most // multiple, last), multiple))
         extent = Extent(f"s{len(self._symbols) - 1}")
@@ -111,8 +113,8 @@ class SymbolicGraph:
         self._lines.append(f"  {names} = wf.{op} : {types}{region}\n")
         return value
 
-    def expect(self, value, oracle, error=0.0):
-        """`oracle` takes the data of all inputs."""
+    def expect(self, value, oracle=None, error=0.0):
+        """`oracle` takes the data of all inputs. The default is the interpreter."""
         self._results.append((value, oracle, error))
 
     @property
@@ -167,12 +169,19 @@ class SymbolicGraph:
                 torch.empty(count * m, 0, dtype=torch.int8)
                 for count, (*_, m) in zip(counts.values(), self._symbols, strict=True)
             ]
-            expected = [oracle(*data) for _, oracle, _ in self._results]
+            if all(oracle for _, oracle, _ in self._results):
+                expected = [oracle(*data) for _, oracle, _ in self._results]
+            else:
+                expected = interpret(self.source, data + setters)
             outputs = self._run(runner, data + setters, [y.shape for y in expected])
             for y, right, (value, _, error) in zip(
                 outputs, expected, self._results, strict=True
             ):
                 assert_close(y, right, f"{value.name} at {counts}", error)
+
+    def least(self, extent):
+        firsts = {f"s{i}": first for i, (first, *_) in enumerate(self._symbols)}
+        return evaluate(extent, firsts)
 
     def concrete(self, shape):
         """Returns `shape` in the run that is being checked."""

@@ -6,13 +6,14 @@ import re
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 import draw
 import oracles
 import warpfold
 from harness import Runner
 from symbolic_graph import Extent, SymbolicGraph, slide
-from warpfold._compiler import emit
+from warpfold._compiler import default_target, emit
 from warpfold._torch.dialect import Padding, Sampling, Window
 
 FAMILIES = {}
@@ -27,7 +28,7 @@ def array(values):
     return f"array<i64: {', '.join(map(str, values))}>"
 
 
-def draw_image(g, least=1, channels=None, usual=24, last=None):
+def draw_image(g, least=1, channels=None, usual=24):
     """Returns an NCHW or NHWC shape with 1 to 3 spatial axes, and those axes."""
     rng = g.rng
     count = rng.choice([1, 2, 2, 2, 3])
@@ -38,7 +39,7 @@ def draw_image(g, least=1, channels=None, usual=24, last=None):
         spatial[rng.randrange(count)] = least + rng.randint(0, 8)
     batch = rng.choice([1, 2, g.symbol(1, 2, 8, 1)])
     channels = channels or rng.choice([1, 3, 8, 16, 20])
-    if rng.random() < 0.6 if last is None else last:
+    if rng.random() < 0.6:
         return [batch, *spatial, channels], list(range(1, count + 1))
     return [batch, channels, *spatial], list(range(2, count + 2))
 
@@ -201,6 +202,34 @@ for by in "scales", "ratio", "sizes", "extents":
 
 
 @family
+def interpolate(g):
+    """PyTorch rounds positions to f32, which moves the ties of nearest."""
+    rng = g.rng
+    mode = rng.choice(["nearest", "nearest-exact", "bilinear", "bicubic"])
+    shape = [1, rng.choice([1, 4]), g.symbol(1, 40), g.symbol(1, 40)]
+    factor = rng.choice([None, None, 2, 3])
+    sizes = [n * factor if factor else g.symbol(1, 40) for n in shape[2:]]
+    options = {}
+    if mode.startswith("nearest"):
+        kind = "asymmetric" if mode == "nearest" else "tf_half_pixel_for_nn"
+        fields = f"mode = nearest, coordinates = {kind}, rounding = floor"
+    else:
+        options = {"align_corners": rng.random() < 0.5}
+        kind = "align_corners" if options["align_corners"] else "half_pixel"
+        fields = f"mode = {mode[2:]}, coordinates = {kind}"
+    x = g.input(shape, torch.float32)
+    op = (
+        f"resample {x.name} <axes = [2, 3], {fields}, f32_coordinates = true, "
+        f"extents = #wf.extents<{sizes[0]}, {sizes[1]}>>"
+    )
+    g.expect(
+        g.add(op, [x], shape[:2] + sizes),
+        lambda x: F.interpolate(x, g.concrete(sizes), mode=mode, **options),
+        error=1e-5,
+    )
+
+
+@family
 def pad(g):
     rng = g.rng
     mode = rng.choice(["constant", "reflect", "edge", "wrap"])
@@ -262,12 +291,11 @@ def slice_and_concat(g):
     g.expect(g.add(f"concat {names} {{axis = {axis}}}", parts, total), oracle)
 
 
-def convolve(g, op, groups, inputs, outputs, dtype):
-    """Channels are counted in each group."""
-    least, place = draw_window(g.rng)
-    last = g.rng.random() < 0.7
-    shape, axes = draw_image(g, least, groups * inputs, usual=12, last=last)
-    window = place(axes)
+def expect_product(g, op, shape, window, outputs, dtype, groups=1):
+    """`outputs` counts the channels of one group."""
+    axes = window.axes
+    last = axes[0] == 1
+    inputs = shape[-1 if last else 1] // groups
     result = slide(window, shape)
     result[-1 if last else 1] = groups * outputs
     spatial = "dhw"[3 - len(axes) :]
@@ -310,6 +338,12 @@ def convolve(g, op, groups, inputs, outputs, dtype):
         )
 
 
+def convolve(g, op, groups, inputs, outputs, dtype):
+    least, place = draw_window(g.rng)
+    shape, axes = draw_image(g, least, groups * inputs, usual=12)
+    expect_product(g, op, shape, place(axes), outputs, dtype, groups)
+
+
 def tensor_core(g, op):
     rng = g.rng
     channels = rng.choice([3, 8, 16, 24]), rng.choice([8, 16, 21, 40])
@@ -333,11 +367,82 @@ for route in tensor_core, cublas, depthwise:
         FAMILIES[f"{route.__name__}_{op}"] = lambda g, r=route, op=op: r(g, op)
 
 
+def add_step(g, x, axes):
+    """Adds one random op along the spatial `axes` of `x`."""
+    rng, rank = g.rng, len(x.shape)
+    least = min(g.least(x.shape[axis]) for axis in axes)
+
+    def along(values, others):
+        return [values(n) if a in axes else others(n) for a, n in enumerate(x.shape)]
+
+    def listed(value, other=0):
+        return array(along(lambda _: value, lambda _: other))
+
+    def resized(function):
+        return along(function, lambda n: n)
+
+    def combine(y):
+        body = (
+            "^bb0(%a: f32, %b: f32):\n%r = arith.subf %a, %b : f32\nwf.yield %r : f32"
+        )
+        return g.add(f"map {x.name}, {y.name}", [x, y], x.shape, region=f"{{{body}}}")
+
+    match rng.randrange(9):
+        case 0 | 1:
+            needed, place = draw_window(rng)
+            window = place(axes) if needed <= least else Window(axes, [1] * len(axes))
+            op = f"pool {rng.choice(['max', 'average'])} {x.name} {window.on(x)}"
+            # A window with no tap gives an infinity.
+            size, _, dilation, *pads = window.along(0)
+            if dilation > 1 or max(pads) >= size:
+                op = op.replace("max", "average")
+            return g.add(op, [x], slide(window, x.shape))
+        case 2:
+            halves = rng.choice([1, 3, 4, 4]) if least > 1 else 4
+            mode = rng.choice(["nearest", "linear", "cubic"])
+            sampling = Sampling(axes, scales=[halves / 2] * len(axes), mode=mode)
+            op = f"resample {x.name} {sampling.on(x)}"
+            return g.add(op, [x], resized(lambda n: n * halves // 2))
+        case 3:
+            mode = rng.choice(["constant", "edge", *["reflect", "wrap"] * (least > 2)])
+            op = f"pad {mode} {x.name} {{begin = {listed(2)}, end = {listed(1)}}}"
+            return g.add(op, [x], resized(lambda n: n + 3))
+        case 4 if least > 2:
+            start, step = rng.choice([(1, 1), (-2, -1)])
+            fields = f"starts = {listed(start)}, steps = {listed(step, 1)}"
+            return g.add(f"slice {x.name} {{{fields}}}", [x], resized(lambda n: n - 2))
+        case 5:
+            axis = rng.randrange(1, rank)
+            shape = [n * 2 if a == axis else n for a, n in enumerate(x.shape)]
+            parts = [x, combine(g.input(x.shape, x.dtype))]
+            op = f"concat {parts[0].name}, {parts[1].name} {{axis = {axis}}}"
+            return g.add(op, parts, shape)
+        case 6:
+            some = rng.sample(axes, rng.randint(1, len(axes)))
+            shape = [1 if a in some else n for a, n in enumerate(x.shape)]
+            return combine(g.add(f"reduce max {x.name} {some}", [x], shape))
+        case 7:
+            order = [0, *range(2, rank), 1] if axes[0] == 2 else [0, rank - 1, *axes]
+            axes[:] = [order.index(axis) for axis in axes]
+            shape = [x.shape[axis] for axis in order]
+            return g.add(f"transpose {x.name} {order}", [x], shape)
+    return combine(g.input(x.shape, x.dtype))
+
+
+@family
+def chain(g):
+    shape, axes = draw_image(g, g.rng.choice([1, 8]), usual=10)
+    x = g.input(shape, torch.float32)
+    for _ in range(g.rng.randint(2, 5)):
+        x = add_step(g, x, axes)
+    g.expect(x)
+
+
 each_family = pytest.mark.parametrize("name", FAMILIES)
 
 
-def build(key, name):
-    graph = SymbolicGraph(key)
+def build(key, name, zoom=1):
+    graph = SymbolicGraph(key, zoom)
     FAMILIES[name](graph)
     return graph
 
@@ -345,7 +450,31 @@ def build(key, name):
 @pytest.mark.seeds(3)
 @each_family
 def test_one_module_serves_many_shapes(runner, key, name):
-    build(key, name).check(runner)
+    build(key, name, zoom=2 if runner.name == "cuda" else 1).check(runner)
+
+
+@pytest.mark.seeds(20)
+def test_chain(runner, key):
+    build(key, "chain").check(runner, runs=3)
+
+
+@pytest.mark.seeds(2)
+@pytest.mark.parametrize("target", ["host", "sm_80", "sm_90a"])
+@pytest.mark.parametrize("op", ["conv", "input_grad", "filter_grad"])
+def test_each_size_gets_one_kernel_of_a_convolution(key, op, target):
+    if target != "host" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    if target == "sm_90a" and default_target() != target:
+        pytest.skip("needs compute capability 9.0")
+    g = SymbolicGraph(key, zoom=1 if target == "host" else 6)
+    channels = 32 if target == "host" else g.rng.choice([64, 128])
+    shape = [g.symbol(1, 1, 64, 1), g.symbol(3, 9, 2048), g.symbol(3, 9, 2048)]
+    stride = g.rng.choice([1, 2])
+    window = Window([1, 2], [3, 3], [stride] * 2, None, [1, 1], [1, 1])
+    expect_product(g, op, [*shape, 2 * channels], window, channels, torch.float16)
+    code = emit(g.source, target=target, emit="gpu")
+    assert code.count(b"(contraction)") > 1
+    g.check(Runner("host" if target == "host" else "cuda", target=target), runs=7)
 
 
 @pytest.mark.seeds(1)
@@ -368,6 +497,6 @@ def test_a_window_must_fit_the_smallest_shape(key):
     x = g.input([g.symbol(2, multiple=1)], torch.float32)
     window = Window([0], [3])
     y = g.add(f"pool max {x.name} {window.on(x)}", [x], slide(window, x.shape))
-    g.expect(y, None)
+    g.expect(y)
     with pytest.raises(warpfold.Error, match="may be empty within the bounds"):
         warpfold.compile(g.source, target="host")

@@ -23,6 +23,9 @@ LogicalResult verifyGraph(func::FuncOp function);
 /// Says whether `tensor` has no elements, whatever the symbols are.
 bool isEmpty(Value tensor);
 
+/// Says whether no tensor of `fusion` has a symbolic extent.
+bool isStatic(FusionOp fusion);
+
 /// Returns the `wf.strides` of a function's argument, or null.
 DenseI64ArrayAttr getArgumentStrides(Value tensor);
 

@@ -36,21 +36,27 @@ RankedTensorType wf::getScratchType(const FusionAnalysis &analysis,
   return getPartialsType(findContraction(analysis.getFusion()), splits);
 }
 
+/// Returns `results`, with the bound that it has where `variant` serves.
+static Index countSums(const Geometry &geometry, const Variant &variant,
+                       Index results) {
+  if (geometry.sumsPixels() || variant.mostPixels >= geometry.getNumPixels())
+    return results;
+  return minimum(results,
+                 variant.mostPixels * geometry.groups * geometry.columns);
+}
+
 Index wf::countScratch(const Program &program, const FusionAnalysis &analysis,
                        ContractionAttr schedule) {
   Geometry geometry(findContraction(analysis.getFusion()));
   Index pixels = program.getExtent(geometry.countPixels());
+  Index results =
+      product(program.getExtents(geometry.op->getResult(0).getType()));
   Index count;
   for (const Variant &variant : listVariants(schedule)) {
     int64_t splits = variant.schedule.getSplits();
     if (splits == 1)
       continue;
-    Index sums =
-        product(program.getExtents(getPartialsType(geometry.op, splits)));
-    // This changes only the bound, by which the workspace is planned.
-    if (!geometry.sumsPixels() && variant.mostPixels < pixels.getMax())
-      sums = minimum(sums, variant.mostPixels * splits * geometry.groups *
-                               geometry.columns);
+    Index sums = countSums(geometry, variant, results) * splits;
     count = maximum(count, sums * variant.serves(pixels));
   }
   return count;
@@ -118,7 +124,8 @@ static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling,
   Point extents(llvm::drop_begin(partials.getLayout().extents));
   Index total = product(extents);
   int64_t width = std::gcd(extents.back().getDivisor(), int64_t{4});
-  while (width > 1 && total.getMax() / width < kEnoughThreads)
+  int64_t most = countSums(tiling.geometry, variant, total).getMax();
+  while (width > 1 && most / width < kEnoughThreads)
     width /= 2;
 
   int64_t batches = llvm::divideCeilSigned(splits, kLoadsInFlight);

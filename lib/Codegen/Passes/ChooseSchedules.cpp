@@ -139,7 +139,7 @@ struct ChooseSchedulesPass
 
 void ChooseSchedulesPass::report(const FusionAnalysis &analysis,
                                  const Plan &plan) {
-  if (!explain || !isRegular(analysis))
+  if (!explain || !isRegular(analysis) || !findFault(analysis, plan).empty())
     return;
   Work work = estimateWork(analysis, plan);
   std::string text;
@@ -215,19 +215,14 @@ FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
   if (BlasAttr blas = planBlas(*analysis, kMaxColumnBytes))
     return Verdict{blas};
 
-  // A plan must suit the largest shape, but is judged by a typical one.
-  SmallVector<SymbolAttr> symbols = getSymbols(fusion);
-  FailureOr<FusionAnalysis> largest;
-  if (!symbols.empty())
-    largest = std::exchange(
-        analysis, FusionAnalysis::create(fusion, getTypicalSymbols(symbols)));
-  std::vector<Candidate> ranking = rankPlans(*analysis);
-  if (succeeded(largest)) {
-    llvm::erase_if(ranking, [&](const Candidate &each) {
-      return !findFault(*largest, each.plan).empty();
-    });
-    if (ranking.empty())
-      ranking = rankPlans(*largest);
+  std::vector<Candidate> ranking;
+  if (isStatic(fusion)) {
+    ranking = rankPlans(*analysis);
+  } else {
+    FailureOr<FusionAnalysis> largest = std::exchange(
+        analysis,
+        FusionAnalysis::create(fusion, getTypicalSymbols(getSymbols(fusion))));
+    ranking = rankPlansOverRange(*largest, *analysis);
   }
   for (const Candidate &each : ranking)
     report(*analysis, each.plan);

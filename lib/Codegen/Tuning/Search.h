@@ -20,6 +20,10 @@ struct Candidate {
 /// Returns at least one plan for the fusion, fastest first.
 std::vector<Candidate> rankPlans(const FusionAnalysis &analysis);
 
+/// Does the same for symbolic shapes, with the times of the `typical` one.
+std::vector<Candidate> rankPlansOverRange(const FusionAnalysis &largest,
+                                          const FusionAnalysis &typical);
+
 } // namespace mlir::wf
 
 #endif // WARPFOLD_LIB_CODEGEN_TUNING_SEARCH_H

@@ -45,8 +45,7 @@ struct TileWork {
   /// fill.
   double loadedSectors = 0, storedSectors = 0, partialSectors = 0;
   /// How many times in a row a thread waits for global memory, and how many
-  /// loads
-  /// it makes there.
+  /// loads it makes there.
   double waits = 0, loads = 0;
   /// How many slices the tile is marched in.
   double slices = 1;

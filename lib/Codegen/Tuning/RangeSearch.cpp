@@ -1,0 +1,71 @@
+//===- RangeSearch.cpp - Plans for a range of shapes ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// The best plan for one shape owes much to how its tiles happen to divide that
+// shape. So the best few at some shapes are judged again at many.
+
+#include "Tuning/Search.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+/// Returns the fusion as it is at shapes that lie `shares` of the way up the
+/// range of the symbols.
+static std::vector<FusionAnalysis> sample(FusionOp fusion,
+                                          ArrayRef<double> shares) {
+  std::vector<FusionAnalysis> samples;
+  for (double share : shares)
+    if (FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(
+            fusion, getTypicalSymbols(getSymbols(fusion), share));
+        succeeded(analysis) && isRegular(*analysis))
+      samples.push_back(std::move(*analysis));
+  return samples;
+}
+
+static std::vector<Candidate> listCandidates(const FusionAnalysis &largest) {
+  constexpr size_t kKeptOfEach = 32;
+  std::vector<Candidate> candidates = {{Plan(), 0}};
+  for (const FusionAnalysis &analysis :
+       sample(largest.getFusion(), {0.55, 0.8})) {
+    size_t most = candidates.size() + kKeptOfEach;
+    for (const Candidate &each : rankPlans(analysis))
+      if (candidates.size() < most && findFault(largest, each.plan).empty() &&
+          llvm::none_of(candidates, [&](const Candidate &known) {
+            return known.plan == each.plan;
+          }))
+        candidates.push_back({each.plan, 0});
+  }
+  return candidates;
+}
+
+std::vector<Candidate> wf::rankPlansOverRange(const FusionAnalysis &largest,
+                                              const FusionAnalysis &typical) {
+  if (!isRegular(largest) || !isRegular(typical))
+    return {{Plan(), 0}};
+  std::vector<Candidate> candidates = listCandidates(largest);
+  // Nothing can be judged where it is larger than the results.
+  auto estimate = [](const FusionAnalysis &analysis, const Plan &plan) {
+    constexpr double kMisfit = 1.5;
+    if (findFault(analysis, plan).empty())
+      return estimateTime(estimateWork(analysis, plan));
+    return kMisfit * estimateTime(estimateWork(analysis, Plan()));
+  };
+  for (const FusionAnalysis &analysis :
+       sample(largest.getFusion(), {0.41, 0.5, 0.61, 0.7, 0.77, 0.85, 0.94})) {
+    auto times = llvm::map_to_vector(candidates, [&](const Candidate &each) {
+      return estimate(analysis, each.plan);
+    });
+    double least = *llvm::min_element(times);
+    for (auto [each, time] : llvm::zip_equal(candidates, times))
+      each.time += time / least;
+  }
+  llvm::stable_sort(candidates, [](const Candidate &lhs, const Candidate &rhs) {
+    return lhs.time < rhs.time;
+  });
+  for (Candidate &each : candidates)
+    each.time = estimate(typical, each.plan);
+  return candidates;
+}
