@@ -1,6 +1,11 @@
 # What `cmake --install`, CPack and the wheel hold.
 
 include(CMakePackageConfigHelpers)
+include(Notices)
+
+# The C APIs only grow, so their number stays. MLIR's C++ has no stable ABI.
+set_target_properties(WarpfoldCompiler WarpfoldRuntime PROPERTIES SOVERSION 1)
+set_target_properties(WarpfoldMLIR PROPERTIES SOVERSION ${PROJECT_VERSION})
 
 set_target_properties(warpfold-compile warpfold-run
                       PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
@@ -18,7 +23,12 @@ set(targets warpfold-compile warpfold-run WarpfoldCompiler WarpfoldRuntime)
 install(
   TARGETS ${targets}
   RUNTIME DESTINATION warpfold/bin COMPONENT Python EXCLUDE_FROM_ALL
-  LIBRARY DESTINATION warpfold/lib COMPONENT Python EXCLUDE_FROM_ALL)
+  LIBRARY DESTINATION warpfold/lib COMPONENT Python EXCLUDE_FROM_ALL
+          NAMELINK_SKIP)
+if(SKBUILD)
+  warpfold_install_notices(${SKBUILD_METADATA_DIR}/licenses/third-party
+                           COMPONENT Python EXCLUDE_FROM_ALL)
+endif()
 
 install(
   TARGETS ${targets}
@@ -32,6 +42,7 @@ install(FILES include/warpfold/Builder.h include/warpfold/Compiler.h
 install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h
         DESTINATION include/warpfold/third-party/dlpack)
 install(FILES LICENSE DESTINATION share/doc/warpfold)
+warpfold_install_notices(share/doc/warpfold/third-party)
 
 install(
   TARGETS WarpfoldMLIR
@@ -53,7 +64,7 @@ install(
 
 set(package lib/cmake/Warpfold)
 write_basic_package_version_file(WarpfoldConfigVersion.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/WarpfoldConfig.cmake
               ${PROJECT_BINARY_DIR}/WarpfoldConfigVersion.cmake
         DESTINATION ${package})

@@ -250,15 +250,15 @@ WfError *wfDeviceGetTarget(int32_t device, const char **target) {
 WfError *wfDeviceAllocate(int32_t device, size_t bytes, void **data) {
   return guardOnDevice(device, [&](const cuda::Device &gpu) {
     *require(data, "data") = nullptr;
-    *data = gpu.allocate(bytes).release();
+    *data = gpu.allocate(bytes, "a buffer").release();
   });
 }
 
 WfError *wfDeviceFree(int32_t device, void *data) {
-  return guardOnDevice(device, [&](const cuda::Device &gpu) {
-    if (data)
-      gpu.driver.memFree(data);
-  });
+  if (!data)
+    return nullptr;
+  return guardOnDevice(
+      device, [&](const cuda::Device &gpu) { gpu.driver.memFree(data); });
 }
 
 WfError *wfDeviceCopy(int32_t device, void *to, const void *from, size_t bytes,

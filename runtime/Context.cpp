@@ -125,12 +125,13 @@ void Context::separateOutput(size_t position) {
 // Running
 //===----------------------------------------------------------------------===//
 
-std::byte *Context::reserve(Scratch &scratch, size_t bytes) {
+std::byte *Context::reserve(Scratch &scratch, size_t bytes,
+                            std::string_view purpose) {
   if (bytes > scratch.bytes) {
-    if (wasCaptured)
+    if (wasCaptured && scratch.memory)
       outgrown.push_back(std::move(scratch.memory));
     scratch = {};
-    scratch = {executor->allocate(bytes), bytes};
+    scratch = {executor->allocate(bytes, purpose), bytes};
   }
   return scratch.memory.get();
 }
@@ -138,7 +139,8 @@ std::byte *Context::reserve(Scratch &scratch, size_t bytes) {
 void Context::assignAddresses() {
   size_t workspaceBytes = shapes.getWorkspaceBytes();
   if (!callerWorkspace.data())
-    addresses.workspace = reserve(ownWorkspace, workspaceBytes);
+    addresses.workspace =
+        reserve(ownWorkspace, workspaceBytes, "the workspace");
   else if (callerWorkspace.size() >= workspaceBytes)
     addresses.workspace = callerWorkspace.data();
   else
@@ -148,7 +150,8 @@ void Context::assignAddresses() {
   for (size_t i = 0; i < arguments.size(); ++i) {
     Argument &argument = arguments[i];
     addresses.parameters[i] =
-        argument.isStaged ? reserve(argument.staging, shapes.getBytes(i))
+        argument.isStaged ? reserve(argument.staging, shapes.getBytes(i),
+                                    module->parameters[i].title)
                           : argument.data;
   }
 }
@@ -198,17 +201,37 @@ void Context::measureSteps(WfStepProfile *profile) {
   for (size_t i = 0; i < calls.getCalls().size(); ++i) {
     const Call &call = calls.getCalls()[i];
     const format::StepT &step = *module->contents.steps[i];
-    int64_t bytes = shapes[step.bytes_moved], flops = shapes[step.flops];
+    bool isSkipped = isEmpty(call);
+    int64_t bytes = isSkipped ? 0 : shapes[step.bytes_moved];
+    int64_t flops = isSkipped ? 0 : shapes[step.flops];
     double copying = static_cast<double>(bytes) / peaks.bytesPerSecond;
     double multiplying = static_cast<double>(flops) *
                          getFlopCost(step.flop_type) / peaks.flopsPerSecond;
     profile[i] = {.label = module->stepLabels[i].c_str(),
                   .sources = step.sources.c_str(),
-                  .seconds = isEmpty(call) ? 0 : executor->measure(call),
+                  .seconds = isSkipped ? 0 : executor->measure(call),
                   .floorSeconds = std::max(copying, multiplying),
                   .bytesMoved = bytes,
                   .flops = flops};
   }
+}
+
+void Context::enqueue(WfStepProfile *profile) {
+  assignAddresses();
+  calls.update(shapes, addresses);
+  for (size_t i = 0; i < module->getNumInputs(); ++i)
+    if (arguments[i].isStaged)
+      stageInput(i);
+  // Measuring repeats steps that accumulate, so the results need a fresh run.
+  if (profile) {
+    poisonScratch();
+    measureSteps(profile);
+  }
+  poisonScratch();
+  executor->run(calls);
+  for (size_t i = module->getNumInputs(); i < arguments.size(); ++i)
+    if (arguments[i].isStaged)
+      unstageOutput(i);
 }
 
 void Context::run(std::span<const DLTensor> inputs,
@@ -235,21 +258,14 @@ void Context::run(std::span<const DLTensor> inputs,
              profile ? "be profiled" : "take CPU tensors");
   wasCaptured |= isCapturing;
 
-  assignAddresses();
-  calls.update(shapes, addresses);
-  for (size_t i = 0; i < inputs.size(); ++i)
-    if (arguments[i].isStaged)
-      stageInput(i);
-  // Measuring repeats steps that accumulate, so the results need a fresh run.
-  if (profile) {
-    poisonScratch();
-    measureSteps(profile);
+  try {
+    enqueue(profile);
+  } catch (...) {
+    // The caller may free its CPU tensors as soon as this returns.
+    if (mustWait)
+      executor->synchronize();
+    throw;
   }
-  poisonScratch();
-  executor->run(calls);
-  for (size_t i = inputs.size(); i < arguments.size(); ++i)
-    if (arguments[i].isStaged)
-      unstageOutput(i);
   if (mustWait)
     executor->synchronize();
 }

@@ -58,12 +58,13 @@ private:
   bool isRemote(const Parameter &parameter, DLDevice device) const;
   void bindArgument(size_t position, const DLTensor &tensor);
   void separateOutput(size_t position);
-  std::byte *reserve(Scratch &scratch, size_t bytes);
+  std::byte *reserve(Scratch &scratch, size_t bytes, std::string_view purpose);
   void assignAddresses();
   void poisonScratch();
   void stageInput(size_t position);
   void unstageOutput(size_t position);
   void measureSteps(WfStepProfile *profile);
+  void enqueue(WfStepProfile *profile);
 
   std::shared_ptr<const Module> module;
   std::unique_ptr<Executor> executor;

@@ -12,6 +12,7 @@
 
 #include <functional>
 #include <memory>
+#include <string_view>
 
 namespace warpfold::runtime {
 
@@ -33,7 +34,9 @@ public:
 
   virtual DLDevice getDevice() const = 0;
   virtual std::byte *getConstants() const = 0;
-  virtual Memory allocate(size_t bytes) = 0;
+
+  /// An error says that the memory was for `purpose`.
+  virtual Memory allocate(size_t bytes, std::string_view purpose) = 0;
 
   /// Marks memory whose contents the kernels must not rely on.
   virtual void poison(std::byte *data, size_t bytes) {}

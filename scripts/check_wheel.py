@@ -25,6 +25,10 @@ def main() -> None:
         assert "libLLVM" not in needed, needed
         assert "libMLIR" not in needed, needed
 
+    (notices,) = folder.glob("*.dist-info/licenses/third-party")
+    for name in ("flatbuffers", "lld", "llvm", "mlir", "protozero", "xxhash", "zstd"):
+        assert any((notices / name).iterdir()), name
+
     model, x = onnx.parser.parse_model(MODEL), np.array([[[1, 2, 3]]], np.float32)
     assert onnx_backend.run_model(model, x)[0].tolist() == [[[21, 32]]]
     with tempfile.TemporaryDirectory() as scratch:

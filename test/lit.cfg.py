@@ -11,7 +11,7 @@ import lit.formats
 config.name = "Warpfold"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["Inputs"]
+config.excludes = ["Inputs", "frozen"]
 config.test_source_root = str(Path(__file__).parent)
 
 cuda = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"

@@ -9,6 +9,7 @@ find_library(LLVM_DEMANGLE_LIBRARY LLVMDemangle HINTS ${LLVM_LIBRARY_DIRS}
              REQUIRED)
 add_library(WarpfoldTool STATIC Tool.cpp)
 target_include_directories(WarpfoldTool SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
+target_include_directories(WarpfoldTool PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(WarpfoldTool
                            PRIVATE WARPFOLD_VERSION="${PROJECT_VERSION}")
 target_compile_options(WarpfoldTool PUBLIC -fvisibility=hidden

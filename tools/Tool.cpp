@@ -6,13 +6,16 @@
 
 #include "Tool.h"
 
+#include "runtime/Files.h"
+
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
 
+#include <csignal>
 #include <filesystem>
+#include <list>
 
 using namespace llvm;
 using namespace warpfold;
@@ -35,6 +38,8 @@ static cl::opt<std::string>
 
 void tool::parseCommandLine(int argc, char **argv, StringRef overview) {
   programName = sys::path::filename(argv[0]);
+  // A limit on the size of files is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   cl::HideUnrelatedOptions(getCategory());
   cl::SetVersionPrinter(
       [](raw_ostream &os) { os << "Warpfold " WARPFOLD_VERSION "\n"; });
@@ -44,6 +49,9 @@ void tool::parseCommandLine(int argc, char **argv, StringRef overview) {
 [[noreturn]] static void exitWith(const Twine &line) {
   outs().flush();
   errs() << line << '\n';
+  // Otherwise their destructors would report a failed write again.
+  outs().clear_error();
+  errs().clear_error();
   // Removes the temporary files.
   sys::RunInterruptHandlers();
   std::exit(1);
@@ -122,6 +130,9 @@ std::string tool::getDefaultTarget(StringRef otherwise) {
   WfError *error = wfDeviceGetTarget(0, &target);
   if (!error)
     return target;
+  if (wfErrorGetCode(error) != WfErrorNoDevice)
+    errs() << programName << ": warning: using the target " << otherwise
+           << ", because " << wfErrorGetMessage(error) << '\n';
   wfErrorDestroy(error);
   return otherwise.str();
 }
@@ -196,32 +207,28 @@ void tool::writeFiles(ArrayRef<OutputFile> files) {
     if (code)
       fail("cannot write " + path + ": " + code.message());
   };
-  auto write = [&](const OutputFile &file, StringRef path,
-                   sys::fs::CreationDisposition disposition) {
+  std::list<std::pair<StringRef, Draft>> drafts;
+  for (const OutputFile &file : files) {
+    if (isReplaceable(file.path)) {
+      Draft &draft = drafts.emplace_back(file.path, resolve(file.path)).second;
+      sys::RemoveFileOnSignal(draft.getPath().string());
+      check(file.path, draft.write(file.pieces));
+      continue;
+    }
     std::error_code code;
-    raw_fd_ostream os(path, code, disposition);
+    raw_fd_ostream os(file.path, code, sys::fs::CD_OpenExisting);
     check(file.path, code);
     for (StringRef piece : file.pieces)
       os << piece;
     os.flush();
     check(file.path, os.error());
-  };
-
-  // Not sys::fs::TempFile, which would rewrite a '%' in a folder's name.
-  SmallVector<std::pair<StringRef, std::string>> written;
-  for (const OutputFile &file : files) {
-    if (!isReplaceable(file.path)) {
-      write(file, file.path, sys::fs::CD_OpenExisting);
-      continue;
-    }
-    std::string temporary =
-        (sys::path::parent_path(resolve(file.path)) + "/.warpfold-" +
-         Twine::utohexstr(sys::Process::GetRandomNumber()))
-            .str();
-    sys::RemoveFileOnSignal(temporary);
-    write(file, temporary, sys::fs::CD_CreateNew);
-    written.emplace_back(file.path, temporary);
   }
-  for (auto &[path, temporary] : written)
-    check(path, sys::fs::rename(temporary, resolve(path)));
+  for (auto &[path, draft] : drafts)
+    check(path, draft.commit());
+}
+
+void tool::flushOutput() {
+  outs().flush();
+  if (std::error_code code = outs().error())
+    fail("cannot write to standard output: " + code.message());
 }

@@ -63,6 +63,7 @@ bool isTuned();
 StringRef getData(const Result &result);
 
 /// Returns the target of the first GPU, or `otherwise` if none can be used.
+/// It warns if there is a GPU all the same.
 std::string getDefaultTarget(StringRef otherwise);
 
 std::unique_ptr<llvm::MemoryBuffer> readFile(StringRef path);
@@ -74,6 +75,9 @@ struct OutputFile {
 
 /// Writes every file in full before it replaces any.
 void writeFiles(ArrayRef<OutputFile> files);
+
+/// Fails if anything that went to `llvm::outs()` could not be written.
+void flushOutput();
 
 /// Fails if writing `outputs` would destroy `source`, or one of themselves.
 void checkOutputPaths(ArrayRef<std::string> outputs, StringRef source);

@@ -336,6 +336,7 @@ int main(int argc, char **argv) {
                                  steps.data())
               : wfContextRun(context, inputs.data(), inputs.size(),
                              outputs.data(), outputs.size(), nullptr));
+  erase_if(steps, [](const WfStepProfile &step) { return step.seconds == 0; });
   if (shouldCheck)
     check(module.get(), source, inputs, outputs);
   StringRef target = wfModuleGetTarget(module.get());
@@ -347,4 +348,5 @@ int main(int argc, char **argv) {
        << (shouldCheck ? " matches the reference\n" : "\n");
   if (shouldBench)
     printProfile(os, target, steps);
+  flushOutput();
 }

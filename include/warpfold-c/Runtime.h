@@ -27,6 +27,7 @@ extern "C" {
 /// the caller to destroy.
 typedef struct WfError WfError;
 
+/// A later release may add codes.
 typedef enum WfErrorCode {
   /// The call does not fit the function or the module's signature.
   WfErrorInvalidArgument = 1,
@@ -34,11 +35,14 @@ typedef enum WfErrorCode {
   WfErrorInvalidModule = 2,
   /// A file could not be read.
   WfErrorIo = 3,
-  /// The driver, the GPU or cuBLAS is missing or unsuitable.
+  /// The driver or the GPU is unsuitable, or cuBLAS is missing or unsuitable.
   WfErrorUnavailable = 4,
+  /// The context stays usable, and the call may succeed later.
   WfErrorOutOfMemory = 5,
   /// A kernel faulted, or CUDA reported a failure.
   WfErrorExecution = 6,
+  /// This machine has no NVIDIA driver, or no such GPU.
+  WfErrorNoDevice = 7,
 } WfErrorCode;
 
 WF_API WfErrorCode wfErrorGetCode(const WfError *error);
@@ -135,6 +139,7 @@ WF_API WfError *wfModuleGetWorkspaceSize(const WfModule *module,
 /// a CUDA graph. Use one for each stream, from one thread at a time.
 typedef struct WfContext WfContext;
 
+/// Every number is zero for a step that these shapes skip.
 typedef struct WfStepProfile {
   /// The kernel, and the nodes or lines of the source that it computes. Both
   /// live as long as the module.
@@ -187,6 +192,8 @@ WF_API WfError *wfDeviceGetTarget(int32_t device, const char **target);
 
 /// The memory is 256-byte aligned. Zero bytes give NULL.
 WF_API WfError *wfDeviceAllocate(int32_t device, size_t bytes, void **data);
+
+/// Accepts NULL.
 WF_API WfError *wfDeviceFree(int32_t device, void *data);
 
 /// Enqueues a copy on `stream`. Either side may be CPU or device memory.

@@ -16,7 +16,9 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Process.h"
 
+#include <cstdio>
 #include <mutex>
+#include <poll.h>
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -55,7 +57,7 @@ private:
   void useRecord(Job &job, const TuningFile &file);
   Error tune(ArrayRef<Job *> open);
   Error choose(Job &job, const Twine &progress);
-  void say(const Twine &line);
+  Error checkForInterrupt() const;
 
   MLIRContext *context;
   CompileOptions options;
@@ -89,7 +91,17 @@ Tuner::Tuner(func::FuncOp graph, const CompileOptions &options,
   }
 }
 
-void Tuner::say(const Twine &line) { llvm::errs() << (line + "\n").str(); }
+/// Not through `llvm::errs()`, which ends the process if a write to it failed.
+static void show(const Twine &text) { std::fputs(text.str().c_str(), stderr); }
+
+static void say(const Twine &line) { show(line + "\n"); }
+
+Error Tuner::checkForInterrupt() const {
+  pollfd request = {tuning.interrupt, POLLIN, 0};
+  return poll(&request, 1, /*timeout=*/0) > 0
+             ? llvm::createStringError("autotuning was interrupted")
+             : Error::success();
+}
 
 Error Tuner::forEach(size_t count, StringRef doing,
                      function_ref<Error(size_t)> step) {
@@ -98,14 +110,15 @@ Error Tuner::forEach(size_t count, StringRef doing,
   std::vector<std::optional<std::string>> errors(count);
   size_t done = 0;
   parallelFor(context, 0, count, [&](size_t i) {
-    if (Error error = step(i))
+    Error interrupt = checkForInterrupt();
+    if (Error error = interrupt ? std::move(interrupt) : step(i))
       errors[i] = llvm::toString(std::move(error));
     std::scoped_lock lock(mutex);
     if (showsCount)
-      llvm::errs() << formatv("\r{0} {1}/{2}", doing, ++done, count).str();
+      show(formatv("\r{0} {1}/{2}", doing, ++done, count));
   });
   if (showsCount)
-    llvm::errs() << "\r\x1b[K";
+    show("\r\x1b[K");
   for (const std::optional<std::string> &error : errors)
     if (error)
       return llvm::createStringError(Twine(*error));
@@ -126,6 +139,8 @@ void Tuner::useRecord(Job &job, const TuningFile &file) {
 }
 
 Error Tuner::choose(Job &job, const Twine &progress) {
+  if (Error error = checkForInterrupt())
+    return error;
   size_t best = 0;
   std::string outcome = "one candidate";
   if (!job.modules.empty()) {

@@ -18,6 +18,8 @@ struct TuningOptions {
   std::optional<std::string> path;
   /// Whether to time the fusions that have no record, and add their records.
   bool autotune = false;
+  /// Autotuning stops once this file descriptor can be read, or is hung up.
+  int interrupt = -1;
 };
 
 /// Makes a compilation with `options` follow `tuning`. Its progress and remarks

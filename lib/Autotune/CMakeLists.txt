@@ -6,5 +6,6 @@ warpfold_add_library(
   TuningFile.cpp
   LINK
   WarpfoldDriver
+  WarpfoldFormat
   WarpfoldRuntime)
 target_include_directories(WarpfoldAutotune INTERFACE ..)

@@ -6,12 +6,12 @@
 
 #include "TuningFile.h"
 
+#include "runtime/Files.h"
+
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Path.h"
-#include "llvm/Support/Process.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -103,7 +103,7 @@ Error TuningFile::add(StringRef path, const Key &key, Record record) {
   if (folder < 0)
     return refuse(errnoAsErrorCode());
   scope_exit unlock([&] { ::close(folder); });
-  if (::flock(folder, LOCK_EX) != 0)
+  if (sys::RetryAfterSignal(-1, ::flock, folder, LOCK_EX) != 0)
     return refuse(errnoAsErrorCode());
 
   Expected<TuningFile> file = read(path, /*mayBeMissing=*/true);
@@ -111,20 +111,11 @@ Error TuningFile::add(StringRef path, const Key &key, Record record) {
     return file.takeError();
   file->records[key] = std::move(record);
 
-  // Not sys::fs::TempFile, which would rewrite a '%' in a folder's name.
-  std::string temporary =
-      real.parent_path() /
-      (".warpfold-" + utohexstr(sys::Process::GetRandomNumber()));
-  raw_fd_ostream os(temporary, code, sys::fs::CD_CreateNew);
-  if (code)
-    return refuse(code);
+  std::string text;
+  raw_string_ostream os(text);
   print(*file, os);
-  os.close();
-  code =
-      os.has_error() ? os.error() : sys::fs::rename(temporary, real.string());
-  os.clear_error();
-  if (!code)
-    return Error::success();
-  (void)sys::fs::remove(temporary);
-  return refuse(code);
+  warpfold::Draft draft(real);
+  if ((code = draft.write(ArrayRef(text))) || (code = draft.commit()))
+    return refuse(code);
+  return Error::success();
 }

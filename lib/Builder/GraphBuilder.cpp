@@ -10,6 +10,7 @@
 #include "warpfold/Dialect/Graph.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Bytecode/Encoding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -227,7 +228,12 @@ FailureOr<std::string> GraphBuilder::getSource() {
 
   std::string bytecode;
   llvm::raw_string_ostream os(bytecode);
-  if (failed(verifyGraph(copy)) || failed(writeBytecodeToFile(*module, os)))
+  // Later versions store an op's attributes by position, so a source could not
+  // be read once the op had gained one.
+  BytecodeWriterConfig config;
+  config.setDesiredBytecodeVersion(bytecode::kNativePropertiesEncoding - 1);
+  if (failed(verifyGraph(copy)) ||
+      failed(writeBytecodeToFile(*module, os, config)))
     return failure();
   return bytecode;
 }

@@ -81,6 +81,10 @@ static llvm::Error parseOption(WfOption option, CompileOptions &options,
     tuning.path = option.value;
     return llvm::Error::success();
   }
+  // Python's way to pass on Ctrl-C. It is not a stable interface.
+  if (name == "internal-interrupt" &&
+      llvm::to_integer(option.value, tuning.interrupt))
+    return llvm::Error::success();
   if (name == "report")
     return choose<std::optional<ReportFormat>>("report", option.value,
                                                {{"off", std::nullopt},

@@ -6,22 +6,30 @@
 
 #include "Backend.h"
 #include "runtime/CudaRoots.h"
+#include "runtime/Files.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
-#include "llvm/Support/Signals.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <link.h>
 #include <mutex>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <thread>
+#include <unistd.h>
 
 LLD_HAS_DRIVER(elf)
 
 using namespace llvm;
+using warpfold::getDescriptorPath;
 namespace wf = mlir::wf;
 
 std::optional<std::string> wf::findCudaFile(StringRef path) {
@@ -31,50 +39,125 @@ std::optional<std::string> wf::findCudaFile(StringRef path) {
   return std::nullopt;
 }
 
-static Expected<std::string> readFile(const std::string &path) {
-  auto buffer = MemoryBuffer::getFile(path);
+namespace {
+/// Files that lie in memory and have no name on any disk, so that a full one
+/// does not matter and a killed process leaves nothing behind.
+class MemoryFiles {
+public:
+  MemoryFiles() = default;
+  MemoryFiles(const MemoryFiles &) = delete;
+  ~MemoryFiles() { for_each(descriptors, ::close); }
+
+  /// Adds one file for each of `contents`.
+  Error add(ArrayRef<StringRef> contents);
+
+  std::string getPath(size_t index) const {
+    return getDescriptorPath(descriptors[index]);
+  }
+
+  Expected<std::string> read(size_t index) const;
+
+  SmallVector<int> descriptors;
+};
+} // namespace
+
+Error MemoryFiles::add(ArrayRef<StringRef> contents) {
+  auto refuse = [](std::error_code code) {
+    return createStringError("cannot make a file in memory: " + code.message());
+  };
+  for (StringRef text : contents) {
+    int descriptor = memfd_create("warpfold", MFD_CLOEXEC);
+    if (descriptor < 0)
+      return refuse(errnoAsErrorCode());
+    descriptors.push_back(descriptor);
+    if (std::error_code code = warpfold::writeAll(descriptor, text))
+      return refuse(code);
+  }
+  return Error::success();
+}
+
+Expected<std::string> MemoryFiles::read(size_t index) const {
+  auto buffer = MemoryBuffer::getFile(getPath(index));
   if (!buffer)
-    return createFileError(path, buffer.getError());
+    return createFileError(getPath(index), buffer.getError());
   return (*buffer)->getBuffer().str();
 }
 
-/// Calls `tool` on files that hold `inputs`, in a folder of their own.
-static Expected<std::string> runOnFiles(
-    ArrayRef<StringRef> inputs,
-    function_ref<Expected<std::string>(ArrayRef<std::string> paths)> tool) {
-  SmallString<128> folder;
-  if (std::error_code code = sys::fs::createUniqueDirectory("warpfold", folder))
-    return createStringError("cannot create a temporary folder: " +
-                             code.message());
-  scope_exit cleanup([&] { (void)sys::fs::remove_directories(folder); });
+/// Runs a program that inherits `files` and prints to the last of them, which
+/// `sys::ExecuteAndWait` cannot arrange.
+static Error execute(std::vector<std::string> command,
+                     const MemoryFiles &files) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  scope_exit destroy([&] { posix_spawn_file_actions_destroy(&actions); });
+  for (int descriptor : files.descriptors)
+    posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
+  // In a process that has closed these, one may be a file of ours.
+  for (int stream : {STDOUT_FILENO, STDERR_FILENO})
+    if (!is_contained(files.descriptors, stream))
+      posix_spawn_file_actions_adddup2(&actions, files.descriptors.back(),
+                                       stream);
 
-  std::vector<std::string> paths;
-  for (StringRef input : inputs) {
-    paths.push_back((folder + "/kernels" + Twine(paths.size())).str());
-    if (std::error_code code = sys::writeFileWithEncoding(paths.back(), input))
-      return createFileError(paths.back(), code);
-  }
-  return tool(paths);
+  std::vector<char *> arguments;
+  for (std::string &argument : command)
+    arguments.push_back(argument.data());
+  arguments.push_back(nullptr);
+  sys::ProcessInfo child;
+  if (int error = posix_spawn(&child.Pid, arguments.front(), &actions,
+                              /*attrp=*/nullptr, arguments.data(), environ))
+    return createStringError("cannot run " + command.front() + ": " +
+                             sys::StrError(error));
+
+  std::string reason;
+  if (sys::Wait(child, /*SecondsToWait=*/std::nullopt, &reason).ReturnCode == 0)
+    return Error::success();
+  reason +=
+      expectedToOptional(files.read(files.descriptors.size() - 1)).value_or("");
+  return createStringError(command.front() +
+                           " failed: " + StringRef(reason).trim());
 }
 
 Expected<std::string> wf::assemblePTX(StringRef ptx, wf::Target target) {
   std::optional<std::string> ptxas = findCudaFile("bin/ptxas");
   if (!ptxas)
     return "";
-  return runOnFiles(
-      ptx, [&](ArrayRef<std::string> paths) -> Expected<std::string> {
-        const std::string &path = paths.front();
-        std::string cubin = path + ".cubin", log = path + ".log", reason;
-        if (!sys::ExecuteAndWait(
-                *ptxas,
-                {*ptxas, "-arch", getProcessor(target), path, "-o", cubin},
-                /*Env=*/std::nullopt, /*Redirects=*/{"", log, log},
-                /*SecondsToWait=*/0, /*MemoryLimit=*/0, &reason))
-          return readFile(cubin);
-        reason += expectedToOptional(readFile(log)).value_or("");
-        return createStringError(*ptxas +
-                                 " failed: " + StringRef(reason).trim());
-      });
+  MemoryFiles files;
+  if (Error error = files.add({ptx, /*cubin*/ "", /*log*/ ""}))
+    return error;
+  if (Error error = execute({*ptxas, "-arch", getProcessor(target).str(),
+                             files.getPath(0), "-o", files.getPath(1)},
+                            files))
+    return error;
+  return files.read(1);
+}
+
+/// Returns what `write` puts at the path that it is given. For any regular
+/// file, lld would make a temporary one and take over the signals of the
+/// process.
+static Expected<std::string>
+collectThroughPipe(function_ref<Error(const std::string &path)> write) {
+  int ends[2] = {-1, -1}, done = eventfd(0, EFD_CLOEXEC);
+  scope_exit cleanup(
+      [&] { for_each(std::array{ends[0], ends[1], done}, ::close); });
+  if (done < 0 || pipe2(ends, O_CLOEXEC))
+    return createStringError("cannot make a pipe: " + sys::StrError());
+
+  // It cannot wait for the pipe's end, which a forked process may hold open.
+  std::string bytes;
+  std::thread reader([&] {
+    pollfd events[] = {{done, POLLIN, 0}, {ends[0], POLLIN, 0}};
+    char chunk[1 << 14];
+    while (sys::RetryAfterSignal(-1, poll, events, 2, /*timeout=*/-1) > 0 &&
+           events[1].revents)
+      bytes.append(chunk,
+                   std::max<ssize_t>(::read(ends[0], chunk, sizeof chunk), 0));
+  });
+  Error error = write(getDescriptorPath(ends[1]));
+  eventfd_write(done, 1);
+  reader.join();
+  if (error)
+    return error;
+  return bytes;
 }
 
 /// Returns the file of a library that this process has loaded.
@@ -87,22 +170,28 @@ static const char *locateLibrary(const char *name) {
 Expected<std::string> wf::linkSharedObject(ArrayRef<std::string> objects) {
   static const char *libc = locateLibrary(LIBC_SO);
   static const char *libm = locateLibrary(LIBM_SO);
-  auto link = [](ArrayRef<std::string> paths) -> Expected<std::string> {
-    // lld has global state, and takes over the signals of the process.
-    static std::mutex mutex;
-    std::scoped_lock lock(mutex);
-    scope_exit restoreSignals(sys::unregisterHandlers);
-    std::string library = paths.front() + ".so", log;
-    raw_string_ostream os(log);
+  MemoryFiles files;
+  if (Error error = files.add(SmallVector<StringRef>(objects)))
+    return error;
+  std::vector<std::string> paths;
+  for (size_t i = 0; i < objects.size(); ++i)
+    paths.push_back(files.getPath(i));
+
+  return collectThroughPipe([&](const std::string &output) -> Error {
     std::vector<const char *> arguments = {"ld.lld",         "--shared",
                                            "--no-undefined", "--as-needed",
                                            "--strip-all",    "--threads=1"};
     for (const std::string &path : paths)
       arguments.push_back(path.c_str());
-    arguments.insert(arguments.end(), {libm, libc, "-o", library.c_str()});
-    if (!lld::lldMain(arguments, os, os, {{lld::Gnu, &lld::elf::link}}).retCode)
-      return readFile(library);
-    return createStringError(StringRef(log).trim());
-  };
-  return runOnFiles(SmallVector<StringRef>(objects), link);
+    arguments.insert(arguments.end(), {libm, libc, "-o", output.c_str()});
+
+    // lld has global state.
+    static std::mutex mutex;
+    std::scoped_lock lock(mutex);
+    std::string log;
+    raw_string_ostream os(log);
+    if (lld::lldMain(arguments, os, os, {{lld::Gnu, &lld::elf::link}}).retCode)
+      return createStringError(StringRef(log).trim());
+    return Error::success();
+  });
 }

@@ -4,15 +4,15 @@ import contextlib
 import functools
 import hashlib
 import os
-import tempfile
 import time
 import warnings
 import weakref
 from pathlib import Path
 
-from ._capi import PACKAGE, compiler
+from ._capi import compiler, locate
 from ._compiler import emit
 from ._error import Error
+from ._files import replace_file
 from ._module import Module, load
 
 _DEFAULT_MEGABYTES = 2048
@@ -25,7 +25,7 @@ _in_use: weakref.WeakValueDictionary[str, Module] = weakref.WeakValueDictionary(
 @functools.cache
 def _identify_compiler() -> str:
     compiler()
-    with (PACKAGE / "lib" / "libwarpfold-compiler.so").open("rb") as library:
+    with locate("compiler").open("rb") as library:
         return hashlib.file_digest(library, "sha256").hexdigest()
 
 
@@ -63,13 +63,7 @@ def _read(path: Path) -> Module | None:
 
 def _write(path: Path, data: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(".draft", f"{path.stem}.", path.parent)
-    try:
-        with os.fdopen(handle, "wb") as draft:
-            draft.write(data)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    replace_file(path, data, path.stem, 0o600)
 
 
 def _trim(folder: Path, limit: int) -> None:

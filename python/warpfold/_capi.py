@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import weakref
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -45,6 +47,31 @@ class Option(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("value", c_char_p))
 
 
+class Result(c_void_p):
+    """A WfResult. It frees itself, even if an interrupt keeps the caller from it."""
+
+    def close(self) -> None:
+        handle, self.value = self.value, None
+        if handle:
+            compiler().wfResultDestroy(handle)
+
+    __del__ = close
+
+
+class NoDeviceError(Error):
+    """This machine has no NVIDIA driver, or no such GPU."""
+
+
+def own(owner: object, destroy: Callable[..., object], *arguments: object) -> None:
+    """Destroys a handle with its owner.
+
+    Call this before making the handle: an interrupt arrives just as that returns.
+    """
+    # At exit, other threads may still be using it.
+    weakref.finalize(owner, destroy, *arguments).atexit = False
+
+
+_NO_DEVICE = 7
 # The result type of a function that returns a WfError.
 _STATUS = object()
 _HANDLE = c_void_p
@@ -55,13 +82,18 @@ _SOURCE = (c_char_p, c_size_t, c_char_p)
 def _raise_if_failed(error: int | None, *_: object) -> None:
     if error:
         message = runtime().wfErrorGetMessage(error).decode(errors="replace")
+        code = runtime().wfErrorGetCode(error)
         runtime().wfErrorDestroy(error)
-        raise Error(message)
+        raise (NoDeviceError if code == _NO_DEVICE else Error)(message)
+
+
+def locate(name: str) -> Path:
+    return PACKAGE / "lib" / f"libwarpfold-{name}.so.1"
 
 
 def _open(name: str, **signatures: tuple[Any, ...]) -> ctypes.CDLL:
     try:
-        library = ctypes.CDLL(str(PACKAGE / "lib" / f"libwarpfold-{name}.so"))
+        library = ctypes.CDLL(str(locate(name)))
     except OSError as error:
         raise Error(f"cannot load Warpfold's {name}: {error}") from None
     for symbol, (result, *parameters) in signatures.items():
@@ -78,6 +110,7 @@ def runtime() -> ctypes.CDLL:
     """Opens libwarpfold-runtime. Its functions raise their errors."""
     return _open(
         "runtime",
+        wfErrorGetCode=(ctypes.c_int, _HANDLE),
         wfErrorGetMessage=(c_char_p, _HANDLE),
         wfErrorDestroy=(None, _HANDLE),
         wfModuleLoadFile=(_STATUS, c_char_p, POINTER(_HANDLE)),
@@ -105,9 +138,9 @@ def compiler() -> ctypes.CDLL:
     """Opens libwarpfold-compiler."""
     return _open(
         "compiler",
-        wfCompile=(_HANDLE, *_SOURCE, POINTER(Option), c_size_t),
-        wfImportOnnx=(_HANDLE, *_SOURCE, POINTER(Option), c_size_t),
-        wfEvaluate=(_HANDLE, *_SOURCE, *_TENSORS),
+        wfCompile=(Result, *_SOURCE, POINTER(Option), c_size_t),
+        wfImportOnnx=(Result, *_SOURCE, POINTER(Option), c_size_t),
+        wfEvaluate=(Result, *_SOURCE, *_TENSORS),
         wfResultGetError=(c_char_p, _HANDLE),
         wfResultGetData=(c_void_p, _HANDLE, POINTER(c_size_t)),
         wfResultGetTensors=(POINTER(DLTensor), _HANDLE, POINTER(c_size_t)),

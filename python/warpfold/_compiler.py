@@ -5,10 +5,13 @@ import ctypes
 import math
 import operator
 import os
+import threading
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ._capi import Option, compiler, runtime
+from ._capi import NoDeviceError, Option, Result, compiler, runtime
 from ._error import Error
 from ._module import Module, read_file
 from ._tensors import Arguments, allocate
@@ -53,16 +56,17 @@ def _import_onnx(
 
 
 @contextlib.contextmanager
-def _checked(result: int) -> Iterator[int]:
+def _checked(result: Result) -> Iterator[Result]:
     try:
         if (message := compiler().wfResultGetError(result)) is not None:
             raise Error(message.decode(errors="replace").rstrip())
         yield result
     finally:
-        compiler().wfResultDestroy(result)
+        # A traceback would keep it alive.
+        result.close()
 
 
-def _take(result: int) -> bytes:
+def _take(result: Result) -> bytes:
     with _checked(result):
         size = ctypes.c_size_t()
         data = compiler().wfResultGetData(result, size)
@@ -73,8 +77,12 @@ def _take(result: int) -> bytes:
 def default_target() -> str:
     """Returns the target of the first GPU, or "host" if there is none to use."""
     api, target = runtime(), ctypes.c_char_p()
-    with contextlib.suppress(Error):
+    try:
         api.wfDeviceGetTarget(0, target)
+    except NoDeviceError:
+        pass
+    except Error as error:
+        warnings.warn(f"Warpfold uses the target host, because {error}", stacklevel=1)
     return (target.value or b"host").decode()
 
 
@@ -86,8 +94,20 @@ def emit(
 ) -> bytes:
     """Returns what wfCompile makes of a source with these options."""
     mlir = _read(source, shapes, precision)
-    pairs = _make_options(options.items())
-    return _take(compiler().wfCompile(*mlir, pairs, len(pairs)))
+
+    def call() -> bytes:
+        pairs = _make_options(options.items())
+        return _take(compiler().wfCompile(*mlir, pairs, len(pairs)))
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if options.get("autotune") != "on" or not is_main:
+        return call()
+    # This may take minutes, so the main thread stays free for an interrupt. That
+    # closes the pipe, which stops the compiler.
+    reader, writer = os.pipe()
+    options["internal-interrupt"] = str(reader)
+    with os.fdopen(reader), ThreadPoolExecutor(1) as pool, os.fdopen(writer, "w"):
+        return pool.submit(call).result()
 
 
 def evaluate(source: Source, *inputs: Any) -> list[Any]:

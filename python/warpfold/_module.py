@@ -2,15 +2,14 @@
 
 import ctypes
 import os
-import tempfile
 import threading
-import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ._capi import DLTensor, runtime
+from ._capi import DLTensor, own, runtime
 from ._error import Error
+from ._files import replace_file
 from ._tensors import Arguments, allocate, find_gpu, find_stream
 
 
@@ -18,9 +17,8 @@ class _Context:
     def __init__(self, module: ctypes.c_void_p, device: int) -> None:
         self.handle = ctypes.c_void_p()
         self.lock = threading.Lock()
+        own(self, runtime().wfContextDestroy, self.handle)
         runtime().wfContextCreate(module, device, self.handle)
-        # At exit, other threads may still be running it.
-        weakref.finalize(self, runtime().wfContextDestroy, self.handle).atexit = False
 
 
 class Module:
@@ -35,8 +33,8 @@ class Module:
     def _load(self, loader: Callable[..., None], *arguments: object) -> None:
         self._handle = ctypes.c_void_p()
         self._contexts: dict[tuple[int, int], _Context] = {}
+        own(self, runtime().wfModuleDestroy, self._handle)
         loader(*arguments, self._handle)
-        weakref.finalize(self, runtime().wfModuleDestroy, self._handle).atexit = False
 
     @property
     def _data(self) -> bytes:
@@ -58,10 +56,7 @@ class Module:
         try:
             if destination.exists() and not destination.is_file():
                 raise Error(f"cannot write {path}: it is not a regular file")
-            with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
-                draft = Path(folder, "module.wfm")
-                draft.write_bytes(self._data)
-                draft.replace(destination)
+            replace_file(destination, self._data, ".warpfold")
         except OSError as error:
             raise Error(f"cannot write {path}: {error.strerror}") from None
 

@@ -3,14 +3,13 @@
 import ctypes
 import math
 import sys
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._capi import DLDataType, DLDevice, DLTensor, runtime
+from ._capi import DLDataType, DLDevice, DLTensor, own, runtime
 from ._error import Error
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
@@ -129,9 +128,9 @@ class _DeviceMemory:
 
     def __init__(self, gpu: int, size: int) -> None:
         data = ctypes.c_void_p()
+        own(self, runtime().wfDeviceFree, gpu, data)
         # NumPy replaces a null pointer with memory of its own.
         runtime().wfDeviceAllocate(gpu, max(size, 1), data)
-        weakref.finalize(self, runtime().wfDeviceFree, gpu, data).atexit = False
         self.__array_interface__ = {
             "version": 3,
             "data": (data.value, False),

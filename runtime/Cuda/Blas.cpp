@@ -24,10 +24,17 @@ static constexpr int kReal32F = 0, kReal64F = 1, kReal16F = 2, kReal16BF = 14;
 static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 
 static Library openCublas() {
-  auto open = [](const std::filesystem::path &folder, int flags = 0) -> void * {
-    for (const char *name : {"libcublas.so.13", "libcublas.so.12"})
-      if (void *handle = dlopen((folder / name).c_str(), RTLD_NOW | flags))
+  std::string broken;
+  auto open = [&](const std::filesystem::path &folder,
+                  int flags = 0) -> void * {
+    for (const char *name : {"libcublas.so.13", "libcublas.so.12"}) {
+      std::filesystem::path file = folder / name;
+      if (void *handle = dlopen(file.c_str(), RTLD_NOW | flags))
         return handle;
+      if (std::error_code code;
+          broken.empty() && !folder.empty() && exists(file, code))
+        broken = concat(file.string(), " does not load: ", dlerror());
+    }
     return nullptr;
   };
   void *handle = open("", RTLD_NOLOAD);
@@ -38,6 +45,8 @@ static Library openCublas() {
     searched += root.string() + ", ";
   }
   handle = handle ? handle : open("");
+  if (!handle && !broken.empty())
+    fail(WfErrorUnavailable, "this module needs cuBLAS, but ", broken);
   if (!handle)
     fail(WfErrorUnavailable,
          "this module needs cuBLAS 12 or 13, which is not in ", searched,
@@ -89,12 +98,13 @@ struct Cublas {
 Blas::Blas(const Device &device) {
   const Cublas &cublas = Cublas::get();
   Device::SetupScope scope(device);
-  workspace = device.allocate(kWorkspaceBytes);
+  workspace = device.allocate(kWorkspaceBytes, "cuBLAS");
   Cublas::Handle created = nullptr;
   int status = cublas.create.attempt(&created);
   if (status == kStatusNotInitialized)
     fail(WfErrorUnavailable, "cuBLAS does not start on ", device.getTitle(),
-         "; it may be for a newer CUDA than the NVIDIA driver supports");
+         "; the GPU may be out of memory, or cuBLAS may be for a newer CUDA "
+         "than the NVIDIA driver supports");
   if (status)
     Cublas::failWithStatus(status, "cublasCreate");
   handle = device.own(created, cublas.destroy);

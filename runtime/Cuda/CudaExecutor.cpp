@@ -30,7 +30,9 @@ public:
     return launcher.program.constants.get();
   }
 
-  Memory allocate(size_t bytes) override { return device.allocate(bytes); }
+  Memory allocate(size_t bytes, std::string_view purpose) override {
+    return device.allocate(bytes, purpose);
+  }
 
   bool enter(void *callerStream) override {
     scope.emplace(device);
@@ -82,7 +84,7 @@ private:
   double measureCopySpeed() {
     // Far more than the L2 cache holds.
     constexpr int64_t kBytes = int64_t{256} << 20, kCopies = 4;
-    Memory memory = allocate(2 * kBytes);
+    Memory memory = allocate(2 * kBytes, "timing a copy");
     return 2 * kBytes * kCopies / countSeconds([&] {
              for (int i = 0; i < kCopies; ++i)
                copy(memory.get(), memory.get() + kBytes, {kBytes, {}});

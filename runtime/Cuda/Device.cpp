@@ -18,7 +18,7 @@ Device::Device(int32_t ordinal) : driver(Driver::get()), ordinal(ordinal) {
   int count = 0, device = 0;
   driver.deviceGetCount(&count);
   if (ordinal < 0 || ordinal >= count)
-    fail(WfErrorUnavailable, "there is no CUDA device ", ordinal,
+    fail(WfErrorNoDevice, "there is no CUDA device ", ordinal,
          ": this machine has ", count);
   driver.deviceGet(&device, ordinal);
   driver.deviceGetAttribute(&major, kDeviceCapabilityMajor, device);
@@ -88,7 +88,8 @@ double Device::getPeakFlops() const {
   return 1e3 * kilohertz * multiprocessors * perCycle;
 }
 
-Owned<std::byte *> Device::allocate(size_t bytes) const {
+Owned<std::byte *> Device::allocate(size_t bytes,
+                                    std::string_view purpose) const {
   if (bytes == 0)
     return nullptr;
   SetupScope scope(*this);
@@ -96,7 +97,7 @@ Owned<std::byte *> Device::allocate(size_t bytes) const {
   int status = driver.memAlloc.attempt(&data, bytes);
   if (status == kErrorOutOfMemory)
     fail(WfErrorOutOfMemory, "CUDA device ", ordinal,
-         " is out of memory: cannot allocate ", bytes, " bytes");
+         " is out of memory: cannot allocate ", bytes, " bytes for ", purpose);
   if (status)
     Driver::failWithStatus(status, "cuMemAlloc");
   return own(static_cast<std::byte *>(data), driver.memFree);
@@ -112,7 +113,10 @@ Owned<CUstream> Device::createStream() const {
 Owned<CUmodule> Device::loadCubin(const void *cubin) const {
   SetupScope scope(*this);
   CUmodule module = nullptr;
-  if (driver.moduleLoad.attempt(&module, cubin, 0, nullptr, nullptr))
+  int status = driver.moduleLoad.attempt(&module, cubin, 0, nullptr, nullptr);
+  if (status == kErrorOutOfMemory)
+    Driver::failWithStatus(status, "cuModuleLoadDataEx");
+  if (status)
     return nullptr;
   return own(module, driver.moduleUnload);
 }
@@ -127,7 +131,10 @@ Owned<CUmodule> Device::loadPtx(const char *ptx) const {
   if (status == kErrorUnsupportedPtxVersion)
     fail(WfErrorUnavailable,
          "the NVIDIA driver is too old for this module's PTX");
-  if (status && *log) {
+  if (status == kErrorJitCompilerNotFound || status == kErrorJitDisabled)
+    fail(WfErrorUnavailable, "the NVIDIA driver cannot compile PTX for ",
+         getTitle(), ": ", driver.describeStatus(status));
+  if (status && status != kErrorOutOfMemory && *log) {
     std::ranges::replace(log, '\n', ' ');
     failModule("the driver cannot compile its PTX: ", log);
   }

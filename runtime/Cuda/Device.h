@@ -12,6 +12,7 @@
 
 #include <functional>
 #include <memory>
+#include <string_view>
 #include <type_traits>
 
 namespace warpfold::runtime::cuda {
@@ -68,13 +69,16 @@ public:
   /// Whether a cubin for `target` runs here.
   bool runsCubin(format::Target target) const;
 
+  /// Whether it is of a later architecture than the one that sm_90a is for.
+  bool isPastHopper() const { return major > 9; }
+
   /// "CUDA device 0 (compute capability 9.0)".
   std::string getTitle() const;
 
   /// The dense 16-bit operations a second of its tensor cores, at top clock.
   double getPeakFlops() const;
 
-  Owned<std::byte *> allocate(size_t bytes) const;
+  Owned<std::byte *> allocate(size_t bytes, std::string_view purpose) const;
 
   /// Returns a stream that does not wait for the default stream.
   Owned<CUstream> createStream() const;

@@ -15,12 +15,15 @@ static constexpr int kMinVersion = 12030;
 Driver Driver::open() {
   Library library{dlopen("libcuda.so.1", RTLD_NOW), "the NVIDIA driver"};
   if (!library.handle)
-    fail(WfErrorUnavailable, "no NVIDIA driver was found (", dlerror(),
+    fail(WfErrorNoDevice, "no NVIDIA driver was found (", dlerror(),
          "); the host target runs without one");
 
   int version = 0;
-  if (int status =
-          Function<int *>(library, "cuDriverGetVersion").attempt(&version))
+  int status = Function<int *>(library, "cuDriverGetVersion").attempt(&version);
+  if (status == kErrorStubLibrary)
+    fail(WfErrorNoDevice, "no NVIDIA driver was found, only the CUDA Toolkit's "
+                          "stub of it; the host target runs without one");
+  if (status)
     fail(WfErrorUnavailable, "the NVIDIA driver does not start: CUDA error ",
          status);
   if (version < kMinVersion)
@@ -29,9 +32,9 @@ Driver Driver::open() {
          kMinVersion / 1000, ".", kMinVersion % 1000 / 10);
 
   Driver driver(library);
-  int status = driver.init.attempt(0);
+  status = driver.init.attempt(0);
   if (status == kErrorNoDevice)
-    fail(WfErrorUnavailable,
+    fail(WfErrorNoDevice,
          "no CUDA device was found; the host target runs without one");
   if (status)
     fail(WfErrorUnavailable,

@@ -27,9 +27,13 @@ using CUgraphNode = struct CUgraphNode_st *;
 using CUmodule = struct CUmod_st *;
 using CUstream = struct CUstream_st *;
 
+inline constexpr int kErrorInvalidValue = 1;
 inline constexpr int kErrorOutOfMemory = 2;
+inline constexpr int kErrorStubLibrary = 34;
 inline constexpr int kErrorNoDevice = 100;
+inline constexpr int kErrorJitCompilerNotFound = 221;
 inline constexpr int kErrorUnsupportedPtxVersion = 222;
+inline constexpr int kErrorJitDisabled = 223;
 inline constexpr int kErrorNotFound = 500;
 inline constexpr int kDeviceCapabilityMajor = 75;
 inline constexpr int kDeviceCapabilityMinor = 76;

@@ -39,30 +39,53 @@ static void raiseSharedLimits(const Device &device, const Module &module,
     if (kernel.shared_bytes <= limit)
       continue;
     limit = kernel.shared_bytes;
-    if (device.driver.funcSetAttribute.attempt(
-            functions[i], kFunctionMaxDynamicSharedBytes, limit))
+    int status = device.driver.funcSetAttribute.attempt(
+        functions[i], kFunctionMaxDynamicSharedBytes, limit);
+    if (status == kErrorInvalidValue)
       fail(WfErrorUnavailable, "kernel '", kernel.label, "' needs ", limit,
            " bytes of shared memory, more than ", device.getTitle(), " has");
+    if (status)
+      Driver::failWithStatus(status, "cuFuncSetAttribute");
   }
+}
+
+/// PTX for sm_90a is tied to that architecture, but PTX for sm_90 runs on every
+/// later one. The driver refuses this if it has an instruction of sm_90a alone.
+static Owned<CUmodule> loadAsSm90(const Device &device, std::string ptx) {
+  constexpr std::string_view kDirective = "\n.target sm_90a";
+  if (size_t start = ptx.find(kDirective); start != std::string::npos)
+    ptx.erase(start + kDirective.size() - 1, 1);
+  try {
+    return device.loadPtx(ptx.c_str());
+  } catch (const WfError &error) {
+    if (error.code != WfErrorInvalidModule)
+      throw;
+    fail(WfErrorUnavailable, "this module has instructions of sm_90a that ",
+         device.getTitle(), " lacks; compile it for sm_80");
+  }
+}
+
+static Owned<CUmodule> loadImage(const Device &device, format::Target target,
+                                 const format::ImageT &image) {
+  if (device.runsCubin(target)) {
+    if (!image.cubin.empty())
+      if (Owned<CUmodule> loaded = device.loadCubin(image.cubin.data()))
+        return loaded;
+  } else if (target == format::Target::Sm90a) {
+    if (!device.isPastHopper())
+      fail(WfErrorUnavailable, "a module for sm_90a cannot run on ",
+           device.getTitle(), "; compile it for sm_80");
+    return loadAsSm90(device, image.ptx);
+  }
+  return device.loadPtx(image.ptx.c_str());
 }
 
 Program::Program(const Module &module, int32_t ordinal) {
   const format::ModuleT &contents = module.contents;
   const Device &device = Device::get(ordinal);
-  // Even the PTX of sm_90a is tied to one architecture.
-  if (contents.target == format::Target::Sm90a &&
-      device.getTarget() != contents.target)
-    fail(WfErrorUnavailable, "a module for sm_90a cannot run on ",
-         device.getTitle(), "; compile it for sm_80");
-
   Device::SetupScope scope(device);
-  for (const auto &image : contents.images) {
-    Owned<CUmodule> loaded;
-    if (!image->cubin.empty() && device.runsCubin(contents.target))
-      loaded = device.loadCubin(image->cubin.data());
-    images.push_back(loaded ? std::move(loaded)
-                            : device.loadPtx(image->ptx.c_str()));
-  }
+  for (const auto &image : contents.images)
+    images.push_back(loadImage(device, contents.target, *image));
   for (const auto &kernel : contents.kernels)
     functions.push_back(
         loadKernel(device, images[kernel->image].get(), *kernel));
@@ -70,7 +93,7 @@ Program::Program(const Module &module, int32_t ordinal) {
 
   if (module.constants.empty())
     return;
-  constants = device.allocate(module.constants.size());
+  constants = device.allocate(module.constants.size(), "the constants");
   Owned<CUstream> stream = device.createStream();
   device.driver.memcpyAsync(constants.get(), module.constants.data(),
                             module.constants.size(), stream.get());
@@ -109,10 +132,12 @@ KernelParams Launcher::getParams(const LaunchCall &call) {
 
 bool Launcher::startsEarly(std::span<const Call> calls, size_t i) const {
   const auto *launch = std::get_if<LaunchCall>(&calls[i]);
-  return i != 0 && launch &&
-         module.contents.kernels[launch->kernel]->starts_early &&
-         std::holds_alternative<LaunchCall>(calls[i - 1]) &&
-         !isEmpty(calls[i - 1]);
+  if (!launch || !module.contents.kernels[launch->kernel]->starts_early)
+    return false;
+  while (i-- > 0)
+    if (!isEmpty(calls[i]))
+      return std::holds_alternative<LaunchCall>(calls[i]);
+  return false;
 }
 
 void Launcher::enqueue(std::span<const Call> calls, CUstream stream) {

@@ -33,7 +33,8 @@ public:
   /// The result points into `call`, and lasts until this is called again.
   KernelParams getParams(const LaunchCall &call);
 
-  /// Says whether call `i` may start before the one before it ends.
+  /// Says whether call `i` may start before the last one that is not empty
+  /// ends.
   bool startsEarly(std::span<const Call> calls, size_t i) const;
 
   void enqueue(std::span<const Call> calls, CUstream stream);

@@ -35,6 +35,16 @@ bool Replay::updatePieces(std::span<const Call> calls) {
   return !pieces.empty();
 }
 
+void Replay::buildPieces(std::span<const Call> calls) {
+  for (size_t begin = 0, end = 0; begin < calls.size(); begin = ++end) {
+    while (end < calls.size() && !leftOut[end])
+      ++end;
+    std::span<const Call> own = calls.subspan(begin, end - begin);
+    if (std::ranges::count_if(own, std::not_fn(isEmpty)) >= 2)
+      pieces.push_back({begin, Graph(launcher, own)});
+  }
+}
+
 /// Builds new pieces, unless the old ones are the best for the recent runs.
 void Replay::reconsider(std::span<const Call> calls) {
   if (!isCurrent || changed != leftOut) {
@@ -42,12 +52,14 @@ void Replay::reconsider(std::span<const Call> calls) {
     pieces.clear();
     leftOut = changed;
     leavesAnyOut = std::ranges::count(leftOut, true) > 0;
-    for (size_t begin = 0, end = 0; begin < calls.size(); begin = ++end) {
-      while (end < calls.size() && !leftOut[end])
-        ++end;
-      std::span<const Call> own = calls.subspan(begin, end - begin);
-      if (std::ranges::count_if(own, std::not_fn(isEmpty)) >= 2)
-        pieces.push_back({begin, Graph(launcher, own)});
+    try {
+      buildPieces(calls);
+    } catch (const WfError &error) {
+      pieces.clear();
+      if (error.code != WfErrorOutOfMemory)
+        throw;
+      // Direct launches need no memory, and serve until the next try.
+      patience *= 2;
     }
     isCurrent = !pieces.empty();
     // Building costs many launches, so each time the next waits twice as long.

@@ -36,6 +36,7 @@ private:
 
   void noteChanges(std::span<const Call> calls);
   bool updatePieces(std::span<const Call> calls);
+  void buildPieces(std::span<const Call> calls);
   void reconsider(std::span<const Call> calls);
 
   Launcher &launcher;

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <tuple>
 
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;
@@ -30,8 +31,11 @@ static CUfunction getKernel(const Device &device) {
   CUfunction &kernel = kernels[device.ordinal];
   if (!kernel) {
     Device::SetupScope scope(device);
-    device.driver.moduleGetFunction(&kernel, device.loadPtx(kPtx).release(),
-                                    "strided_copy");
+    Owned<CUmodule> module = device.loadPtx(kPtx);
+    CUfunction found = nullptr;
+    device.driver.moduleGetFunction(&found, module.get(), "strided_copy");
+    kernel = found;
+    std::ignore = module.release();
   }
   return kernel;
 }

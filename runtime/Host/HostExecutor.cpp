@@ -6,12 +6,12 @@
 
 #include "runtime/Error.h"
 #include "runtime/Executor.h"
+#include "runtime/Files.h"
 #include "runtime/Host/Gemm.h"
 #include "runtime/Host/Grid.h"
 #include "runtime/ModuleFile.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <cstring>
 #include <deque>
@@ -23,9 +23,13 @@
 using namespace warpfold;
 using namespace warpfold::runtime;
 
-static Memory allocateAligned(size_t bytes) {
+static Memory allocateAligned(size_t bytes, std::string_view purpose) {
   constexpr std::align_val_t kAlignment{kMaxAlignment};
-  return {static_cast<std::byte *>(operator new(bytes, kAlignment)),
+  void *memory = operator new(bytes, kAlignment, std::nothrow);
+  if (!memory)
+    fail(WfErrorOutOfMemory, "out of host memory: cannot allocate ", bytes,
+         " bytes for ", purpose);
+  return {static_cast<std::byte *>(memory),
           [](std::byte *data) { operator delete(data, kAlignment); }};
 }
 
@@ -38,10 +42,14 @@ public:
       : file(memfd_create("warpfold-kernels", MFD_CLOEXEC)) {
     if (!__builtin_cpu_supports("avx2"))
       fail(WfErrorUnavailable, "the host target needs a CPU with AVX2");
-    if (file.descriptor < 0 ||
-        write(file.descriptor, bytes.data(), bytes.size()) != std::ssize(bytes))
-      fail(WfErrorIo, "cannot load host code: ", std::strerror(errno));
-    library = dlopen(concat("/proc/self/fd/", file.descriptor).c_str(),
+    if (std::error_code code =
+            file.descriptor < 0
+                ? getLastError()
+                : writeAll(file.descriptor,
+                           {reinterpret_cast<const char *>(bytes.data()),
+                            bytes.size()}))
+      fail(WfErrorIo, "cannot load host code: ", code.message());
+    library = dlopen(getDescriptorPath(file.descriptor).c_str(),
                      RTLD_NOW | RTLD_LOCAL);
     if (!library)
       failModule("its host code does not load here: ", dlerror());
@@ -69,7 +77,7 @@ private:
 
 struct HostProgram {
   HostProgram(const Module &module, int32_t device)
-      : constants(allocateAligned(module.constants.size())) {
+      : constants(allocateAligned(module.constants.size(), "the constants")) {
     std::ranges::copy(std::as_bytes(module.constants), constants.get());
     for (const auto &image : module.contents.images)
       images.emplace_back(image->shared_object);
@@ -89,7 +97,10 @@ public:
 
   DLDevice getDevice() const override { return {kDLCPU, 0}; }
   std::byte *getConstants() const override { return program.constants.get(); }
-  Memory allocate(size_t bytes) override { return allocateAligned(bytes); }
+
+  Memory allocate(size_t bytes, std::string_view purpose) override {
+    return allocateAligned(bytes, purpose);
+  }
 
   /// All ones are a NaN in every floating-point type.
   void poison(std::byte *data, size_t bytes) override {
@@ -128,7 +139,7 @@ private:
 
   double measureCopySpeed() {
     constexpr int64_t kBytes = int64_t{16} << 20;
-    Memory memory = allocate(2 * kBytes);
+    Memory memory = allocate(2 * kBytes, "timing a copy");
     std::memset(memory.get(), 1, 2 * kBytes);
     return 2 * kBytes / countSeconds([&] {
              copy(memory.get(), memory.get() + kBytes, {kBytes, {}});

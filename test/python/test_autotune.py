@@ -195,7 +195,9 @@ def test_a_missing_file_or_folder_is_an_error(path):
 
 
 def test_a_fusion_too_large_to_time_keeps_its_schedule(path, capfd):
-    x = dialect.Graph().input((Symbol(1, min=1, max=2**20), 2**12), torch.float32)
+    x = dialect.Graph().input(
+        (Symbol(2**19, min=2**19, max=2**20), 2**12), torch.float32
+    )
     source = x.graph.text(dialect.pool("max", x, Window([1], [2], [2])))
     assert schedules(source, autotune="on", tuning=str(path)) == schedules(source)
     assert "past the limit of 8 GiB" in capfd.readouterr().err

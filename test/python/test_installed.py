@@ -56,6 +56,21 @@ def test_install_gives_what_the_archive_has(prefix, tmp_path):
         assert str(BUILD.parent) not in path.read_text()
 
 
+def test_the_archive_has_the_licences_of_what_it_links(prefix):
+    notices = prefix / "share/doc/warpfold/third-party"
+    for name in ("dlpack", "flatbuffers", "lld", "llvm", "protozero", "xxhash", "zstd"):
+        texts = [path.read_text().lower() for path in (notices / name).iterdir()]
+        assert "copyright" in "".join(texts)
+
+
+def test_a_project_may_ask_for_an_older_release(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(Old LANGUAGES C)\n"
+        "find_package(Warpfold 0.0.1 REQUIRED)"
+    )
+    run("cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path, f"-DWarpfold_ROOT={prefix}")
+
+
 def test_tools_find_their_libraries(prefix):
     graph = EXAMPLES.parent / "backward.mlir"
     assert b"matches" in run(prefix / "bin/warpfold-run", graph, "--check")

@@ -387,6 +387,25 @@ TEST_P(AnyRun, ProfilesEachStep) {
   }
 }
 
+TEST_P(AnyRun, SkipsEmptyLaunches) {
+  TestModule module(target);
+  uint32_t n = module.constant(100);
+  Buffer x = module.addTensor(Storage::Input, "x", ElementType::U8, 1, {n});
+  Buffer y = module.addTensor(Storage::Output, "y", ElementType::U8, 1, {n});
+  Buffer workspace = module.addWorkspace(n);
+  module.addLaunch("add", x, workspace, 5);
+  module.addLaunch("add", x, workspace, 9);
+  module.steps.back()->action.AsLaunch()->grid = {module.constant(0), n, n};
+  module.addLaunch("add", workspace, y, -2);
+  start(module);
+  WfStepProfile steps[3] = {};
+  for (int repeat = 0; repeat < 3; ++repeat)
+    checkAdding({0, {100}}, {256, {100}}, repeat ? nullptr : steps);
+  EXPECT_EQ(steps[1].seconds + steps[1].floorSeconds, 0);
+  EXPECT_EQ(steps[1].bytesMoved, 0);
+  EXPECT_EQ(steps[2].bytesMoved, 200);
+}
+
 static thread_local size_t numAllocations;
 
 void *operator new(size_t bytes) {
@@ -619,7 +638,7 @@ TEST(Cuda, ExplainsAMissingDriver) {
   WfError *error =
       wfContextCreate(TestModule(Target::Sm80).load().get(), 0, &context);
   ASSERT_NE(error, nullptr);
-  EXPECT_EQ(wfErrorGetCode(error), WfErrorUnavailable);
+  EXPECT_EQ(wfErrorGetCode(error), WfErrorNoDevice);
   EXPECT_THAT(take(error), HasSubstr("no NVIDIA driver was found"));
 }
 
