@@ -28,8 +28,9 @@ cl::OptionCategory &tool::getCategory() {
 }
 
 static cl::list<std::string>
-    shapes("shape", cl::value_desc("name:1x3x224x224"),
-           cl::desc("Fixes the shape of an input of an ONNX model"),
+    shapes("shape",
+           cl::value_desc("x:1x3x224x224|x:N=1..64,3,224,224|batch=1..64"),
+           cl::desc("Fixes or bounds an input or a dimension of an ONNX model"),
            cl::cat(tool::getCategory()));
 static cl::opt<std::string>
     precision("precision", cl::init("f32"), cl::value_desc("f32|f16|bf16"),
@@ -164,6 +165,8 @@ tool::Source::Source(StringRef path) : file(readFile(path)), buffer(*file) {
   imported = require(wfImportOnnx(file->getBufferStart(), file->getBufferSize(),
                                   path == "-" ? nullptr : path.str().c_str(),
                                   options.data(), options.size()));
+  if (const char *notes = wfResultGetNotes(imported.get()))
+    errs() << notes << '\n';
   buffer = {getData(imported), file->getBufferIdentifier()};
 }
 

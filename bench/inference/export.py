@@ -22,8 +22,8 @@ class _ChannelsLast(nn.Module):
         return y.permute(0, *range(2, rank), 1) if y.ndim == rank else y
 
 
-def export(model: Model, path: Path) -> None:
-    """Traces on a small input, which takes the CPU little time, and then resizes."""
+def trace(model: Model) -> onnx.ModelProto:
+    """Leaves the batch and the image open, so that a small input will do."""
     example = model.shrink().make_input().movedim(1, -1)
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
@@ -38,7 +38,11 @@ def export(model: Model, path: Path) -> None:
             do_constant_folding=False,
             dynamo=False,
         )
-    proto = onnx.load_from_string(file.getvalue())
+    return onnx.load_from_string(file.getvalue())
+
+
+def export(model: Model, path: Path) -> None:
+    proto = trace(model)
     batch, channels, *space = model.shape
     axes = proto.graph.input[0].type.tensor_type.shape.dim
     for axis, extent in zip(axes, (batch, *space, channels), strict=True):

@@ -12,6 +12,7 @@
 
 #include "warpfold-c/Compiler.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -29,12 +30,20 @@ typedef struct WfValue WfValue;
 /// In the `shape` of a reshape, stands for the extent that makes it fit.
 #define WF_INFERRED_EXTENT (-1)
 
+/// An extent is an integer, or else a number that stands for an expression of
+/// one graph's symbols. Extents that are plainly equal have equal numbers.
+#define WF_IS_SYMBOLIC(extent) ((extent) < INT64_MIN / 2)
+
+/// Both ends are included.
+typedef struct WfRange {
+  int64_t min;
+  int64_t max;
+} WfRange;
+
 typedef struct WfTensorType {
   /// A boolean is DLPack's `kDLBool` (6) with 8 bits.
   DLDataType dtype;
   int32_t rank;
-  /// An entry below -1 stands for a symbolic extent of one graph. Equal extents
-  /// have equal entries.
   const int64_t *extents;
 } WfTensorType;
 
@@ -100,6 +109,16 @@ WF_API const WfDiagnostic *wfGraphGetDiagnostics(const WfGraph *graph,
                                                  size_t *count);
 
 // The graph stays as it is through the rest.
+
+/// Applies '+', '-', '*' or '/' to two extents, which may be negative. A
+/// quotient is rounded down. Returns false if the result could pass 2^60 in
+/// magnitude, or if a divisor is neither a positive integer nor a factor of the
+/// dividend.
+WF_API bool wfGraphCombineExtents(WfGraph *graph, int64_t lhs, char op,
+                                  int64_t rhs, int64_t *result);
+
+/// Returns bounds that an extent never leaves, though it may not reach them.
+WF_API WfRange wfGraphGetRange(const WfGraph *graph, int64_t extent);
 
 /// Says whether `wfGraphAddOp` would take operands of these types. If not, the
 /// result's error says why.

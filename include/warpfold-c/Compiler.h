@@ -59,7 +59,8 @@ WF_API WfResult *wfEvaluate(const void *source, size_t size, const char *name,
 /// result's data. `path` is the model's file, beside which any external data
 /// lies; with NULL, such data is refused. These are the options:
 ///
-///   shape       name:1x3x224x224, once for each input that needs it
+///   shape       x:1x3x224x224 or x:N=1..64,3,224,224, once for each input that
+///               needs it; or batch=1..64, for a dimension that the model names
 ///   precision   f32, f16, bf16
 WF_API WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
                               const WfOption *options, size_t numOptions);
@@ -70,6 +71,9 @@ WF_API const char *wfResultGetError(const WfResult *result);
 /// Returns an array of `count` diagnostics, which is empty after a success.
 WF_API const WfDiagnostic *wfResultGetDiagnostics(const WfResult *result,
                                                   size_t *count);
+
+/// Returns lines that a user should see although the call succeeded, or NULL.
+WF_API const char *wfResultGetNotes(const WfResult *result);
 
 WF_API const void *wfResultGetData(const WfResult *result, size_t *size);
 

@@ -13,6 +13,7 @@
 #include "warpfold/Compiler.h"
 
 #include <iterator>
+#include <optional>
 #include <type_traits>
 #include <variant>
 
@@ -155,6 +156,17 @@ public:
     size_t count = 0;
     const WfDiagnostic *list = wfGraphGetDiagnostics(graph.get(), &count);
     return detail::wrap(list, count);
+  }
+
+  std::optional<int64_t> combineExtents(int64_t lhs, char op, int64_t rhs) {
+    int64_t result = 0;
+    if (!wfGraphCombineExtents(graph.get(), lhs, op, rhs, &result))
+      return std::nullopt;
+    return result;
+  }
+
+  WfRange getRange(int64_t extent) const {
+    return wfGraphGetRange(graph.get(), extent);
   }
 
   Result checkOp(const std::string &op, const std::vector<TensorType> &operands,

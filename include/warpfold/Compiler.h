@@ -64,6 +64,11 @@ public:
     return detail::wrap(list, count);
   }
 
+  std::string getNotes() const {
+    const char *notes = wfResultGetNotes(result.get());
+    return notes ? notes : "";
+  }
+
   std::string_view getData() const {
     size_t size = 0;
     const void *data = wfResultGetData(result.get(), &size);

@@ -137,15 +137,25 @@ Attribute AttributeReader::getSampling() {
   if (failed(require("axes", bool(axes))) ||
       failed(require("mode", bool(mode))))
     return {};
+  DenseI64ArrayAttr sizes = getIntegers("sizes");
+  ExtentsAttr symbolicSizes;
+  if (sizes && llvm::any_of(sizes.asArrayRef(), [](int64_t size) {
+        return WF_IS_SYMBOLIC(size);
+      })) {
+    FailureOr<Extents> list = extents.getExtents(loc, std::exchange(sizes, {}));
+    if ((hasFailed = failed(list)))
+      return {};
+    symbolicSizes = ExtentsAttr::get(builder.getContext(), *list);
+  }
   return SamplingAttr::getChecked(
-      [&] { return emitError(); }, builder.getContext(), axes,
-      getIntegers("sizes"), getReals("scales"), *mode,
+      [&] { return emitError(); }, builder.getContext(), axes, sizes,
+      getReals("scales"), *mode,
       getEnum<Coordinates>("coordinates").value_or(Coordinates::HalfPixel),
       getEnum<Rounding>("rounding").value_or(Rounding::RoundPreferFloor),
       getReal("cubic_coefficient"), bool(getFlag("exclude_outside")),
       bool(getFlag("antialias")), getReals("roi"),
       getReal("extrapolation_value"), bool(getFlag("f32_coordinates")),
-      ExtentsAttr());
+      symbolicSizes);
 }
 
 Attribute AttributeReader::getInherent(OperationName op, StringRef name) {

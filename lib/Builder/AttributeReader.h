@@ -7,7 +7,7 @@
 #ifndef WARPFOLD_LIB_BUILDER_ATTRIBUTEREADER_H
 #define WARPFOLD_LIB_BUILDER_ATTRIBUTEREADER_H
 
-#include "warpfold-c/Builder.h"
+#include "Builder/ExtentTable.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/SmallBitVector.h"
@@ -18,9 +18,10 @@ namespace mlir::wf {
 /// attribute, and also after a diagnostic, which makes `finish` fail.
 class AttributeReader {
 public:
-  AttributeReader(Location loc, ArrayRef<WfAttribute> attributes)
+  AttributeReader(Location loc, ArrayRef<WfAttribute> attributes,
+                  const ExtentTable &extents)
       : loc(loc), builder(loc.getContext()), attributes(attributes),
-        isRead(attributes.size()) {}
+        extents(extents), isRead(attributes.size()) {}
 
   DenseI64ArrayAttr getIntegers(StringRef name);
   DenseF64ArrayAttr getReals(StringRef name);
@@ -59,6 +60,7 @@ private:
   Location loc;
   Builder builder;
   ArrayRef<WfAttribute> attributes;
+  const ExtentTable &extents;
   llvm::SmallBitVector isRead;
   bool hasFailed = false;
 };

@@ -13,28 +13,89 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-static constexpr int64_t kFirstNumber = -2;
+static constexpr int64_t kFirstNumber = INT64_MIN / 2 - 1;
+static_assert(WF_IS_SYMBOLIC(kFirstNumber));
+
+int64_t ExtentTable::addSymbol(SymbolAttr symbol) {
+  symbols.push_back(symbol);
+  return getNumber(getDimension(symbols, symbols.size() - 1));
+}
 
 int64_t ExtentTable::getNumber(AffineExpr extent) {
   if (auto constant = dyn_cast<AffineConstantExpr>(extent))
     return constant.getValue();
-  if (!llvm::is_contained(symbolic, extent))
+  auto [entry, isNew] =
+      numbering.try_emplace(extent, kFirstNumber - std::ssize(symbolic));
+  if (isNew)
     symbolic.push_back(extent);
-  return kFirstNumber - (llvm::find(symbolic, extent) - symbolic.begin());
+  return entry->second;
+}
+
+AffineExpr ExtentTable::find(int64_t number) const {
+  if (!WF_IS_SYMBOLIC(number))
+    return getAffineConstantExpr(number, context);
+  int64_t position = kFirstNumber - number;
+  return position < std::ssize(symbolic) ? symbolic[position] : nullptr;
+}
+
+ExtentRange ExtentTable::getRange(int64_t number) const {
+  if (!WF_IS_SYMBOLIC(number))
+    return {number, number};
+  AffineExpr extent = find(number);
+  return extent ? wf::getRange(extent, symbols)
+                : ExtentRange{INT64_MIN, INT64_MAX};
+}
+
+/// Says whether arithmetic on `extent` is exact and quick.
+static bool isModest(AffineExpr extent, ArrayRef<SymbolAttr> symbols) {
+  constexpr int64_t kMaxMagnitude = int64_t{1} << 60;
+  constexpr int kMaxParts = 256;
+  int numParts = 0;
+  auto check = [&](AffineExpr part) {
+    auto [min, max] = isa<AffineConstantExpr>(part) || part == extent
+                          ? getRange(part, symbols)
+                          : ExtentRange{0, 0};
+    return ++numParts > kMaxParts || min < -kMaxMagnitude || max > kMaxMagnitude
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return extent && !extent.walk(check).wasInterrupted();
+}
+
+static AffineExpr apply(AffineExpr lhs, char op, AffineExpr rhs) {
+  auto divisor = dyn_cast<AffineConstantExpr>(rhs);
+  switch (op) {
+  case '+':
+    return simplifyExtent(lhs + rhs);
+  case '-':
+    return simplifyExtent(lhs - rhs);
+  case '*':
+    return multiplyExtents(lhs.getContext(), {lhs, rhs});
+  case '/':
+    if (!divisor)
+      return divideExtents(lhs, rhs);
+    return divisor.getValue() > 0 ? simplifyExtent(lhs.floorDiv(rhs)) : nullptr;
+  default:
+    return {};
+  }
+}
+
+std::optional<int64_t> ExtentTable::combine(int64_t lhs, char op, int64_t rhs) {
+  if (!isModest(find(lhs), symbols) || !isModest(find(rhs), symbols))
+    return std::nullopt;
+  AffineExpr result = apply(find(lhs), op, find(rhs));
+  if (!isModest(result, symbols))
+    return std::nullopt;
+  return getNumber(result);
 }
 
 FailureOr<Extents> ExtentTable::getExtents(Location loc,
                                            ArrayRef<int64_t> numbers) const {
   Extents extents;
-  for (int64_t number : numbers) {
-    if (number >= 0)
-      extents.push_back(getAffineConstantExpr(number, loc.getContext()));
-    else if (number <= kFirstNumber &&
-             number > kFirstNumber - std::ssize(symbolic))
-      extents.push_back(symbolic[kFirstNumber - number]);
-    else
+  for (int64_t number : numbers)
+    if (!extents.emplace_back(find(number)) ||
+        (number < 0 && !WF_IS_SYMBOLIC(number)))
       return emitError(loc) << number << " is not an extent";
-  }
   return extents;
 }
 
@@ -51,18 +112,6 @@ FailureOr<Type> ExtentTable::getType(Location loc, WfTensorType type) const {
   return Type(getTensorType(*extents, element));
 }
 
-/// Returns the constant factor of a product, and appends its symbols.
-static int64_t factorize(AffineExpr product, Extents &symbols) {
-  int64_t constant = 1;
-  product.walk([&](AffineExpr part) {
-    if (auto number = dyn_cast<AffineConstantExpr>(part))
-      constant = number.getValue();
-    else if (isa<AffineSymbolExpr>(part))
-      symbols.push_back(part);
-  });
-  return constant;
-}
-
 FailureOr<Extents> ExtentTable::inferExtents(Location loc,
                                              ArrayRef<int64_t> numbers,
                                              Type tensor) const {
@@ -75,20 +124,16 @@ FailureOr<Extents> ExtentTable::inferExtents(Location loc,
   if (failed(extents))
     return failure();
 
-  MLIRContext *context = loc.getContext();
-  Extents left, taken;
-  int64_t total =
-      factorize(multiplyExtents(context, wf::getExtents(tensor)), left);
-  int64_t divisor = factorize(multiplyExtents(context, *extents), taken);
-  bool divides = divisor != 0 && total % divisor == 0;
-  for (AffineExpr symbol : taken) {
-    divides &= llvm::is_contained(left, symbol);
-    if (divides)
-      left.erase(llvm::find(left, symbol));
+  AffineExpr missing =
+      divideExtents(multiplyExtents(context, wf::getExtents(tensor)),
+                    multiplyExtents(context, *extents));
+  if (!missing) {
+    InFlightDiagnostic error = emitError(loc, "no extent makes [");
+    llvm::interleaveComma(numbers, error, [&](int64_t number) {
+      error << (WF_IS_SYMBOLIC(number) ? "?" : std::to_string(number));
+    });
+    return error << "] fit " << tensor;
   }
-  if (!divides)
-    return emitError(loc, "no extent makes [") << numbers << "] fit " << tensor;
-  left.push_back(getAffineConstantExpr(total / divisor, context));
-  (*extents)[open - given.begin()] = multiplyExtents(context, left);
+  (*extents)[open - given.begin()] = missing;
   return extents;
 }

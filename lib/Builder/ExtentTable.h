@@ -12,10 +12,22 @@
 
 namespace mlir::wf {
 
-/// Gives each symbolic extent of a graph a number below -1.
+/// Holds a graph's symbols, and gives each symbolic extent a number.
 class ExtentTable {
 public:
+  explicit ExtentTable(MLIRContext *context) : context(context) {}
+
+  ArrayRef<SymbolAttr> getSymbols() const { return symbols; }
+  /// Returns the number of the symbol's dimension.
+  int64_t addSymbol(SymbolAttr symbol);
+
+  /// `extent` must be in its normal form.
   int64_t getNumber(AffineExpr extent);
+  /// Returns null for a symbolic number that this table has not given.
+  AffineExpr find(int64_t number) const;
+
+  std::optional<int64_t> combine(int64_t lhs, char op, int64_t rhs);
+  ExtentRange getRange(int64_t number) const;
 
   /// These report a failure at `loc`.
   FailureOr<Extents> getExtents(Location loc, ArrayRef<int64_t> numbers) const;
@@ -27,7 +39,10 @@ public:
                                   Type tensor) const;
 
 private:
+  MLIRContext *context;
+  SmallVector<SymbolAttr> symbols;
   SmallVector<AffineExpr> symbolic;
+  DenseMap<AffineExpr, int64_t> numbering;
 };
 
 } // namespace mlir::wf

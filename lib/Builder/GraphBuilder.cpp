@@ -38,7 +38,7 @@ static void finish(func::FuncOp function, ValueRange results) {
 }
 
 GraphBuilder::GraphBuilder(MLIRContext *context)
-    : builder(context), loc(builder.getUnknownLoc()) {
+    : extents(context), builder(context), loc(builder.getUnknownLoc()) {
   context->loadDialect<arith::ArithDialect, func::FuncDialect,
                        math::MathDialect, WfDialect>();
   function = createFunction(loc);
@@ -54,9 +54,9 @@ FailureOr<int64_t> GraphBuilder::addSymbol(StringRef name, int64_t min,
                                            int64_t max, int64_t multipleOf) {
   // As many as the syntax of #wf.extents can name.
   constexpr size_t kMaxSymbols = 64;
-  if (symbols.size() == kMaxSymbols)
+  if (extents.getSymbols().size() == kMaxSymbols)
     return emitError(loc, "a graph has at most ") << kMaxSymbols << " symbols";
-  for (SymbolAttr other : getSymbols(*function))
+  for (SymbolAttr other : extents.getSymbols())
     if (other.getName() == name)
       return emitError(loc, "two symbols are named ") << other.getName();
   auto symbol = SymbolAttr::getChecked(
@@ -64,16 +64,17 @@ FailureOr<int64_t> GraphBuilder::addSymbol(StringRef name, int64_t min,
       builder.getStringAttr(name), min, max, multipleOf);
   if (!symbol)
     return failure();
-  symbols.push_back(symbol);
-  (*function)->setAttr(kSymbolsAttr, builder.getArrayAttr(symbols));
-  return extents.getNumber(
-      getDimension(getSymbols(*function), symbols.size() - 1));
+  int64_t number = extents.addSymbol(symbol);
+  (*function)->setAttr(
+      kSymbolsAttr, builder.getArrayAttr(
+                        llvm::to_vector_of<Attribute>(extents.getSymbols())));
+  return number;
 }
 
 Type GraphBuilder::getCheckedType(WfTensorType given) {
   FailureOr<Type> type = extents.getType(loc, given);
   if (failed(type) || failed(verifyTensorType([&] { return emitError(loc); },
-                                              *type, getSymbols(*function))))
+                                              *type, extents.getSymbols())))
     return {};
   return *type;
 }
@@ -81,7 +82,7 @@ Type GraphBuilder::getCheckedType(WfTensorType given) {
 DictionaryAttr GraphBuilder::describe(StringRef name, Type type,
                                       ArrayRef<WfAttribute> attributes,
                                       bool isInput) {
-  AttributeReader reader(loc, attributes);
+  AttributeReader reader(loc, attributes, extents);
   NamedAttrList list;
   auto add = [&](StringRef key, Attribute value) {
     if (value)
@@ -151,7 +152,8 @@ Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes) {
 
 Value GraphBuilder::addOp(StringRef name, ValueRange operands,
                           ArrayRef<WfAttribute> attributes) {
-  OpRequest request{builder, loc, name, operands, {loc, attributes}, extents};
+  OpRequest request{builder, loc, name, operands, {loc, attributes, extents},
+                    extents};
   for (auto build : {buildElementwiseOp, buildTensorOp})
     if (std::optional<Value> result = build(request))
       return *result;

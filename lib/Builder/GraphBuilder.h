@@ -52,7 +52,6 @@ private:
   Location loc;
   /// Has no terminator, and its type is not kept current.
   OwningOpRef<func::FuncOp> function;
-  SmallVector<Attribute> symbols;
   SmallVector<DictionaryAttr> inputAttributes, outputAttributes;
   SmallVector<Value> outputs;
   /// Saves `fold` from going over a long chain again and again.

@@ -8,6 +8,7 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/APSInt.h"
@@ -174,9 +175,8 @@ static Value buildFill(OpRequest &request) {
       failed(request.attributes.finish()))
     return {};
   RankedTensorType type = getTensorType(*extents, element);
-  if (failed(verifyTensorType(
-          [&] { return emitError(request.loc); }, type,
-          getSymbols(request.builder.getBlock()->getParentOp()))))
+  if (failed(verifyTensorType([&] { return emitError(request.loc); }, type,
+                              request.extents.getSymbols())))
     return {};
 
   if (auto real = dyn_cast<FloatAttr>(number)) {
@@ -196,6 +196,42 @@ static Value buildFill(OpRequest &request) {
   return BroadcastOp::create(request.builder, request.loc, type, scalar);
 }
 
+/// The number is the end of a count from its least value, which fuses away.
+static Value buildExtent(OpRequest &request) {
+  IntegerAttr number = request.attributes.getInteger("value");
+  if (failed(request.checkOperandCount(0, 0)) ||
+      failed(request.attributes.require("value", bool(number))) ||
+      failed(request.attributes.finish()))
+    return {};
+  OpBuilder &builder = request.builder;
+  Location loc = request.loc;
+  Type i64 = builder.getI64Type();
+  auto scalar = RankedTensorType::get({}, i64);
+  if (!WF_IS_SYMBOLIC(number.getInt()))
+    return ConstantOp::create(builder, loc,
+                              DenseElementsAttr::get(scalar, number));
+  FailureOr<Extents> extent = request.extents.getExtents(loc, number.getInt());
+  if (failed(extent))
+    return {};
+  int64_t least =
+      std::min<int64_t>(request.extents.getRange(number.getInt()).min, 1);
+  RankedTensorType line = getTensorType(extent->front() + (1 - least), i64);
+  if (failed(verifyTensorType([&] { return emitError(loc); }, line,
+                              request.extents.getSymbols())))
+    return {};
+  Value last = SliceOp::create(builder, loc, scalar.clone(ArrayRef<int64_t>{1}),
+                               IotaOp::create(builder, loc, line, 0),
+                               ArrayRef<int64_t>{-1}, ArrayRef<int64_t>{1});
+  last = ReshapeOp::create(builder, loc, scalar, last);
+  return MapOp::create(
+      builder, loc, last, i64,
+      [&](OpBuilder &body, Location, ValueRange count) -> Value {
+        return arith::AddIOp::create(
+            body, loc, count[0],
+            arith::ConstantIntOp::create(body, loc, i64, least));
+      });
+}
+
 LogicalResult OpRequest::checkOperandCount(size_t min, size_t max) const {
   if (operands.size() >= min && operands.size() <= max)
     return success();
@@ -206,6 +242,8 @@ LogicalResult OpRequest::checkOperandCount(size_t min, size_t max) const {
 std::optional<Value> wf::buildTensorOp(OpRequest &request) {
   if (request.name == "fill")
     return buildFill(request);
+  if (request.name == "extent")
+    return buildExtent(request);
   bool givesIndices = request.name == "pool_indices";
   std::string name = ("wf." + (givesIndices ? "pool" : request.name)).str();
   const KnownOp *known =

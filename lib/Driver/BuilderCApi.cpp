@@ -136,6 +136,19 @@ const WfDiagnostic *wfGraphGetDiagnostics(const WfGraph *graph, size_t *count) {
   return graph->diagnostics.lend(count);
 }
 
+bool wfGraphCombineExtents(WfGraph *graph, int64_t lhs, char op, int64_t rhs,
+                           int64_t *result) {
+  std::optional<int64_t> number = graph->builder.extents.combine(lhs, op, rhs);
+  if (number)
+    *result = *number;
+  return number.has_value();
+}
+
+WfRange wfGraphGetRange(const WfGraph *graph, int64_t extent) {
+  auto [min, max] = graph->builder.extents.getRange(extent);
+  return {min, max};
+}
+
 WfResult *wfGraphCheckOp(WfGraph *graph, const char *op,
                          const WfTensorType *operands, size_t numOperands,
                          const WfAttribute *attributes, size_t numAttributes) {

@@ -138,32 +138,14 @@ WfResult *wfEvaluate(const void *source, size_t size, const char *name,
   return result.release();
 }
 
-/// Parses "name:1x3x224x224". The name may hold colons of its own.
-static llvm::Error parseShape(StringRef text,
-                              warpfold::onnx::ImportOptions &options) {
-  auto [name, list] = text.rsplit(':');
-  SmallVector<StringRef> extents;
-  if (!list.empty())
-    list.split(extents, 'x');
-  warpfold::Shape shape;
-  bool isValid = text.contains(':');
-  for (StringRef extent : extents)
-    isValid &=
-        !extent.getAsInteger(10, shape.emplace_back()) && shape.back() >= 0;
-  if (!isValid)
-    return llvm::createStringError(
-        "a shape is written as name:1x3x224x224, not '" + text + "'");
-  if (!options.shapes.emplace(name, shape).second)
-    return llvm::createStringError("two shapes are given for '" + name + "'");
-  return llvm::Error::success();
-}
-
 static llvm::Error parseOption(WfOption option,
                                warpfold::onnx::ImportOptions &options) {
   using warpfold::ElementType;
   StringRef name = option.name;
-  if (name == "shape")
-    return parseShape(option.value, options);
+  if (name == "shape") {
+    std::optional<std::string> fault = options.shapes.add(option.value);
+    return fault ? llvm::createStringError(*fault) : llvm::Error::success();
+  }
   if (name == "precision")
     return choose<ElementType>("precision", option.value,
                                {{"f32", ElementType::F32},
@@ -181,11 +163,14 @@ WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
     if (llvm::Error error = parseOption(option, parsed))
       return makeFailure(std::move(error));
 
-  warpfold::Graph graph;
-  std::vector<warpfold::Diagnostic> diagnostics = warpfold::onnx::importModel(
-      {static_cast<const char *>(model), size}, parsed, graph);
-  if (diagnostics.empty())
-    return wfGraphGetSource(graph.unwrap());
+  auto [graph, diagnostics, notes] = warpfold::onnx::importModel(
+      {static_cast<const char *>(model), size}, parsed);
+  if (diagnostics.empty()) {
+    WfResult *source = wfGraphGetSource(graph.unwrap());
+    for (const std::string &note : notes)
+      source->addNote(path, note);
+    return source;
+  }
   auto *result = new WfResult;
   for (warpfold::Diagnostic &diagnostic : diagnostics)
     result->addError(path, std::move(diagnostic));

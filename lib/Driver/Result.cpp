@@ -21,6 +21,12 @@ void WfResult::addError(StringRef name, warpfold::Diagnostic diagnostic) {
   diagnostics.add(std::move(diagnostic));
 }
 
+void WfResult::addNote(StringRef name, StringRef message) {
+  std::string line = name.empty() ? "note: " : name.str() + ": note: ";
+  (notes ? notes->append("\n") : notes.emplace())
+      .append(escapeControlCharacters(line + message.str()));
+}
+
 void WfResult::addTensor(HostTensor tensor) {
   DLTensor &view = tensors.emplace_back();
   view.data = elements.emplace_back(std::move(tensor.bytes)).data();
@@ -32,6 +38,10 @@ void WfResult::addTensor(HostTensor tensor) {
 
 const char *wfResultGetError(const WfResult *result) {
   return result->error ? result->error->c_str() : nullptr;
+}
+
+const char *wfResultGetNotes(const WfResult *result) {
+  return result->notes ? result->notes->c_str() : nullptr;
 }
 
 const WfDiagnostic *wfResultGetDiagnostics(const WfResult *result,

@@ -39,9 +39,10 @@ private:
 struct WfResult {
   /// Adds a diagnostic, with a line of `error` that starts with any `name`.
   void addError(llvm::StringRef name, warpfold::Diagnostic diagnostic);
+  void addNote(llvm::StringRef name, llvm::StringRef message);
   void addTensor(mlir::wf::HostTensor tensor);
 
-  std::optional<std::string> error;
+  std::optional<std::string> error, notes;
   mlir::wf::DiagnosticList diagnostics;
   std::string data;
   std::vector<DLTensor> tensors;

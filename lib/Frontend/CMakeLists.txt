@@ -4,14 +4,19 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 add_library(
   WarpfoldFrontend STATIC
   ElementwiseOperators.cpp
+  Extent.cpp
   FillOperators.cpp
   Importer.cpp
+  InputShapes.cpp
   LayoutOperators.cpp
   Model.cpp
+  Narrowing.cpp
   Node.cpp
   Operators.cpp
   ReductionOperators.cpp
   ResamplingOperators.cpp
+  ShapeOptions.cpp
+  ShapeValues.cpp
   Tensor.cpp
   Weights.cpp
   WindowOperators.cpp)

@@ -9,6 +9,8 @@
 
 // These are thrown inside the importer, which returns them as diagnostics.
 
+#include "warpfold-c/Builder.h"
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -42,7 +44,8 @@ inline void append(std::string &text, int64_t number) {
 inline void append(std::string &text, const std::vector<int64_t> &list) {
   text += '[';
   for (size_t i = 0; i < list.size(); ++i)
-    text += (i ? ", " : "") + std::to_string(list[i]);
+    text += (i ? ", " : "") +
+            (WF_IS_SYMBOLIC(list[i]) ? "?" : std::to_string(list[i]));
   text += ']';
 }
 

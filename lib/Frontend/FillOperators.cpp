@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Frontend/Operators.h"
+#include "Frontend/ShapeValues.h"
 #include "Frontend/Weights.h"
 
 #include <algorithm>
@@ -55,19 +56,38 @@ static void convertShape(Node &node) {
   };
   int64_t start = getBound("start", 0);
   int64_t end = std::max(start, getBound("end", rank));
-  node.setOutput(
-      makeList(node.graph, Shape(shape.begin() + start, shape.begin() + end)));
+  Extents extents;
+  for (int64_t axis : range(start, end))
+    extents.emplace_back(node.graph, shape[axis]);
+  node.setOutput(makeExtents(node.graph, {end - start}, extents));
 }
 
 static void convertSize(Node &node) {
-  node.setOutput(fill(node.graph, {ElementType::I64, {}},
-                      product(node.getInputType(0).shape)));
+  node.setOutput(makeExtents(
+      node.graph, {}, {product(node.graph, node.getInputType(0).shape)}));
 }
 
-static int64_t countRange(Node &node, bool isFloat) {
+static Extent countSymbolicRange(Node &node) {
+  auto read = [&](size_t i) {
+    std::optional<Extents> extents = findExtents(node.getInput(i));
+    if (!extents || extents->size() != 1)
+      refuse("input ", i,
+             " must be one constant or extent, and a whole number");
+    return extents->front();
+  };
+  int64_t step = read(2).getStatic("the step");
+  if (step == 0)
+    refuse("the range does not end");
+  Extent distance = step > 0 ? read(1) - read(0) : read(0) - read(1);
+  return divideUp(maximum(distance, 0), std::abs(step));
+}
+
+static Extent countRange(Node &node, bool isFloat) {
+  if (node.getInput(0).known || node.getInput(1).known)
+    return countSymbolicRange(node);
   // An 80-bit float holds every int64_t, and their differences.
   auto read = [&](size_t i) -> long double {
-    if (product(node.getInputType(i).shape) != 1)
+    if (product(node.graph, node.getInputType(i).shape) != 1)
       refuse("input ", i, " must be one number");
     if (isFloat)
       return node.readReals(i)[0];
@@ -84,7 +104,7 @@ static void convertRange(Node &node) {
   node.ignore("stash_type");
   Tensor start = reshape(node.getInput(0), {});
   Tensor delta = widen(reshape(node.getInput(2), {}));
-  int64_t count = countRange(node, start.isFloat());
+  int64_t count = countRange(node, start.isFloat()).getNumber();
   Tensor steps(node.graph,
                node.graph.addOp(
                    "iota", {},
@@ -98,7 +118,8 @@ static Tensor draw(Node &node, const char *distribution, bool isLike) {
              : TensorType{ElementType::F32, node.getIntegers("shape")};
   if (node.has("dtype"))
     type.element = getElementType(node.getInteger("dtype"));
-  if (std::ranges::any_of(type.shape, [](int64_t n) { return n < 0; }))
+  if (!isLike &&
+      std::ranges::any_of(type.shape, [](int64_t n) { return n < 0; }))
     refuse("the shape ", type.shape, " has a negative extent");
   // Nodes without a seed must not repeat each other's numbers.
   int64_t seed = node.has("seed") ? std::bit_cast<int64_t>(node.getReal("seed"))

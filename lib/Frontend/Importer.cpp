@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Frontend/InputShapes.h"
+#include "Frontend/Narrowing.h"
 #include "Frontend/Operators.h"
 #include "Frontend/Weights.h"
 
@@ -38,10 +40,11 @@ public:
 
   std::vector<Diagnostic> run();
 
+  /// The number of the first node that was refused with symbolic operands.
+  int64_t progress = kAllNodes;
+
 private:
   void addInputs(Scope &scope);
-  Shape getInputShape(const ValueInfoProto &input) const;
-  void bindSymbols(const ValueInfoProto &input, const Shape &shape);
   void addOutput(const ValueInfoProto &output, const Scope &scope);
 
   void addNodes(const std::vector<NodeProto> &nodes, Scope &scope);
@@ -60,8 +63,7 @@ private:
   Graph &graph;
   std::map<std::tuple<Name, Name, Name>, const FunctionProto *> functions;
   std::unordered_map<Name, const ValueInfoProto *> declarations;
-  /// The extents that the given shapes put to named dimensions.
-  std::map<Name, int64_t> symbols;
+  InputShapes shapes;
   int64_t numNodes = 0;
   std::vector<Diagnostic> diagnostics;
 };
@@ -69,7 +71,8 @@ private:
 
 Importer::Importer(const ModelProto &model, const ImportOptions &options,
                    Graph &graph)
-    : model(model), options(options), graph(graph) {
+    : model(model), options(options), graph(graph),
+      shapes(options.shapes, graph) {
   for (const FunctionProto &function : model.functions)
     functions[{function.domain, function.name, function.overload}] = &function;
   for (const ValueInfoProto &value : model.graph.valueInfo)
@@ -83,8 +86,11 @@ bool Importer::attempt(Name location, Name subject, Action action) {
     action();
     return true;
   } catch (const Refusal &refusal) {
+    bool hasSymbols = refusal.reason.find("#wf.extents") != std::string::npos;
     diagnostics.push_back(
-        {join(location), join(subject, ": ", refusal.reason)});
+        {join(location),
+         join(subject, ": ", refusal.reason,
+              hasSymbols ? ", where " + shapes.getLegend() : "")});
   } catch (const Unreachable &) {
   }
   return false;
@@ -93,50 +99,6 @@ bool Importer::attempt(Name location, Name subject, Action action) {
 //===----------------------------------------------------------------------===//
 // Inputs and outputs
 //===----------------------------------------------------------------------===//
-
-static std::string describe(const std::vector<Dimension> &shape) {
-  std::string text;
-  for (const auto &[value, symbol] : shape) {
-    text += text.empty() ? "" : ", ";
-    text += value >= 0 ? join(value) : join(symbol.empty() ? "?" : symbol);
-  }
-  return "[" + text + "]";
-}
-
-void Importer::bindSymbols(const ValueInfoProto &input, const Shape &shape) {
-  if (!input.shape)
-    return;
-  if (!std::ranges::equal(
-          *input.shape, shape, [](const Dimension &declared, int64_t extent) {
-            return declared.value < 0 || declared.value == extent;
-          }))
-    refuseModel("input '", input.name, "' is ", describe(*input.shape),
-                ", so it cannot have the shape ", shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    if (Name symbol = (*input.shape)[axis].symbol; !symbol.empty())
-      symbols.try_emplace(symbol, shape[axis]);
-}
-
-Shape Importer::getInputShape(const ValueInfoProto &input) const {
-  if (auto given = options.shapes.find(input.name);
-      given != options.shapes.end())
-    return given->second;
-  if (!input.shape)
-    refuse("it has no shape, so give one with the shape option");
-  Shape shape;
-  std::string example;
-  for (const auto &[value, symbol] : *input.shape) {
-    auto bound = symbols.find(symbol);
-    shape.push_back(value < 0 && bound != symbols.end() ? bound->second
-                                                        : value);
-    example +=
-        join(example.empty() ? ":" : "x", shape.back() < 0 ? 1 : shape.back());
-  }
-  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
-    refuse("its shape ", describe(*input.shape),
-           " must be fixed, as by --shape=", input.name, example);
-  return shape;
-}
 
 void Importer::addInputs(Scope &scope) {
   for (const TensorProto &initializer : model.graph.initializers) {
@@ -151,18 +113,7 @@ void Importer::addInputs(Scope &scope) {
     if (!scope.values.contains(input.name))
       inputs.push_back(&input);
 
-  for (const auto &[name, shape] : options.shapes) {
-    auto input = std::ranges::find(inputs, Name(name), &ValueInfoProto::name);
-    if (input != inputs.end()) {
-      bindSymbols(**input, shape);
-      continue;
-    }
-    std::string names;
-    for (const ValueInfoProto *other : inputs)
-      names += join(names.empty() ? "'" : ", '", other->name, "'");
-    refuseModel("a shape is given for '", name,
-                "', but the inputs are: ", names.empty() ? "none" : names);
-  }
+  shapes.bind(inputs);
 
   for (const ValueInfoProto *input : inputs) {
     auto binding = std::make_shared<Binding>();
@@ -170,7 +121,7 @@ void Importer::addInputs(Scope &scope) {
       refuseModel("two inputs are named '", input->name, "'");
     binding->origin = join("the input '", input->name, "'");
     attempt(input->name, "input", [&] {
-      TensorType type{getElementType(input->dataType), getInputShape(*input)};
+      TensorType type{getElementType(input->dataType), shapes.get(*input)};
       binding->tensor.emplace(graph, graph.addInput(join(input->name), type));
     });
   }
@@ -201,7 +152,7 @@ std::shared_ptr<Binding> Importer::makeStandIn(Name name, const Scope &scope) {
     return binding;
   try {
     const ValueInfoProto &value = *declared->second;
-    TensorType type{getElementType(value.dataType), getInputShape(value)};
+    TensorType type{getElementType(value.dataType), shapes.get(value)};
     binding->tensor.emplace(graph, graph.addInput("", type));
   } catch (const Refusal &) {
   }
@@ -209,7 +160,6 @@ std::shared_ptr<Binding> Importer::makeStandIn(Name name, const Scope &scope) {
 }
 
 void Importer::addNodes(const std::vector<NodeProto> &nodes, Scope &scope) {
-  constexpr int64_t kMaxNodes = 100'000;
   for (const NodeProto &node : nodes) {
     if (++numNodes > kMaxNodes)
       refuseModel("the model is past the limit of ", kMaxNodes,
@@ -290,10 +240,17 @@ Bindings Importer::addNode(const NodeProto &node, const std::string &location,
 
   const Operator &op = known->second;
   int64_t opset = getOpset(op, scope.opsets, model.opsets);
-  Node view(graph, options, node, opset, numNodes, op.precision,
-            std::move(inputs), std::move(attributes));
-  op.convert(view);
-  return view.finish();
+  try {
+    Node view(graph, options, node, opset, numNodes, op.precision, inputs,
+              std::move(attributes));
+    op.convert(view);
+    return view.finish();
+  } catch (const Refusal &) {
+    for (const std::shared_ptr<Binding> &input : inputs)
+      if (input && input->tensor && input->tensor->dependsOnSymbols)
+        progress = std::min(progress, numNodes);
+    throw;
+  }
 }
 
 Bindings Importer::inlineCall(const FunctionProto &function,
@@ -327,15 +284,36 @@ std::vector<Diagnostic> Importer::run() {
   return std::move(diagnostics);
 }
 
-std::vector<Diagnostic> onnx::importModel(std::string_view bytes,
-                                          const ImportOptions &options,
-                                          Graph &graph) {
-  try {
+/// Where the model does not suit all the values of a dimension, takes fewer.
+static Imported importWithinBounds(std::string_view bytes,
+                                   const ImportOptions &options) {
+  Imported imported;
+  auto attempt = [&](const Dimensions &dimensions) {
+    ImportOptions bounded = options;
+    bounded.shapes.dimensions = dimensions;
+    imported = {};
     ModelProto model = decodeModel(bytes);
-    return Importer(model, options, graph).run();
+    Importer importer(model, bounded, imported.graph);
+    imported.diagnostics = importer.run();
+    return importer.progress;
+  };
+  const Dimensions &given = options.shapes.dimensions;
+  if (int64_t progress = attempt(given); progress != kAllNodes) {
+    Dimensions narrowed = narrow(given, progress, attempt);
+    attempt(narrowed);
+    imported.notes = describeNarrowing(given, narrowed);
+  }
+  return imported;
+}
+
+Imported onnx::importModel(std::string_view bytes,
+                           const ImportOptions &options) {
+  try {
+    return importWithinBounds(bytes, options);
   } catch (const BadModel &bad) {
-    return {{"", bad.reason}};
+    return {.diagnostics = {{"", bad.reason}}};
   } catch (const std::bad_alloc &) {
-    return {{"", "there is not enough memory to import the model"}};
+    return {.diagnostics = {
+                {"", "there is not enough memory to import the model"}}};
   }
 }

@@ -5,13 +5,16 @@
 //===----------------------------------------------------------------------===//
 
 #include "Frontend/Operators.h"
+#include "Frontend/ShapeValues.h"
 
 #include <algorithm>
+#include <array>
 
 using namespace warpfold;
 using namespace warpfold::onnx;
 
-static Shape require(std::optional<Shape> list, Name name) {
+template <typename List>
+static List require(std::optional<List> list, Name name) {
   if (!list)
     refuse("'", name, "' is missing");
   return std::move(*list);
@@ -28,17 +31,21 @@ static void checkLength(const Shape &list, Name name, size_t length) {
 
 static void convertReshape(Node &node) {
   bool allowsZero = node.getInteger("allowzero", 0);
-  const Shape given = node.readIntegers(1);
+  const Shape given = getNumbers(node.readExtents(1));
   Tensor x = node.getInput(0);
   Shape shape = given;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    bool copies = shape[axis] == 0 && !allowsZero;
-    if (shape[axis] < -1 || (copies && axis >= x.shape.size()))
+    Extent extent(node.graph, shape[axis]);
+    if (axis < x.shape.size() && shape[axis] == x.shape[axis])
+      continue;
+    bool copies = !allowsZero && extent != -1 && extent < 1;
+    if ((extent != -1 && extent < 0) || (copies && axis >= x.shape.size()))
       refuse(x.shape, " cannot be reshaped to ", given);
     if (copies)
       shape[axis] = x.shape[axis];
   }
-  if (!std::ranges::count(shape, -1) && product(shape) != x.getCount())
+  if (!std::ranges::count(shape, -1) &&
+      product(node.graph, shape) != x.getCount())
     refuse(x.shape, " cannot be reshaped to ", given);
   node.setOutput(reshape(x, shape));
 }
@@ -50,18 +57,19 @@ static void convertFlatten(Node &node) {
     axis = x.wrapAxis(axis);
   std::span shape(x.shape);
   node.setOutput(
-      reshape(x, {product(shape.first(axis)), product(shape.subspan(axis))}));
+      reshape(x, getNumbers({product(node.graph, shape.first(axis)),
+                             product(node.graph, shape.subspan(axis))})));
 }
 
 static void convertSqueeze(Node &node) {
   Shape axes = node.findIntegers("axes", 13, 1).value_or(Shape());
   Tensor x = node.getInput(0);
-  Shape shape = x.shape;
-  std::erase(shape, 1);
   // An empty list that is given as an input removes nothing.
-  node.setOutput(axes.empty() && !node.hasInput(1)
-                     ? reshape(x, shape)
-                     : squeeze(x, x.wrapAxes(axes)));
+  if (axes.empty() && !node.hasInput(1))
+    for (int64_t axis : range(0, x.getRank()))
+      if (x.shape[axis] != 0 && x.getExtent(axis) < 2)
+        axes.push_back(axis);
+  node.setOutput(squeeze(x, x.wrapAxes(axes)));
 }
 
 static void convertUnsqueeze(Node &node) {
@@ -107,7 +115,9 @@ static void convertTile(Node &node) {
     }
     before.push_back(x.shape[axis]);
     after.push_back(x.shape[axis]);
-    joined.push_back(multiply(x.shape[axis], repeats[axis]));
+    joined.push_back(
+        product(node.graph, std::array{x.shape[axis], repeats[axis]})
+            .getNumber());
   }
   node.setOutput(reshape(broadcast(reshape(x, before), after), joined));
 }
@@ -119,20 +129,26 @@ static void convertBlocks(Node &node) {
   Tensor x = node.getInput(0);
   int64_t area = multiply(block, block);
   if (x.getRank() != 4 || block < 1 ||
-      (toSpace ? x.shape[1] % area : x.shape[2] % block || x.shape[3] % block))
+      (toSpace ? x.getExtent(1) % area != 0
+               : x.getExtent(2) % block != 0 || x.getExtent(3) % block != 0))
     refuse(x.shape, " cannot be cut into blocks of ", block);
-  int64_t n = x.shape[0], c = x.shape[1], h = x.shape[2], w = x.shape[3];
-  if (toSpace) {
-    x = isDepthFirst ? transpose(reshape(x, {n, block, block, c / area, h, w}),
-                                 {0, 3, 4, 1, 5, 2})
-                     : transpose(reshape(x, {n, c / area, block, block, h, w}),
-                                 {0, 1, 4, 2, 5, 3});
-    return node.setOutput(reshape(x, {n, c / area, h * block, w * block}));
-  }
-  x = transpose(reshape(x, {n, c, h / block, block, w / block, block}),
-                isDepthFirst ? Shape{0, 3, 5, 1, 2, 4}
-                             : Shape{0, 1, 3, 5, 2, 4});
-  node.setOutput(reshape(x, {n, c * area, h / block, w / block}));
+  Extent n = x.getExtent(0), c = x.getExtent(1), h = x.getExtent(2),
+         w = x.getExtent(3);
+  auto regroup = [&](const Extents &parts, const Shape &order,
+                     const Extents &joined) {
+    node.setOutput(reshape(transpose(reshape(x, getNumbers(parts)), order),
+                           getNumbers(joined)));
+  };
+  if (!toSpace)
+    return regroup({n, c, h / block, block, w / block, block},
+                   isDepthFirst ? Shape{0, 3, 5, 1, 2, 4}
+                                : Shape{0, 1, 3, 5, 2, 4},
+                   {n, c * area, h / block, w / block});
+  Extents image = {n, c / area, h * block, w * block};
+  if (isDepthFirst)
+    return regroup({n, block, block, c / area, h, w}, {0, 3, 4, 1, 5, 2},
+                   image);
+  regroup({n, c / area, block, block, h, w}, {0, 1, 4, 2, 5, 3}, image);
 }
 
 //===----------------------------------------------------------------------===//
@@ -146,58 +162,57 @@ static void convertConcat(Node &node) {
 }
 
 static void convertSplit(Node &node) {
-  std::optional<Shape> sizes = node.findIntegers("split", 13, 1);
+  std::optional<Extents> sizes = node.findExtents("split", 13, 1);
   Tensor x = node.getInput(0);
   int64_t axis = x.wrapAxis(node.getInteger("axis", 0));
-  int64_t extent = x.shape[axis];
+  Extent extent = x.getExtent(axis);
   auto count = static_cast<int64_t>(node.getNumOutputs());
   if (node.getInteger("num_outputs", count) != count || count == 0)
     refuse("'num_outputs' is not the number of outputs");
   if (!sizes || sizes->empty()) {
     if (node.opset < 18 && extent % count != 0)
       refuse(extent, " cannot be split into ", count, " equal parts");
-    sizes = Shape(count, (extent + count - 1) / count);
+    sizes = Extents(count, divideUp(extent, count));
     sizes->back() = extent - sizes->back() * (count - 1);
   }
-  checkLength(*sizes, "split", count);
-  int64_t start = 0;
-  for (int64_t i = 0; i < count; start += (*sizes)[i++]) {
-    int64_t size = (*sizes)[i], left = extent - start;
-    if (size < 0 || size > left || (i == count - 1 && size != left))
-      refuse(extent, " cannot be split into ", *sizes);
+  checkLength(getNumbers(*sizes), "split", count);
+  Extent start = 0;
+  for (int64_t i = 0; i < count; start = start + (*sizes)[i++]) {
+    Extent size = (*sizes)[i], left = extent - start;
+    if (size < 0 || left < size || (i == count - 1 && size != left))
+      refuse(extent, " cannot be split into ", getNumbers(*sizes));
     node.setOutput(i, slice(x, axis, start, size));
   }
 }
 
 static void convertSlice(Node &node) {
-  Shape starts = require(node.findIntegers("starts", 10, 1), "starts");
-  Shape ends = require(node.findIntegers("ends", 10, 2), "ends");
+  Extents starts = require(node.findExtents("starts", 10, 1), "starts");
+  Extents ends = require(node.findExtents("ends", 10, 2), "ends");
   Shape axes =
       node.findIntegers("axes", 10, 3).value_or(range(0, std::ssize(starts)));
   Shape steps =
       node.hasInput(4) ? node.readIntegers(4) : Shape(starts.size(), 1);
-  checkLength(ends, "ends", starts.size());
+  checkLength(getNumbers(ends), "ends", starts.size());
   checkLength(axes, "axes", starts.size());
   checkLength(steps, "steps", starts.size());
   Tensor x = node.getInput(0);
   axes = x.wrapAxes(axes);
   for (size_t i = 0; i < axes.size(); ++i) {
-    int64_t extent = x.shape[axes[i]];
+    Extent extent = x.getExtent(axes[i]);
     if (steps[i] == 0)
       refuse("a step cannot be 0");
     if (extent == 0)
       continue;
-    int64_t step = std::clamp(steps[i], -extent, extent);
+    int64_t longest = std::max<int64_t>(extent.getRange().max, 1);
+    int64_t step = std::clamp(steps[i], -longest, longest);
     int64_t backwards = step < 0;
-    auto bound = [&](int64_t index, int64_t lowest) {
-      return std::clamp(index < 0 ? index + extent : index, lowest,
-                        extent - backwards);
+    auto bound = [&](Extent index, int64_t lowest) {
+      return confine(index < 0 ? index + extent : index, lowest,
+                     extent - backwards);
     };
-    int64_t start = bound(starts[i], 0), end = bound(ends[i], -backwards);
-    int64_t distance =
-        std::max<int64_t>(backwards ? start - end : end - start, 0);
-    x = slice(x, axes[i], start,
-              (distance + std::abs(step) - 1) / std::abs(step), step);
+    Extent start = bound(starts[i], 0), end = bound(ends[i], -backwards);
+    Extent distance = maximum(backwards ? start - end : end - start, 0);
+    x = slice(x, axes[i], start, divideUp(distance, std::abs(step)), step);
   }
   node.setOutput(x);
 }
@@ -215,40 +230,52 @@ static Tensor padWithInput(Node &node, const Tensor &x, Attributes attributes) {
                 build("pad", {x}, attributes), value);
 }
 
-static void convertPad(Node &node) {
+static Tensor pad(Node &node, const Tensor &x, const Shape &begin,
+                  const Shape &end) {
   std::string mode =
       node.getChoice("mode", {"constant", "reflect", "edge", "wrap"});
-  Shape pads = require(node.findIntegers("pads", 11, 1), "pads");
-  Tensor x = node.getInput(0);
-  Shape axes = node.hasInput(3) ? x.wrapAxes(node.readIntegers(3))
-                                : range(0, x.getRank());
-  checkLength(pads, "pads", 2 * axes.size());
-
-  Shape begin(x.getRank()), end(x.getRank());
-  for (size_t i = 0; i < axes.size(); ++i) {
-    int64_t axis = axes[i], extent = x.shape[axis];
-    int64_t before = multiply(pads[i], 1);
-    int64_t after = multiply(pads[i + axes.size()], 1);
-    int64_t total = extent + before + after;
-    if (total < 0)
-      refuse("the pads ", pads, " remove more than all of ", x.shape);
-    // A negative pad cuts, and does so before the other side is padded.
-    int64_t first = std::clamp<int64_t>(-before, 0, extent);
-    int64_t kept = std::clamp<int64_t>(extent + after, first, extent) - first;
-    x = slice(x, axis, first, kept);
-    begin[axis] = std::clamp<int64_t>(before, 0, total);
-    end[axis] = total - kept - begin[axis];
-  }
-
   Attributes attributes = {{"mode", mode}, {"begin", begin}, {"end", end}};
   node.ignoreInput(2);
   if (mode == "constant" && node.hasInput(2) &&
-      product(node.getInputType(2).shape) != 0)
-    return node.setOutput(padWithInput(node, x, attributes));
+      product(node.graph, node.getInputType(2).shape) != 0)
+    return padWithInput(node, x, attributes);
   if (node.opset < 11)
     if (double value = node.getReal("value", 0); mode == "constant")
       attributes.emplace_back("value", value);
-  node.setOutput(build("pad", {x}, attributes));
+  return build("pad", {x}, attributes);
+}
+
+static void convertPad(Node &node) {
+  Extents pads = require(node.findExtents("pads", 11, 1), "pads");
+  Tensor x = node.getInput(0);
+  Shape axes = node.hasInput(3) ? x.wrapAxes(node.readIntegers(3))
+                                : range(0, x.getRank());
+  checkLength(getNumbers(pads), "pads", 2 * axes.size());
+
+  // A symbolic pad is made as wide as it can be, and the surplus is cut off.
+  Shape begin(x.getRank()), end(x.getRank());
+  Extents surplus, totals;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    int64_t axis = axes[i];
+    Extent extent = x.getExtent(axis);
+    Extent before = pads[i] * 1, after = pads[i + axes.size()] * 1;
+    Extent total = totals.emplace_back(extent + before + after);
+    if (total < 0)
+      refuse("the pads ", getNumbers(pads), " remove more than all of ",
+             x.shape);
+    // A negative pad cuts, and does so before the other side is padded.
+    Extent first = confine(0 - before, 0, extent);
+    Extent kept = confine(extent + after, first, extent) - first;
+    x = slice(x, axis, first, kept);
+    before = confine(before, 0, total);
+    begin[axis] = before.getRange().max;
+    end[axis] = (total - kept - before).getRange().max;
+    surplus.push_back(begin[axis] - before);
+  }
+  x = pad(node, x, begin, end);
+  for (size_t i = 0; i < axes.size(); ++i)
+    x = slice(x, axes[i], surplus[i], totals[i]);
+  node.setOutput(x);
 }
 
 //===----------------------------------------------------------------------===//
@@ -258,10 +285,11 @@ static void convertPad(Node &node) {
 static void convertGather(Node &node) {
   Tensor x = node.getInput(0), indices = node.getInput(1);
   int64_t axis = x.wrapAxis(node.getInteger("axis", 0));
-  if (indices.getRank() != 0 || !node.isConstant(1))
+  if (indices.getRank() != 0 ||
+      !(node.isConstant(1) || (indices.known && findExtents(indices))))
     return node.setOutput(build("gather", {x, indices}, {{"axis", axis}}));
-  int64_t index = node.readIntegers(1)[0], extent = x.shape[axis];
-  if (index < -extent || index >= extent)
+  Extent index = node.readExtents(1)[0], extent = x.getExtent(axis);
+  if (index + extent < 0 || !(index < extent))
     refuse("index ", index, " is out of range for axis ", axis, " of ",
            x.shape);
   node.setOutput(
@@ -275,7 +303,7 @@ static void convertGatherElements(Node &node) {
     refuse("the indices ", indices.shape, " do not have the rank of ", x.shape);
   for (int64_t other : range(0, x.getRank()))
     if (other != axis)
-      x = slice(x, other, 0, indices.shape[other]);
+      x = slice(x, other, 0, indices.getExtent(other));
   node.setOutput(build("gather_elements", {x, indices}, {{"axis", axis}}));
 }
 

@@ -6,6 +6,7 @@
 
 #include "Frontend/Node.h"
 
+#include "Frontend/ShapeValues.h"
 #include "Frontend/Weights.h"
 
 #include <algorithm>
@@ -41,11 +42,11 @@ void Node::choosePrecision(Precision precision) {
       continue;
     const Tensor &tensor = input->getTensor(graph, options);
     if (input->isNarrowed)
-      narrow = std::max(narrow, tensor.getCount());
+      narrow = std::max(narrow, tensor.getCount().getRange().max);
     else if (tensor.element == ElementType::F32 && input->origin.empty())
       hasWideConstant = true;
     else if (tensor.element == ElementType::F32)
-      wide = std::max(wide, tensor.getCount());
+      wide = std::max(wide, tensor.getCount().getRange().max);
   }
   // Arithmetic on constants stays exact, as it may give scales or sizes.
   if (narrow < 0 && wide < 0)
@@ -95,11 +96,11 @@ TensorType Node::getInputType(size_t i) {
 }
 
 bool Node::isConstant(size_t i) const {
-  return hasInput(i) && inputs[i]->origin.empty() && !inputs[i]->isStandIn;
+  return hasInput(i) && inputs[i]->origin.empty() && !inputs[i]->isStandIn &&
+         !(inputs[i]->tensor && inputs[i]->tensor->dependsOnSymbols);
 }
 
-template <typename T>
-std::vector<T> Node::fold(size_t i, ElementType element) {
+const Tensor &Node::getKnownInput(size_t i, bool needsIntegers) {
   Binding &input = getBinding(i);
   const Tensor &tensor = input.getTensor(graph, options);
   if (input.isStandIn)
@@ -107,13 +108,22 @@ std::vector<T> Node::fold(size_t i, ElementType element) {
   if (!input.origin.empty())
     refuse("the value of '", proto.inputs[i],
            "' must be known at compile time, but it depends on ", input.origin);
-  if (tensor.isFloat() && std::is_integral_v<T>)
+  if (tensor.isFloat() && needsIntegers)
     refuse("'", proto.inputs[i], "' must hold integers");
+  return tensor;
+}
+
+template <typename T>
+std::vector<T> Node::fold(size_t i, ElementType element) {
+  const Tensor &tensor = getKnownInput(i, std::is_integral_v<T>);
+  if (tensor.dependsOnSymbols)
+    refuse("the value of '", proto.inputs[i],
+           "' must be fixed, but it depends on a symbolic extent");
   Result folded = graph.fold(cast(tensor, element).value);
   if (!folded)
     refuse(folded.getDiagnostics().front().message);
   const auto *data = static_cast<const T *>(folded.getTensors().front().data);
-  return {data, data + tensor.getCount()};
+  return {data, data + tensor.getCount().getNumber()};
 }
 
 Shape Node::readIntegers(size_t i) {
@@ -124,12 +134,38 @@ std::vector<double> Node::readReals(size_t i) {
   return fold<double>(i, ElementType::F64);
 }
 
+/// Exporters write the largest integers for the ends of an axis.
+static Extent saturate(int64_t integer) {
+  constexpr int64_t kBeyondAnyAxis = int64_t{1} << 57;
+  return std::clamp(integer, -kBeyondAnyAxis, kBeyondAnyAxis);
+}
+
+static Extents saturate(const Shape &integers) {
+  Extents extents;
+  for (int64_t integer : integers)
+    extents.push_back(saturate(integer));
+  return extents;
+}
+
+Extents Node::readExtents(size_t i) {
+  const Tensor &tensor = getKnownInput(i, /*needsIntegers=*/true);
+  if (!tensor.dependsOnSymbols)
+    return saturate(readIntegers(i));
+  std::optional<Extents> extents = onnx::findExtents(tensor);
+  if (!extents)
+    refuse("the value of '", proto.inputs[i], "' depends on symbolic extents ",
+           "by more than sums, products and division by constants");
+  for (Extent &extent : *extents)
+    extent = extent.isStatic() ? saturate(extent.getNumber()) : extent;
+  return *extents;
+}
+
 Shape Node::readShape(size_t i) {
-  Shape shape = readIntegers(i);
-  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
-    refuse("'", proto.inputs[i], "' is ", shape,
+  Extents extents = readExtents(i);
+  if (std::ranges::any_of(extents, [](Extent extent) { return extent < 0; }))
+    refuse("'", proto.inputs[i], "' is ", getNumbers(extents),
            ", which has a negative entry");
-  return shape;
+  return getNumbers(extents);
 }
 
 //===----------------------------------------------------------------------===//
@@ -189,6 +225,12 @@ std::string Node::getChoice(Name name, std::initializer_list<Name> choices) {
   if (!std::ranges::count(choices, choice))
     refuse("'", name, "' cannot be '", choice, "' in opset ", opset);
   return std::string(choice);
+}
+
+std::optional<Extents> Node::findExtents(Name name, int64_t since, size_t i) {
+  if (opset < since ? !has(name) : !hasInput(i))
+    return std::nullopt;
+  return opset < since ? saturate(getIntegers(name)) : readExtents(i);
 }
 
 std::optional<Shape> Node::findIntegers(Name name, int64_t since, size_t i) {

@@ -65,7 +65,9 @@ public:
   bool isConstant(size_t i) const;
   Shape readIntegers(size_t i);
   std::vector<double> readReals(size_t i);
-  /// Refuses a negative extent.
+
+  /// These take symbolic elements too. The second refuses negative ones.
+  Extents readExtents(size_t i);
   Shape readShape(size_t i);
 
   /// An attribute is required unless there is a default.
@@ -81,6 +83,7 @@ public:
 
   /// Gives the attribute `name` before opset `since`, and then input `i`.
   std::optional<Shape> findIntegers(Name name, int64_t since, size_t i);
+  std::optional<Extents> findExtents(Name name, int64_t since, size_t i);
 
   size_t getNumOutputs() const { return outputs.size(); }
   bool wantsOutput(size_t i) const;
@@ -99,6 +102,7 @@ public:
 
 private:
   Binding &getBinding(size_t i);
+  const Tensor &getKnownInput(size_t i, bool needsIntegers);
   template <typename T>
   std::vector<T> fold(size_t i, ElementType element);
   const AttributeProto *find(Name name, AttributeProto::Type type,

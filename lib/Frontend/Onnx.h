@@ -9,9 +9,8 @@
 
 // This folder knows Warpfold only through its public builder.
 
+#include "Frontend/ShapeOptions.h"
 #include "warpfold/Builder.h"
-
-#include <map>
 
 namespace warpfold::onnx {
 
@@ -21,15 +20,19 @@ inline constexpr int64_t kMaxOpset = 29;
 struct ImportOptions {
   /// The model's file, or nothing if it has none.
   std::string path;
-  /// By the names of inputs.
-  std::map<std::string, Shape, std::less<>> shapes;
+  ShapeOptions shapes;
   /// What to convert `f32` to.
   ElementType precision = ElementType::F32;
 };
 
-/// Builds the model in `graph`, or says all that prevents it.
-std::vector<Diagnostic> importModel(std::string_view bytes,
-                                    const ImportOptions &options, Graph &graph);
+struct Imported {
+  Graph graph = {};
+  /// All that prevents the graph from being whole.
+  std::vector<Diagnostic> diagnostics = {};
+  std::vector<std::string> notes = {};
+};
+
+Imported importModel(std::string_view bytes, const ImportOptions &options);
 
 } // namespace warpfold::onnx
 

@@ -21,9 +21,9 @@ static Tensor sum(const Tensor &x, const Shape &axes) {
 }
 
 static Tensor mean(const Tensor &x, const Shape &axes) {
-  int64_t count = 1;
+  Extent count = 1;
   for (int64_t axis : axes)
-    count *= x.shape[axis];
+    count = count * x.getExtent(axis);
   return sum(x, axes) / count;
 }
 
@@ -40,11 +40,11 @@ static Tensor normL2(const Tensor &x, const Shape &axes) {
              {sumOfSquares(x.isFloat() ? x : cast(x, ElementType::F64), axes)});
 }
 
-static Tensor maximum(const Tensor &x, const Shape &axes) {
+static Tensor largest(const Tensor &x, const Shape &axes) {
   return reduce("max", x, axes);
 }
 
-static Tensor minimum(const Tensor &x, const Shape &axes) {
+static Tensor smallest(const Tensor &x, const Shape &axes) {
   return reduce("min", x, axes);
 }
 
@@ -72,7 +72,7 @@ static void convertArgExtreme(Node &node) {
   const char *kind = isMax ? "argmax" : "argmin";
   Tensor x = node.getInput(0);
   int64_t axis = x.wrapAxis(node.getInteger("axis", 0));
-  int64_t last = x.shape[axis] - 1;
+  Extent last = x.getExtent(axis) - 1;
   setReduced(node,
              node.getInteger("select_last_index", 0)
                  ? last -
@@ -88,7 +88,7 @@ static void convertSoftmax(Node &node) {
   bool flattens = node.opset < 13;
   int64_t axis = x.wrapAxis(node.getInteger("axis", flattens ? 1 : -1));
   Shape axes = range(axis, flattens ? x.getRank() : axis + 1);
-  Tensor shifted = x - maximum(x, axes);
+  Tensor shifted = x - largest(x, axes);
   Tensor powers = map("exp", {shifted});
   if (!isLog)
     return node.setOutput(cast(powers / sum(powers, axes), input.element));
@@ -158,8 +158,9 @@ static void convertGroupNormalization(Node &node) {
   int64_t groups = node.getInteger("num_groups");
   Tensor x = node.getInput(0);
   getSpatialAxes(x, 0);
-  if (groups < 1 || x.shape[1] % groups != 0)
-    refuse(groups, " groups do not divide ", x.shape[1], " channels");
+  int64_t channels = x.getExtent(1).getStatic("the number of channels");
+  if (groups < 1 || channels % groups != 0)
+    refuse(groups, " groups do not divide ", channels, " channels");
   Shape shape = x.shape;
   shape[1] /= groups;
   shape.insert(shape.begin() + 1, groups);
@@ -193,7 +194,8 @@ static void convertMatMul(Node &node) {
   // A linear layer is one large product, not a batch of small ones.
   if (a.getRank() > 2 && b.getRank() == 2) {
     Shape shape(a.shape.begin(), a.shape.end() - 1);
-    Tensor rows = reshape(a, {product(shape), a.shape.back()});
+    Tensor rows =
+        reshape(a, {product(node.graph, shape).getNumber(), a.shape.back()});
     shape.push_back(b.shape[1]);
     return node.setOutput(reshape(build("matmul", {rows, b}), shape));
   }
@@ -250,9 +252,9 @@ Operators onnx::getReductionOperators() {
       {"MatMul", 1, convertMatMul, Narrow},
       {"ReduceL1", 1, convertReduce<normL1>, Wide, kAxes},
       {"ReduceL2", 1, convertReduce<normL2>, Wide, kAxes},
-      {"ReduceMax", 1, convertReduce<maximum>, Wide, kAxes},
+      {"ReduceMax", 1, convertReduce<largest>, Wide, kAxes},
       {"ReduceMean", 1, convertReduce<mean>, Wide, kAxes},
-      {"ReduceMin", 1, convertReduce<minimum>, Wide, kAxes},
+      {"ReduceMin", 1, convertReduce<smallest>, Wide, kAxes},
       {"ReduceProd", 1, convertReduce<productOver>, Wide, kAxes},
       {"ReduceSum", 1, convertReduce<sum, 13>, Wide, kAxes},
       {"ReduceSumSquare", 1, convertReduce<sumOfSquares>, Wide, kAxes},

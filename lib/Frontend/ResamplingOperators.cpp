@@ -33,7 +33,8 @@ static void convertUpsample(Node &node) {
 
 /// Exporters write an empty tensor for an input that they do not use.
 static bool hasElements(Node &node, size_t i) {
-  return node.hasInput(i) && product(node.getInputType(i).shape) != 0;
+  return node.hasInput(i) &&
+         product(node.graph, node.getInputType(i).shape) != 0;
 }
 
 static Attributes getResizedExtents(Node &node, const Tensor &x,
@@ -49,9 +50,12 @@ static Attributes getResizedExtents(Node &node, const Tensor &x,
     return {{"sizes", sizes}};
 
   std::vector<double> scales;
+  constexpr Name kKept = "an extent whose aspect ratio is kept";
   for (size_t i = 0; i < axes.size(); ++i)
-    scales.push_back(static_cast<double>(sizes[i]) /
-                     static_cast<double>(std::max(x.shape[axes[i]], 1L)));
+    scales.push_back(
+        static_cast<double>(Extent(node.graph, sizes[i]).getStatic(kKept)) /
+        static_cast<double>(
+            std::max(x.getExtent(axes[i]).getStatic(kKept), 1L)));
   double scale = policy == "not_larger" ? std::ranges::min(scales)
                                         : std::ranges::max(scales);
   for (size_t i = 0; i < axes.size(); ++i)
@@ -174,8 +178,10 @@ static void convertGridSample(Node &node) {
   if (rank > 3)
     refuse("more than 3 spatial axes are not supported");
   int64_t batch = x.shape[0], channels = x.shape[1];
-  int64_t size = product(std::span(x.shape).subspan(2));
-  int64_t points = product(std::span(grid.shape).subspan(1, rank));
+  x.requireStatic("the image", 2);
+  int64_t size = product(node.graph, std::span(x.shape).subspan(2)).getNumber();
+  int64_t points =
+      product(node.graph, std::span(grid.shape).subspan(1, rank)).getNumber();
   if (size >= 1 << 28)
     sampler.indexType = ElementType::I64;
 

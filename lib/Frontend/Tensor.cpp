@@ -6,6 +6,8 @@
 
 #include "Frontend/Tensor.h"
 
+#include "Frontend/ShapeValues.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -21,9 +23,14 @@ static TensorType getTypeOrRefuse(const Graph &graph, Value value) {
 }
 
 Tensor::Tensor(Graph &graph, Value value)
-    : TensorType(getTypeOrRefuse(graph, value)), graph(&graph), value(value) {}
+    : TensorType(getTypeOrRefuse(graph, value)), graph(&graph), value(value),
+      dependsOnSymbols(std::ranges::any_of(
+          shape, [](int64_t extent) { return WF_IS_SYMBOLIC(extent); })) {}
 
-int64_t Tensor::getCount() const { return product(shape); }
+void Tensor::requireStatic(std::string_view what, int64_t first) const {
+  for (int64_t axis = first; axis < getRank(); ++axis)
+    getExtent(axis).getStatic(join("axis ", axis, " of ", what));
+}
 
 bool Tensor::isFloat() const {
   uint8_t code = toDLPack(element).code;
@@ -49,7 +56,10 @@ Tensor onnx::build(const std::string &op, const std::vector<Tensor> &operands,
   for (const Tensor &operand : operands)
     values.push_back(operand.value);
   Graph &graph = *operands.front().graph;
-  return {graph, graph.addOp(op, values, attributes)};
+  Tensor result(graph, graph.addOp(op, values, attributes));
+  result.dependsOnSymbols |=
+      std::ranges::any_of(operands, &Tensor::dependsOnSymbols);
+  return followExtents(op, operands, attributes, result);
 }
 
 Tensor onnx::fill(Graph &graph, const TensorType &type, const Operand &value) {
@@ -65,10 +75,15 @@ Tensor onnx::map(const std::string &op,
   for (const Operand &operand : operands)
     last = operand.tensor ? operand.tensor : last;
   std::vector<Tensor> tensors;
-  for (const Operand &operand : operands)
-    tensors.push_back(operand.tensor
-                          ? *operand.tensor
-                          : fill(*last->graph, {last->element, {}}, operand));
+  for (const Operand &operand : operands) {
+    if (operand.tensor)
+      tensors.push_back(*operand.tensor);
+    else if (operand.extent.isStatic())
+      tensors.push_back(fill(*last->graph, {last->element, {}}, operand));
+    else
+      tensors.push_back(
+          cast(makeExtents(*last->graph, {}, {operand.extent}), last->element));
+  }
   return build(op, tensors);
 }
 
@@ -94,12 +109,21 @@ Tensor onnx::transpose(const Tensor &x, const Shape &permutation) {
   return build("transpose", {x}, {{"permutation", permutation}});
 }
 
-Tensor onnx::slice(const Tensor &x, int64_t axis, int64_t start, int64_t count,
+Tensor onnx::slice(const Tensor &x, int64_t axis, Extent start, Extent count,
                    int64_t step) {
+  Extent extent = x.getExtent(axis);
+  if (count == 0)
+    start = 0;
+  if (!start.isStatic() && !(start - extent).isStatic()) {
+    // A start counts from one of the ends, so first make it the last element.
+    Tensor part = step > 0 ? slice(x, axis, extent - 1, extent - start, -1)
+                           : slice(x, axis, 0, start + 1);
+    return slice(part, axis, part.getExtent(axis) - 1, count, -std::abs(step));
+  }
   Shape starts(x.getRank(), 0), steps(x.getRank(), 1), shape = x.shape;
-  starts[axis] = count > 0 ? start : 0;
-  steps[axis] = count > 1 ? step : 1;
-  shape[axis] = count;
+  starts[axis] = (start.isStatic() ? start : start - extent).getNumber();
+  steps[axis] = count == 0 || count == 1 ? 1 : step;
+  shape[axis] = count.getNumber();
   if (shape == x.shape && starts[axis] == 0)
     return x;
   return build("slice", {x},
@@ -107,7 +131,8 @@ Tensor onnx::slice(const Tensor &x, int64_t axis, int64_t start, int64_t count,
 }
 
 Tensor onnx::reduce(const char *kind, const Tensor &x, const Shape &axes) {
-  return build("reduce", {x}, {{"kind", kind}, {"axes", axes}});
+  Attributes attributes = {{"kind", kind}, {"axes", axes}};
+  return followExtents(kind, {x}, attributes, build("reduce", {x}, attributes));
 }
 
 Tensor onnx::squeeze(const Tensor &x, const Shape &axes) {
@@ -125,8 +150,8 @@ Tensor onnx::alongChannels(const Tensor &values, const Tensor &images) {
   Shape shape(getSpatialAxes(images, 0).size() + 1, 1);
   shape[0] = images.shape[1];
   if (values.shape != Shape{shape[0]})
-    refuse("expected a value for each of ", shape[0], " channels, got ",
-           values.shape);
+    refuse("expected a value for each of ", images.getExtent(1),
+           " channels, got ", values.shape);
   return reshape(values, shape);
 }
 
@@ -140,17 +165,4 @@ Shape onnx::range(int64_t first, int64_t last) {
   Shape list(last - first);
   std::iota(list.begin(), list.end(), first);
   return list;
-}
-
-int64_t onnx::multiply(int64_t a, int64_t b) {
-  constexpr int64_t kLimit = int64_t{1} << 56;
-  int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result) || result > kLimit ||
-      result < -kLimit)
-    refuse(a, " times ", b, " is too large for an extent");
-  return result;
-}
-
-int64_t onnx::product(std::span<const int64_t> factors) {
-  return std::accumulate(factors.begin(), factors.end(), int64_t{1}, multiply);
 }

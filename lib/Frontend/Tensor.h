@@ -7,29 +7,37 @@
 #ifndef WARPFOLD_LIB_FRONTEND_TENSOR_H
 #define WARPFOLD_LIB_FRONTEND_TENSOR_H
 
-#include "Frontend/Errors.h"
-#include "warpfold/Builder.h"
+#include "Frontend/Extent.h"
 
-#include <optional>
-#include <span>
+#include <memory>
 
 namespace warpfold::onnx {
 
-/// A value with a static shape. Whatever cannot be built throws a `Refusal`.
+struct KnownElements;
+
+/// A value and its type. Whatever cannot be built throws a `Refusal`.
 class Tensor : public TensorType {
 public:
   Tensor(Graph &graph, Value value);
 
   int64_t getRank() const { return std::ssize(shape); }
-  int64_t getCount() const;
+  Extent getExtent(int64_t axis) const { return {*graph, shape[axis]}; }
+  Extent getCount() const { return product(*graph, shape); }
   bool isFloat() const;
 
   /// Refuses an axis that is out of range. A negative one counts from the end.
   int64_t wrapAxis(int64_t axis) const;
   Shape wrapAxes(Shape axes) const;
 
+  /// Refuses a symbolic extent on any axis from `first` on.
+  void requireStatic(std::string_view what, int64_t first = 0) const;
+
   Graph *graph;
   Value value;
+  /// Whether its shape or its elements may change with the graph's symbols.
+  bool dependsOnSymbols;
+  /// For a small tensor that is computed from symbolic shapes, or else null.
+  std::shared_ptr<const KnownElements> known;
 };
 
 Tensor build(const std::string &op, const std::vector<Tensor> &operands,
@@ -41,9 +49,12 @@ struct Operand {
   template <typename T>
     requires std::is_arithmetic_v<T>
   Operand(T number) : number("value", number) {}
+  Operand(Extent extent)
+      : number("value", extent.getNumber()), extent(extent) {}
 
   const Tensor *tensor = nullptr;
   Attribute number{"value", 0};
+  Extent extent = 0;
 };
 
 /// Applies an elementwise op.
@@ -95,7 +106,7 @@ Tensor widen(const Tensor &x);
 Tensor reshape(const Tensor &x, const Shape &shape);
 Tensor broadcast(const Tensor &x, const Shape &shape);
 Tensor transpose(const Tensor &x, const Shape &permutation);
-Tensor slice(const Tensor &x, int64_t axis, int64_t start, int64_t count,
+Tensor slice(const Tensor &x, int64_t axis, Extent start, Extent count,
              int64_t step = 1);
 
 /// The axes stay, with an extent of 1.
@@ -112,11 +123,6 @@ Shape getSpatialAxes(const Tensor &images, int64_t minSpatial = 1);
 
 /// Returns `first` up to, but without, `last`.
 Shape range(int64_t first, int64_t last);
-
-/// These refuse a result too large for any tensor, which a few sums cannot make
-/// overflow.
-int64_t multiply(int64_t a, int64_t b);
-int64_t product(std::span<const int64_t> factors);
 
 } // namespace warpfold::onnx
 

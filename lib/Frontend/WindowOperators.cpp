@@ -21,13 +21,13 @@ struct Window {
   }
 
   /// Returns the extent that `outputs` windows cover, with their padding.
-  int64_t getCover(size_t i, int64_t outputs) const {
-    return multiply(outputs - 1, strides[i]) + getSpan(i);
+  Extent getCover(size_t i, Extent outputs) const {
+    return (outputs - 1) * strides[i] + getSpan(i);
   }
 
   /// Divides `total` between the two ends of an axis.
-  void setPadding(size_t i, int64_t total) {
-    total = std::max<int64_t>(total, 0);
+  void setPadding(size_t i, Extent needed) {
+    int64_t total = maximum(needed, 0).getStatic("the padding");
     begin[i] = autoPad == "SAME_UPPER" ? total / 2 : total - total / 2;
     end[i] = total - begin[i];
   }
@@ -74,8 +74,8 @@ Window::Window(Node &node, Shape kernel)
 
 void Window::fitTo(const Tensor &images) {
   for (size_t i = 0; isSame() && i < size.size(); ++i) {
-    int64_t inputs = images.shape[i + 2];
-    setPadding(i, getCover(i, (inputs + strides[i] - 1) / strides[i]) - inputs);
+    Extent inputs = images.getExtent(static_cast<int64_t>(i) + 2);
+    setPadding(i, getCover(i, divideUp(inputs, strides[i])) - inputs);
   }
 }
 
@@ -160,10 +160,12 @@ static void convertGlobalMaxPool(Node &node) {
 static void convertMaxUnpool(Node &node) {
   Tensor x = node.getInput(0);
   Window window(node, getKernel(node, x));
+  x.requireStatic("the input");
   Shape shape = x.shape;
   for (size_t i = 0; i < window.size.size(); ++i)
     shape[i + 2] =
-        window.getCover(i, shape[i + 2]) - window.begin[i] - window.end[i];
+        (window.getCover(i, shape[i + 2]) - window.begin[i] - window.end[i])
+            .getNumber();
   if (node.hasInput(2))
     shape = node.readShape(2);
   node.setOutput(
@@ -197,6 +199,7 @@ static Window getFilterWindow(Node &node, const Tensor &x,
   getSpatialAxes(x);
   if (filter.getRank() != x.getRank())
     refuse("the weights ", filter.shape, " do not have the rank of ", x.shape);
+  filter.requireStatic("the weights");
   Shape size(filter.shape.begin() + 2, filter.shape.end());
   if (Shape given = node.getIntegers("kernel_shape", size); given != size)
     refuse("'kernel_shape' is ", given, ", but the weights are ", filter.shape);
@@ -233,44 +236,45 @@ static void convertConvTranspose(Node &node) {
   if (!given.empty())
     checkList(given, "output_shape", rank, 0);
 
-  Shape shape = {x.shape[0],
-                 multiply(filter.shape[1], node.getInteger("group", 1))};
+  Extents shape = {x.getExtent(0),
+                   multiply(filter.shape[1], node.getInteger("group", 1))};
   for (size_t i = 0; i < rank; ++i) {
-    int64_t full = window.getCover(i, x.shape[i + 2]) + extra[i];
+    Extent inputs = x.getExtent(static_cast<int64_t>(i) + 2);
+    Extent full = window.getCover(i, inputs) + extra[i];
     if (given.empty() && !window.isSame()) {
       shape.push_back(full - window.begin[i] - window.end[i]);
       continue;
     }
-    shape.push_back(given.empty() ? multiply(x.shape[i + 2], window.strides[i])
-                                  : given[i]);
+    shape.push_back(given.empty() ? inputs * window.strides[i] : given[i]);
     window.setPadding(i, full - shape.back());
   }
-  if (std::ranges::min(shape) < 0)
-    refuse("the result would have the shape ", shape);
+  if (std::ranges::any_of(shape, [](Extent extent) { return extent < 0; }))
+    refuse("the result would have the shape ", getNumbers(shape));
   Attributes attributes = getConvolution(node, window);
-  attributes.emplace_back("shape", shape);
+  attributes.emplace_back("shape", getNumbers(shape));
   setBiased(node, build("conv_input_grad", {x, filter}, attributes));
 }
 
 static void convertCol2Im(Node &node) {
   Shape image = node.readShape(1);
-  checkList(image, "image_shape", image.size(), 0);
-  Window window(node,
-                checkList(node.readShape(2), "block_shape", image.size(), 1));
+  Window window(
+      node, checkList(node.readIntegers(2), "block_shape", image.size(), 1));
   Tensor x = node.getInput(0);
-  int64_t taps = product(window.size);
-  if (x.getRank() != 3 || x.shape[1] % taps != 0)
+  int64_t taps = product(node.graph, window.size).getNumber();
+  if (x.getRank() != 3 || x.getExtent(1) % taps != 0)
     refuse(x.shape, " does not hold columns of blocks ", window.size);
-  Shape shape = {x.shape[0], x.shape[1] / taps}, columns = shape;
+  Shape shape = {x.shape[0], (x.getExtent(1) / taps).getNumber()},
+        columns = shape;
   columns.push_back(taps);
   for (size_t i = 0; i < image.size(); ++i) {
-    int64_t slack =
-        image[i] + window.begin[i] + window.end[i] - window.getSpan(i);
+    Extent slack = Extent(node.graph, image[i]) + window.begin[i] +
+                   window.end[i] - window.getSpan(i);
     shape.push_back(image[i]);
-    columns.push_back(slack < 0 ? 0 : slack / window.strides[i] + 1);
+    columns.push_back(slack < 0 ? 0
+                                : (slack / window.strides[i] + 1).getNumber());
   }
-  if (int64_t blocks = product(std::span(columns).subspan(3));
-      blocks != x.shape[2])
+  if (Extent blocks = product(node.graph, std::span(columns).subspan(3));
+      blocks != x.getExtent(2))
     refuse("the image has ", blocks, " blocks, but the input is ", x.shape);
   node.setOutput(build("col2im", {reshape(x, columns)},
                        window.with({{"tap_axis", 2}, {"shape", shape}})));

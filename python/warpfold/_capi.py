@@ -142,6 +142,7 @@ def compiler() -> ctypes.CDLL:
         wfImportOnnx=(Result, *_SOURCE, POINTER(Option), c_size_t),
         wfEvaluate=(Result, *_SOURCE, *_TENSORS),
         wfResultGetError=(c_char_p, _HANDLE),
+        wfResultGetNotes=(c_char_p, _HANDLE),
         wfResultGetData=(c_void_p, _HANDLE, POINTER(c_size_t)),
         wfResultGetTensors=(POINTER(DLTensor), _HANDLE, POINTER(c_size_t)),
         wfResultDestroy=(None, _HANDLE),

@@ -17,7 +17,7 @@ from ._module import Module, read_file
 from ._tensors import Arguments, allocate
 
 Source = str | os.PathLike[str] | bytes
-Shapes = Mapping[str, Sequence[int]]
+Shapes = Mapping[str, Sequence[int | str] | int | str]
 
 
 def _read(
@@ -44,13 +44,18 @@ def _make_options(pairs: Iterable[tuple[str, str]]) -> ctypes.Array[Option]:
     return (Option * len(options))(*options)
 
 
+def _spell_shape(name: str, shape: Sequence[int | str] | int | str) -> str:
+    if isinstance(shape, int | str):
+        return f"{name}={shape}"
+    axes = (n if isinstance(n, str) else str(operator.index(n)) for n in shape)
+    return f"{name}:{','.join(axes)}"
+
+
 def _import_onnx(
     model: bytes, path: bytes | None, shapes: Shapes, precision: str
 ) -> bytes:
     pairs = [("precision", precision)]
-    for name, shape in shapes.items():
-        extents = (str(operator.index(extent)) for extent in shape)
-        pairs.append(("shape", f"{name}:{'x'.join(extents)}"))
+    pairs += [("shape", _spell_shape(*entry)) for entry in shapes.items()]
     options = _make_options(pairs)
     return _take(compiler().wfImportOnnx(model, len(model), path, options, len(pairs)))
 
@@ -60,6 +65,8 @@ def _checked(result: Result) -> Iterator[Result]:
     try:
         if (message := compiler().wfResultGetError(result)) is not None:
             raise Error(message.decode(errors="replace").rstrip())
+        if (notes := compiler().wfResultGetNotes(result)) is not None:
+            warnings.warn(notes.decode(errors="replace"), stacklevel=1)
         yield result
     finally:
         # A traceback would keep it alive.
@@ -140,8 +147,9 @@ def compile(
     `target` is "sm_80", "sm_90a" or "host". By default it suits the first GPU,
     and is "host" on a machine with none.
 
-    For an ONNX model, `shapes` fixes the shapes of inputs by name, and
-    `precision` converts its f32 to "f16" or "bf16".
+    For an ONNX model, `precision` converts its f32 to "f16" or "bf16". `shapes`
+    fixes or bounds its inputs, as `{"x": ("N=1..64", 3, 224, 224)}` does, or the
+    dimensions that it names, as `{"batch": "1..64"}` does.
 
     `allow_tf32` lets f32 convolutions and matmuls round their operands to TF32.
     `tuning` is a file of timed schedules to follow. `autotune` times the kernels

@@ -67,6 +67,42 @@ TEST(Builder, ServesARangeOfShapes) {
               ElementsAre(7, 3, -1, -5));
 }
 
+TEST(Builder, ComputesWithExtents) {
+  Graph graph;
+  int64_t n = graph.addSymbol("n", 4, 64, 2), m = graph.addSymbol("m", 1, 9);
+  auto combine = [&](int64_t lhs, char op, int64_t rhs) {
+    return graph.combineExtents(lhs, op, rhs).value();
+  };
+  EXPECT_EQ(combine(combine(n, '/', 2), '*', 2), n);
+  EXPECT_EQ(combine(combine(m, '*', n), '/', m), n);
+  EXPECT_EQ(combine(n, '-', combine(n, '+', 3)), -3);
+  EXPECT_EQ(combine(-7, '/', 2), -4);
+  WfRange range = graph.getRange(combine(m, '-', n));
+  EXPECT_THAT(Shape({range.min, range.max}), ElementsAre(-63, 5));
+  EXPECT_FALSE(graph.combineExtents(n, '/', m));
+  EXPECT_FALSE(graph.combineExtents(n, '/', 0));
+  EXPECT_FALSE(graph.combineExtents(n, '^', 2));
+  EXPECT_FALSE(graph.combineExtents(n, '*', int64_t{1} << 59));
+  EXPECT_FALSE(graph.combineExtents(int64_t{1} << 59, '*', 1 << 20));
+  EXPECT_FALSE(graph.combineExtents(INT64_MIN, '+', 1));
+  EXPECT_TRUE(graph.getDiagnostics().empty());
+}
+
+TEST(Builder, ResamplesToAnExtentAndReadsOne) {
+  Graph graph;
+  int64_t n = graph.addSymbol("n", 1, 50);
+  Value y = graph.addOp("resample", {graph.addInput("x", {F32, {n}})},
+                        {{"axes", 0},
+                         {"mode", "nearest"},
+                         {"sizes", *graph.combineExtents(n, '*', 2)}});
+  Value shift =
+      graph.addOp("extent", {}, {{"value", *graph.combineExtents(2, '-', n)}});
+  graph.addOutput("y", graph.addOp("add", {y, graph.addOp("cast", {shift},
+                                                          {{"type", F32}})}));
+  EXPECT_THAT(run(graph, {5}, {1}, {2}), ElementsAre(6, 6));
+  EXPECT_THAT(run(graph, {5, 7, 9}, {3}, {6}), ElementsAre(4, 4, 6, 6, 8, 8));
+}
+
 TEST(Builder, KeepsLargeConstantsOverSeveralCompilations) {
   Floats table(5000);
   table[4321] = 9;
@@ -182,7 +218,7 @@ TEST(Builder, SaysWhyAnOpIsUnsupported) {
   Attributes window = {{"kind", "average"}, {"axes", 0}, {"size", 2}};
   EXPECT_EQ(why("pool", {x}, window), "");
   EXPECT_THAT(why("pool", {words}, window), HasSubstr("average needs floats"));
-  EXPECT_THAT(why("pool", {symbolic}, window), HasSubstr("must be static"));
+  EXPECT_THAT(why("pool", {symbolic}, window), HasSubstr("may be empty"));
   EXPECT_THAT(why("pool", {x}), HasSubstr("'axes' is missing"));
   EXPECT_THAT(why("pool", {x}, {{"axes", 0}, {"size", 2}}),
               HasSubstr("'kind'"));

@@ -34,9 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   options.path = folder.path + "/model.onnx";
   options.precision = size % 4 ? ElementType::F32 : ElementType::F16;
 
-  Graph graph;
-  std::vector<Diagnostic> diagnostics = onnx::importModel(
-      {reinterpret_cast<const char *>(data), size}, options, graph);
+  auto [graph, diagnostics, notes] =
+      onnx::importModel({reinterpret_cast<const char *>(data), size}, options);
   for (const Diagnostic &diagnostic : diagnostics)
     expect(!diagnostic.message.empty(), "a refusal has no message");
   if (diagnostics.empty()) {

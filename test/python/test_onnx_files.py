@@ -246,7 +246,7 @@ def test_the_tools_take_a_model(runner, tmp_path):
         ([], "'x': input: its shape [N, 2] must be fixed, as by --shape=x:1x2"),
         (["--shape=x:3x3"], "input 'x' is [N, 2], so it cannot have the shape [3, 3]"),
         (["--shape=w:3x2"], "given for 'w', but the inputs are: 'x', 'z'"),
-        (["--shape=x:3,2"], "a shape is written as name:1x3x224x224"),
+        (["--shape=x:3;2"], "a shape is written as name:1x3x224x224"),
         (["--shape=x:3x2", "--shape=x:4x2"], "two shapes are given for 'x'"),
         (["--shape=x:3x2", "--shape=z:4x1"], "'the_sum': Add: add cannot broadcast"),
         (["--precision=i8"], "expected one of f32, f16, bf16"),

@@ -1,0 +1,48 @@
+//===- InputShapes.h - The shapes of a model's inputs ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_FRONTEND_INPUTSHAPES_H
+#define WARPFOLD_LIB_FRONTEND_INPUTSHAPES_H
+
+#include "Frontend/Model.h"
+#include "Frontend/ShapeOptions.h"
+#include "warpfold/Builder.h"
+
+namespace warpfold::onnx {
+
+/// Joins the shapes that a model declares with those that a user gives, and
+/// adds the symbols to the graph.
+class InputShapes {
+public:
+  InputShapes(const ShapeOptions &options, Graph &graph)
+      : options(options), graph(graph) {}
+
+  /// Refuses the model if the options do not suit these inputs.
+  void bind(const std::vector<const ValueInfoProto *> &inputs);
+
+  /// Throws a `Refusal` if some extent is not settled.
+  Shape get(const ValueInfoProto &value) const;
+
+  /// Says what the symbols in the builder's messages stand for.
+  const std::string &getLegend() const { return legend; }
+
+private:
+  int64_t getDimension(Name name);
+  void bindGiven(const ValueInfoProto &input,
+                 const std::vector<ShapeOptions::Axis> &axes);
+
+  const ShapeOptions &options;
+  Graph &graph;
+  std::map<Name, Shape> given;
+  /// The extents by the names in the options, and by those in the model.
+  std::map<Name, int64_t> named, declared;
+  int numSymbols = 0;
+  std::string legend;
+};
+
+} // namespace warpfold::onnx
+
+#endif // WARPFOLD_LIB_FRONTEND_INPUTSHAPES_H
