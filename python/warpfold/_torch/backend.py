@@ -13,12 +13,14 @@ from .._error import Error
 from .options import Options, parse_options
 from .planner import Fragment
 from .program import CompiledGraph
-from .tracing import keeping_ops_whole
+from .tracing import drop_parity_guards, keeping_ops_whole
 from .training import partition
 
 aten = torch.ops.aten
 
 Compiler = Callable[[Fragment, Sequence[int]], Any]
+
+drop_parity_guards()
 
 
 def _find_weights() -> list[int]:

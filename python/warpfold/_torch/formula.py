@@ -17,6 +17,7 @@ import torch
 
 from . import dialect
 from .dialect import Shape, Value, scalar_type
+from .extents import Extent, assume_at_least
 
 Operand = Union["Formula", float]
 
@@ -180,11 +181,21 @@ def constant(number: float, dtype: torch.dtype) -> Formula:
     return Formula(dtype, f"arith.constant {literal} : {scalar_type(dtype)}")
 
 
+def measure(n: int, graph: dialect.Graph, dtype: torch.dtype) -> Formula:
+    """As `constant`, but a symbolic extent becomes the end of a count."""
+    if not isinstance(n, Extent):
+        return constant(n, dtype)
+    assume_at_least(n, 1)
+    counted = dialect.iota(graph.value([n], torch.int64), 0)
+    last = dialect.strided_slice(counted, [-1], [1], [1]).squeeze([0])
+    return (read(last) + 1).to(compute_type(dtype))
+
+
 def _gather(operands: Sequence[Operand], dtype: torch.dtype) -> list[Formula]:
     """Makes constants of numbers, and computes what is broadcast only once."""
     formulas = [x if isinstance(x, Formula) else constant(x, dtype) for x in operands]
     size = math.prod(dialect.broadcast_shapes(*(x.shape for x in formulas)))
-    return [x.hoisted if math.prod(x.shape) < size else x for x in formulas]
+    return [x if size in (0, math.prod(x.shape)) else x.hoisted for x in formulas]
 
 
 def apply(

@@ -13,6 +13,7 @@ from .._cache import compile_cached
 from .._capi import DLTensor, runtime
 from .._module import Module
 from .._tensors import CPU, CUDA, describe_type
+from .extents import evaluate
 from .options import Options
 from .region import Port, Region
 
@@ -39,6 +40,20 @@ def get_compiler_options(device: torch.device, options: Options) -> dict[str, st
     return {"target": (target.value or b"").decode(), **tuning}
 
 
+def compile_region(region: Region, options: Options) -> Module:
+    return compile_cached(region.text, **get_compiler_options(region.device, options))
+
+
+def _specialise(port: Port, counts: Sequence[int]) -> Port:
+    if not counts:
+        return port
+    shape, strides = (
+        tuple(evaluate(n, counts) for n in each)
+        for each in (port.value.shape, port.strides)
+    )
+    return Port(port.node, strides, port.value.like(shape=shape))
+
+
 def _describe(ports: Sequence[Port], device: torch.device) -> ctypes.Array[DLTensor]:
     """Returns DLTensors that lack only their addresses."""
     tensors = (DLTensor * len(ports))()
@@ -58,29 +73,32 @@ def _locate(
 ) -> ctypes.Array[DLTensor]:
     located = type(described).from_buffer_copy(described)
     addresses = [tensor.data_ptr() for tensor in tensors]
-    np.frombuffer(memoryview(located), np.uint64)[::_WORDS_PER_TENSOR] = addresses
+    words = np.frombuffer(memoryview(located), np.uint64)
+    words[: len(addresses) * _WORDS_PER_TENSOR : _WORDS_PER_TENSOR] = addresses
     return located
 
 
 class Launch:
-    """`trusted` has the nodes whose strides the caller has already checked."""
+    """A region's module, for one value of each symbol in `counts`.
 
-    def __init__(self, region: Region, options: Options, trusted: set[Node]) -> None:
-        device = self._device = region.device
-        self._module = compile_cached(
-            region.text, **get_compiler_options(device, options)
-        )
-        self.reads = [port.node for port in region.inputs]
-        self._writes = [port.node for port in region.outputs]
-        self._inputs = _describe(region.inputs, device)
-        self._outputs = _describe(region.outputs, device)
-        self._layouts = [
-            (p.value.shape, p.strides, p.value.dtype) for p in region.outputs
-        ]
+    `trusted` has the nodes whose strides the caller has already checked.
+    """
+
+    def __init__(
+        self, region: Region, module: Module, counts: Sequence[int], trusted: set[Node]
+    ) -> None:
+        self._device, self._module = region.device, module
+        inputs = [_specialise(port, counts) for port in region.inputs]
+        outputs = [_specialise(port, counts) for port in region.outputs]
+        self.reads = [port.node for port in inputs if port.node]
+        self._writes = [port.node for port in outputs if port.node]
+        self._inputs = _describe(inputs, self._device)
+        self._outputs = _describe(outputs, self._device)
+        self._layouts = [(p.value.shape, p.strides, p.value.dtype) for p in outputs]
         self._unchecked = [
             (position, port.strides)
-            for position, port in enumerate(region.inputs)
-            if port.node not in trusted or not port.strides
+            for position, port in enumerate(inputs)
+            if port.node and (port.node not in trusted or not port.strides)
         ]
         size = ctypes.c_size_t()
         runtime().wfModuleGetWorkspaceSize(
@@ -93,8 +111,14 @@ class Launch:
             return torch.full((), x.item(), dtype=x.dtype, device=self._device)
         if x.stride() == strides:
             return x
-        # An op of PyTorch's has not given the strides that it predicted.
-        return x.new_empty_strided(x.shape, strides).copy_(x)
+        axes = list(zip(x.shape, x.stride(), strides, strict=True))
+        if all(n == 1 or given == wanted for n, given, wanted in axes):
+            return x
+        # Its strides vary, or an op of PyTorch's did not give what it predicted.
+        shape = [min(n, 1) if given == wanted == 0 else n for n, given, wanted in axes]
+        return x.new_empty_strided(shape, strides).copy_(
+            x.as_strided(shape, x.stride())
+        )
 
     def __call__(self, values: dict[Node, Any]) -> None:
         inputs = [values[node] for node in self.reads]
@@ -124,7 +148,7 @@ class Launch:
             api.wfContextRun(
                 context.handle,
                 _locate(self._inputs, inputs),
-                len(inputs),
+                len(self._inputs),
                 _locate(self._outputs, outputs),
                 len(outputs),
                 stream,

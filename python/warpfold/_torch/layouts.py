@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -10,12 +12,17 @@ from . import dialect
 from .dialect import Shape, Value
 
 
+def _get_hints(sizes: Sequence[Any]) -> list[int]:
+    return [n if isinstance(n, int) else n.node.hint for n in sizes]
+
+
 def find_order(tensor: torch.Tensor) -> Shape:
     """Returns the axes from the slowest in memory.
 
     The place of a unit axis is free, so a standard order is preferred.
     """
-    shape, strides, axes = tensor.shape, tensor.stride(), range(tensor.ndim)
+    shape, strides = _get_hints(tensor.shape), _get_hints(tensor.stride())
+    axes = range(tensor.ndim)
     if 0 in shape:
         return tuple(axes)
     standard = [tuple(axes), dialect.channels_last(len(axes))][: max(len(axes) - 1, 1)]
@@ -33,7 +40,7 @@ def dense_strides(shape: Sequence[int], order: Sequence[int]) -> Shape:
     strides, stride = [0] * len(shape), 1
     for axis in reversed(order):
         strides[axis] = stride
-        stride *= max(shape[axis], 1)
+        stride *= 1 if shape[axis] == 0 else shape[axis]
     return tuple(strides)
 
 
@@ -47,18 +54,17 @@ def is_dense(shape: Sequence[int], strides: Sequence[int], order: Shape) -> bool
 
 def _pair_axes(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     """Returns the runs of long axes that hold the same elements in both shapes."""
-    ends = [
-        dict(enumerate(itertools.accumulate(shape, int.__mul__)))
-        for shape in (old, new)
-    ]
-    common = sorted({1, *ends[0].values()} & {1, *ends[1].values()})
-    return [
-        (
-            [a for a, end in ends[0].items() if low < end <= high and old[a] > 1],
-            [a for a, end in ends[1].items() if low < end <= high and new[a] > 1],
-        )
-        for low, high in itertools.pairwise(common)
-    ]
+    ends = [list(itertools.accumulate(shape, operator.mul)) for shape in (old, new)]
+    common = set(ends[0]) & set(ends[1])
+
+    def split(shape: Shape, products: list[int]) -> list[list[int]]:
+        runs: list[list[int]] = [[]]
+        for axis in (axis for axis, n in enumerate(shape) if n != 1):
+            runs[-1].append(axis)
+            runs += [[]] if products[axis] in common else []
+        return runs[:-1]
+
+    return list(zip(split(old, ends[0]), split(new, ends[1]), strict=True))
 
 
 def reshape(x: Value, like: Value) -> Value:
@@ -68,7 +74,7 @@ def reshape(x: Value, like: Value) -> Value:
     if math.prod(x.shape) == 0:
         return x.view(like.shape, like.order)
     runs = _pair_axes(x.shape, like.shape)
-    stored = [axis for axis in x.order if x.shape[axis] > 1]
+    stored = [axis for axis in x.order if x.shape[axis] != 1]
     runs.sort(key=lambda run: stored.index(run[0][0]))
     if stored != [axis for old, _ in runs for axis in old]:
         runs.sort(key=lambda run: like.order.index(run[1][0]))

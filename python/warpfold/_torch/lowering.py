@@ -6,14 +6,16 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._dispatch.python import enable_python_dispatcher
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map
 
-from . import dialect, layouts
-from .dialect import Value
+from . import dialect, extents, layouts
+from .dialect import Shape, Value
 from .examples import predict
 from .formula import constant, store
+from .sizes import Reader
 
 aten = torch.ops.aten
 
@@ -43,8 +45,8 @@ class DeviceGraph(dialect.Graph):
         # The parts and the axis of each concatenation.
         self.joins: dict[Value, tuple[Sequence[Value], int]] = {}
 
-    def describe(self, example: torch.Tensor) -> Value:
-        return self.value(example.shape, example.dtype, layouts.find_order(example))
+    def describe(self, example: torch.Tensor, shape: Shape) -> Value:
+        return self.value(shape, example.dtype, layouts.find_order(example))
 
 
 def get_graph(x: Value) -> DeviceGraph:
@@ -116,10 +118,13 @@ class Lowerer(TorchDispatchMode):
     """Lowers one op on fake tensors, and as a mode those that it decomposes into."""
 
     def __init__(
-        self, graph: DeviceGraph, operands: Sequence[tuple[torch.Tensor, Value]]
+        self,
+        graph: DeviceGraph,
+        operands: Sequence[tuple[torch.Tensor, Value]],
+        sizes: Reader,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._graph = graph
+        self._graph, self._sizes = graph, sizes
         self._known = {id(example): (example, value) for example, value in operands}
         self._decomposing: list[Any] = []
 
@@ -171,6 +176,47 @@ class Lowerer(TorchDispatchMode):
         require(result is not NotImplemented, self._describe_lack(target))
         return result
 
+    def _lower_parts(
+        self, target: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> list[Any]:
+        """The examples have this call's sizes, which a decomposition must not see."""
+        sketch = self._sizes.get_sketch()
+        if not sketch:
+            parts = _listed(self._decompose(target, args, kwargs))
+            return [x if x is None else self.get_value(x) for x in parts]
+        pairs = []
+
+        def imitate(x: Any) -> Any:
+            if not isinstance(x, torch.Tensor):
+                return sketch.write(self._sizes.read(x))
+            value = self.get_value(x)
+            pairs.append((sketch.imitate(x, value.shape), value))
+            return pairs[-1][0]
+
+        args, kwargs = tree_map(imitate, (args, kwargs))
+        with sketch.mode, enable_python_dispatcher():
+            return Lowerer(self._graph, pairs, sketch)._lower_parts(
+                target, args, kwargs
+            )
+
+    def _read_arguments(self, target: Any, given: list[Any], results: list[Any]) -> Any:
+        """An operand that is a symbolic number becomes a tensor."""
+        dtypes = {x.dtype for x in (*given, *results) if torch.is_tensor(x)}
+        real = torch.float64 if torch.float64 in dtypes else torch.float32
+        formals = target._schema.arguments if isinstance(target, OpOverload) else ()
+        for i, formal in enumerate(formals):
+            is_operand = formal.name in ("other", "s") or str(formal.type) == "Tensor"
+            if (
+                is_operand
+                and self._sizes.varies(given[i])
+                and not isinstance(given[i], torch.SymBool)
+            ):
+                given[i] = self._sizes.read_as_tensor(given[i], self._graph, real)
+        return tree_map(
+            lambda x: self.get_value(x) if torch.is_tensor(x) else self._sizes.read(x),
+            given,
+        )
+
     def lower(
         self,
         target: Any,
@@ -183,7 +229,7 @@ class Lowerer(TorchDispatchMode):
         device, made = self._graph.device, _listed(result)
         require(all(x.device == device for x in made if torch.is_tensor(x)), _ELSEWHERE)
         likes = [
-            self._graph.describe(x)
+            self._graph.describe(x, self._sizes.get_shape(x))
             if torch.is_tensor(x) and i in (used or [i])
             else None
             for i, x in enumerate(made)
@@ -196,14 +242,12 @@ class Lowerer(TorchDispatchMode):
             self._check_decomposable(target)
         values: list[Any] = [None] * len(likes)
         if any(wanted) and has_lowering(target):
-            given = bind(target, args, kwargs)
-            given = tree_map_only(torch.Tensor, self.get_value, given)
+            given = self._read_arguments(target, bind(target, args, kwargs), made)
             values = _listed(
                 _LOWERINGS[target](wanted[0] if is_single else wanted, *given)
             )
         elif any(wanted):
-            parts = _listed(self._decompose(target, args, kwargs))
-            values = [x if x is None else self.get_value(x) for x in parts]
+            values = self._lower_parts(target, args, kwargs)
         values = [
             like and _conform(value if 0 not in like.shape else None, like)
             for like, value in zip(likes, values, strict=False)
@@ -218,6 +262,9 @@ def _listed(result: Any) -> list[Any]:
 def _conform(value: Value | None, like: Value) -> Value:
     if 0 in like.shape:
         return store(constant(0, like.dtype), like)
+    for pair in zip(value.shape if value else (), like.shape, strict=False):
+        if pair[0] != pair[1]:
+            extents.pin(*pair)
     require(value and value.shape == like.shape, "its decomposition changes its shape")
     assert value
     return value if value.dtype == like.dtype else value.to(like.dtype)

@@ -24,6 +24,7 @@ from .examples import predict
 from .formula import shared
 from .lowering import Lowerer, UnsupportedError, check_operands, require
 from .region import ALIGNMENT, Region, RegionBuilder
+from .symbols import Symbols
 
 aten = torch.ops.aten
 
@@ -74,7 +75,8 @@ class Updates:
 class Plan:
     """A node among `steps` is called in PyTorch. `known` needs no step.
 
-    `rest` is what cannot be planned until the steps have run.
+    A number in `known` may be symbolic. `rest` is what cannot be planned until
+    the steps have run.
     """
 
     steps: list[Region | Updates | Node] = field(default_factory=list)
@@ -113,7 +115,10 @@ def list_nodes(tree: Any) -> list[Node]:
 
 
 class Planner:
-    """`frozen` has the inputs to compile in as constants."""
+    """`frozen` has the inputs to compile in as constants.
+
+    Without `symbols`, the plan serves only the sizes of these arguments.
+    """
 
     def __init__(
         self,
@@ -121,14 +126,18 @@ class Planner:
         arguments: Sequence[Any],
         alignments: Mapping[Node, int],
         frozen: Mapping[Node, torch.Tensor],
+        symbols: Symbols | None = None,
     ) -> None:
         self._fragment, self._alignments, self._frozen = fragment, alignments, frozen
-        self._plan = Plan()
+        self._plan, self._symbols = Plan(), symbols or Symbols()
+        self._steps: list[RegionBuilder | Updates | Node] = []
         self._mode = FakeTensorMode(allow_fallback_kernels=False)
         self._examples = {
             node: self._make_example(argument)
             for node, argument in zip(fragment.inputs, arguments, strict=True)
         }
+        for node, example in self._examples.items():
+            self._symbols.match(example, node.meta.get("val"))
         self._results = set(list_nodes(fragment.results))
         self._waiting = set(fragment.nodes)
         # What PyTorch has, once the steps so far have run.
@@ -157,21 +166,33 @@ class Planner:
         return tree_map_only(torch.Tensor, imitate, argument)
 
     def run(self) -> Plan:
+        self._visit_all()
+        space = self._symbols.space
+        if not space.pinned:
+            space.settle()
+        self._plan.steps = [
+            step.finish(space) if isinstance(step, RegionBuilder) else step
+            for step in self._steps
+        ]
+        return self._plan
+
+    def _visit_all(self) -> None:
         nodes = self._fragment.nodes
         for position, node in enumerate(nodes):
+            self._symbols.space.place = node.name
             is_predictable = self._visit(node)
             self._waiting.remove(node)
             if not is_predictable:
                 self._defer(nodes[position + 1 :])
-                return self._plan
+                return
         self._close_region()
         for node in list_nodes(self._fragment.results):
             self._store(node)
-        return self._plan
 
     def _defer(self, nodes: Sequence[Node]) -> None:
         whole = self._fragment
         used = list_nodes([[node.all_input_nodes for node in nodes], whole.results])
+        used += [n for n in whole.inputs if isinstance(n.meta.get("val"), torch.SymInt)]
         inputs = [node for node in dict.fromkeys(used) if node not in self._waiting]
         self._close_region()
         for node in inputs:
@@ -180,6 +201,15 @@ class Planner:
 
     def _get_arguments(self, node: Node) -> Any:
         return map_arg((node.args, node.kwargs), self._examples.__getitem__)
+
+    def _get_symbolic_arguments(self, node: Node) -> Any:
+        """The tensors are examples, but numbers that vary are as they were traced."""
+
+        def get(operand: Node) -> Any:
+            example, traced = self._examples[operand], operand.meta.get("val")
+            return self._symbols.generalise(example, traced)
+
+        return map_arg((node.args, node.kwargs), get)
 
     def _visit(self, node: Node) -> bool:
         """Returns False if the node's result is known only once it has run."""
@@ -201,6 +231,7 @@ class Planner:
             )
             return False
         self._examples[node] = example
+        self._symbols.match(example, node.meta.get("val"))
         if not _find_tensors(example) and (
             not _find_tensors([args, kwargs]) or _reads_only_sizes(node)
         ):
@@ -208,6 +239,10 @@ class Planner:
                 self._call(node)
             else:
                 self._know(node, example)
+                if self._symbols and example is not None:
+                    self._plan.known[node] = self._symbols.generalise(
+                        example, node.meta["val"]
+                    )
         elif _is_view(node):
             pass
         elif node.target is not operator.getitem:
@@ -219,6 +254,7 @@ class Planner:
     def _know(self, node: Node, value: Any) -> None:
         self._plan.known[node] = value
         self._examples[node] = self._make_example(value)
+        self._symbols.match(self._examples[node], value)
         self._stored.add(node)
 
     def _update(self, node: Node) -> None:
@@ -226,7 +262,7 @@ class Planner:
         self._close_region()
         self._store(destination)
         self._store(source)
-        steps = self._plan.steps
+        steps = self._steps
         if not steps or not isinstance(steps[-1], Updates):
             steps.append(Updates([]))
         assert isinstance(steps[-1], Updates)
@@ -254,7 +290,7 @@ class Planner:
                 self._computed.append(user)
 
     def _lower(self, node: Node) -> Any:
-        args, kwargs = self._get_arguments(node)
+        args, kwargs = self._get_symbolic_arguments(node)
         example = self._examples[node]
         check_operands((args, kwargs, example), self._device)
         operands = [n for n in node.all_input_nodes if _find_tensors(self._examples[n])]
@@ -266,7 +302,7 @@ class Planner:
         ]
         self._region.graph.location = node.name
         with self._mode:
-            return Lowerer(self._region.graph, pairs).lower(
+            return Lowerer(self._region.graph, pairs, self._symbols).lower(
                 node.target, args, kwargs, example, used
             )
 
@@ -286,15 +322,25 @@ class Planner:
         if node in self._frozen:
             self._values[node] = self._region.add_constant(self._frozen[node])
         else:
-            offset = example.storage_offset() * example.itemsize
-            guess = math.gcd(offset, ALIGNMENT)
-            alignment = self._alignments.get(node, guess)
-            self._values[node] = self._region.add_input(node, example, alignment)
+            self._values[node] = self._add_input(node, example)
         return True
+
+    def _add_input(self, node: Node, example: torch.Tensor) -> Value:
+        traced, offset = node.meta.get("val"), example.storage_offset()
+        if traced is not None and self._symbols.varies(traced.storage_offset()):
+            offset = 1
+        guess = math.gcd(offset * example.itemsize, ALIGNMENT)
+        return self._region.add_input(
+            node,
+            example,
+            self._symbols.get_shape(example),
+            self._alignments.get(node, guess),
+            self._symbols.has_varying_layout(traced),
+        )
 
     def _lower_view(self, node: Node) -> Any:
         base: Any = node.args[0]
-        args, kwargs = self._get_arguments(node)
+        args, kwargs = self._get_symbolic_arguments(node)
         check_operands((args, kwargs, self._examples[node]), self._device)
         if node.target is operator.getitem:
             if base not in self._values:
@@ -302,7 +348,9 @@ class Planner:
             return self._values[base][node.args[1]]
         require(self._enter(base), "its base is not stored yet")
         lowerer = Lowerer(
-            self._region.graph, [(self._examples[base], self._values[base])]
+            self._region.graph,
+            [(self._examples[base], self._values[base])],
+            self._symbols,
         )
         with self._mode:
             return lowerer.lower(node.target, args, kwargs, self._examples[node])
@@ -329,7 +377,7 @@ class Planner:
         """Adds a step, which runs before the open region."""
         for operand in node.all_input_nodes:
             self._store(operand)
-        self._plan.steps.append(node)
+        self._steps.append(node)
         self._stored.add(node)
 
     def _store(self, node: Node) -> None:
@@ -354,8 +402,8 @@ class Planner:
                 example = None if is_spare else self._examples[node]
                 self._region.add_output(node, value, example)
                 self._stored.add(node)
-        if region := self._region.finish():
-            self._plan.steps.append(region)
+        if self._region.close(self._symbols.space):
+            self._steps.append(self._region)
         self._region = RegionBuilder(self._device)
         self._computed, self._values = [], {}
 

@@ -7,6 +7,7 @@ from torch.fx import Node
 
 from . import dialect, layouts
 from .dialect import Shape, Value
+from .extents import Space, is_symbolic
 from .formula import read, store
 from .lowering import DeviceGraph
 
@@ -15,9 +16,12 @@ ALIGNMENT = 16
 
 @dataclass(frozen=True)
 class Port:
-    """A tensor as PyTorch has it, and as the module's `value`."""
+    """A tensor as PyTorch has it, and as the module's `value`.
 
-    node: Node
+    One without a node is empty, and only tells the module a symbol's value.
+    """
+
+    node: Node | None
     strides: Shape
     value: Value
 
@@ -33,16 +37,27 @@ class Region:
 class RegionBuilder:
     def __init__(self, device: torch.device) -> None:
         self.graph = DeviceGraph(device)
+        self._is_symbolic = False
         self._inputs: list[Port] = []
         self._outputs: list[Port] = []
 
-    def add_input(self, node: Node, example: torch.Tensor, alignment: int) -> Value:
-        """The kernels address the tensor where it is, whatever its strides."""
-        whole, strides = self.graph.describe(example), example.stride()
+    def add_input(
+        self,
+        node: Node,
+        example: torch.Tensor,
+        whole_shape: Shape,
+        alignment: int,
+        varies: bool,
+    ) -> Value:
+        """The kernels address the tensor where it is, unless its strides vary."""
+        whole, strides = self.graph.describe(example, whole_shape), example.stride()
         shape = tuple(
-            min(n, 1) if stride == 0 else n
+            1 if stride == 0 and n != 0 else n
             for n, stride in zip(whole.shape, strides, strict=True)
         )
+        if varies:
+            dense = zip(strides, layouts.dense_strides(shape, whole.order), strict=True)
+            strides = tuple(given and stride for given, stride in dense)
         is_dense = layouts.is_dense(shape, strides, whole.order)
         value = self.graph.input(
             shape,
@@ -57,7 +72,7 @@ class RegionBuilder:
         return value if shape == whole.shape else store(read(value), whole)
 
     def add_constant(self, tensor: torch.Tensor) -> Value:
-        like = self.graph.describe(tensor)
+        like = self.graph.describe(tensor, tuple(tensor.shape))
         stored = self.graph.constant(like.to_stored(tensor.detach()).cpu())
         return like.like(name=stored.name)
 
@@ -68,20 +83,32 @@ class RegionBuilder:
         if example is not None:
             value = value.reordered(layouts.find_order(example))
         strides = layouts.dense_strides(value.shape, value.order)
-        if example is not None and layouts.is_dense(
-            value.shape, example.stride(), value.order
+        if (
+            example is not None
+            and not is_symbolic(*value.shape)
+            and layouts.is_dense(value.shape, example.stride(), value.order)
         ):
             strides = example.stride()
         self._outputs.append(Port(node, strides, value))
 
-    def finish(self) -> Region | None:
-        """Returns None if nothing is wanted of the region."""
-        if not self._outputs:
-            return None
+    def close(self, space: Space) -> bool:
+        """Returns False if nothing is wanted of the region."""
         results = [port.value for port in self._outputs]
         self.graph.drop_unused(*results)
         used: set[dialect.Value] = set(self.graph.inputs)
-        inputs = [port for port in self._inputs if port.value in used]
-        return Region(
-            self.graph.text(*results), self.graph.device, inputs, self._outputs
-        )
+        self._inputs = [port for port in self._inputs if port.value in used]
+        for value in *results, *self.graph.list_operands():
+            self._is_symbolic |= is_symbolic(*value.shape)
+            space.admit(value.shape)
+        for position in range(len(space.variables) if self._is_symbolic else 0):
+            extent = space.get_multiple(position)
+            if not any(extent in port.value.shape for port in self._inputs):
+                empty = self.graph.input((0, extent), torch.int8)
+                self._inputs.append(Port(None, (extent, 1), empty))
+        return bool(results)
+
+    def finish(self, space: Space) -> Region:
+        """The bounds of the symbols must be settled."""
+        self.graph.symbols = space.declare() if self._is_symbolic else []
+        text = self.graph.text(*(port.value for port in self._outputs))
+        return Region(text, self.graph.device, self._inputs, self._outputs)

@@ -11,6 +11,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch import _meta_registrations
 from torch._C import DispatchKey
 from torch._decomp import decompositions
 from torch._prims_common import suggest_memory_format
@@ -83,6 +84,17 @@ def _list_changes() -> Iterator[tuple[Any, dict[DispatchKey, Any]]]:
         yield packet.vec, dict.fromkeys(_KEYS, upsample)
         # Most of these predict nothing for symbolic sizes.
         yield backward.default, {DispatchKey.Meta: _predict_gradient}
+
+
+def drop_parity_guards() -> None:
+    """PyTorch's prediction of a pool guards on a remainder that it never uses.
+
+    Dynamo predicts before it calls a backend, so this change has to last.
+    """
+    if original := getattr(_meta_registrations, "div_rtn", None):
+        _meta_registrations.div_rtn = lambda x, y: (
+            x // y if x >= 0 and y > 0 else original(x, y)
+        )
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import torch
 
 from .. import dialect
 from ..dialect import Value
+from ..extents import evaluate
 from ..formula import compute_type, plain, read, store
 from ..lowering import get_graph, lowers
 
@@ -29,7 +30,7 @@ def convert(x: Value, dtype: torch.dtype) -> Value:
 
 def join(parts: Sequence[Value], axis: int, dtype: torch.dtype) -> Value:
     """Converts and concatenates, in the memory order of the largest part."""
-    order = max(parts, key=lambda x: x.shape[axis]).order
+    order = max(parts, key=lambda x: evaluate(x.shape[axis])).order
     whole = dialect.concat([convert(x, dtype).reordered(order) for x in parts], axis)
     get_graph(whole).joins[whole] = parts, axis
     return whole

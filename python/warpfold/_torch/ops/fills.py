@@ -43,8 +43,8 @@ def _ones(y: Value, *_: object) -> Value:
 
 
 @lowers(aten.scalar_tensor.default)
-def _scalar_tensor(y: Value, number: float, *_: object) -> Value:
-    return fill(y, number)
+def _scalar_tensor(y: Value, number: Value | float, *_: object) -> Value:
+    return store(read(number), y) if isinstance(number, Value) else fill(y, number)
 
 
 @lowers(aten.full.default, aten.full_like.default, aten.fill.Scalar)

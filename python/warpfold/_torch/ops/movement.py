@@ -1,5 +1,6 @@
 """Views, and other ops that move elements to known places."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -9,6 +10,7 @@ import torch
 
 from .. import dialect, layouts
 from ..dialect import Padding, Value
+from ..extents import assume_at_least, get_greatest, is_symbolic, maximum, minimum
 from ..formula import narrowed, read, store, where
 from ..lowering import lowers
 from .conversions import convert, join
@@ -22,10 +24,19 @@ def reshape(x: Value, *shape: int) -> Value:
 
 
 def cut(x: Value, axis: int, start: int, count: int, step: int = 1) -> Value:
-    starts, steps, shape = [0] * x.rank, [1] * x.rank, list(x.shape)
-    starts[axis], steps[axis], shape[axis] = start, step, count
-    if count == x.shape[axis] and step == 1:
+    extent = x.shape[axis]
+    if count == extent and step == 1:
         return x
+    for end in start, start + (count - 1) * step:
+        assume_at_least(end, 0)
+        assume_at_least(extent, end + 1)
+    if is_symbolic(start) and is_symbolic(start - extent):
+        # A start counts from one of the ends, so first make it the last element.
+        part = cut(x, axis, extent - 1, extent - start, -1)
+        return cut(part, axis, extent - start - 1, count, -step)
+    starts, steps, shape = [0] * x.rank, [1] * x.rank, list(x.shape)
+    starts[axis] = start - extent if is_symbolic(start) else start
+    steps[axis], shape[axis] = step, count
     # Widening last keeps the whole from being stored in the wide type.
     return convert(dialect.strided_slice(narrowed(x), starts, steps, shape), x.dtype)
 
@@ -73,12 +84,17 @@ def _expand(y: Value, x: Value, *_: object) -> Value:
     return x if x.shape == y.shape else store(read(x), y)
 
 
+def _find_start(start: int | None, extent: int) -> int:
+    if start is None:
+        return 0
+    return maximum(start + extent, 0) if start < 0 else minimum(start, extent)
+
+
 @lowers(aten.slice.Tensor)
 def _slice(
     y: Value, x: Value, axis: int, start: int | None, end: int | None, step: int
 ) -> Value:
-    first, _, _ = slice(start, end).indices(x.shape[axis])
-    return cut(x, axis, first, y.shape[axis], step)
+    return cut(x, axis, _find_start(start, x.shape[axis]), y.shape[axis], step)
 
 
 @lowers(aten.select.int)
@@ -127,15 +143,25 @@ def _cat(y: Value, tensors: Sequence[Value], axis: int) -> Value:
     return join([x for x in tensors if 0 not in x.shape], axis % y.rank, y.dtype)
 
 
+def _pad(x: Value, padding: Padding, value: float | None = None) -> Value:
+    """A symbolic pad is made as wide as it can be, and the surplus is cut off."""
+    begin, end = ([*map(get_greatest, side)] for side in (padding.begin, padding.end))
+    shape = padding.result_shape(x.shape)
+    x = dialect.pad(x, dataclasses.replace(padding, begin=begin, end=end), value)
+    for axis, extent in enumerate(shape):
+        x = cut(x, axis, begin[axis] - padding.begin[axis], extent)
+    return x
+
+
 def _spread(x: Value, like: Value, axis: int, start: int | None, step: int) -> Value:
     """Undoes a slice of `like`, with zeros where it took nothing."""
     if 0 in x.shape:
         return fill(like.like(dtype=x.dtype), 0)
-    first, _, _ = slice(start, None).indices(like.shape[axis])
+    first = _find_start(start, like.shape[axis])
     begin, end, interior = ([0] * x.rank for _ in range(3))
     begin[axis], interior[axis] = first, step - 1
     end[axis] = like.shape[axis] - first - (x.shape[axis] - 1) * step - 1
-    return dialect.pad(x, Padding("constant", begin, end, interior))
+    return _pad(x, Padding("constant", begin, end, interior))
 
 
 @lowers(aten.slice_backward.default)
@@ -172,7 +198,7 @@ def _split_pads(pads: Sequence[int], rank: int) -> tuple[list[int], list[int]]:
 
 def _grow(mode: str, begin: Sequence[int], end: Sequence[int], sign: int) -> Padding:
     return Padding(
-        mode, [max(sign * n, 0) for n in begin], [max(sign * n, 0) for n in end]
+        mode, [maximum(sign * n, 0) for n in begin], [maximum(sign * n, 0) for n in end]
     )
 
 
@@ -188,7 +214,7 @@ def _constant_pad(y: Value, x: Value, pads: Sequence[int], number: float) -> Val
         return fill(y, number)
     sides = _split_pads(pads, x.rank)
     value = float(number) if x.dtype.is_floating_point else int(number)
-    x = dialect.pad(x, _grow("constant", *sides, 1), value or None)
+    x = _pad(x, _grow("constant", *sides, 1), value or None)
     return _crop(x, _grow("constant", *sides, -1))
 
 

@@ -6,10 +6,12 @@ import torch
 
 from .. import dialect, layouts
 from ..dialect import Value
+from ..extents import Extent, is_symbolic
 from ..formula import (
     Formula,
     apply,
     constant,
+    measure,
     multiply_add,
     plain,
     read,
@@ -19,7 +21,15 @@ from ..formula import (
 )
 from ..lowering import lowers
 from ..training import batch_norm_relu_backward
-from .reductions import count, list_axes, mean_of, reduce, store_reduced, sum_of
+from .reductions import (
+    count,
+    list_axes,
+    mean_of,
+    reciprocal,
+    reduce,
+    store_reduced,
+    sum_of,
+)
 
 aten = torch.ops.aten
 
@@ -107,6 +117,13 @@ def _group_norm(
     return ys[0] and store(_affine(read(merged), weight, bias), ys[0]), *moments
 
 
+def _find_centre(axis: int, extent: int) -> int:
+    """A slice starts at a constant, so on a symbolic axis it only avoids the edge."""
+    if isinstance(extent, Extent):
+        return int(axis > 1 and extent > 1)
+    return 0 if axis == 1 else extent // 2
+
+
 class _BatchNorm:
     """What batch norm and its gradient share."""
 
@@ -151,7 +168,7 @@ class _BatchNorm:
         """
         x, distance, sample = self.x, self.elements, None
         if x.dtype != torch.bfloat16 and self.count:
-            starts = [0 if axis == 1 else n // 2 for axis, n in enumerate(x.shape)]
+            starts = [_find_centre(axis, n) for axis, n in enumerate(x.shape)]
             shape = [n if axis == 1 else 1 for axis, n in enumerate(x.shape)]
             sample = read(dialect.strided_slice(x, starts, [1] * x.rank, shape))
             distance -= sample
@@ -199,7 +216,10 @@ def _batch_norm(
     norm = _BatchNorm(x, weight)
     mean, variance = norm.measure()
     rstd = norm.keep(apply("math.rsqrt", variance + eps))
-    unbiased = variance * norm.count / (norm.count - 1)
+    count, freedom = (
+        measure(n, x.graph, variance.dtype) for n in (norm.count, norm.count - 1)
+    )
+    unbiased = variance * count / freedom
     running = [
         norm.read(old) * (1 - momentum) + new * momentum
         for old, new in ((running_mean, mean), (running_var, unbiased))
@@ -234,7 +254,11 @@ def _differentiate(
     bias_grad = sum_of(dy, norm.x, norm.axes)
     weight_grad = sum_of(dy * standard, norm.x, norm.axes)
     if training:
-        share = -1 / max(norm.count, 1)
+        share = (
+            -reciprocal(norm.count, norm.x, dy.dtype)
+            if is_symbolic(norm.count)
+            else -1 / max(norm.count, 1)
+        )
         dy = multiply_add(multiply_add(standard, weight_grad, bias_grad), share, dy)
     dx = ys[0] and store(dy * norm.scale(rstd), ys[0])
     return dx, *norm.store(ys[1:], weight_grad, bias_grad)

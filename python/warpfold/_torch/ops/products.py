@@ -8,6 +8,7 @@ import torch
 
 from .. import dialect
 from ..dialect import Shape, Value, Window
+from ..extents import pin
 from ..formula import is_half, multiply_add, read, store
 from ..lowering import is_on_gpu, lowers, require
 from .fills import fill
@@ -37,6 +38,7 @@ class _Convolution:
         require(all(x.dtype == weight.dtype for x in images), "its types differ")
         require(all(x.rank == weight.rank for x in images), "it has no batch axis")
         require(weight.rank <= 5, "it has over three spatial axes")
+        pin(*weight.shape)
         rank, graph = weight.rank, weight.graph
         graph.allow_tf32 = is_on_gpu(weight) and get_tf32_switches()[0]
         self._weight, self._groups = weight, groups

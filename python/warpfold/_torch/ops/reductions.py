@@ -8,7 +8,8 @@ import torch
 
 from .. import dialect, layouts
 from ..dialect import Value
-from ..formula import Formula, compute_type, read, store, widened
+from ..extents import Extent
+from ..formula import Formula, compute_type, constant, measure, read, store, widened
 from ..lowering import lowers
 
 aten = torch.ops.aten
@@ -36,12 +37,16 @@ def count(x: Value, axes: Sequence[int]) -> int:
     return math.prod(x.shape[axis] for axis in axes)
 
 
+def reciprocal(n: float, x: Value, dtype: torch.dtype) -> Formula:
+    """`n` may be an extent of the graph of `x`."""
+    if isinstance(n, Extent):
+        return constant(1, dtype) / measure(n, x.graph, dtype)
+    return constant(1 / n if n > 0 else math.inf, dtype)
+
+
 def mean_of(terms: Formula, like: Value, axes: Sequence[int]) -> Formula:
-    return _divide(sum_of(terms, like, axes), count(like, axes))
-
-
-def _divide(total: Formula, divisor: float) -> Formula:
-    return total * (1 / divisor if divisor > 0 else math.inf)
+    total = sum_of(terms, like, axes)
+    return total * reciprocal(count(like, axes), like, total.dtype)
 
 
 def store_reduced(result: Formula, x: Value, axes: Sequence[int], y: Value) -> Value:
@@ -120,8 +125,10 @@ def _var_mean(
     axes, x = list_axes(x, given), widened(x)
     mean = mean_of(read(x), x, axes)
     centred = read(x) - mean
-    freedom = count(x, axes) - (1 if correction is None else correction)
-    variance = _divide(sum_of(centred * centred, x, axes), freedom)
+    lost = 1 if correction is None else correction
+    freedom = count(x, axes) - (int(lost) if lost % 1 == 0 else lost)
+    total = sum_of(centred * centred, x, axes)
+    variance = total * reciprocal(freedom, x, total.dtype)
     return [
         y and store_reduced(moment, x, axes, y)
         for y, moment in zip(ys, (variance, mean), strict=True)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from .. import dialect
-from ..dialect import Sampling, Value
+from ..dialect import SCALE_DENOMINATOR, Sampling, Value
+from ..extents import assume_at_least, is_symbolic
 from ..lowering import lowers, require
 from ..tracing import UPSAMPLING_OPS
 
@@ -23,6 +24,32 @@ def _find_shortcuts(name: str, y: Value) -> tuple[int, ...]:
     return (1,) if "linear" in name or name.endswith("_aa") else ()
 
 
+def _keep_scale(scale: float | None, inputs: int, outputs: int) -> bool:
+    """Whether a symbolic axis can take the scale, with no shortcut in its bounds."""
+    if scale is None or scale * SCALE_DENOMINATOR % 1:
+        return False
+    if outputs != inputs * int(scale * SCALE_DENOMINATOR) // SCALE_DENOMINATOR:
+        return False
+    if scale % 1:
+        assume_at_least(outputs, inputs * int(scale) + 1)
+    return True
+
+
+def _find_scales(
+    name: str, x: Value, y: Value, given: Sequence[float | None]
+) -> list[float]:
+    axes = list(zip(given, x.shape[2:], y.shape[2:], strict=True))
+    if is_symbolic(*x.shape[2:], *y.shape[2:]) and all(
+        _keep_scale(*axis) for axis in axes
+    ):
+        return [float(scale or 1) for scale in given]
+    shortcuts = _find_shortcuts(name, y)
+    return [
+        m / n if scale is None or m / n in shortcuts else float(scale)
+        for scale, n, m in axes
+    ]
+
+
 def _describe(name: str, x: Value, y: Value, options: Sequence[Any]) -> Sampling:
     """`options` are `align_corners`, for an op that has it, and then the scales."""
     mode = next(mode for mode in ("nearest", "linear", "cubic") if mode in name)
@@ -35,23 +62,20 @@ def _describe(name: str, x: Value, y: Value, options: Sequence[Any]) -> Sampling
     else:
         coordinates = "half_pixel"
 
-    shortcuts = _find_shortcuts(name, y)
     given = [scale if scale and scale > 0 else None for scale in options[-spatial:]]
-    scales = [
-        m / n if scale is None or m / n in shortcuts else float(scale)
-        for n, m, scale in zip(x.shape[2:], y.shape[2:], given, strict=True)
-    ]
+    scales = (
+        _find_scales(name, x, y, given) if any(given) and not aligns_corners else None
+    )
     if aligns_corners and antialias:
         # These kernels take their step from the corners, but sample at half pixels.
         scales = [
             (m - 1) / (n - 1) if min(m, n) > 1 else _SCALE_OF_NO_STEP
             for n, m in zip(x.shape[2:], y.shape[2:], strict=True)
         ]
-    is_scaled = antialias if aligns_corners else any(given)
     return Sampling(
         list(range(2, x.rank)),
         y.shape[2:],
-        scales if is_scaled else None,
+        scales,
         mode,
         coordinates,
         rounding="floor" if mode == "nearest" else None,
