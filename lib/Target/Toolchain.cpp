@@ -147,7 +147,7 @@ collectThroughPipe(function_ref<Error(const std::string &path)> write) {
   std::thread reader([&] {
     pollfd events[] = {{done, POLLIN, 0}, {ends[0], POLLIN, 0}};
     char chunk[1 << 14];
-    while (sys::RetryAfterSignal(-1, poll, events, 2, /*timeout=*/-1) > 0 &&
+    while (sys::RetryAfterSignal(-1, poll, &events[0], 2, /*timeout=*/-1) > 0 &&
            events[1].revents)
       bytes.append(chunk,
                    std::max<ssize_t>(::read(ends[0], chunk, sizeof chunk), 0));

@@ -172,7 +172,7 @@ void TileWalk::visitFilterGrad(DepthwiseFilterGradOp op,
 
   // From here on, a lane is placed by its first patch.
   auto corners = llvm::map_to_vector<kWarpSize>(lanes, [&](const Shape &lane) {
-    Shape corner(delinearize(lane[partAxis], computeSuffixProduct(grid)));
+    Shape corner(mlir::delinearize(lane[partAxis], computeSuffixProduct(grid)));
     for (auto [axis, place] : llvm::enumerate(corner))
       place = op.sumsAlong(int64_t(axis))
                   ? place * patch[axis]

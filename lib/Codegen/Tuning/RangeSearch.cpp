@@ -14,9 +14,9 @@ using namespace mlir::wf;
 
 /// Returns the fusion as it is at shapes that lie `shares` of the way up the
 /// range of the symbols.
-static std::vector<FusionAnalysis> sample(FusionOp fusion,
-                                          ArrayRef<double> shares) {
-  std::vector<FusionAnalysis> samples;
+static SmallVector<FusionAnalysis, 0> sample(FusionOp fusion,
+                                             ArrayRef<double> shares) {
+  SmallVector<FusionAnalysis, 0> samples;
   for (double share : shares)
     if (FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(
             fusion, getTypicalSymbols(getSymbols(fusion), share));
@@ -62,10 +62,16 @@ std::vector<Candidate> wf::rankPlansOverRange(const FusionAnalysis &largest,
     for (auto [each, time] : llvm::zip_equal(candidates, times))
       each.time += time / least;
   }
-  llvm::stable_sort(candidates, [](const Candidate &lhs, const Candidate &rhs) {
-    return lhs.time < rhs.time;
+
+  // Ties keep their order, so that the choice is the same everywhere.
+  auto order = llvm::to_vector(llvm::seq(candidates.size()));
+  llvm::sort(order, [&](size_t lhs, size_t rhs) {
+    return std::pair(candidates[lhs].time, lhs) <
+           std::pair(candidates[rhs].time, rhs);
   });
-  for (Candidate &each : candidates)
-    each.time = estimate(typical, each.plan);
-  return candidates;
+  std::vector<Candidate> ranked;
+  for (size_t index : order)
+    ranked.push_back(
+        {candidates[index].plan, estimate(typical, candidates[index].plan)});
+  return ranked;
 }
