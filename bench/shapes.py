@@ -53,10 +53,11 @@ class Case:
 
     def draw_shapes(self, count: int, seed: int) -> list[Shape]:
         """Each extent is uniform on a logarithmic scale."""
-        rng, shapes = random.Random(f"{self.name} {seed}"), []
+        rng = random.Random(f"{self.name} {seed}")
+        shapes: list[Shape] = []
 
         def draw(low: int, high: int, step: int = 1) -> int:
-            return round(low * (high / low) ** rng.random() / step) * step
+            return round(low * math.pow(high / low, rng.random()) / step) * step
 
         while len(shapes) < count:
             height, width = (draw(*self.sides, self.multiple) for _ in "hw")
@@ -107,7 +108,10 @@ class _Trial:
     ) -> None:
         self._case, model = case, folder / f"{case.name}.onnx"
         onnx.save(trace(case.model), model)
-        start = partial(pool.submit, _compile, model)
+
+        def start(name: str, axes: str, *options: str) -> Future[Path]:
+            return pool.submit(_compile, model, name, axes, *options)
+
         target = "host" if args.smoke else default_target()
         ptx_target = "sm_90a" if target == "host" else target
         self._symbolic = start("symbolic.wfm", case.bounds, f"--target={target}")

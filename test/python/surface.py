@@ -7,8 +7,7 @@ import subprocess
 from pathlib import Path
 
 import warpfold
-from harness import run_tool
-from warpfold._capi import locate
+from warpfold._capi import PACKAGE, locate
 
 ROOT = Path(__file__).parents[2]
 # The library lends these one at a time, so they may gain fields at their end.
@@ -66,7 +65,8 @@ def _list_flags():
         ("warpfold-run", r"^  (--?[\w-]+)"),
         ("warpfold-opt", r"^ +(--wf-[\w-]+)"),
     ]:
-        flags = re.findall(pattern, run_tool(tool, "--help").stdout, re.MULTILINE)
+        text = subprocess.check_output([PACKAGE / "bin" / tool, "--help"], text=True)
+        flags = re.findall(pattern, text, re.MULTILINE)
         yield from (f"{tool} {flag}" for flag in flags if flag != "--help-list")
 
 

@@ -9,7 +9,7 @@ the number itself pins its symbols, and the graph is lowered again without them.
 import bisect
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -133,7 +133,7 @@ else:
     _Integer = object
 
 
-def _arithmetic(function: Any) -> Any:
+def _arithmetic(function: Any) -> Callable[["Extent", Any], int]:
     def method(self: "Extent", other: Any) -> Any:
         if isinstance(other, float):
             return function(float(self), other)

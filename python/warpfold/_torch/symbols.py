@@ -199,7 +199,7 @@ class Symbols(Reader):
         """Returns all that a plan assumes of the arguments, but for its bounds."""
 
         def classify(node: Node, x: Any) -> Hashable:
-            traced = node.meta.get("val")
+            traced: Any = node.meta.get("val")
             if not node.users or self.varies(traced):
                 return None
             if not self.has_varying_layout(traced):
