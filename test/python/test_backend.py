@@ -194,7 +194,7 @@ def test_strided_inputs_are_not_copied(device, sources):
 
 
 @pytest.mark.parametrize("dynamic", [None, True])
-def test_symbolic_sizes_specialise(device, sources, dynamic):
+def test_symbolic_sizes_and_numbers(device, sources, dynamic):
     def function(x, w, scale):
         y = F.batch_norm(F.conv2d(x, w), None, None, training=True).relu()
         y = F.interpolate(F.max_pool2d(y, 2), size=x.shape[2:])
@@ -245,7 +245,8 @@ def test_statistics_move_without_gradients(device, context):
 
 
 def test_threads_share_a_compiled_function(device):
-    function = compile_strictly(lambda x: F.softmax(x @ x, 0))
+    # With any other `dynamic`, threads race to restore Dynamo's global settings.
+    function = compile_strictly(lambda x: F.softmax(x @ x, 0), dynamic=None)
     inputs, results = [randn(device, 30, 30, grad=False) for _ in range(4)], {}
     function(inputs[0])
 

@@ -1,6 +1,5 @@
 """What ONNX's node tests leave out: older versions, edge cases and precision."""
 
-import itertools
 
 import numpy as np
 import pytest
@@ -115,12 +114,9 @@ def test_group_normalization_once_scaled_whole_groups(runner):
     assert_allclose(y, F.group_norm(x, 2, *parameters), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("mode", "padding", "aligns"),
-    itertools.product(
-        ["bilinear", "nearest", "bicubic"], ["zeros", "border", "reflection"], [0, 1]
-    ),
-)
+@pytest.mark.parametrize("aligns", [0, 1])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
 def test_grid_sample(runner, mode, padding, aligns):
     x, grid = normal(2, 3, 4, 5), normal(2, 6, 7, 2) * 2
     model = parse(
