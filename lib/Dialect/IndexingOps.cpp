@@ -14,7 +14,7 @@ using namespace mlir::wf;
 /// Each of the next two returns a null type after an error.
 static Type inferSlices(std::optional<Location> loc, Type input, Type indices,
                         int64_t axis) {
-  if (failed(verifyStaticAxes(loc, axis, input)))
+  if (failed(verifyAxes(loc, axis, cast<ShapedType>(input).getRank())))
     return {};
   Extents extents = getExtents(input);
   Extents inserted = getExtents(indices);
@@ -25,9 +25,9 @@ static Type inferSlices(std::optional<Location> loc, Type input, Type indices,
 
 static Type inferElements(std::optional<Location> loc, Type input, Type indices,
                           int64_t axis) {
-  if (failed(verifyStaticAxes(loc, axis, input)) ||
-      failed(verifyStaticAxes(loc, axis, indices)))
-    return {};
+  for (Type tensor : {input, indices})
+    if (failed(verifyAxes(loc, axis, cast<ShapedType>(tensor).getRank())))
+      return {};
   Extents extents = getExtents(input);
   extents[axis] = getExtents(indices)[axis];
   if (extents != getExtents(indices)) {
@@ -44,7 +44,8 @@ template <typename Adaptor>
 static LogicalResult inferScattered(std::optional<Location> loc,
                                     Adaptor scatter, Type gathered,
                                     SmallVectorImpl<Type> &types) {
-  if (!gathered)
+  if (!gathered || failed(verifyStaticAxes(loc, scatter.getAxisAttr().getInt(),
+                                           scatter.getBase().getType())))
     return failure();
   if (scatter.getUpdates().getType() != gathered)
     return emitOptionalError(loc, "the updates must be ", gathered);
@@ -75,6 +76,14 @@ LogicalResult GatherElementsOp::inferReturnTypes(MLIRContext *,
   return success(types.back() != nullptr);
 }
 
+LogicalResult GatherOp::verify() {
+  return verifyFilledAxes(*this, getAxis(), {getInput().getType()});
+}
+
+LogicalResult GatherElementsOp::verify() {
+  return verifyFilledAxes(*this, getAxis(), {getInput().getType()});
+}
+
 LogicalResult ScatterOp::inferReturnTypes(MLIRContext *,
                                           std::optional<Location> loc,
                                           Adaptor adaptor,
@@ -91,6 +100,9 @@ LogicalResult
 ScatterElementsOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc,
                                     Adaptor adaptor,
                                     SmallVectorImpl<Type> &types) {
+  if (failed(verifyStaticAxes(loc, adaptor.getAxisAttr().getInt(),
+                              adaptor.getIndices().getType())))
+    return failure();
   Type gathered = inferElements(loc, adaptor.getBase().getType(),
                                 adaptor.getIndices().getType(),
                                 adaptor.getAxisAttr().getInt());

@@ -290,10 +290,20 @@ func.func @f(%a: tensor<4xf32>, %b: tensor<4xf16>) {
 // -----
 
 func.func @f(%x: tensor<?xf32, #wf.extents<s0>>, %i: tensor<2xi32>)
+    attributes {wf.symbols = [#wf.symbol<"n", min = 0, max = 9>]} {
+  // expected-error @below {{which may be empty within the bounds of the symbols}}
+  %y = wf.gather %x, %i {axis = 0} : (tensor<?xf32, #wf.extents<s0>>, tensor<2xi32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+!base = tensor<?xf32, #wf.extents<s0>>
+func.func @f(%x: !base, %i: tensor<2xi32>, %u: tensor<2xf32>)
     attributes {wf.symbols = [#wf.symbol<"n", min = 1, max = 9>]} {
   // expected-error @below {{failed to infer returned types}}
   // expected-error @below {{axis 0 must be static}}
-  %y = wf.gather %x, %i {axis = 0} : (tensor<?xf32, #wf.extents<s0>>, tensor<2xi32>) -> tensor<2xf32>
+  %y = wf.scatter add %x, %i, %u {axis = 0} : (!base, tensor<2xi32>, tensor<2xf32>) -> !base
   return
 }
 

@@ -68,6 +68,19 @@ def _make(body, outputs="y"):
     return model
 
 
+def test_a_view_that_is_exported_as_a_gather(runner, tmp_path):
+    """As ConvNeXt's head is: its global pool takes channels last."""
+
+    class Head(nn.Module):
+        def forward(self, x):
+            y = x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+            return F.adaptive_avg_pool2d(y, 1)
+
+    path = export_dynamic(Head(), (2, 4, 13, 11), tmp_path / "m.onnx", dynamo=True)
+    assert "Gather" in {node.op_type for node in onnx.load(path).graph.node}
+    check(runner, path, IMAGES, SIZES)
+
+
 def test_operators_on_symbolic_axes(runner):
     model = _make(
         """

@@ -147,6 +147,31 @@ def reduce(g):
     )
 
 
+@family
+def gather(g):
+    shape, axes = draw_image(g)
+    axis = g.rng.choice([0, *axes])
+    count = g.rng.choice([3, g.symbol(1, 6)])
+    result = [*shape[:axis], count, *shape[axis + 1 :]]
+    x = g.input(shape, draw.float_type(g.rng))
+
+    def oracle(x, indices):
+        """Reads indices out of range from a slice of zeros after the last."""
+        n, indices = x.shape[axis], indices.long()
+        places = torch.where((-n <= indices) & (indices < n), indices % n, n)
+        padded = torch.cat([x, torch.zeros_like(x.narrow(axis, 0, 1))], axis)
+        if indices.ndim == 1:
+            return padded.index_select(axis, places)
+        return padded.gather(axis, places)
+
+    op, listed = g.rng.choice([("gather", [count]), ("gather_elements", result)])
+    reals = g.input(listed, torch.float32, scale=g.rng.choice([2, 10, 40]))
+    dtype = g.rng.choice([torch.int32, torch.int64])
+    indices = g.add(f"cast {reals.name}", [reals], listed, dtype)
+    op = f"{op} {x.name}, {indices.name} {{axis = {axis}}}"
+    g.expect(g.add(op, [x, indices], result), oracle)
+
+
 def resample(g, by):
     rng = g.rng
     scale = rng.choice([0.25, 0.5, 0.625, 1.5, 2.0, 2.0, 2.0, 3.0, 4.0])

@@ -12,14 +12,15 @@ class Wf_GatherBase<string mnemonic> : Wf_TensorOp<mnemonic, [Inferred]> {
                        I64Attr:$axis);
   let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input `,` $indices " # types;
+  let hasVerifier = 1;
 }
 
 def Wf_GatherOp : Wf_GatherBase<"gather"> {
   let summary = "Takes the slices along an axis that the indices name";
   let description = [{
-    As in ONNX's Gather, the axes of the indices take the place of `axis`, which
-    must be static. Of `n` slices, an index from `-n` to -1 counts from the end.
-    Any other index out of range gives 0.
+    As in ONNX's Gather, the axes of the indices take the place of `axis`. Of
+    `n` slices, an index from `-n` to -1 counts from the end. Any other index
+    out of range gives 0.
 
     ```mlir
     %y = wf.gather %table, %i {axis = 0}
@@ -32,8 +33,8 @@ def Wf_GatherElementsOp : Wf_GatherBase<"gather_elements"> {
   let summary = "Takes one element along an axis for each index";
   let description = [{
     For `axis = 1`, `y[i, j]` is `x[i, indices[i, j]]`, as in ONNX's
-    GatherElements. That axis must be static, and along the others the indices
-    have the input's extents. Indices are read as in `wf.gather`.
+    GatherElements. Along the other axes the indices have the input's extents.
+    Indices are read as in `wf.gather`.
 
     ```mlir
     %y = wf.gather_elements %x, %i {axis = 1}
@@ -58,10 +59,10 @@ def Wf_ScatterOp : Wf_ScatterBase<"scatter"> {
   let summary = "Replaces or adds to the slices that the indices name";
   let description = [{
     The updates have the type that `wf.gather` gives for the base and the indices,
-    which must be static, and each goes where that would read it. They apply in
-    row-major order, so the last one wins and sums are the same on every run. An
-    update whose index is out of range is ignored. `add` does not take `i1`; on a
-    base of zeros it is the gather's gradient.
+    and each goes where that would read it. They apply in row-major order, so the
+    last one wins and sums are the same on every run. An update whose index is
+    out of range is ignored. The indices and `axis` must be static. `add` does not
+    take `i1`; on a base of zeros it is the gather's gradient.
 
     ```mlir
     %y = wf.scatter add %table, %i, %rows {axis = 0}

@@ -120,7 +120,7 @@ std::pair<Point, Value> decodePosition(KernelBuilder &kernel, Value position,
 /// Reads an index of a gather or scatter, which may count from the end. Returns
 /// some coordinate in range, and whether the index was.
 std::pair<Index, Value> decodeIndex(KernelBuilder &kernel, Value index,
-                                    int64_t extent);
+                                    Index extent);
 
 } // namespace mlir::wf
 

@@ -40,14 +40,14 @@ std::pair<Point, Value> wf::decodePosition(KernelBuilder &kernel,
 }
 
 std::pair<Index, Value> wf::decodeIndex(KernelBuilder &kernel, Value index,
-                                        int64_t extent) {
+                                        Index extent) {
   Type type = kernel.getIntegerType(
-      index.getType().isInteger(64) || extent > INT32_MAX ? 64 : 32);
+      index.getType().isInteger(64) || extent.getMax() > INT32_MAX ? 64 : 32);
   index = kernel.resize(index, type);
   Value isNegative = arith::CmpIOp::create(kernel, arith::CmpIPredicate::slt,
                                            index, kernel.integer(type, 0));
   Value fromEnd =
-      arith::AddIOp::create(kernel, index, kernel.integer(type, extent));
+      arith::AddIOp::create(kernel, index, kernel.emit(extent, type));
   auto [point, valid] = decodePosition(
       kernel, arith::SelectOp::create(kernel, isNegative, fromEnd, index), {0},
       {0}, {extent});
@@ -81,18 +81,20 @@ Values wf::emitElements(Evaluator &evaluator, UnpoolGradOp op,
 
 Values wf::emitElements(Evaluator &evaluator, GatherElementsOp op,
                         ArrayRef<Point> points) {
-  int64_t extent = op.getInput().getType().getDimSize(op.getAxis());
+  KernelBuilder &kernel = evaluator.getKernel();
+  Index extent = kernel.getExtents(op.getInput().getType())[op.getAxis()];
   SmallVector<Point> sources(points);
   Values indices = evaluator.evaluate(op.getIndices(), points);
   for (auto [source, index] : llvm::zip_equal(sources, indices))
-    std::tie(source[op.getAxis()], index) =
-        decodeIndex(evaluator.getKernel(), index, extent);
+    std::tie(source[op.getAxis()], index) = decodeIndex(kernel, index, extent);
   return gather(evaluator, op, sources, indices);
 }
 
 Values wf::emitElements(Evaluator &evaluator, GatherOp op,
                         ArrayRef<Point> points) {
+  KernelBuilder &kernel = evaluator.getKernel();
   size_t axis = op.getAxis();
+  Index extent = kernel.getExtents(op.getInput().getType())[axis];
   size_t rank = op.getIndices().getType().getRank();
   Values indices = evaluator.evaluate(
       op.getIndices(), llvm::map_to_vector(points, [&](ArrayRef<Index> point) {
@@ -104,8 +106,7 @@ Values wf::emitElements(Evaluator &evaluator, GatherOp op,
   for (auto [source, index] : llvm::zip_equal(sources, indices)) {
     auto [entry, isNew] = decoded.try_emplace(index);
     if (isNew)
-      entry->second = decodeIndex(evaluator.getKernel(), index,
-                                  op.getInput().getType().getDimSize(axis));
+      entry->second = decodeIndex(kernel, index, extent);
     source.insert(
         source.erase(source.begin() + axis, source.begin() + axis + rank),
         entry->second.first);
