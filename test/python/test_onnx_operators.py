@@ -1,6 +1,5 @@
 """What ONNX's node tests leave out: older versions, edge cases and precision."""
 
-
 import numpy as np
 import pytest
 import torch
