@@ -22,5 +22,7 @@ warpfold_add_library(
   WarpfoldDialect
   WarpfoldReference)
 
-# These loops touch every weight, whatever the build type.
-set_source_files_properties(Weights.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# These loops touch every weight, whatever the build type. A header that was
+# precompiled at another level would be refused.
+set_source_files_properties(Weights.cpp PROPERTIES COMPILE_OPTIONS -O2
+                                                   SKIP_PRECOMPILE_HEADERS ON)
