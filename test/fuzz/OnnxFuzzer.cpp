@@ -33,9 +33,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   onnx::ImportOptions options;
   options.path = folder.path + "/model.onnx";
   options.precision = size % 4 ? ElementType::F32 : ElementType::F16;
+  std::string_view bytes(reinterpret_cast<const char *>(data), size);
+  // The seeds' symbolic dimensions have these names.
+  for (const char *name : {"batch", "height", "width"})
+    if (bytes.find(name) != bytes.npos)
+      options.shapes.dimensions[name] = {.min = 1, .max = 40};
 
-  auto [graph, diagnostics, notes] =
-      onnx::importModel({reinterpret_cast<const char *>(data), size}, options);
+  auto [graph, diagnostics, notes] = onnx::importModel(bytes, options);
   for (const Diagnostic &diagnostic : diagnostics)
     expect(!diagnostic.message.empty(), "a refusal has no message");
   if (diagnostics.empty()) {

@@ -7,6 +7,7 @@ import argparse
 import random
 import resource
 import signal
+import warnings
 from pathlib import Path
 
 import seeds
@@ -30,11 +31,13 @@ def damage(data, rng):
 
 
 def try_to_compile(path, compiled):
+    data = path.read_bytes()
+    shapes = {name: "1..40" for name in seeds.DIMENSIONS if name.encode() in data}
     try:
         # Most damage that is let through changes only a name.
-        if (graph := emit(path, emit="wf")) not in compiled:
+        if (graph := emit(path, shapes, emit="wf")) not in compiled:
             compiled.add(graph)
-            emit(path, target="sm_90a", emit="ptx")
+            emit(path, shapes, target="sm_90a", emit="ptx")
     except warpfold.Error as error:
         return f"refused: {str(error)!r}"
     return "compiled"
@@ -52,6 +55,7 @@ if __name__ == "__main__":
     (arguments.folder / "weights.bin").write_bytes(bytes(64))
     path = arguments.folder / "damaged.onnx"
     rng, compiled = random.Random(arguments.seed), set()
+    warnings.filterwarnings("ignore", ".* for this model")
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     for _ in range(arguments.count):
         path.write_bytes(damage(rng.choice(models), rng))

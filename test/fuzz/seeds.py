@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).parents[2]
+DIMENSIONS = "batch", "height", "width"
 
 MODELS = [
     """g (float[1,2,4,4] x) => (y, i) <float[1,2,1,1] w = {1.0, 2.0},
@@ -102,6 +103,17 @@ def make_node_tests():
             yield case.model
 
 
+def make_symbolic(model):
+    """Names the first axis and the last two of the first input."""
+    for value in model.graph.input[:1]:
+        axes = value.type.tensor_type.shape.dim
+        for axis, name in zip([*axes[:1], *axes[1:][-2:]], DIMENSIONS, strict=False):
+            axis.dim_param = name
+    for value in model.graph.output:
+        value.ClearField("type")
+    return model
+
+
 def make_onnx(many):
     from onnx import TensorProto, helper
 
@@ -112,6 +124,7 @@ def make_onnx(many):
     models[-1].graph.sparse_initializer.append(sparse)
     for model in itertools.chain(models, make_node_tests() if many else []):
         yield model.SerializeToString()
+        yield make_symbolic(model).SerializeToString()
 
 
 def make_pipeline(many):

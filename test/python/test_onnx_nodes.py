@@ -1,6 +1,8 @@
 """ONNX's own node tests, for every supported operator and type."""
 
+import collections
 import functools
+import random
 import re
 import warnings
 from pathlib import Path
@@ -107,6 +109,38 @@ def test_several_operators(runner, shard):
     """Most are functions, such as Attention, expanded to supported operators."""
     cases = [case for case in load_cases() if len(case.model.graph.node) != 1]
     check_all(cases[shard::SHARDS], runner)
+
+
+def compile_for_range(rng, data, shapes, **options):
+    """Makes most extents of the inputs symbols, one for each distinct extent."""
+    model, shapes = onnx.load_from_string(data), {}
+    varies = collections.defaultdict(lambda: rng.random() < 0.7)
+    constants = {tensor.name for tensor in model.graph.initializer}
+    for value in model.graph.input:
+        for axis in value.type.tensor_type.shape.dim:
+            n = axis.dim_value
+            if n > 1 and value.name not in constants and varies[n]:
+                axis.dim_param = f"n{n}"
+                shapes[axis.dim_param] = f"{max(n - 3, 2)}..{n + 9}"
+    for value in model.graph.output:
+        value.type.tensor_type.ClearField("shape")
+    del model.graph.value_info[:]
+    return warpfold.compile(model.SerializeToString(), shapes=shapes, **options)
+
+
+@pytest.mark.seeds(4)
+@pytest.mark.filterwarnings("ignore:.* for this model")
+def test_symbolic_extents_give_the_same_result_or_a_refusal(runner, seed, monkeypatch):
+    rng = random.Random(seed)
+    compiler = functools.partial(compile_for_range, rng)
+    monkeypatch.setattr(onnx_backend, "compile", compiler)
+    cases, refusals = rng.sample(load_cases(), 40), []
+    for case in cases:
+        try:
+            check(case, runner.device.upper())
+        except warpfold.Error as error:
+            refusals.append(f"{case.name}: {error}")
+    assert len(refusals) < len(cases) / 3, "\n".join(refusals)
 
 
 def test_no_case_is_lost():
