@@ -434,7 +434,11 @@ def add_step(g, x, axes):
             return g.add(op, [x], resized(lambda n: n + 3))
         case 4 if least > 2:
             start, step = rng.choice([(1, 1), (-2, -1)])
-            fields = f"starts = {listed(start)}, steps = {listed(step, 1)}"
+            # Only a symbolic axis counts from its end.
+            starts = along(
+                lambda n: start if isinstance(n, Extent) else start % n, lambda _: 0
+            )
+            fields = f"starts = {array(starts)}, steps = {listed(step, 1)}"
             return g.add(f"slice {x.name} {{{fields}}}", [x], resized(lambda n: n - 2))
         case 5:
             axis = rng.randrange(1, rank)
