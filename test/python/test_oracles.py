@@ -20,20 +20,33 @@ def run_onnx(op, inputs, **attributes):
     return torch.tensor(onnx.reference.ReferenceEvaluator(node).run(None, feeds)[0])
 
 
+def _trips_the_reference(shape, sampling):
+    """ONNX's positions are floats, and a rounding error may shift its taps by one."""
+    positions = [
+        x
+        for entry, axis in enumerate(sampling.axes)
+        for x in oracles.sample_positions(sampling, entry, shape[axis])
+    ]
+    is_rounded = bool(sampling.sizes) or sampling.coordinates == "half_pixel_symmetric"
+    if sampling.mode == "nearest":
+        return is_rounded and any(x.denominator <= 2 for x in positions)
+    # These reach whole positions without rounding.
+    if sampling.coordinates == "align_corners":
+        return False
+    if sampling.coordinates == "asymmetric":
+        positions = [x for x in positions if x]
+    return is_rounded and any(x.denominator == 1 for x in positions)
+
+
 def _draw_resize(case, mode):
     while True:
         shape = (1, 2, case.rng.randint(2, 7), case.rng.randint(2, 7))
         sampling, _ = draw.sampling(case.rng, shape, mode) or (None, None)
         if not sampling or sampling.coordinates == "tf_half_pixel_for_nn":
             continue
-        # ONNX's releases disagree on these, and it rounds ties inexactly.
+        # ONNX's releases disagree on a result of one element.
         is_unsettled = 1 in sampling.result_shape(shape)[1:]
-        has_ties = any(
-            x.denominator <= 2
-            for entry, axis in enumerate(sampling.axes)
-            for x in oracles.sample_positions(sampling, entry, shape[axis])
-        )
-        if not is_unsettled and not (has_ties and mode == "nearest" and sampling.sizes):
+        if not is_unsettled and not _trips_the_reference(shape, sampling):
             return shape, sampling
 
 
