@@ -31,13 +31,8 @@ static TestModule makeSmallModule() {
   Buffer y =
       module.addTensor(Storage::Output, "y", ElementType::F32, 4, {extent});
   module.addLaunch("add", x, y, 1);
-  GemmT gemm;
-  gemm.type = ElementType::F32;
-  gemm.m = gemm.n = gemm.k = module.constant(10);
-  gemm.batch = module.constant(1);
-  gemm.a = gemm.b = Matrix(x, gemm.m, module.constant(0));
-  gemm.c = Matrix(y, gemm.m, module.constant(0));
-  module.steps.emplace_back(new StepT)->action.Set(gemm);
+  uint32_t side = module.constant(10);
+  module.addGemm(x, x, y, side, side);
   return module;
 }
 

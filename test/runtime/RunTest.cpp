@@ -529,14 +529,7 @@ TEST_P(AnyRun, FollowsNewPointersAroundAProduct) {
   Buffer second(Storage::Workspace, 0, module.constant(256), x.size());
   module.addLaunch("add", x, first, 1);
   module.addLaunch("add", first, second, -1);
-  GemmT gemm;
-  gemm.type = ElementType::F32;
-  gemm.m = gemm.n = gemm.k = side;
-  gemm.batch = module.constant(1);
-  gemm.a = {second, side, zero};
-  gemm.b = {w, side, zero};
-  gemm.c = {first, side, zero};
-  module.steps.emplace_back(new StepT)->action.Set(gemm);
+  module.addGemm(second, w, first, side, side);
   module.addLaunch("add", first, second, 2);
   module.addLaunch("add", second, y, -2);
   start(module);

@@ -143,6 +143,19 @@ struct TestModule : ModuleT {
     return kernel;
   }
 
+  /// Computes `c = a b` in f32, where `b` is square and `a` has `rows` rows.
+  void addGemm(Buffer a, Buffer b, Buffer c, uint32_t rows, uint32_t side) {
+    GemmT gemm;
+    gemm.type = ElementType::F32;
+    gemm.m = rows;
+    gemm.n = gemm.k = side;
+    gemm.batch = constant(1);
+    gemm.a = {a, side, constant(0)};
+    gemm.b = {b, side, constant(0)};
+    gemm.c = {c, side, constant(0)};
+    steps.emplace_back(new StepT)->action.Set(gemm);
+  }
+
   ModulePtr load() const {
     std::string file = save();
     WfModule *module = nullptr;

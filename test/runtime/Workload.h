@@ -39,15 +39,7 @@ inline TestModule makeWorkloadModule(Target target) {
   module.addLaunch("add", x, first, 1).shared_bytes =
       96 * 1024 * (target != Target::Host);
   module.addLaunch("add", first, second, -1).starts_early = true;
-  GemmT gemm;
-  gemm.type = ElementType::F32;
-  gemm.m = rows;
-  gemm.n = gemm.k = four;
-  gemm.batch = module.constant(1);
-  gemm.a = {second, four, zero};
-  gemm.b = {w, four, zero};
-  gemm.c = {first, four, zero};
-  module.steps.emplace_back(new StepT)->action.Set(gemm);
+  module.addGemm(second, w, first, rows, four);
   module.addLaunch("add", first, y, 0);
   module.addLaunch("add", Buffer(Storage::Constants, 0, zero, z.size()), z, 3);
   return module;
