@@ -24,7 +24,7 @@ from warpfold._capi import PACKAGE
 from warpfold._compiler import default_target
 
 from .inference.export import trace
-from .inference.suite import MODELS, Model
+from .inference.suite import MODELS, Model, measure_error
 from .models import UNet, resnet
 from .timing import microseconds
 
@@ -90,12 +90,6 @@ def _compile(model: Path, name: str, axes: str, *options: str) -> Path:
     return output
 
 
-def _measure_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    if actual.shape != expected.shape:
-        return math.inf
-    return float((actual.float() - expected).norm() / expected.norm())
-
-
 class _Trial:
     """Starts every compilation of a case at once."""
 
@@ -140,7 +134,10 @@ class _Trial:
                 *(m(x).movedim(-1, 1) for m in modules),
                 narrow(x.movedim(-1, 1)),
             ]
-            *errors, allowed = (_measure_error(y, expected) for y in results)
+            *errors, allowed = (
+                measure_error(y, expected) if y.shape == expected.shape else math.inf
+                for y in results
+            )
             is_right = all(error <= 2 * allowed for error in errors)
             wrong += not is_right
             ours, exact = (microseconds(partial(m, x), device) for m in modules)

@@ -13,6 +13,15 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from ..models import UNet
 
 
+def measure_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
+    """Returns the root mean square of the difference, over that of `expected`."""
+    if actual.shape != expected.shape:
+        raise ValueError(f"the result has the shape {tuple(actual.shape)}")
+    return float(
+        ((actual - expected).square().mean() / expected.square().mean()) ** 0.5
+    )
+
+
 def _calibrate(norm: _BatchNorm, inputs: tuple[torch.Tensor, ...]) -> None:
     """Exact statistics would make a deep random network chaotic."""
     assert norm.running_mean is not None

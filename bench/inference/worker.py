@@ -24,7 +24,7 @@ from ..measure import summarise
 from ..timing import microseconds
 from .export import export
 from .gpu_lock import GpuLock
-from .suite import Model
+from .suite import Model, measure_error
 
 ROUTES = ("warpfold", "onnx", "inductor", "max-autotune", "eager")
 REFERENCE = "reference"
@@ -54,15 +54,6 @@ class Job:
         return sorted(self.folder.glob("*.wfm"))
 
 
-def _measure_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
-    """Returns the root mean square of the difference, over that of `expected`."""
-    if actual.shape != expected.shape:
-        raise ValueError(f"the result has the shape {tuple(actual.shape)}")
-    return float(
-        ((actual - expected).square().mean() / expected.square().mean()) ** 0.5
-    )
-
-
 class _Worker:
     """Sends its parent dictionaries of a Result's fields, as it learns them."""
 
@@ -90,7 +81,7 @@ class _Worker:
             expected = network.float()(self.x.float()).cpu()
             self.settle()
         torch.save(expected, self.job.expected)
-        self.tell(status="ok", error=_measure_error(eager, expected))
+        self.tell(status="ok", error=measure_error(eager, expected))
 
     def prepare_warpfold(self) -> Run:
         from warpfold._torch.backend import compile_graph
@@ -204,7 +195,7 @@ class _Worker:
         actual = last.pop("y").cpu()
         self.settle()
         self.tell(us=took)
-        error = _measure_error(actual, torch.load(self.job.expected, mmap=True))
+        error = measure_error(actual, torch.load(self.job.expected, mmap=True))
         self.tell(status="ok", error=error)
 
 
