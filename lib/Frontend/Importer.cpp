@@ -292,6 +292,7 @@ static Imported importWithinBounds(std::string_view bytes,
     ImportOptions bounded = options;
     bounded.shapes.dimensions = dimensions;
     imported = {};
+    // A decoded model remembers its constants in one graph, so it serves once.
     ModelProto model = decodeModel(bytes);
     Importer importer(model, bounded, imported.graph);
     imported.diagnostics = importer.run();

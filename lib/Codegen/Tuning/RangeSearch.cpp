@@ -46,7 +46,7 @@ std::vector<Candidate> wf::rankPlansOverRange(const FusionAnalysis &largest,
   if (!isRegular(largest) || !isRegular(typical))
     return {{Plan(), 0}};
   std::vector<Candidate> candidates = listCandidates(largest);
-  // Nothing can be judged where it is larger than the results.
+  // A plan that does not suit a shape is priced there from the default one.
   auto estimate = [](const FusionAnalysis &analysis, const Plan &plan) {
     constexpr double kMisfit = 1.5;
     if (findFault(analysis, plan).empty())
