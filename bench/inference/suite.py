@@ -105,6 +105,6 @@ MODELS = (
     Model("unet2d_b8", partial(UNet, 2, 3, [32, 64, 128, 256, 512]), (8, 3, 512, 512)),
     Model("unet3d_b2", partial(UNet, 3, 1, [32, 64, 128, 256]), (2, 1, 96, 96, 96)),
     _classifier("regnet_y_800mf", 32, held_out=True),
-    _classifier("efficientnet_b0", 32, held_out=True),
+    _classifier("resnext50_32x4d", 32, held_out=True),
     _classifier("densenet121", 32, held_out=True),
 )

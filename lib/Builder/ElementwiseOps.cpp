@@ -101,6 +101,7 @@ static constexpr Function kFunctions[] = {
     {"ceil", 1, emit<CeilOp>},
     {"cos", 1, emit<CosOp>},
     {"erf", 1, emit<ErfOp>},
+    {"erfc", 1, emit<ErfcOp>},
     {"exp", 1, emit<ExpOp>},
     {"expm1", 1, emit<ExpM1Op>},
     {"floor", 1, emit<FloorOp>},
@@ -173,6 +174,7 @@ std::optional<Value> wf::buildElementwiseOp(OpRequest &request) {
       kFunctions, [&](const Function &f) { return f.name == request.name; });
   if (known == std::end(kFunctions))
     return std::nullopt;
+  bool isApproximate = bool(request.attributes.getFlag("approximate"));
   if (failed(checkOperands(request, *known)))
     return Value();
 
@@ -191,7 +193,12 @@ std::optional<Value> wf::buildElementwiseOp(OpRequest &request) {
                  : arith::ConstantOp::create(builder, loc,
                                              getScalarConstant(operand));
     });
-    return known->getEmitter(element)(builder, loc, scalars);
+    Value result = known->getEmitter(element)(builder, loc, scalars);
+    if (auto op = result.getDefiningOp<ArithFastMathInterface>();
+        op && isApproximate)
+      op->setAttr(op.getFastMathAttrName(),
+                  builder.getAttr<FastMathFlagsAttr>(FastMathFlags::afn));
+    return result;
   };
   inputs.erase(llvm::unique(inputs), inputs.end());
   auto map = MapOp::create(

@@ -7,6 +7,7 @@
 #include "warpfold/Dialect/Graph.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/ScopedPrinter.h"
@@ -154,8 +155,9 @@ double wf::countInstructions(MapOp op) {
   constexpr double kApproximateFunction = 4;
   double count = 0;
   for (Operation &scalar : op.getBody()->without_terminator()) {
-    if (scalar.getName().getDialectNamespace() != "math" &&
-        !isa<arith::DivFOp>(scalar)) {
+    bool isFunction = scalar.getName().getDialectNamespace() == "math" &&
+                      !isa<math::FmaOp>(scalar);
+    if (!isFunction && !isa<arith::DivFOp>(scalar)) {
       count += double(scalar.getNumOperands() != 0);
       continue;
     }

@@ -150,8 +150,14 @@ static Tensor elu(Node &node, const Tensor &x) {
   return select(x < 0, map("expm1", {x}) * node.getReal("alpha", 1), x);
 }
 
-static Tensor sigmoid(Node &, const Tensor &x) {
-  return 1 / (1 + map("exp", {map("neg", {x})}));
+/// If so, rounding the result hides the error of an approximation.
+static bool isWidened(Node &node, const Tensor &x) {
+  return node.getInput(0).element != x.element;
+}
+
+static Tensor sigmoid(Node &node, const Tensor &x) {
+  Attributes accuracy = {{"approximate", isWidened(node, x)}};
+  return map("div", {1, 1 + map("exp", {map("neg", {x})}, accuracy)}, accuracy);
 }
 
 static Tensor hardSigmoid(Node &node, const Tensor &x) {
@@ -175,11 +181,14 @@ static Tensor mish(Node &node, const Tensor &x) {
 
 static Tensor gelu(Node &node, const Tensor &x) {
   using namespace std::numbers;
-  Tensor step =
-      node.getChoice("approximate", {"none", "tanh"}) == "none"
-          ? map("erf", {x * (sqrt2 / 2)})
-          : map("tanh", {(x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi)});
-  return x * 0.5 * (1 + step);
+  if (node.getChoice("approximate", {"none", "tanh"}) == "tanh") {
+    Tensor inner = (x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi);
+    return x * 0.5 * (1 + map("tanh", {inner}));
+  }
+  // The exact `erf` is cheaper than the exact `erfc`.
+  if (isWidened(node, x))
+    return x * 0.5 * map("erfc", {x * (-sqrt2 / 2)}, {{"approximate", true}});
+  return x * 0.5 * (1 + map("erf", {x * (sqrt2 / 2)}));
 }
 
 Operators onnx::getElementwiseOperators() {

@@ -70,7 +70,8 @@ Tensor onnx::fill(Graph &graph, const TensorType &type, const Operand &value) {
 }
 
 Tensor onnx::map(const std::string &op,
-                 std::initializer_list<Operand> operands) {
+                 std::initializer_list<Operand> operands,
+                 const Attributes &attributes) {
   const Tensor *last = nullptr;
   for (const Operand &operand : operands)
     last = operand.tensor ? operand.tensor : last;
@@ -84,7 +85,7 @@ Tensor onnx::map(const std::string &op,
       tensors.push_back(
           cast(makeExtents(*last->graph, {}, {operand.extent}), last->element));
   }
-  return build(op, tensors);
+  return build(op, tensors, attributes);
 }
 
 Tensor onnx::cast(const Tensor &x, ElementType element) {

@@ -58,7 +58,8 @@ struct Operand {
 };
 
 /// Applies an elementwise op.
-Tensor map(const std::string &op, std::initializer_list<Operand> operands);
+Tensor map(const std::string &op, std::initializer_list<Operand> operands,
+           const Attributes &attributes = {});
 
 inline Tensor operator+(const Operand &a, const Operand &b) {
   return map("add", {a, b});

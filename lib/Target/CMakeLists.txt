@@ -10,6 +10,7 @@ warpfold_add_library(
   ConvertToLLVM.cpp
   EmulateGPU.cpp
   ExprTable.cpp
+  MathPatterns.cpp
   MergeKernels.cpp
   Serialize.cpp
   SplitKernels.cpp

@@ -8,6 +8,7 @@
 // bits.
 
 #include "Kernels.h"
+#include "MathPatterns.h"
 #include "warpfold/Target/Passes.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -31,13 +32,11 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/DialectConversion.h"
-#include "llvm/ADT/FloatingPointMode.h"
 
 namespace mlir::wf {
 #define GEN_PASS_DEF_CONVERTTOHOSTPASS
@@ -46,60 +45,7 @@ namespace mlir::wf {
 } // namespace mlir::wf
 
 using namespace mlir;
-
-//===----------------------------------------------------------------------===//
-// Math
-//===----------------------------------------------------------------------===//
-
-template <typename... Ops>
-static bool hasRoot(const RewritePattern &pattern) {
-  std::optional<OperationName> root = pattern.getRootKind();
-  return root && ((root->getTypeID() == TypeID::get<Ops>()) || ...);
-}
-
-/// Removes the library calls for ops that LLVM computes exactly by itself.
-static void eraseNeedlessCalls(RewritePatternSet &patterns) {
-  llvm::erase_if(patterns.getNativePatterns(), [](const auto &pattern) {
-    return hasRoot<arith::MaxNumFOp, arith::MinNumFOp, math::AbsFOp,
-                   math::AbsIOp, math::CeilOp, math::CopySignOp, math::FloorOp,
-                   math::FmaOp, math::IsFiniteOp, math::IsInfOp, math::IsNaNOp,
-                   math::RoundEvenOp, math::RoundOp, math::RsqrtOp,
-                   math::SqrtOp, math::TruncOp>(*pattern);
-  });
-}
-
-/// Ranks a library call above the intrinsic for the same op.
-static constexpr unsigned kLibraryBenefit = 2;
-
-template <typename Op, llvm::FPClassTest classes>
-static LogicalResult lowerClassTest(Op op, PatternRewriter &rewriter) {
-  rewriter.replaceOpWithNewOp<LLVM::IsFPClass>(op, op.getType(),
-                                               op.getOperand(), classes);
-  return success();
-}
-
-/// Both libraries take only a 32-bit exponent.
-static LogicalResult resizeExponent(math::FPowIOp op,
-                                    PatternRewriter &rewriter) {
-  Value base = op.getLhs(), exponent = op.getRhs();
-  if (!exponent.getType().isInteger() || exponent.getType().isInteger(32))
-    return failure();
-  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  if (exponent.getType().getIntOrFloatBitWidth() < 32) {
-    exponent = arith::ExtSIOp::create(b, b.getI32Type(), exponent);
-    rewriter.modifyOpInPlace(op, [&] { op.getRhsMutable().set(exponent); });
-    return success();
-  }
-  Type f64 = b.getF64Type();
-  if (op.getType() != f64)
-    base = arith::ExtFOp::create(b, f64, base);
-  Value power =
-      math::PowFOp::create(b, base, arith::SIToFPOp::create(b, f64, exponent));
-  if (op.getType() != f64)
-    power = arith::TruncFOp::create(b, op.getType(), power);
-  rewriter.replaceOp(op, power);
-  return success();
-}
+using wf::kLibraryBenefit;
 
 /// LLVM takes a rounding mode as a promise about the environment, and would
 /// round to nearest regardless.
@@ -113,40 +59,6 @@ static LogicalResult dropRoundingModes(gpu::GPUModuleOp module) {
   });
   return failure(result.wasInterrupted());
 }
-
-/// Squares and multiplies. A negative power truncates towards zero, and is zero
-/// for a base of zero.
-static LogicalResult expandIntegerPower(math::IPowIOp op,
-                                        PatternRewriter &rewriter) {
-  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  Type type = op.getType();
-  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
-  Value one = arith::ConstantOp::create(b, b.getOneAttr(type));
-  auto select = [&](arith::CmpIPredicate predicate, Value lhs, Value rhs,
-                    Value ifTrue, Value ifFalse) -> Value {
-    return arith::SelectOp::create(
-        b, arith::CmpIOp::create(b, predicate, lhs, rhs), ifTrue, ifFalse);
-  };
-
-  Value result = one, square = op.getLhs(), bits = op.getRhs();
-  for (unsigned i = getElementTypeOrSelf(type).getIntOrFloatBitWidth(); i--;) {
-    Value bit = arith::AndIOp::create(b, bits, one);
-    Value product = arith::MulIOp::create(b, result, square);
-    result = select(arith::CmpIPredicate::eq, bit, one, product, result);
-    square = arith::MulIOp::create(b, square, square);
-    bits = arith::ShRUIOp::create(b, bits, one);
-  }
-  Value magnitude = math::AbsIOp::create(b, op.getLhs());
-  Value fraction =
-      select(arith::CmpIPredicate::eq, magnitude, one, result, zero);
-  rewriter.replaceOp(op, select(arith::CmpIPredicate::slt, op.getRhs(), zero,
-                                fraction, result));
-  return success();
-}
-
-//===----------------------------------------------------------------------===//
-// Conversion
-//===----------------------------------------------------------------------===//
 
 static LogicalResult lowerStructuredControlFlow(gpu::GPUModuleOp module) {
   RewritePatternSet patterns(module.getContext());
@@ -170,12 +82,7 @@ static LogicalResult convert(gpu::GPUModuleOp module,
     return IntegerType::get(token.getContext(), 32);
   });
 
-  eraseNeedlessCalls(patterns);
-  patterns.add(lowerClassTest<math::IsInfOp, llvm::fcInf>);
-  patterns.add(lowerClassTest<math::IsNormalOp, llvm::fcNormal>);
-  patterns.add(expandIntegerPower);
-  patterns.add(resizeExponent, kLibraryBenefit + 1);
-  math::populateExpansionPatterns(patterns, {"clampf"});
+  wf::populateMathPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
@@ -225,6 +132,7 @@ struct ConvertToNVVM : wf::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
     RewritePatternSet patterns(&getContext());
     populateGpuToNVVMConversionPatterns(converter, patterns, kLibraryBenefit);
     populateNVGPUToNVVMConversionPatterns(converter, patterns);
+    wf::populateNVVMMathPatterns(patterns);
 
     ConversionTarget target(getContext());
     // The ops that LLVM has no intrinsic for become inline PTX.

@@ -12,6 +12,7 @@
 #include "warpfold/Reference/Interpreter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
@@ -49,22 +50,24 @@ class Chain {
 public:
   Chain(Value product, Channels channels);
 
-  /// Starts from the product plus `beta * addend`.
-  LogicalResult addAddend(Value addend, double beta);
   void follow();
-  bool isWorthFolding() const;
-  /// Replaces the steps by the addition of `shift`.
-  void removeScale(ConstantPool &pool);
+  /// Makes the chain start from the product plus `beta * addend`.
+  LogicalResult addAddend(Value addend, double beta);
+  bool isWorthRewriting() const;
+  /// For a product whose weights have taken `scale`.
+  void replaceByShift(ConstantPool &pool);
+  void replaceByMultiplyAdd(ConstantPool &pool);
 
   PerChannel scale, shift;
 
 private:
   using Evaluate = function_ref<FailureOr<PerChannel>(Value scalar)>;
 
-  bool followMap(MapOp map, unsigned operand);
+  bool followMap(MapOp map, unsigned operand, int64_t axis);
   LogicalResult followStep(OpOperand &use, Evaluate evaluate);
-  bool returnsToF16() const;
-  void addBias(Step step, ConstantPool &pool);
+  /// Whether a value of the product's type survives a cast to `type`.
+  bool holdsProduct(Type type) const;
+  void removeSteps(ConstantPool &pool);
 
   Value product;
   Channels channels;
@@ -217,40 +220,46 @@ LogicalResult Chain::addAddend(Value addend, double beta) {
   FailureOr<PerChannel> numbers = evaluateChannels(*op, channels.count);
   if (failed(numbers))
     return failure();
-  for (auto [offset, number] : llvm::zip_equal(shift, *numbers))
-    offset = beta == 0 ? 0 : beta * number;
+  for (auto [factor, term, number] : llvm::zip_equal(scale, shift, *numbers))
+    term += beta == 0 ? 0 : beta * number * factor;
   return success();
 }
 
+bool Chain::holdsProduct(Type type) const {
+  auto wider = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+  auto own = cast<FloatType>(getElementTypeOrSelf(product));
+  return wider && APFloat::isRepresentableBy(own.getFloatSemantics(),
+                                             wider.getFloatSemantics());
+}
+
 void Chain::follow() {
+  Channels current = channels;
   for (Value tensor = product; tensor.hasOneUse();) {
     OpOperand &use = *tensor.use_begin();
     Operation *user = use.getOwner();
     if (auto transpose = dyn_cast<TransposeOp>(user)) {
-      std::optional<int64_t> axis = channels.findAxis(tensor);
+      std::optional<int64_t> axis = current.findAxis(tensor);
       if (!axis)
         return;
-      channels = getChannelsAlong(
+      current = getChannelsAlong(
           transpose,
           invertPermutationVector(transpose.getPermutation())[*axis]);
     } else if (auto map = dyn_cast<MapOp>(user)) {
-      if (getExtents(map.getType()) != getExtents(tensor.getType()) ||
-          !followMap(map, use.getOperandNumber()))
+      std::optional<int64_t> axis = current.findAxis(map);
+      if (!axis || getExtents(map.getType()) != getExtents(tensor.getType()) ||
+          !followMap(map, use.getOperandNumber(), *axis))
         return;
     } else if (!isa<CastOp, ReshapeOp>(user)) {
       return;
     }
     tensor = user->getResult(0);
-    if (!isa<FloatType>(getElementTypeOrSelf(tensor)))
+    if (!holdsProduct(tensor.getType()))
       return;
   }
 }
 
 /// Returns whether the chain goes on past `map`.
-bool Chain::followMap(MapOp map, unsigned operand) {
-  std::optional<int64_t> axis = channels.findAxis(map);
-  if (!axis)
-    return false;
+bool Chain::followMap(MapOp map, unsigned operand, int64_t axis) {
   Block block;
   OpBuilder scratch(map.getContext());
   scratch.setInsertionPointToEnd(&block);
@@ -272,9 +281,11 @@ bool Chain::followMap(MapOp map, unsigned operand) {
             return evaluateScalar(other, constants, scratch, channels.count);
           })))
         return false;
-      steps.push_back({&use, *axis});
+      steps.push_back({&use, axis});
     }
     scalar = op->getResult(0);
+    if (!holdsProduct(scalar.getType()))
+      return false;
   }
   return false;
 }
@@ -323,56 +334,31 @@ LogicalResult Chain::followStep(OpOperand &use, Evaluate evaluate) {
   return success();
 }
 
-/// Whether elementwise ops round what the last step gives to `f16`.
-bool Chain::returnsToF16() const {
-  if (steps.back().input->get().getType().isF16())
-    return true;
-  Operation *op = steps.back().input->getOwner()->getParentOp();
-  for (; isa<CastOp, MapOp, ReshapeOp, TransposeOp>(op);
-       op = *op->user_begin()) {
-    if (getElementTypeOrSelf(op->getResult(0)).isF16())
-      return true;
-    if (!op->hasOneUse())
-      break;
-  }
-  return false;
-}
-
 static APFloat roundTo(Type type, double number) {
   return cast<FloatAttr>(FloatAttr::get(type, number)).getValue();
 }
 
-bool Chain::isWorthFolding() const {
+bool Chain::isWorthRewriting() const {
   if (llvm::count(scale, 1) == channels.count)
     return false;
-  Type type = steps.back().input->get().getType();
-  if (!llvm::all_of(
-          shift, [&](double term) { return roundTo(type, term).isFinite(); }))
-    return false;
-  if (!getElementTypeOrSelf(product).isF16())
-    return true;
-  // `f16` has little range. Scaled weights must stay inside it, and so must the
-  // scaled product, which the source may have held in a wider type.
-  constexpr double kMaxFactor = 256;
-  double largest = 0;
-  for (double factor : scale)
-    largest = std::max(largest, std::abs(factor));
-  return largest * kMaxFactor >= 1 && largest <= kMaxFactor &&
-         (largest <= 1 || returnsToF16());
+  Type type = getAccumulatorType(steps.back().input->get().getType());
+  return llvm::all_of(llvm::concat<const double>(scale, shift), [&](double x) {
+    return roundTo(type, x).isFinite();
+  });
 }
 
 //===----------------------------------------------------------------------===//
 // Rewriting
 //===----------------------------------------------------------------------===//
 
-void Chain::addBias(Step step, ConstantPool &pool) {
-  Operation *op = step.input->getOwner();
-  auto map = cast<MapOp>(op->getParentOp());
-  Type element = step.input->get().getType();
+/// Gives the map of `step` a further argument, with a number for each channel.
+static Value addArgument(Step step, Type element, ArrayRef<double> perChannel,
+                         ConstantPool &pool) {
+  auto map = cast<MapOp>(step.input->getOwner()->getParentOp());
   SmallVector<int64_t> shape(map.getType().getRank() - step.axis, 1);
-  shape.front() = channels.count;
+  shape.front() = std::ssize(perChannel);
   auto numbers = llvm::map_to_vector(
-      shift, [&](double term) { return roundTo(element, term); });
+      perChannel, [&](double number) { return roundTo(element, number); });
 
   OpBuilder builder(map);
   map.getInputsMutable().append(
@@ -380,10 +366,7 @@ void Chain::addBias(Step step, ConstantPool &pool) {
                   DenseElementsAttr::get(RankedTensorType::get(shape, element),
                                          numbers))
           .getResult());
-  builder.setInsertionPoint(op);
-  step.input->set(
-      arith::AddFOp::create(builder, op->getLoc(), step.input->get(),
-                            map.getBody()->addArgument(element, map.getLoc())));
+  return map.getBody()->addArgument(element, map.getLoc());
 }
 
 /// Removes what `map` no longer uses, or all of it if it computes nothing.
@@ -406,9 +389,36 @@ static void shrink(MapOp map, ConstantPool &pool) {
   }
 }
 
-void Chain::removeScale(ConstantPool &pool) {
-  if (llvm::count(shift, 0) != channels.count)
-    addBias(steps.back(), pool);
+void Chain::replaceByShift(ConstantPool &pool) {
+  if (llvm::count(shift, 0) != channels.count) {
+    OpOperand &input = *steps.back().input;
+    ImplicitLocOpBuilder builder(input.getOwner()->getLoc(), input.getOwner());
+    input.set(arith::AddFOp::create(
+        builder, input.get(),
+        addArgument(steps.back(), input.get().getType(), shift, pool)));
+  }
+  removeSteps(pool);
+}
+
+void Chain::replaceByMultiplyAdd(ConstantPool &pool) {
+  if (steps.size() == 1)
+    return;
+  OpOperand &input = *steps.back().input;
+  ImplicitLocOpBuilder builder(input.getOwner()->getLoc(), input.getOwner());
+  Type type = input.get().getType(), wide = getAccumulatorType(type);
+  auto convert = [&](Value value, Type to) {
+    return convertScalarToDtype(builder, builder.getLoc(), value, to,
+                                /*isUnsignedCast=*/false);
+  };
+  Value factor = addArgument(steps.back(), wide, scale, pool);
+  Value term = addArgument(steps.back(), wide, shift, pool);
+  input.set(convert(
+      math::FmaOp::create(builder, convert(input.get(), wide), factor, term),
+      type));
+  removeSteps(pool);
+}
+
+void Chain::removeSteps(ConstantPool &pool) {
   SetVector<Operation *> maps;
   for (Step step : steps) {
     Operation *op = step.input->getOwner();
@@ -453,13 +463,21 @@ void wf::foldScales(Operation *op, ConstantPool &pool) {
     return;
 
   Chain chain(op->getResult(0), weights->inResult);
+  chain.follow();
+  // To round 16-bit weights again would double a network's error, as that of a
+  // weight is the same for every pixel and so survives pooling.
+  if (type.getElementTypeBitWidth() == 16) {
+    if (chain.isWorthRewriting())
+      chain.replaceByMultiplyAdd(pool);
+    return;
+  }
+
   auto matmul = dyn_cast<MatmulOp>(op);
   Value addend = matmul ? matmul.getAddend() : nullptr;
   if (addend &&
       failed(chain.addAddend(addend, matmul.getBeta().convertToDouble())))
     return;
-  chain.follow();
-  if (!chain.isWorthFolding())
+  if (!chain.isWorthRewriting())
     return;
   AsmResourceBlob scaled = ConstantPool::allocate(type);
   int64_t run = cast<AffineConstantExpr>(weights->inWeights.run).getValue();
@@ -476,7 +494,7 @@ void wf::foldScales(Operation *op, ConstantPool &pool) {
   weights->operand->set(
       pool.create(builder, constant.getLoc(), type, std::move(scaled)));
   pool.eraseIfDead(constant);
-  chain.removeScale(pool);
+  chain.replaceByShift(pool);
   if (addend) {
     matmul.getAddendMutable().clear();
     matmul.removeBetaAttr();

@@ -222,6 +222,18 @@ def test_frozen_weights_are_constants(device, sources, context):
     assert "%arg1" not in sources[0]
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@torch.no_grad()
+def test_freezing_does_not_round_weights_again(device, dtype):
+    """Unlike that of each pixel, the rounding of a weight survives a mean."""
+    model = nn.Sequential(nn.Conv2d(16, 32, 1), nn.BatchNorm2d(32)).eval()
+    model[1].running_var.uniform_(0.1, 3)
+    model, x = model.to(device, dtype), torch.rand(4, 16, 32, 32).to(device, dtype)
+    actual = compile_strictly(model, freeze=True)(x).double().mean((0, 2, 3))
+    expected = model.double()(x.double()).mean((0, 2, 3))
+    assert (actual - expected).norm() < torch.finfo(dtype).eps / 30 * expected.norm()
+
+
 def test_frozen_weights_are_never_stale(device):
     model, other = _make_network(device), _make_network(device)
     x = randn(device, 2, 3, 6, 6, grad=False)

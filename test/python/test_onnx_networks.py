@@ -137,7 +137,7 @@ def test_random_weights(runner, name, precision, request, tmp_path):
     allowed = 1e-4
     if precision == "f16":
         # That leaves out the rounding of residual sums.
-        allowed = 3 * relative_error(run_with_f16_rounding(network, x), expected)
+        allowed = 2 * relative_error(run_with_f16_rounding(network, x), expected)
     print(f"{name} in {precision}: error {error:.1e}, allowed {allowed:.1e}")
     assert error < allowed
 

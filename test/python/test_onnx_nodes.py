@@ -13,6 +13,7 @@ import onnxruntime
 import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
+from packaging.version import Version
 
 import warpfold
 from warpfold import onnx_backend
@@ -24,6 +25,13 @@ TYPES = {getattr(onnx.TensorProto, name) for name in TYPES.split()}
 # ONNX has no node test of these. test_onnx_operators.py covers them.
 UNTESTED = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 SHARDS = 16
+IS_OLD = Version(onnx.__version__) < Version("1.24")
+# ONNX corrected these in 1.24, to what ONNX Runtime gives.
+CORRECTED = {
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+}
 
 
 def is_supported(case):
@@ -57,7 +65,8 @@ def correct(case, inputs, outputs):
     if "small_log_probability" in case.name and "expanded" in case.name:
         return ReferenceEvaluator(case.model).run(None, feeds)
     # This counts taps beyond the padding, unlike PyTorch and ONNX Runtime.
-    if case.name.endswith("large_count_include_pad_is_1_ceil_mode_is_True"):
+    miscounts = case.name.endswith("large_count_include_pad_is_1_ceil_mode_is_True")
+    if miscounts or (IS_OLD and case.name in CORRECTED):
         session = onnxruntime.InferenceSession(case.model.SerializeToString())
         return session.run(None, feeds)
     return [*map(as_array, outputs)]
@@ -98,6 +107,9 @@ def check_all(cases, runner):
 
 @pytest.mark.parametrize("operator", sorted({*OPERATORS} - UNTESTED))
 def test_operator(runner, operator):
+    if IS_OLD and operator == "GlobalLpPool":
+        pytest.skip("its node tests came with ONNX 1.24")
+
     def is_about_it(case):
         return [node.op_type for node in case.model.graph.node] == [operator]
 
@@ -145,4 +157,4 @@ def test_symbolic_extents_give_the_same_result_or_a_refusal(runner, seed, monkey
 
 def test_no_case_is_lost():
     assert len(OPERATORS) == 103
-    assert len(load_cases()) > 1100
+    assert len(load_cases()) > (900 if IS_OLD else 1100)

@@ -252,9 +252,10 @@ def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
     Batch norm folds into the weights of a convolution or a matmul. That is any
     chain of maps, casts, reshapes and transposes that scales and shifts each
     output channel by constants. One addition is left, and results round
-    differently. The chain stays if the weights are shared or a splat, or if a
-    weight or the bias would not be finite. In `f16` the largest scale must be
-    from 1/256 to 256, and above 1 only if the result is rounded to `f16` again.
+    differently. Weights of 16 bits are not rounded again: there the chain
+    becomes one multiply-add in `f32`. It stays if the weights are shared or a
+    splat, or if a number would not be finite, and it ends at a cast that cannot
+    hold the product.
 
     A constant of more than 4096 bytes becomes a resource unless it is a splat,
     and equal contents share one. A resource that loses its last use is freed, so

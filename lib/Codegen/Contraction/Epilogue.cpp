@@ -183,23 +183,29 @@ void SharedSums::drain(const Tile &tile, Index slice, Team team,
   int64_t rows = tiling.rows / tiling.getNumSlices();
   int64_t vectors = tiling.columns / width;
 
+  // A thread that stays in its columns loads their scales and biases only once,
+  // which is worth a few idle threads.
+  int64_t idle = byRows ? team.size % vectors : 0;
+  int64_t active = team.size - (idle * 4 <= team.size ? idle : 0);
+
   // A batch's loads are in flight together, as far as there are registers.
   int64_t most = byRows && tiling.getLaunchRegisters() >= 96 ? 8 : 4;
-  int64_t turns = llvm::divideCeilSigned(rows * vectors, team.size);
+  int64_t turns = llvm::divideCeilSigned(rows * vectors, active);
   int64_t batches = llvm::divideCeilSigned(turns, most);
   int64_t turnsPerBatch = llvm::divideCeilSigned(turns, batches);
   tiles.kernel.loop(batches, {}, [&](Index batch, const Values &) {
     SmallVector<ContractedElement> elements;
     SmallVector<Point> sources;
     for (int64_t turn = 0; turn < turnsPerBatch; ++turn) {
-      Index item = (batch * turnsPerBatch + turn) * team.size + team.member;
+      Index item = (batch * turnsPerBatch + turn) * active + team.member;
       Index row =
           slice * rows + (byRows ? floorDiv(item, vectors) : mod(item, rows));
       Index column =
           (byRows ? mod(item, vectors) : floorDiv(item, rows)) * width;
       for (int64_t i = 0; i < width; ++i) {
         Place place = tiles.locateResult(tile, row, column + i);
-        place.inside = place.inside && Condition::less(item, rows * vectors);
+        place.inside = place.inside && Condition::less(team.member, active) &&
+                       Condition::less(item, rows * vectors);
         elements.push_back({place, Value()});
         sources.push_back(
             {confine(row - slice * rows, rows) + slice * rows, column + i});

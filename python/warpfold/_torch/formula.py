@@ -221,7 +221,7 @@ def multiply_add(lhs: Formula, rhs: Operand, addend: Operand) -> Formula:
 
 
 def accuracy(dtype: torch.dtype) -> str:
-    """Returns a flag that gives up the last bits of an f32, if `dtype` hides them."""
+    """Returns a flag that gives up the low bits of an f32, if `dtype` hides them."""
     return "afn" if is_half(dtype) else ""
 
 

@@ -361,10 +361,12 @@ class Planner:
         return node not in self._stored
 
     def _fall_back(self, node: Node, reason: str) -> None:
-        operands = _find_tensors(self._get_arguments(node))
-        # Dynamo passes a Python number that changes as such a tensor.
-        are_numbers = all(x.ndim == 0 and x.device != self._device for x in operands)
-        if not (operands and are_numbers):
+        tensors = _find_tensors(self._get_arguments(node))
+        if node.target is aten.scalar_tensor.default:
+            tensors = _find_tensors(self._examples.get(node))
+        # PyTorch does arithmetic on a Python number that changes with such tensors.
+        are_numbers = all(x.ndim == 0 and x.device != self._device for x in tensors)
+        if not (tensors and are_numbers):
             name = (
                 str(node.target) if isinstance(node.target, OpOverload) else node.name
             )

@@ -190,10 +190,12 @@ def _gelu(y: Value, x: Value, approximate: str) -> Value:
     wide = read(x)
     if approximate == "tanh":
         inner = wide * multiply_add(wide * wide, 0.044715, 1) * math.sqrt(2 / math.pi)
-        curve = apply("math.tanh", inner)
+        step = 1 + apply("math.tanh", inner)
+    elif flag := accuracy(y.dtype):
+        step = apply("math.erfc", wide * -math.sqrt(0.5), flag=flag)
     else:
-        curve = apply("math.erf", wide * math.sqrt(0.5))
-    return store(0.5 * wide * (1 + curve), y)
+        step = 1 + apply("math.erf", wide * math.sqrt(0.5))
+    return store(0.5 * wide * step, y)
 
 
 @lowers(aten.threshold_backward.default)

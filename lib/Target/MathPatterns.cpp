@@ -1,0 +1,151 @@
+//===- MathPatterns.cpp - Math that upstream lowers otherwise -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "MathPatterns.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/FloatingPointMode.h"
+
+using namespace mlir;
+
+template <typename... Ops>
+static bool hasRoot(const RewritePattern &pattern) {
+  std::optional<OperationName> root = pattern.getRootKind();
+  return root && ((root->getTypeID() == TypeID::get<Ops>()) || ...);
+}
+
+/// Removes the library calls for ops that LLVM computes exactly by itself.
+static void eraseNeedlessCalls(RewritePatternSet &patterns) {
+  llvm::erase_if(patterns.getNativePatterns(), [](const auto &pattern) {
+    return hasRoot<arith::MaxNumFOp, arith::MinNumFOp, math::AbsFOp,
+                   math::AbsIOp, math::CeilOp, math::CopySignOp, math::FloorOp,
+                   math::FmaOp, math::IsFiniteOp, math::IsInfOp, math::IsNaNOp,
+                   math::RoundEvenOp, math::RoundOp, math::RsqrtOp,
+                   math::SqrtOp, math::TruncOp>(*pattern);
+  });
+}
+
+template <typename Op, llvm::FPClassTest classes>
+static LogicalResult lowerClassTest(Op op, PatternRewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<LLVM::IsFPClass>(op, op.getType(),
+                                               op.getOperand(), classes);
+  return success();
+}
+
+/// Both libraries take only a 32-bit exponent.
+static LogicalResult resizeExponent(math::FPowIOp op,
+                                    PatternRewriter &rewriter) {
+  Value base = op.getLhs(), exponent = op.getRhs();
+  if (!exponent.getType().isInteger() || exponent.getType().isInteger(32))
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  if (exponent.getType().getIntOrFloatBitWidth() < 32) {
+    exponent = arith::ExtSIOp::create(b, b.getI32Type(), exponent);
+    rewriter.modifyOpInPlace(op, [&] { op.getRhsMutable().set(exponent); });
+    return success();
+  }
+  Type f64 = b.getF64Type();
+  if (op.getType() != f64)
+    base = arith::ExtFOp::create(b, f64, base);
+  Value power =
+      math::PowFOp::create(b, base, arith::SIToFPOp::create(b, f64, exponent));
+  if (op.getType() != f64)
+    power = arith::TruncFOp::create(b, op.getType(), power);
+  rewriter.replaceOp(op, power);
+  return success();
+}
+
+/// Squares and multiplies. A negative power truncates towards zero, and is zero
+/// for a base of zero.
+static LogicalResult expandIntegerPower(math::IPowIOp op,
+                                        PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Type type = op.getType();
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
+  Value one = arith::ConstantOp::create(b, b.getOneAttr(type));
+  auto select = [&](arith::CmpIPredicate predicate, Value lhs, Value rhs,
+                    Value ifTrue, Value ifFalse) -> Value {
+    return arith::SelectOp::create(
+        b, arith::CmpIOp::create(b, predicate, lhs, rhs), ifTrue, ifFalse);
+  };
+
+  Value result = one, square = op.getLhs(), bits = op.getRhs();
+  for (unsigned i = getElementTypeOrSelf(type).getIntOrFloatBitWidth(); i--;) {
+    Value bit = arith::AndIOp::create(b, bits, one);
+    Value product = arith::MulIOp::create(b, result, square);
+    result = select(arith::CmpIPredicate::eq, bit, one, product, result);
+    square = arith::MulIOp::create(b, square, square);
+    bits = arith::ShRUIOp::create(b, bits, one);
+  }
+  Value magnitude = math::AbsIOp::create(b, op.getLhs());
+  Value fraction =
+      select(arith::CmpIPredicate::eq, magnitude, one, result, zero);
+  rewriter.replaceOp(op, select(arith::CmpIPredicate::slt, op.getRhs(), zero,
+                                fraction, result));
+  return success();
+}
+
+template <typename Op>
+static bool isApproximateF32(Op op) {
+  return op.getType().isF32() &&
+         bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn);
+}
+
+/// Takes half the instructions of the library's `erf`, which bound the kernel
+/// of a product and its GELU. The error is under 7e-5 * (result + 1e-4).
+static LogicalResult approximateErfc(math::ErfcOp op,
+                                     PatternRewriter &rewriter) {
+  if (!isApproximateF32(op))
+    return failure();
+  // A minimax fit of log2(erfc(t)) / t, from the highest power down. It falls
+  // without end, so no argument needs clamping.
+  constexpr float kCoefficients[] = {-0.0020174603F, 0.024748463F, -0.13998671F,
+                                     -0.92461199F, -1.6265627F};
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  auto number = [&](float value) -> Value {
+    return arith::ConstantOp::create(b, b.getF32FloatAttr(value));
+  };
+  Value x = op.getOperand(), t = math::AbsFOp::create(b, x);
+  Value sum = number(kCoefficients[0]);
+  for (float coefficient : llvm::drop_begin(kCoefficients))
+    sum = math::FmaOp::create(b, sum, t, number(coefficient));
+  Value tail = math::Exp2Op::create(b, arith::MulFOp::create(b, sum, t),
+                                    arith::FastMathFlags::afn);
+  Value isNegative =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, x, number(0));
+  rewriter.replaceOpWithNewOp<arith::SelectOp>(
+      op, isNegative, arith::SubFOp::create(b, number(2), tail), tail);
+  return success();
+}
+
+/// The library spends three more instructions on subnormal results.
+static LogicalResult approximateExp2(math::Exp2Op op,
+                                     PatternRewriter &rewriter) {
+  if (!isApproximateF32(op))
+    return failure();
+  rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
+      op, op.getType(), rewriter.getStringAttr("llvm.nvvm.ex2.approx.ftz"),
+      op->getOperands());
+  return success();
+}
+
+void wf::populateMathPatterns(RewritePatternSet &patterns) {
+  eraseNeedlessCalls(patterns);
+  patterns.add(lowerClassTest<math::IsInfOp, llvm::fcInf>);
+  patterns.add(lowerClassTest<math::IsNormalOp, llvm::fcNormal>);
+  patterns.add(expandIntegerPower);
+  patterns.add(resizeExponent, kLibraryBenefit + 1);
+  patterns.add(approximateErfc, kLibraryBenefit + 1);
+  math::populateExpansionPatterns(patterns, {"clampf"});
+}
+
+void wf::populateNVVMMathPatterns(RewritePatternSet &patterns) {
+  patterns.add(approximateExp2, kLibraryBenefit + 1);
+}

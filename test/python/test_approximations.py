@@ -1,0 +1,37 @@
+"""Activations that are approximated in 16 bits, on every number of those types."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from backend_harness import compile_strictly
+from onnx_models import make_node_model, run
+
+FUNCTIONS = {"Gelu": F.gelu, "Sigmoid": torch.sigmoid, "Silu": F.silu}
+
+
+def list_numbers(dtype):
+    return torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
+
+
+def check(name, x, actual):
+    """Rounding alone may cost half a unit in the last place."""
+    expected = FUNCTIONS[name](x.double())
+    rtol = torch.finfo(x.dtype).eps * 0.65
+    torch.testing.assert_close(
+        actual.double(), expected, rtol=rtol, atol=6e-8, equal_nan=True
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_pytorch(device, name, dtype):
+    x = list_numbers(dtype)
+    check(name, x, compile_strictly(lambda x: FUNCTIONS[name](x))(x.to(device)).cpu())
+
+
+@pytest.mark.parametrize("name", ["Gelu", "Sigmoid"])
+def test_onnx(runner, name):
+    x = list_numbers(torch.float16)
+    (actual,) = run(runner, make_node_model(name, [x.numpy()], 22), x.numpy())
+    check(name, x, torch.from_numpy(actual))
