@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import re
+import time
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -179,6 +180,13 @@ def time_peers(
     return times
 
 
+def _settle(device: str) -> None:
+    """The driver clears freed memory in the background, which takes bandwidth."""
+    if device == "cuda":
+        torch.cuda.empty_cache()
+        time.sleep(0.1)
+
+
 def measure_case(
     case: Case, options: Options, device: str, peers: Sequence[str] = ()
 ) -> Result:
@@ -198,6 +206,7 @@ def measure_case(
         result.status, result.note = "wrong", mistake
         return result
 
+    _settle(device)
     result.warpfold = microseconds(functools.partial(function, *inputs), device)
     result.floor = floor_microseconds(result.bytes, device)
     result.peers = time_peers(case, inputs, device, peers)

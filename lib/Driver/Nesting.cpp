@@ -16,6 +16,16 @@ static bool isInName(char c) {
   return isAlnum(c) || c == '_' || c == '.' || c == '$';
 }
 
+/// Weights are strings of many megabytes, so this does not look at each byte.
+static size_t measureString(StringRef text) {
+  for (size_t end = 0; (end = text.find('"', end + 1)) != StringRef::npos;) {
+    size_t backslashes = end - text.take_front(end).rtrim('\\').size();
+    if (backslashes % 2 == 0)
+      return end + 1;
+  }
+  return text.size();
+}
+
 /// Returns the length of the comment, string, name or mark that starts `text`.
 static size_t measureToken(StringRef text) {
   if (text.starts_with("//"))
@@ -23,12 +33,8 @@ static size_t measureToken(StringRef text) {
   if (text.starts_with("->"))
     return 2;
   char first = text.front();
-  if (first == '"') {
-    size_t end = 1;
-    for (; end < text.size() && text[end] != '"'; ++end)
-      end += text[end] == '\\';
-    return end + 1;
-  }
+  if (first == '"')
+    return measureString(text);
   if (StringRef("#!%^").contains(first))
     return text.find_if([](char c) { return !isInName(c) && c != '-'; }, 1);
   // A number ends where a keyword starts.

@@ -240,6 +240,7 @@ NESTINGS = {
     "signs": lambda n: with_attribute(f"affine_map<(a) -> ({'- ' * n}a)>"),
     "keywords": lambda n: with_attribute(f"affine_map<(a)[b] -> (a{' mod b' * n})>"),
     "regions": lambda n: "module { // }\n" * n + "}" * n + function(),
+    "escapes": lambda n: with_attribute(r'["\\", ' * n + "1" + "]" * n),
     "aliases": with_aliases,
 }
 
