@@ -84,10 +84,10 @@ def format_summary(results: Sequence[Result]) -> str:
 
 
 def draw_chart(results: Sequence[Result], title: str, path: Path) -> None:
-    """Draws each case's percent of the floor, beside its best peer's."""
+    """Draws each case's percent of the floor, beside its best peer's, and speedup."""
     timed = [result for result in results if result.warpfold]
-    figure = Figure((8, 1.5 + 0.25 * len(timed)), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure((9, 1.3 + 0.2 * len(timed)), layout="constrained")
+    axes, ratios = figure.subplots(1, 2, sharey=True)
     for label, colour, offset, times in (
         ("Warpfold", "#1f6fb2", -0.2, [result.warpfold for result in timed]),
         ("best peer", "#b0b0b0", 0.2, [result.best_peer for result in timed]),
@@ -99,6 +99,16 @@ def draw_chart(results: Sequence[Result], title: str, path: Path) -> None:
     axes.set_yticks(range(len(timed)), [result.case.name for result in timed])
     axes.set_ylim(len(timed), -1)
     axes.set_xlabel("percent of the floor, a copy of the same bytes")
-    axes.set_title(title)
+
+    speedups = [_ratio(result.best_peer, result.warpfold) or 1 for result in timed]
+    bars = ratios.barh(range(len(timed)), [s - 1 for s in speedups], 0.6, left=1)
+    labels = [_number(_ratio(r.best_peer, r.warpfold), 2) for r in timed]
+    ratios.bar_label(bars, labels, padding=3, fontsize=8)
+    ratios.axvline(1, color="black", linewidth=0.8)
+    ratios.set_xscale("log", base=2)
+    ratios.set_xlim(min([1, *speedups]) / 2, max([1, *speedups]) * 2)
+    ratios.xaxis.set_major_formatter("{x:g}")
+    ratios.set_xlabel("speedup over the best peer")
+    figure.suptitle(title)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=120)

@@ -104,7 +104,7 @@ MODELS = (
     Model("deeplabv3_resnet50_b8", _DeepLab, (8, 3, 520, 520)),
     Model("unet2d_b8", partial(UNet, 2, 3, [32, 64, 128, 256, 512]), (8, 3, 512, 512)),
     Model("unet3d_b2", partial(UNet, 3, 1, [32, 64, 128, 256]), (2, 1, 96, 96, 96)),
-    _classifier("regnet_y_800mf", 32, held_out=True),
+    _classifier("mobilenet_v3_large", 32, held_out=True),
     _classifier("resnext50_32x4d", 32, held_out=True),
     _classifier("densenet121", 32, held_out=True),
 )

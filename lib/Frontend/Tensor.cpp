@@ -69,8 +69,7 @@ Tensor onnx::fill(Graph &graph, const TensorType &type, const Operand &value) {
               {{"type", type.element}, {"shape", type.shape}, value.number})};
 }
 
-Tensor onnx::map(const std::string &op,
-                 std::initializer_list<Operand> operands,
+Tensor onnx::map(const std::string &op, std::initializer_list<Operand> operands,
                  const Attributes &attributes) {
   const Tensor *last = nullptr;
   for (const Operand &operand : operands)

@@ -342,9 +342,8 @@ bool Chain::isWorthRewriting() const {
   if (llvm::count(scale, 1) == channels.count)
     return false;
   Type type = getAccumulatorType(steps.back().input->get().getType());
-  return llvm::all_of(llvm::concat<const double>(scale, shift), [&](double x) {
-    return roundTo(type, x).isFinite();
-  });
+  return llvm::all_of(llvm::concat<const double>(scale, shift),
+                      [&](double x) { return roundTo(type, x).isFinite(); });
 }
 
 //===----------------------------------------------------------------------===//
