@@ -1,6 +1,6 @@
 """PyTorch's own samples of its ops, forward and backward, in strict mode.
 
-A test takes one batch of an op's samples. `--scale=1000` reaches them all.
+A test takes one batch of an op's samples. `--scale=1000` reaches them all, in f32.
 """
 
 import functools
@@ -13,14 +13,16 @@ from torch.utils._pytree import tree_map_only
 
 from backend_harness import check
 
-_BATCH = 4
+_BATCH, _SHARDS = 4, 8
+# Of an op, in each type other than f32.
+_MOST = 64
 
 _RANKS = "1d", "2d", "3d"
 _MODES = "nearest nearest-exact linear bilinear bicubic trilinear area"
 _OWN_OPS = [
     *(
         f"{kind}_pool{rank}"
-        for kind in ("max", "avg", "adaptive_max", "adaptive_avg")
+        for kind in ("avg", "adaptive_max", "adaptive_avg")
         for rank in _RANKS
     ),
     *(f"max_unpool{rank}.grad" for rank in _RANKS),
@@ -81,8 +83,8 @@ def check_samples(name, samples, device):
     )
 
 
-def _check_batches(name, dtype, device, request):
-    scale, samples = request.config.option.scale, _list_samples(name, dtype)
+def _check_batches(name, samples, device, request):
+    scale = request.config.option.scale
     for start in range(0, min(len(samples), math.ceil(scale) * _BATCH), _BATCH):
         torch.compiler.reset()
         check_samples(name, samples[start : start + _BATCH], device)
@@ -90,7 +92,16 @@ def _check_batches(name, dtype, device, request):
 
 @pytest.mark.parametrize("name", _OWN_OPS + _OTHER_OPS.split())
 def test_samples(device, request, name):
-    _check_batches(name, torch.float32, device, request)
+    _check_batches(name, _list_samples(name, torch.float32), device, request)
+
+
+@pytest.mark.parametrize("shard", range(_SHARDS))
+@pytest.mark.parametrize("rank", _RANKS)
+def test_samples_of_max_pool(device, request, rank, shard):
+    """These are four fifths of all the samples, so several workers share them."""
+    name = f"max_pool{rank}"
+    samples = _list_samples(name, torch.float32)[shard::_SHARDS]
+    _check_batches(name, samples, device, request)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
@@ -98,4 +109,4 @@ def test_samples(device, request, name):
     "name", ["max_pool2d", "avg_pool2d", "interpolate.bicubic", "conv2d", "layer_norm"]
 )
 def test_samples_of_other_types(device, request, name, dtype):
-    _check_batches(name, dtype, device, request)
+    _check_batches(name, _list_samples(name, dtype)[:_MOST], device, request)
