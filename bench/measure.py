@@ -181,7 +181,7 @@ def time_peers(
 
 
 def _settle(device: str) -> None:
-    """The driver clears freed memory in the background, which takes bandwidth."""
+    """Kernels can be slower for a moment after gigabytes have been freed."""
     if device == "cuda":
         torch.cuda.empty_cache()
         time.sleep(0.1)

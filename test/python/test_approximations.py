@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from backend_harness import compile_strictly
 from onnx_models import make_node_model, run
+from warpfold._compiler import emit
 
 FUNCTIONS = {"Gelu": F.gelu, "Sigmoid": torch.sigmoid, "Silu": F.silu}
 
@@ -15,7 +16,7 @@ def list_numbers(dtype):
 
 
 def check(name, x, actual):
-    """Rounding alone may cost half a unit in the last place."""
+    """Rounding alone may cost half of `eps`."""
     expected = FUNCTIONS[name](x.double())
     rtol = torch.finfo(x.dtype).eps * 0.65
     torch.testing.assert_close(
@@ -35,3 +36,14 @@ def test_onnx(runner, name):
     x = list_numbers(torch.float16)
     (actual,) = run(runner, make_node_model(name, [x.numpy()], 22), x.numpy())
     check(name, x, torch.from_numpy(actual))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+@pytest.mark.parametrize(
+    ("name", "sign"), [("Gelu", "0fBFD03335"), ("Sigmoid", "rcp.approx")]
+)
+def test_only_16_bits_are_approximated(name, sign, dtype):
+    """That number is a coefficient of the approximate `erfc`."""
+    model = make_node_model(name, [torch.zeros(64, dtype=dtype).numpy()], 22)
+    ptx = emit(model.SerializeToString(), target="sm_80", emit="ptx").decode()
+    assert (sign in ptx) == (dtype == torch.float16)
