@@ -50,9 +50,9 @@ class Chain {
 public:
   Chain(Value product, Channels channels);
 
-  void follow();
-  /// Makes the chain start from the product plus `beta * addend`.
+  /// Starts from the product plus `beta * addend`.
   LogicalResult addAddend(Value addend, double beta);
+  void follow();
   bool isWorthRewriting() const;
   /// For a product whose weights have taken `scale`.
   void replaceByShift(ConstantPool &pool);
@@ -63,7 +63,7 @@ public:
 private:
   using Evaluate = function_ref<FailureOr<PerChannel>(Value scalar)>;
 
-  bool followMap(MapOp map, unsigned operand, int64_t axis);
+  bool followMap(MapOp map, unsigned operand);
   LogicalResult followStep(OpOperand &use, Evaluate evaluate);
   /// Whether a value of the product's type survives a cast to `type`.
   bool holdsProduct(Type type) const;
@@ -220,8 +220,8 @@ LogicalResult Chain::addAddend(Value addend, double beta) {
   FailureOr<PerChannel> numbers = evaluateChannels(*op, channels.count);
   if (failed(numbers))
     return failure();
-  for (auto [factor, term, number] : llvm::zip_equal(scale, shift, *numbers))
-    term += beta == 0 ? 0 : beta * number * factor;
+  for (auto [offset, number] : llvm::zip_equal(shift, *numbers))
+    offset = beta == 0 ? 0 : beta * number;
   return success();
 }
 
@@ -233,21 +233,19 @@ bool Chain::holdsProduct(Type type) const {
 }
 
 void Chain::follow() {
-  Channels current = channels;
   for (Value tensor = product; tensor.hasOneUse();) {
     OpOperand &use = *tensor.use_begin();
     Operation *user = use.getOwner();
     if (auto transpose = dyn_cast<TransposeOp>(user)) {
-      std::optional<int64_t> axis = current.findAxis(tensor);
+      std::optional<int64_t> axis = channels.findAxis(tensor);
       if (!axis)
         return;
-      current = getChannelsAlong(
+      channels = getChannelsAlong(
           transpose,
           invertPermutationVector(transpose.getPermutation())[*axis]);
     } else if (auto map = dyn_cast<MapOp>(user)) {
-      std::optional<int64_t> axis = current.findAxis(map);
-      if (!axis || getExtents(map.getType()) != getExtents(tensor.getType()) ||
-          !followMap(map, use.getOperandNumber(), *axis))
+      if (getExtents(map.getType()) != getExtents(tensor.getType()) ||
+          !followMap(map, use.getOperandNumber()))
         return;
     } else if (!isa<CastOp, ReshapeOp>(user)) {
       return;
@@ -259,7 +257,10 @@ void Chain::follow() {
 }
 
 /// Returns whether the chain goes on past `map`.
-bool Chain::followMap(MapOp map, unsigned operand, int64_t axis) {
+bool Chain::followMap(MapOp map, unsigned operand) {
+  std::optional<int64_t> axis = channels.findAxis(map);
+  if (!axis)
+    return false;
   Block block;
   OpBuilder scratch(map.getContext());
   scratch.setInsertionPointToEnd(&block);
@@ -281,7 +282,7 @@ bool Chain::followMap(MapOp map, unsigned operand, int64_t axis) {
             return evaluateScalar(other, constants, scratch, channels.count);
           })))
         return false;
-      steps.push_back({&use, axis});
+      steps.push_back({&use, *axis});
     }
     scalar = op->getResult(0);
     if (!holdsProduct(scalar.getType()))
@@ -462,10 +463,10 @@ void wf::foldScales(Operation *op, ConstantPool &pool) {
     return;
 
   Chain chain(op->getResult(0), weights->inResult);
-  chain.follow();
   // To round 16-bit weights again would double a network's error, as that of a
   // weight is the same for every pixel and so survives pooling.
   if (type.getElementTypeBitWidth() == 16) {
+    chain.follow();
     if (chain.isWorthRewriting())
       chain.replaceByMultiplyAdd(pool);
     return;
@@ -476,6 +477,7 @@ void wf::foldScales(Operation *op, ConstantPool &pool) {
   if (addend &&
       failed(chain.addAddend(addend, matmul.getBeta().convertToDouble())))
     return;
+  chain.follow();
   if (!chain.isWorthRewriting())
     return;
   AsmResourceBlob scaled = ConstantPool::allocate(type);
