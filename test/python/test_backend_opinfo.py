@@ -1,6 +1,6 @@
 """PyTorch's own samples of its ops, forward and backward, in strict mode.
 
-A test takes one batch of an op's samples. `--scale=1000` reaches them all, in f32.
+A test takes one batch of an op's samples. `--scale=1000` reaches them all.
 """
 
 import functools
@@ -14,9 +14,8 @@ from torch.utils._pytree import tree_map_only
 from backend_harness import check
 
 _BATCH, _SHARDS = 4, 8
-# Of an op, in each type other than f32.
-_MOST = 64
 
+_OTHER_TYPES = torch.bfloat16, torch.float64
 _RANKS = "1d", "2d", "3d"
 _MODES = "nearest nearest-exact linear bilinear bicubic trilinear area"
 _OWN_OPS = [
@@ -96,17 +95,22 @@ def test_samples(device, request, name):
 
 
 @pytest.mark.parametrize("shard", range(_SHARDS))
-@pytest.mark.parametrize("rank", _RANKS)
-def test_samples_of_max_pool(device, request, rank, shard):
-    """These are four fifths of all the samples, so several workers share them."""
-    name = f"max_pool{rank}"
-    samples = _list_samples(name, torch.float32)[shard::_SHARDS]
-    _check_batches(name, samples, device, request)
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
 @pytest.mark.parametrize(
-    "name", ["max_pool2d", "avg_pool2d", "interpolate.bicubic", "conv2d", "layer_norm"]
+    ("name", "dtype"),
+    [
+        *((f"max_pool{rank}", torch.float32) for rank in _RANKS),
+        *(("max_pool2d", dtype) for dtype in _OTHER_TYPES),
+    ],
+    ids=str,
+)
+def test_samples_of_max_pool(device, request, name, dtype, shard):
+    """These are most of the samples, so several workers share them."""
+    _check_batches(name, _list_samples(name, dtype)[shard::_SHARDS], device, request)
+
+
+@pytest.mark.parametrize("dtype", _OTHER_TYPES, ids=str)
+@pytest.mark.parametrize(
+    "name", ["avg_pool2d", "interpolate.bicubic", "conv2d", "layer_norm"]
 )
 def test_samples_of_other_types(device, request, name, dtype):
-    _check_batches(name, _list_samples(name, dtype)[:_MOST], device, request)
+    _check_batches(name, _list_samples(name, dtype), device, request)
