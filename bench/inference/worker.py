@@ -119,13 +119,16 @@ class _Worker:
         torch.conv2d(x, x) @ x[0, 0, :1]
         torch.backends.cudnn.benchmark = True
 
+    def tune_cudnn(self, network: torch.nn.Module) -> None:
+        with self.lock.hold():
+            network(self.x)
+            self.settle()
+
     def prepare_eager(self) -> Run:
         network = self.job.model.build().to(self.job.device)
         self.start_cudnn()
         self.tell(compile_s=0.0)
-        with self.lock.hold():
-            network(self.x)
-            self.settle()
+        self.tune_cudnn(network)
         return lambda: network(self.x)
 
     def prepare_inductor(self) -> Run:
@@ -143,7 +146,9 @@ class _Worker:
                 # In the first run, Triton's kernels and cuDNN are autotuned.
                 if not compiled_at:
                     self.tell(compile_s=self.lock.clock() - started)
-                    turn.enter_context(self.lock.hold())
+                    # Coordinate descent mostly compiles, so it takes short turns.
+                    if not config.max_autotune:
+                        turn.enter_context(self.lock.hold())
                     compiled_at.append(self.lock.clock())
                 return inner(*arguments)
 
@@ -151,6 +156,9 @@ class _Worker:
 
         network = self.job.model.build().to(self.job.device)
         self.start_cudnn()
+        if config.max_autotune:
+            # Inductor would first call each convolution without the lock.
+            self.tune_cudnn(network)
         compiled = torch.compile(
             network, backend=backend, fullgraph=True, dynamic=False
         )
