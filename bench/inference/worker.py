@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 import torch._inductor.config
+from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.compile_fx import compile_fx
 from torch._inductor.runtime.benchmarking import benchmarker
 
@@ -131,12 +132,23 @@ class _Worker:
         self.tune_cudnn(network)
         return lambda: network(self.x)
 
+    def autotune_in_turns(self) -> None:
+        benchmark = benchmarker.benchmark_gpu
+
+        def take_turn(candidate: Callable[[], object], **options: Any) -> Any:
+            # Its first call may compile it, which others need not wait for.
+            candidate()
+            with self.lock.hold():
+                return benchmark(candidate, **options)
+
+        benchmarker.benchmark_gpu = take_turn  # type: ignore[method-assign]
+
     def prepare_inductor(self) -> Run:
         config = torch._inductor.config
         config.freezing, config.compile_threads = True, self.job.threads
         config.max_autotune = self.job.route == "max-autotune"
         config.coordinate_descent_tuning = config.max_autotune
-        benchmarker.benchmark_gpu = self.lock.hold()(benchmarker.benchmark_gpu)  # type: ignore[method-assign]
+        self.autotune_in_turns()
         compiled_at: list[float] = []
 
         def backend(graph: torch.fx.GraphModule, inputs: Any) -> Callable[..., Any]:
@@ -159,6 +171,8 @@ class _Worker:
         if config.max_autotune:
             # Inductor would first call each convolution without the lock.
             self.tune_cudnn(network)
+            # Without its pool, it compiles candidates in threads that starve this one.
+            AsyncCompile.wait_pool_ready()
         compiled = torch.compile(
             network, backend=backend, fullgraph=True, dynamic=False
         )
