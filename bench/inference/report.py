@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from .pool import Result
 from .worker import REFERENCE, ROUTES
 
-_BASELINE = "inductor"
 _BARS = {
     "warpfold": ("Warpfold, torch.compile", "#1f6fb2"),
     "onnx": ("Warpfold, ONNX", "#7db4e0"),
@@ -32,10 +31,13 @@ class Report:
         self._results = {(r.model, r.route): r for r in results}
         self._held_out = {r.model: r.held_out for r in results}
         self._routes = [x for x in ROUTES if any(r.route == x for r in results)]
-        self._rivals = [route for route in self._routes if route != _BASELINE]
+        is_tuned = "max-autotune" in self._routes and "inductor" not in self._routes
+        self._baseline = "max-autotune" if is_tuned else "inductor"
+        self._baseline_name = "Inductor's max-autotune" if is_tuned else "Inductor"
+        self._rivals = [route for route in self._routes if route != self._baseline]
 
     def _get_speedup(self, model: str, route: str) -> float | None:
-        base, result = (self._results.get((model, r)) for r in (_BASELINE, route))
+        base, result = (self._results.get((model, r)) for r in (self._baseline, route))
         if not (base and result and base.status == result.status == "ok"):
             return None
         return base.us / result.us if base.us and result.us else None
@@ -54,8 +56,8 @@ class Report:
                     name = f"{route}, held-out models" if held_out else route
                     count = f"{len(speedups)}/{total}"
                     rows.append([name, count, f"{mean:.2f}", f"{worst:.2f}"])
-        heading = "Speed-up over Inductor", "models", "geometric mean", "worst"
-        return _table(heading, rows)
+        title = f"Speed-up over {self._baseline_name}"
+        return _table([title, "models", "geometric mean", "worst"], rows)
 
     def _format_field(
         self, title: str, field: str, style: str, routes: Sequence[str]
@@ -105,13 +107,13 @@ class Report:
             bars = axes.barh(rows, widths, height, label=label, color=colour)
             texts = [_cell(speedup, ".2f") or "no result" for speedup in speedups]
             axes.bar_label(bars, texts, padding=3, fontsize=8)
-        axes.axvline(1, color="black", linewidth=0.8, label="Inductor")
+        axes.axvline(1, color="black", linewidth=0.8, label=self._baseline_name)
         axes.set_yticks(range(len(labels)), labels)
         axes.set_ylim(len(labels) - 0.5, -0.5)
         axes.margins(x=0.08)
         axes.spines[["top", "right"]].set_visible(False)
         note = "   (* not tuned on)" if any(self._held_out.values()) else ""
-        axes.set_xlabel(f"speed-up over Inductor{note}")
+        axes.set_xlabel(f"speed-up over {self._baseline_name}{note}")
         axes.set_title(title)
         figure.legend(loc="outside lower center", ncols=3, frameon=False)
         figure.savefig(path, dpi=120)

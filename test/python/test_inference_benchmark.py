@@ -3,9 +3,12 @@
 import os
 from functools import partial
 
+import pytest
 import torch
 
 from bench.inference.__main__ import make_parser, run
+from bench.inference.pool import Result
+from bench.inference.report import Report
 from bench.inference.suite import Model
 from bench.models import UNet
 
@@ -29,3 +32,18 @@ def test_a_model_that_fails_spares_the_others(tmp_path):
     assert "- raises, warpfold: failed: RuntimeError" in summary
     assert "total" in (tmp_path / "kernels.txt").read_text()
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("peers", "name", "speedup"),
+    [
+        ({"inductor": 30, "max-autotune": 20}, "Inductor", "3.00"),
+        ({"max-autotune": 20}, "Inductor's max-autotune", "2.00"),
+    ],
+)
+def test_the_baseline_is_a_peer_that_was_timed(peers, name, speedup):
+    times = {"warpfold": 10, "reference": None, **peers}
+    results = [Result("m", route, False, "ok", us=us) for route, us in times.items()]
+    text = Report(results).format()
+    assert f"| Speed-up over {name} |" in text
+    assert f"| warpfold | 1/1 | {speedup} | {speedup} |" in text
