@@ -31,6 +31,10 @@ def _percent(result: Result, time: float | None) -> float | None:
     return _ratio(100 * (result.floor or 0), time)
 
 
+def _speedup(result: Result) -> float | None:
+    return _ratio(result.best_peer, result.warpfold)
+
+
 def format_row(result: Result) -> list[str]:
     """Returns the `COLUMNS`. The speedup is over the best peer."""
     times = result.floor, result.warpfold, *map(result.peers.get, PEERS)
@@ -40,7 +44,7 @@ def format_row(result: Result) -> list[str]:
         _number(result.bytes / 1e6 or None),
         *map(_number, times),
         _number(_percent(result, result.warpfold)),
-        _number(_ratio(result.best_peer, result.warpfold), 2),
+        _number(_speedup(result), 2),
         result.status,
         result.note,
     ]
@@ -69,7 +73,7 @@ def format_summary(results: Sequence[Result]) -> str:
         members = [result for result in results if result.case.family == family]
         timed = [result for result in members if result.warpfold]
         percents = [_percent(result, result.warpfold) for result in timed]
-        speedups = [_ratio(result.best_peer, result.warpfold) for result in timed]
+        speedups = [_speedup(result) for result in timed]
         cells = (
             family,
             f"{len(timed)}/{len(members)}",
@@ -100,9 +104,9 @@ def draw_chart(results: Sequence[Result], title: str, path: Path) -> None:
     axes.set_ylim(len(timed), -1)
     axes.set_xlabel("percent of the floor, a copy of the same bytes")
 
-    speedups = [_ratio(result.best_peer, result.warpfold) or 1 for result in timed]
+    speedups = [_speedup(result) or 1 for result in timed]
     bars = ratios.barh(range(len(timed)), [s - 1 for s in speedups], 0.6, left=1)
-    labels = [_number(_ratio(r.best_peer, r.warpfold), 2) for r in timed]
+    labels = [_number(_speedup(result), 2) for result in timed]
     ratios.bar_label(bars, labels, padding=3, fontsize=8)
     ratios.axvline(1, color="black", linewidth=0.8)
     ratios.set_xscale("log", base=2)
