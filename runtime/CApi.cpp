@@ -138,6 +138,10 @@ size_t wfModuleGetNumSteps(const WfModule *module) {
   return module->module->contents.steps.size();
 }
 
+size_t wfModuleGetNumChecks(const WfModule *module) {
+  return module->module->contents.checks.size();
+}
+
 const WfTensorInfo *wfModuleGetInput(const WfModule *module, size_t index) {
   if (index >= wfModuleGetNumInputs(module))
     return nullptr;
@@ -226,6 +230,25 @@ WfError *wfContextProfile(WfContext *context, const DLTensor *inputs,
         ->run(requireArray(inputs, numInputs, "inputs"),
               requireArray(outputs, numOutputs, "outputs"), stream, steps);
   });
+}
+
+WfError *wfContextCheck(WfContext *context) {
+  return wfCheckContexts(&context, 1);
+}
+
+WfError *wfCheckContexts(WfContext *const *contexts, size_t numContexts) {
+  return guard([&] {
+    for (WfContext *context : requireArray(contexts, numContexts, "contexts"))
+      require(context, "context")->check();
+  });
+}
+
+WfError *wfContextAwaitChecks(WfContext *context) {
+  return guard([&] { require(context, "context")->awaitChecks(); });
+}
+
+WfError *wfContextSetSeed(WfContext *context, uint64_t seed) {
+  return guard([&] { require(context, "context")->setSeed(seed); });
 }
 
 //===----------------------------------------------------------------------===//

@@ -17,21 +17,21 @@ target_include_directories(
                                   ${XXHASH_INCLUDE_DIR})
 target_link_libraries(WarpfoldFormat INTERFACE ${CMAKE_DL_LIBS})
 
-# The staging kernel goes from MLIR to PTX to a C++ string literal.
-add_custom_command(
-  OUTPUT ${generated}/StridedCopy.ptx.inc
-  COMMAND
-    mlir-opt ${CMAKE_CURRENT_SOURCE_DIR}/Cuda/StridedCopy.mlir
-    --convert-scf-to-cf --convert-to-llvm --reconcile-unrealized-casts -o
-    StridedCopy.llvm.mlir
-  COMMAND mlir-translate StridedCopy.llvm.mlir --mlir-to-llvmir -o
-          StridedCopy.ll
-  COMMAND llc StridedCopy.ll -mtriple=nvptx64-nvidia-cuda -mcpu=sm_80 -o
-          StridedCopy.ptx
-  COMMAND sed -e "1iR\"ptx(" -e "$a)ptx\"" StridedCopy.ptx >
-          ${generated}/StridedCopy.ptx.inc
-  DEPENDS Cuda/StridedCopy.mlir
-  VERBATIM)
+# The runtime's own kernels go from MLIR to PTX to C++ string literals.
+foreach(kernel Increment StridedCopy)
+  add_custom_command(
+    OUTPUT ${generated}/${kernel}.ptx.inc
+    COMMAND mlir-opt ${CMAKE_CURRENT_SOURCE_DIR}/Cuda/${kernel}.mlir
+            --convert-scf-to-cf --convert-to-llvm --reconcile-unrealized-casts
+            -o ${kernel}.llvm.mlir
+    COMMAND mlir-translate ${kernel}.llvm.mlir --mlir-to-llvmir -o ${kernel}.ll
+    COMMAND llc ${kernel}.ll -mtriple=nvptx64-nvidia-cuda -mcpu=sm_80 -o
+            ${kernel}.ptx
+    COMMAND sed -e "1iR\"ptx(" -e "$a)ptx\"" ${kernel}.ptx >
+            ${generated}/${kernel}.ptx.inc
+    DEPENDS Cuda/${kernel}.mlir
+    VERBATIM)
+endforeach()
 
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
@@ -40,6 +40,7 @@ add_library(
   WarpfoldRuntime SHARED
   CApi.cpp
   Calls.cpp
+  Checks.cpp
   Context.cpp
   Expressions.cpp
   Layout.cpp
@@ -59,6 +60,7 @@ add_library(
   Host/Grid.cpp
   Host/HostExecutor.cpp
   Host/TensorCores.cpp
+  ${generated}/Increment.ptx.inc
   ${generated}/StridedCopy.ptx.inc)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 set_target_properties(

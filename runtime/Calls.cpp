@@ -28,6 +28,10 @@ std::byte *CallList::resolve(const format::Buffer &buffer,
     base = addresses.workspace;
   else if (buffer.storage() == format::Storage::Constants)
     base = addresses.constants;
+  else if (buffer.storage() == format::Storage::Flags)
+    base = addresses.flags;
+  else if (buffer.storage() == format::Storage::State)
+    base = addresses.state;
   else
     base = addresses.parameters[module.getPosition(buffer)];
   // An empty range may start past the end of its storage.

@@ -67,6 +67,8 @@ struct Addresses {
   std::vector<std::byte *> parameters;
   std::byte *workspace = nullptr;
   std::byte *constants = nullptr;
+  std::byte *flags = nullptr;
+  std::byte *state = nullptr;
 
   bool operator==(const Addresses &) const = default;
 };

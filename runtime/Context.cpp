@@ -10,18 +10,54 @@
 #include "runtime/ModuleFile.h"
 
 #include <algorithm>
+#include <random>
 
 using namespace warpfold;
 using namespace warpfold::runtime;
+
+/// Each context of a module has 2^40 run numbers to itself.
+static constexpr int kRunNumberBits = 40;
+
+static constexpr char kInEarlierRun[] = " (in an earlier run)";
 
 Context::Context(std::shared_ptr<const Module> sharedModule, int32_t device)
     : module(std::move(sharedModule)),
       executor(module->contents.target == format::Target::Host
                    ? createHostExecutor(*module, device)
                    : createCudaExecutor(*module, device)),
-      shapes(*module), calls(*module), arguments(module->parameters.size()) {
+      shapes(*module), calls(*module),
+      checks(module->contents.checks, *executor),
+      firstRunNumber(module->numContexts++ << kRunNumberBits),
+      arguments(module->parameters.size()) {
   addresses.parameters.resize(arguments.size());
   addresses.constants = executor->getConstants();
+  addresses.flags = checks.getFlags();
+  if (module->hasState) {
+    state = executor->allocate(sizeof(RunState), "the random state");
+    addresses.state = state.get();
+    std::random_device entropy;
+    setSeed(std::uniform_int_distribution<uint64_t>()(entropy));
+  }
+}
+
+void Context::setSeed(uint64_t seed) {
+  if (!state)
+    return;
+  executor->awaitEnd();
+  RunState first = {seed, firstRunNumber};
+  executor->upload(state.get(), std::as_bytes(std::span(&first, 1)));
+}
+
+void Context::check() {
+  if (std::unique_lock lock{checks.mutex, std::try_to_lock})
+    checks.report(kInEarlierRun);
+}
+
+void Context::awaitChecks() {
+  std::scoped_lock lock(checks.mutex);
+  if (!checks.isEmpty())
+    executor->awaitEnd();
+  checks.report(kInEarlierRun);
 }
 
 static uintptr_t toInteger(const void *address) {
@@ -226,9 +262,14 @@ void Context::enqueue(WfStepProfile *profile) {
   if (profile) {
     poisonScratch();
     measureSteps(profile);
+    checks.take();
   }
   poisonScratch();
   executor->run(calls);
+  if (state)
+    executor->increment(&reinterpret_cast<RunState *>(state.get())->runNumber);
+  if (state || !checks.isEmpty())
+    executor->markEnd();
   for (size_t i = module->getNumInputs(); i < arguments.size(); ++i)
     if (arguments[i].isStaged)
       unstageOutput(i);
@@ -258,6 +299,13 @@ void Context::run(std::span<const DLTensor> inputs,
              profile ? "be profiled" : "take CPU tensors");
   wasCaptured |= isCapturing;
 
+  std::scoped_lock lock(checks.mutex);
+  if (mustWait && !checks.isEmpty())
+    executor->synchronize();
+  // An error would end the caller's capture, so it is kept for a later call.
+  if (!isCapturing)
+    checks.report(kInEarlierRun);
+
   try {
     enqueue(profile);
   } catch (...) {
@@ -268,4 +316,6 @@ void Context::run(std::span<const DLTensor> inputs,
   }
   if (mustWait)
     executor->synchronize();
+  if (mustWait || executor->getDevice().device_type == kDLCPU)
+    checks.report();
 }

@@ -7,6 +7,7 @@
 #ifndef WARPFOLD_RUNTIME_CONTEXT_H
 #define WARPFOLD_RUNTIME_CONTEXT_H
 
+#include "runtime/Checks.h"
 #include "runtime/Executor.h"
 
 #include <memory>
@@ -24,6 +25,12 @@ public:
   /// Also fills one entry of `profile` for each step, unless it is null.
   void run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
            void *stream, WfStepProfile *profile);
+
+  /// Throws if a check has failed. Any thread may call it at any time.
+  void check();
+  void awaitChecks();
+
+  void setSeed(uint64_t seed);
 
 private:
   /// Device memory that only grows.
@@ -70,6 +77,10 @@ private:
   std::unique_ptr<Executor> executor;
   Shapes shapes;
   CallList calls;
+  Checks checks;
+  /// A `RunState`, if the module reads one.
+  Memory state;
+  uint64_t firstRunNumber;
   std::vector<Argument> arguments;
   Addresses addresses;
   Scratch ownWorkspace;

@@ -21,7 +21,7 @@ namespace warpfold::format {
 
 inline constexpr std::array<char, 8> kMagic = {'W', 'A', 'R', 'P',
                                                'F', 'O', 'L', 'D'};
-inline constexpr uint64_t kVersion = 1;
+inline constexpr uint64_t kVersion = 2;
 
 /// FlatBuffers addresses a payload with signed 32-bit offsets.
 inline constexpr uint64_t kMaxPayloadBytes = FLATBUFFERS_MAX_BUFFER_SIZE - 1;

@@ -38,6 +38,15 @@ public:
   /// An error says that the memory was for `purpose`.
   virtual Memory allocate(size_t bytes, std::string_view purpose) = 0;
 
+  /// Returns memory that both the kernels and the CPU can address.
+  virtual Memory allocateMapped(size_t bytes, std::string_view purpose) = 0;
+
+  /// Copies from the CPU, and is done when it returns. No capture records it.
+  virtual void upload(std::byte *to, std::span<const std::byte> from) = 0;
+
+  /// Waits for the work up to the last `markEnd`, and for any replays of it.
+  virtual void awaitEnd() {}
+
   /// Marks memory whose contents the kernels must not rely on.
   virtual void poison(std::byte *data, size_t bytes) {}
 
@@ -51,6 +60,10 @@ public:
                     const CopyPlan &plan) = 0;
 
   virtual void run(const CallList &calls) = 0;
+
+  virtual void increment(uint64_t *counter) = 0;
+
+  virtual void markEnd() {}
 
   /// Runs a call that is not empty at least once, and returns the seconds that
   /// one run takes.

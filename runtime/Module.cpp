@@ -64,6 +64,10 @@ Module::Module(ModuleFile file)
     stepLabels.push_back(
         launch ? contents.kernels[launch->kernel]->label
                : concat("gemm ", getInfo(step->action.AsGemm()->type).name));
+    if (launch)
+      for (const format::Argument &argument : launch->arguments)
+        hasState |= argument.kind() == format::ArgumentKind::Buffer &&
+                    argument.buffer().storage() == format::Storage::State;
   }
 
   // With symbols, sizes can be checked only once a call gives them values.

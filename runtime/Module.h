@@ -10,6 +10,7 @@
 #include "runtime/ModuleFile.h"
 #include "warpfold-c/Runtime.h"
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -62,6 +63,10 @@ public:
   std::vector<Parameter> parameters;
   std::vector<WfSymbolInfo> symbols;
   std::vector<std::string> stepLabels;
+  /// Whether a kernel reads `Storage::State`.
+  bool hasState = false;
+  /// How many contexts have been made.
+  mutable std::atomic<uint64_t> numContexts = 0;
 
 private:
   /// Owns `bytes`.

@@ -121,6 +121,13 @@ private:
       checkIndex(buffer.index(), module.outputs.size(), "output");
   }
 
+  void checkOperand(const Buffer &buffer) {
+    check(buffer);
+    if (buffer.storage() == Storage::Flags ||
+        buffer.storage() == Storage::State)
+      failModule("a gemm or a tensor map uses the flags or the state");
+  }
+
   void check(const TensorMapT &map) {
     size_t rank = map.extents.size(), spatial = map.lower.size();
     if (module.target != Target::Sm90a || map.type > ElementType::F32 ||
@@ -129,7 +136,7 @@ private:
         (spatial ? spatial + 2 != rank || map.box.size() != 2
                  : map.box.size() != rank))
       failModule("a tensor map is malformed, or not for sm_90a");
-    check(map.buffer);
+    checkOperand(map.buffer);
     for (const auto *exprs : {&map.extents, &map.strides})
       for (uint32_t expr : *exprs)
         checkExprs({expr});
@@ -156,7 +163,7 @@ private:
       failModule("a gemm's elements are not floating-point");
     checkExprs({gemm.m, gemm.n, gemm.k, gemm.batch});
     for (const Matrix &matrix : {gemm.a, gemm.b, gemm.c}) {
-      check(matrix.buffer());
+      checkOperand(matrix.buffer());
       checkExprs({matrix.leading_dimension(), matrix.batch_stride()});
     }
     Storage result = gemm.c.buffer().storage();

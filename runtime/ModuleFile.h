@@ -20,6 +20,14 @@ inline constexpr size_t kMaxTensorMapRank = 5;
 /// What the workspace, the constants and staging buffers are aligned to.
 inline constexpr size_t kMaxAlignment = 256;
 
+/// The contents of `Storage::State`.
+struct RunState {
+  uint64_t seed, runNumber;
+};
+
+/// An element of `Storage::Flags`.
+using Flag = uint32_t;
+
 struct ModuleFile {
   format::ModuleT contents;
   std::unique_ptr<uint8_t[]> storage;

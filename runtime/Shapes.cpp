@@ -146,15 +146,30 @@ void Shapes::evaluateLayout(size_t position) {
 }
 
 void Shapes::checkBuffer(const format::Buffer &buffer, size_t step) const {
-  int64_t capacity;
-  if (buffer.storage() == format::Storage::Workspace)
-    capacity = getWorkspaceBytes();
-  else if (buffer.storage() == format::Storage::Constants)
-    capacity = module.constants.size();
-  else
+  int64_t capacity = 0, wordBytes = 1;
+  switch (buffer.storage()) {
+  case format::Storage::Input:
+  case format::Storage::Output:
     capacity = layoutBytes[module.getPosition(buffer)];
+    break;
+  case format::Storage::Workspace:
+    capacity = getWorkspaceBytes();
+    break;
+  case format::Storage::Constants:
+    capacity = module.constants.size();
+    break;
+  case format::Storage::Flags:
+    wordBytes = sizeof(Flag);
+    capacity = wordBytes * module.contents.checks.size();
+    break;
+  case format::Storage::State:
+    wordBytes = sizeof(uint64_t);
+    capacity = sizeof(RunState);
+    break;
+  }
   int64_t offset = values[buffer.offset()], size = values[buffer.size()];
-  if (offset < 0 || size < 0 || (size > 0 && size > capacity - offset))
+  if (offset < 0 || size < 0 || (size > 0 && size > capacity - offset) ||
+      (offset | size) % wordBytes != 0)
     failModule("step ", step, " uses ", size, " bytes at offset ", offset,
                " of a buffer of ", capacity);
 }

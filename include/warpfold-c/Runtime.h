@@ -43,6 +43,9 @@ typedef enum WfErrorCode {
   WfErrorExecution = 6,
   /// This machine has no NVIDIA driver, or no such GPU.
   WfErrorNoDevice = 7,
+  /// A kernel met data that the module checks for, such as an index out of
+  /// range. That run's outputs mean nothing; the context stays usable.
+  WfErrorCheckFailed = 8,
 } WfErrorCode;
 
 WF_API WfErrorCode wfErrorGetCode(const WfError *error);
@@ -110,6 +113,7 @@ WF_API size_t wfModuleGetNumInputs(const WfModule *module);
 WF_API size_t wfModuleGetNumOutputs(const WfModule *module);
 WF_API size_t wfModuleGetNumSymbols(const WfModule *module);
 WF_API size_t wfModuleGetNumSteps(const WfModule *module);
+WF_API size_t wfModuleGetNumChecks(const WfModule *module);
 
 /// These return NULL for an index past the end.
 WF_API const WfTensorInfo *wfModuleGetInput(const WfModule *module,
@@ -171,6 +175,9 @@ WF_API WfError *wfContextSetWorkspace(WfContext *context, void *data,
 /// a host module ignores it. Tensors may have any strides and alignment, and
 /// outputs may overlap inputs but not each other. A CUDA module also takes CPU
 /// tensors, and then waits for the stream; otherwise it only enqueues the work.
+///
+/// A run that waits reports its own failed check. Otherwise the next run that
+/// is not captured reports it, and enqueues nothing.
 WF_API WfError *wfContextRun(WfContext *context, const DLTensor *inputs,
                              size_t numInputs, const DLTensor *outputs,
                              size_t numOutputs, void *stream);
@@ -181,6 +188,21 @@ WF_API WfError *wfContextProfile(WfContext *context, const DLTensor *inputs,
                                  size_t numInputs, const DLTensor *outputs,
                                  size_t numOutputs, void *stream,
                                  WfStepProfile *steps);
+
+/// Reports, once, a check that has failed in a run of the context or in a
+/// replay of one. It never waits, and any thread may call it at any time.
+WF_API WfError *wfContextCheck(WfContext *context);
+
+/// Calls `wfContextCheck` for each context, until one fails.
+WF_API WfError *wfCheckContexts(WfContext *const *contexts, size_t numContexts);
+
+/// Like `wfContextCheck`, but first waits for the runs that may yet fail one.
+/// It is for a context that is about to be destroyed.
+WF_API WfError *wfContextAwaitChecks(WfContext *context);
+
+/// Restarts the context's random numbers from `seed`, once its earlier runs
+/// have ended. A new context has a seed from the system's entropy.
+WF_API WfError *wfContextSetSeed(WfContext *context, uint64_t seed);
 
 //===----------------------------------------------------------------------===//
 // CUDA devices, for callers with no CUDA library of their own

@@ -1,8 +1,9 @@
 """Compiles tensor graphs to NVIDIA GPU code, and runs them."""
 
 from ._compiler import compile
+from ._context import check
 from ._error import Error
 from ._explain import explain
 from ._module import Module, load
 
-__all__ = ["Error", "Module", "compile", "explain", "load"]
+__all__ = ["Error", "Module", "check", "compile", "explain", "load"]

@@ -1,24 +1,23 @@
 """Loads, saves and runs compiled graphs."""
 
 import ctypes
+import operator
 import os
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ._capi import DLTensor, own, runtime
+from ._context import Batch, Context, Watchlist, of_modules, of_regions
 from ._error import Error
 from ._files import replace_file
 from ._tensors import Arguments, allocate, find_gpu, find_stream
 
 
-class _Context:
-    def __init__(self, module: ctypes.c_void_p, device: int) -> None:
-        self.handle = ctypes.c_void_p()
-        self.lock = threading.Lock()
-        own(self, runtime().wfContextDestroy, self.handle)
-        runtime().wfContextCreate(module, device, self.handle)
+def _release(contexts: dict[tuple[int, int], Context]) -> None:
+    for context in contexts.values():
+        of_modules.release(context)
+        of_regions.release(context)
 
 
 class Module:
@@ -32,7 +31,9 @@ class Module:
 
     def _load(self, loader: Callable[..., None], *arguments: object) -> None:
         self._handle = ctypes.c_void_p()
-        self._contexts: dict[tuple[int, int], _Context] = {}
+        self._contexts: dict[tuple[int, int], Context] = {}
+        self._seed: int | None = None
+        own(self, _release, self._contexts)
         own(self, runtime().wfModuleDestroy, self._handle)
         loader(*arguments, self._handle)
 
@@ -87,6 +88,19 @@ class Module:
             )
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
+    def check(self) -> None:
+        """Raises `Error` if a check has failed on a GPU and has not been reported.
+
+        It does not wait for the GPU.
+        """
+        Batch(self._contexts.values()).check()
+
+    def seed(self, seed: int) -> None:
+        """Restarts the graph's random numbers, so that the same ones follow."""
+        self._seed = operator.index(seed) % 2**64
+        for context in list(self._contexts.values()):
+            context.seed(self._seed)
+
     def _infer(self, inputs: Arguments) -> list[DLTensor]:
         api = runtime()
         outputs = (DLTensor * api.wfModuleGetNumOutputs(self._handle))()
@@ -98,10 +112,17 @@ class Module:
         )
         return list(outputs)
 
-    def _get_context(self, device: int, stream: int) -> _Context:
+    def _get_context(
+        self, device: int, stream: int, watchlist: Watchlist = of_modules
+    ) -> Context:
         key = device, stream
         if key not in self._contexts:
-            self._contexts.setdefault(key, _Context(self._handle, device))
+            context = Context(self._handle, device)
+            if self._seed is not None:
+                context.seed(self._seed)
+            context = self._contexts.setdefault(key, context)
+            if self.target != "host" and runtime().wfModuleGetNumChecks(self._handle):
+                watchlist.add(context)
         return self._contexts[key]
 
 

@@ -16,6 +16,11 @@ using namespace warpfold;
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;
 
+/// Made from Increment.mlir by the build.
+static constexpr char kIncrementPtx[] =
+#include "Increment.ptx.inc"
+    ;
+
 namespace {
 
 class CudaExecutor final : public Executor {
@@ -32,6 +37,22 @@ public:
 
   Memory allocate(size_t bytes, std::string_view purpose) override {
     return device.allocate(bytes, purpose);
+  }
+
+  Memory allocateMapped(size_t bytes, std::string_view purpose) override {
+    return device.allocateMapped(bytes);
+  }
+
+  void upload(std::byte *to, std::span<const std::byte> from) override {
+    device.upload(to, from);
+  }
+
+  void awaitEnd() override {
+    Device::SetupScope setup(device);
+    if (end)
+      driver.eventSynchronize(end.get());
+    if (mayBeReplayed)
+      device.drain();
   }
 
   bool enter(void *callerStream) override {
@@ -57,6 +78,25 @@ public:
     if (!isCapturing)
       return replay.run(calls, stream);
     launcher.enqueue(calls.getCalls(), stream);
+  }
+
+  void increment(uint64_t *counter) override {
+    void *arguments[] = {static_cast<void *>(&counter)};
+    driver.launch({.function = device.getKernel(kIncrementPtx, "increment"),
+                   .grid = {1, 1, 1},
+                   .block = {1, 1, 1},
+                   .sharedBytes = 0,
+                   .arguments = arguments},
+                  stream);
+  }
+
+  void markEnd() override {
+    mayBeReplayed |= isCapturing;
+    if (isCapturing)
+      return;
+    if (!end)
+      end = device.createEvent();
+    driver.eventRecord(end.get(), stream);
   }
 
   double measure(const Call &call) override {
@@ -94,7 +134,8 @@ private:
   /// Returns the median time of the work that `enqueue` puts on the stream.
   double countSeconds(const std::function<void()> &enqueue) {
     constexpr int kReplays = 7;
-    Owned<CUevent> start = createEvent(), stop = createEvent();
+    Owned<CUevent> start = device.createEvent(/*flags=*/0),
+                   stop = device.createEvent(/*flags=*/0);
     std::array<float, kReplays> milliseconds;
     for (float &elapsed : milliseconds) {
       // Keeps the GPU busy while the timed replay is submitted.
@@ -109,16 +150,12 @@ private:
     return milliseconds[kReplays / 2] * 1e-3;
   }
 
-  Owned<CUevent> createEvent() {
-    CUevent event = nullptr;
-    driver.eventCreate(&event, 0);
-    return device.own(event, driver.eventDestroy);
-  }
-
   Launcher launcher;
   const Device &device;
   const Driver &driver;
   Replay replay{launcher};
+  Owned<CUevent> end;
+  bool mayBeReplayed = false;
 
   /// The current run.
   std::optional<Device::Scope> scope;

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <tuple>
 
 using namespace warpfold;
 using namespace warpfold::runtime;
@@ -103,6 +104,30 @@ Owned<std::byte *> Device::allocate(size_t bytes,
   return own(static_cast<std::byte *>(data), driver.memFree);
 }
 
+Owned<std::byte *> Device::allocateMapped(size_t bytes) const {
+  SetupScope scope(*this);
+  void *data = nullptr;
+  driver.memHostAlloc(&data, bytes, kHostAllocDeviceMap);
+  return own(static_cast<std::byte *>(data), driver.memFreeHost);
+}
+
+void Device::upload(std::byte *to, std::span<const std::byte> from) const {
+  SetupScope scope(*this);
+  Owned<CUstream> stream = createStream();
+  driver.memcpyAsync(to, from.data(), from.size(), stream.get());
+  driver.streamSynchronize(stream.get());
+}
+
+// Freeing waits as `cuCtxSynchronize` does, which would invalidate captures.
+void Device::drain() const { allocate(1, "waiting").reset(); }
+
+Owned<CUevent> Device::createEvent(unsigned flags) const {
+  SetupScope scope(*this);
+  CUevent event = nullptr;
+  driver.eventCreate(&event, flags);
+  return own(event, driver.eventDestroy);
+}
+
 Owned<CUstream> Device::createStream() const {
   SetupScope scope(*this);
   CUstream stream = nullptr;
@@ -141,4 +166,20 @@ Owned<CUmodule> Device::loadPtx(const char *ptx) const {
   if (status)
     Driver::failWithStatus(status, "cuModuleLoadDataEx");
   return own(module, driver.moduleUnload);
+}
+
+CUfunction Device::getKernel(const char *ptx, const char *entry) const {
+  static std::mutex mutex;
+  static std::map<std::pair<int32_t, const char *>, CUfunction> kernels;
+  std::lock_guard lock(mutex);
+  CUfunction &kernel = kernels[{ordinal, ptx}];
+  if (!kernel) {
+    SetupScope scope(*this);
+    Owned<CUmodule> module = loadPtx(ptx);
+    CUfunction found = nullptr;
+    driver.moduleGetFunction(&found, module.get(), entry);
+    kernel = found;
+    std::ignore = module.release();
+  }
+  return kernel;
 }

@@ -12,6 +12,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <type_traits>
 
@@ -80,13 +81,27 @@ public:
 
   Owned<std::byte *> allocate(size_t bytes, std::string_view purpose) const;
 
+  /// Returns pinned CPU memory, which has the same address in kernels.
+  Owned<std::byte *> allocateMapped(size_t bytes) const;
+
+  /// Copies from the CPU on a stream of its own, and waits for that.
+  void upload(std::byte *to, std::span<const std::byte> from) const;
+
+  /// Waits for all streams, and leaves any capture whole.
+  void drain() const;
+
   /// Returns a stream that does not wait for the default stream.
   Owned<CUstream> createStream() const;
+
+  Owned<CUevent> createEvent(unsigned flags = kEventDisableTiming) const;
 
   /// Returns null if the driver refuses the cubin, as one older than the
   /// compiler's `ptxas` may.
   Owned<CUmodule> loadCubin(const void *cubin) const;
   Owned<CUmodule> loadPtx(const char *ptx) const;
+
+  /// Loads a kernel of the runtime's own when it is first used, and keeps it.
+  CUfunction getKernel(const char *ptx, const char *entry) const;
 
   const Driver &driver;
   const int32_t ordinal;

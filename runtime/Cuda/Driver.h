@@ -42,6 +42,8 @@ inline constexpr int kJitErrorLog = 5;
 inline constexpr int kJitErrorLogBytes = 6;
 inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr unsigned kEventDisableTiming = 2;
+inline constexpr unsigned kHostAllocDeviceMap = 2;
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`.
 struct KernelParams {
@@ -111,6 +113,8 @@ public:
 
   Function<void **, size_t> memAlloc{library, "cuMemAlloc_v2"};
   Function<void *> memFree{library, "cuMemFree_v2"};
+  Function<void **, size_t, unsigned> memHostAlloc{library, "cuMemHostAlloc"};
+  Function<void *> memFreeHost{library, "cuMemFreeHost"};
   Function<void *, const void *, size_t, CUstream> memcpyAsync{library,
                                                                "cuMemcpyAsync"};
 
@@ -163,6 +167,7 @@ public:
   Function<CUevent *, unsigned> eventCreate{library, "cuEventCreate"};
   Function<CUevent> eventDestroy{library, "cuEventDestroy_v2"};
   Function<CUevent, CUstream> eventRecord{library, "cuEventRecord"};
+  Function<CUevent> eventSynchronize{library, "cuEventSynchronize"};
   Function<float *, CUevent, CUevent> eventElapsedTime{library,
                                                        "cuEventElapsedTime"};
 };

@@ -94,10 +94,7 @@ Program::Program(const Module &module, int32_t ordinal) {
   if (module.constants.empty())
     return;
   constants = device.allocate(module.constants.size(), "the constants");
-  Owned<CUstream> stream = device.createStream();
-  device.driver.memcpyAsync(constants.get(), module.constants.data(),
-                            module.constants.size(), stream.get());
-  device.driver.streamSynchronize(stream.get());
+  device.upload(constants.get(), std::as_bytes(module.constants));
 }
 
 Launcher::Launcher(const Module &module, int32_t ordinal)

@@ -7,9 +7,6 @@
 #include "runtime/Cuda/StridedCopy.h"
 
 #include <algorithm>
-#include <map>
-#include <mutex>
-#include <tuple>
 
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;
@@ -22,23 +19,6 @@ static constexpr char kPtx[] =
 static constexpr size_t kMaxRank = 8;
 static constexpr unsigned kBlockThreads = 256;
 static constexpr int64_t kMaxBlocks = 1 << 16;
-
-/// Loads the kernel on a device's first strided copy, and keeps it.
-static CUfunction getKernel(const Device &device) {
-  static std::mutex mutex;
-  static std::map<int32_t, CUfunction> kernels;
-  std::lock_guard lock(mutex);
-  CUfunction &kernel = kernels[device.ordinal];
-  if (!kernel) {
-    Device::SetupScope scope(device);
-    Owned<CUmodule> module = device.loadPtx(kPtx);
-    CUfunction found = nullptr;
-    device.driver.moduleGetFunction(&found, module.get(), "strided_copy");
-    kernel = found;
-    std::ignore = module.release();
-  }
-  return kernel;
-}
 
 /// Returns the widest word, up to 8 bytes, to which every run is aligned.
 static int64_t getWordBytes(const std::byte *to, const std::byte *from,
@@ -67,7 +47,7 @@ void cuda::copyStrided(const Device &device, std::byte *to,
     numWords *= axes[i].extent;
   auto numBlocks = static_cast<unsigned>(
       std::min((numWords - 1) / kBlockThreads + 1, kMaxBlocks));
-  CUfunction kernel = getKernel(device);
+  CUfunction kernel = device.getKernel(kPtx, "strided_copy");
 
   // Axes past the kernel's rank take one launch for each position.
   forEachPosition(outer, to, from,

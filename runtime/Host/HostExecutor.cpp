@@ -102,6 +102,14 @@ public:
     return allocateAligned(bytes, purpose);
   }
 
+  Memory allocateMapped(size_t bytes, std::string_view purpose) override {
+    return allocateAligned(bytes, purpose);
+  }
+
+  void upload(std::byte *to, std::span<const std::byte> from) override {
+    std::ranges::copy(from, to);
+  }
+
   /// All ones are a NaN in every floating-point type.
   void poison(std::byte *data, size_t bytes) override {
     if (bytes)
@@ -118,6 +126,8 @@ public:
       if (!isEmpty(call))
         runCall(call);
   }
+
+  void increment(uint64_t *counter) override { ++*counter; }
 
   double measure(const Call &call) override {
     return countSeconds([&] { runCall(call); });

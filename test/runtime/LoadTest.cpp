@@ -91,13 +91,13 @@ TEST(Load, ReadsFilesAndNamesThemInErrors) {
 }
 
 TEST(Load, RefusesInconsistentModules) {
-  auto getError = [](void (*change)(TestModule &)) {
+  auto getError = [](const auto &change) {
     TestModule module = makeSmallModule();
     change(module);
     return getLoadError(module.save());
   };
 #define EXPECT_REFUSED(change, message)                                        \
-  EXPECT_THAT(getError([](TestModule &m) { change; }), HasSubstr(message))
+  EXPECT_THAT(getError([&](TestModule &m) { change; }), HasSubstr(message))
   EXPECT_REFUSED(m.workspace_bytes = 999, "refers to expression 999");
   EXPECT_REFUSED(m.addExpr(ExprOp::Add, 0, 999), "does not follow");
   EXPECT_REFUSED(m.addSymbol("n", 9), "'n' is not the extent of any input");
@@ -112,6 +112,18 @@ TEST(Load, RefusesInconsistentModules) {
                  "matrix A of step 1 overruns");
   EXPECT_REFUSED(m.steps[1]->action.AsGemm()->batch = m.constant(2),
                  "results of step 1 overlap");
+  auto use = [](TestModule &m, Storage storage, int offset, int size) {
+    m.checks = {"first", "second"};
+    Buffer buffer(storage, 0, m.constant(offset), m.constant(size));
+    m.addLaunch("add", buffer, buffer, 0);
+    return buffer;
+  };
+  EXPECT_REFUSED(use(m, Storage::Flags, 8, 4), "offset 8 of a buffer of 8");
+  EXPECT_REFUSED(use(m, Storage::Flags, 2, 4), "4 bytes at offset 2");
+  EXPECT_REFUSED(use(m, Storage::State, 8, 16), "offset 8 of a buffer of 16");
+  EXPECT_REFUSED(m.steps[1]->action.AsGemm()->c =
+                     Matrix(use(m, Storage::State, 0, 16), 0, 0),
+                 "uses the flags or the state");
 #undef EXPECT_REFUSED
 }
 

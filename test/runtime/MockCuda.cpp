@@ -40,7 +40,11 @@ struct Copy {
   std::array<CopyPlan::Axis, 8> axes = {};
 };
 
-using Work = std::variant<Add, Copy, GemmCall>;
+struct Increment {
+  uint64_t *counter;
+};
+
+using Work = std::variant<Add, Copy, Increment, GemmCall>;
 
 /// What a handle or a device address stands for.
 struct Object {
@@ -151,8 +155,15 @@ static Object &find(const void *handle, std::string_view kind) {
   return found->second;
 }
 
+/// For the calls that CUDA holds to be unsafe during a capture.
+static void requireNoStrictCapture() {
+  if (state.strictCaptures && threadCaptureMode != kCaptureModeRelaxed)
+    throw Misuse{kErrorCaptureUnsupported};
+}
+
 static int destroy(const char *function, void *handle, std::string_view kind) {
   return serve(function, [&] {
+    requireNoStrictCapture();
     find(handle, kind);
     state.objects.erase(handle);
     std::free(handle);
@@ -203,6 +214,11 @@ static void execute(const Copy &copy) {
                   });
 }
 
+static void execute(const Increment &increment) {
+  requireOnDevice(increment.counter, sizeof(uint64_t));
+  ++*increment.counter;
+}
+
 static void execute(const GemmCall &gemm) {
   for (const GemmCall::Operand &operand : {gemm.a, gemm.b, gemm.c})
     requireOnDevice(operand.data);
@@ -217,7 +233,7 @@ static void enqueue(const Work &work, void *stream) {
 }
 
 /// A function is one of these, or its module for a kernel that cannot be run.
-static char addKernel, copyKernel;
+static char addKernel, copyKernel, incrementKernel;
 
 template <typename... Fields>
 static void unpack(void **arguments, Fields &...fields) {
@@ -233,6 +249,10 @@ static Work describeLaunch(void *function, void **arguments) {
     unpack(arguments, copy.to, copy.from, copy.numWords, copy.wordBytes,
            copy.rank, copy.axes);
     return copy;
+  }
+  if (Increment increment; function == &incrementKernel) {
+    unpack(arguments, increment.counter);
+    return increment;
   }
   throw Misuse{kErrorNotSupported};
 }
@@ -330,8 +350,7 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
 
 int cuMemAlloc_v2(void **data, size_t bytes) {
   return serveOrFail(__func__, [&] {
-    if (state.strictCaptures && threadCaptureMode != kCaptureModeRelaxed)
-      throw Misuse{kErrorCaptureUnsupported};
+    requireNoStrictCapture();
     if (std::cmp_greater(bytes, getFreeBytes()))
       return kErrorOutOfMemory;
     *data = create("memory", bytes);
@@ -340,6 +359,15 @@ int cuMemAlloc_v2(void **data, size_t bytes) {
 }
 
 int cuMemFree_v2(void *data) { return destroy(__func__, data, "memory"); }
+
+int cuMemHostAlloc(void **data, size_t bytes, unsigned) {
+  return serveOrFail(__func__, [&] {
+    requireNoStrictCapture();
+    *data = create("mapped", bytes);
+  });
+}
+
+int cuMemFreeHost(void *data) { return destroy(__func__, data, "mapped"); }
 
 int cuMemGetInfo_v2(size_t *free, size_t *total) {
   return serveOrFail(__func__, [&] {
@@ -380,6 +408,7 @@ int cuModuleGetFunction(void **function, void *module, const char *entry) {
     std::string_view name = entry;
     *function = name == "add"            ? &addKernel
                 : name == "strided_copy" ? &copyKernel
+                : name == "increment"    ? &incrementKernel
                                          : module;
   });
 }
@@ -460,6 +489,13 @@ int cuEventDestroy_v2(void *event) { return destroy(__func__, event, "event"); }
 
 int cuEventRecord(void *event, void *) {
   return serveOrFail(__func__, [&] { find(event, "event"); });
+}
+
+int cuEventSynchronize(void *event) {
+  return serveOrFail(__func__, [&] {
+    requireNoStrictCapture();
+    find(event, "event");
+  });
 }
 
 int cuEventElapsedTime(float *milliseconds, void *, void *) {

@@ -8,7 +8,7 @@
 #define WARPFOLD_TEST_RUNTIME_MOCKCUDA_H
 
 // The mock keeps device memory on the host, and does all work at once. It runs
-// matrix products, the `add` of TestModule.h and the runtime's staging kernel,
+// matrix products, the `add` of TestModule.h and the runtime's own kernels,
 // and refuses other kernels. Use what is declared here while it is idle.
 
 #include <cstdint>

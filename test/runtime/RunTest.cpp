@@ -170,6 +170,36 @@ protected:
     return view;
   }
 
+  /// Returns a module whose input's two words go to the flags of two checks,
+  /// and whose output is the state.
+  TestModule makeChecking() const {
+    TestModule module(target);
+    module.checks = {"first", "second"};
+    uint32_t zero = module.constant(0), four = module.constant(4);
+    module.addTensor(Storage::Input, "x", ElementType::U8, 1,
+                     {module.constant(8)});
+    Buffer y = module.addTensor(Storage::Output, "y", ElementType::U8, 1,
+                                {module.constant(16)});
+    for (uint32_t offset : {zero, four})
+      module.addLaunch("add", Buffer(Storage::Input, 0, offset, four),
+                       Buffer(Storage::Flags, 0, offset, four), 0);
+    module.addLaunch("add", Buffer(Storage::State, 0, zero, y.size()), y, 0);
+    return module;
+  }
+
+  std::string runChecking(uint32_t first = 0, uint32_t second = 0,
+                          WfStepProfile *steps = nullptr) {
+    std::memcpy(arena.data(), std::array{first, second}.data(), 8);
+    return run({{0, {8}}, {256, {16}}}, 1, steps);
+  }
+
+  /// Returns the seed and the number that the last such run had.
+  std::array<uint64_t, 2> getState() const {
+    std::array<uint64_t, 2> state;
+    std::memcpy(state.data(), &arena[256], sizeof state);
+    return state;
+  }
+
   template <typename Encode>
   void checkGemm(ElementType type, DLDataType dtype, Encode encode);
 
@@ -658,4 +688,94 @@ TEST_P(GpuRun, JoinsTheCallersCapture) {
   callDriver("cuGraphDestroy", graph);
   callDriver("cuStreamDestroy_v2", stream);
   callDriver("cuCtxPopCurrent_v2", &primary);
+}
+
+//===----------------------------------------------------------------------===//
+// Checks and random state
+//===----------------------------------------------------------------------===//
+
+TEST_P(AnyRun, ReportsTheFirstFailedCheckOnce) {
+  start(makeChecking());
+  for (auto [first, message] : {std::pair{0, "second"}, {1, "first"}}) {
+    EXPECT_EQ(runChecking(), "");
+    if (GetParam() == OnGpu) {
+      EXPECT_EQ(runChecking(first, 1 << 24), "");
+      EXPECT_EQ(runChecking(), message + std::string(" (in an earlier run)"));
+    } else {
+      EXPECT_EQ(runChecking(first, 1 << 24), message);
+    }
+    EXPECT_EQ(take(wfContextCheck(context)), "");
+  }
+  WfStepProfile steps[3];
+  EXPECT_EQ(runChecking(0, 1, steps), "second");
+  EXPECT_EQ(take(wfContextAwaitChecks(context)), "");
+}
+
+TEST_P(GpuRun, AnswersAQueryOfItsChecks) {
+  start(makeChecking());
+  for (auto query : {wfContextCheck, wfContextAwaitChecks}) {
+    EXPECT_EQ(runChecking(1), "");
+    WfError *error = query(context);
+    ASSERT_NE(error, nullptr);
+    EXPECT_EQ(wfErrorGetCode(error), WfErrorCheckFailed);
+    EXPECT_THAT(take(error), HasSubstr("first"));
+    EXPECT_EQ(take(query(context)), "");
+  }
+}
+
+TEST_P(AnyRun, NumbersItsRuns) {
+  ModulePtr module = makeChecking().load();
+  uint64_t lastSeed = 0;
+  for (uint64_t start : {uint64_t{0}, uint64_t{1} << 40}) {
+    wfContextDestroy(context);
+    ASSERT_EQ(take(wfContextCreate(module.get(), 0, &context)), "");
+    ASSERT_EQ(runChecking(), "");
+    EXPECT_NE(getState()[0], lastSeed);
+    lastSeed = getState()[0];
+    EXPECT_EQ(getState()[1], start);
+    ASSERT_EQ(take(wfContextSetSeed(context, 7)), "");
+    WfStepProfile steps[3];
+    for (uint64_t i = 0; i < 5; ++i) {
+      ASSERT_EQ(runChecking(0, 0, i == 3 ? steps : nullptr), "");
+      EXPECT_THAT(getState(), testing::ElementsAre(7, start + i));
+    }
+  }
+}
+
+TEST_P(GpuRun, ChecksAndNumbersReplays) {
+  View x{0, {8}}, y{256, {16}};
+  DLTensor input = describe(x), output = describe(y);
+  void *cudaContext, *stream, *graph, *executable;
+  callDriver("cuDevicePrimaryCtxRetain", &cudaContext, 0);
+  callDriver("cuCtxSetCurrent", cudaContext);
+  callDriver("cuStreamCreate", &stream, /*non-blocking*/ 1);
+  auto capture = [&](const auto &action) {
+    callDriver("cuStreamBeginCapture_v2", stream, /*global*/ 0);
+    action();
+    EXPECT_EQ(take(wfContextRun(context, &input, 1, &output, 1, stream)), "");
+    callDriver("cuStreamEndCapture", stream, &graph);
+  };
+  // A capture neither reports a failure nor loses it.
+  start(makeChecking());
+  EXPECT_EQ(runChecking(1), "");
+  capture([] {});
+  callDriver("cuGraphDestroy", graph);
+  EXPECT_THAT(take(wfContextCheck(context)), HasSubstr("first"));
+
+  capture([&] {
+    EXPECT_EQ(take(wfContextAwaitChecks(context)), "");
+    start(makeChecking());
+    EXPECT_EQ(take(wfContextSetSeed(context, 7)), "");
+  });
+  callDriver("cuGraphInstantiateWithFlags", &executable, graph, uint64_t{0});
+  for (uint64_t i = 0; i < 3; ++i) {
+    callDriver("cuGraphLaunch", executable, stream);
+    callDriver("cuStreamSynchronize", stream);
+    EXPECT_THAT(take(wfContextCheck(context)), HasSubstr("first"));
+    copyArena(arena.data(), gpuArena);
+    EXPECT_THAT(getState(), testing::ElementsAre(7, i));
+  }
+  callDriver("cuGraphExecDestroy", executable);
+  callDriver("cuGraphDestroy", graph);
+  callDriver("cuStreamDestroy_v2", stream);
 }

@@ -11,6 +11,7 @@ from torch.fx import Node
 
 from .._cache import compile_cached
 from .._capi import DLTensor, runtime
+from .._context import of_regions
 from .._module import Module
 from .._tensors import CPU, CUDA, describe_type
 from .extents import evaluate
@@ -125,11 +126,14 @@ class Launch:
         for position, strides in self._unchecked:
             inputs[position] = self._conform(inputs[position], strides)
         if self._device.type == "cpu":
+            of_regions.check()
             outputs = self._run(inputs, stream=0)
         else:
             with torch.cuda.device(self._device.index):
                 if torch.cuda.is_current_stream_capturing():
                     _captured.add(self._module)
+                else:
+                    of_regions.check()
                 outputs = self._run(inputs, torch.cuda.current_stream().cuda_stream)
         values.update(zip(self._writes, outputs, strict=True))
 
@@ -142,7 +146,7 @@ class Launch:
             address = (
                 workspace.data_ptr() + -workspace.data_ptr() % _WORKSPACE_ALIGNMENT
             )
-        context = self._module._get_context(self._device.index or 0, stream)
+        context = self._module._get_context(self._device.index or 0, stream, of_regions)
         with context.lock:
             api.wfContextSetWorkspace(context.handle, address, size)
             api.wfContextRun(
