@@ -1,4 +1,4 @@
-"""Data on which careless arithmetic goes wrong, though it is fine on draws from a standard normal distribution."""
+"""Data that shows faults which draws from a standard normal distribution hide."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ def normal(rng, shape):
 
 
 def outliers(rng, shape):
-    """A quiet field with a few peaks, like a heat map. One is first or in the middle, where a pivot may be taken."""
+    """A quiet field with a few peaks. One is where a sum may take its pivot."""
     data = rng.standard_normal(shape) * 0.01
     flat = data.reshape(-1)
     middle = np.ravel_multi_index([extent // 2 for extent in shape], shape)
