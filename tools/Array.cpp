@@ -191,3 +191,23 @@ std::optional<std::string> tool::compare(const DLTensor &actual,
                  describeElement(actual, first),
                  describeElement(expected, first));
 }
+
+std::optional<std::string> tool::compareNorms(const DLTensor &actual,
+                                              const DLTensor &expected,
+                                              double tolerance) {
+  long double errors = 0, squares = 0;
+  for (int64_t i : seq(product_of(ArrayRef(actual.shape, actual.ndim)))) {
+    long double x = getElement(actual, i), y = getElement(expected, i);
+    if (std::isfinite(x) && std::isfinite(y)) {
+      errors += (x - y) * (x - y);
+      squares += y * y;
+    } else if (x != y && !(std::isnan(x) && std::isnan(y))) {
+      return formatv("it has {0} in place of {1}", describeElement(actual, i),
+                     describeElement(expected, i));
+    }
+  }
+  if (errors <= tolerance * tolerance * squares)
+    return std::nullopt;
+  return formatv("its error is {0:p1} of its size",
+                 double(std::sqrt(errors / squares)));
+}

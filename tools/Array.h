@@ -66,6 +66,13 @@ double getDefaultTolerance(DLDataType dtype);
 std::optional<std::string> compare(const DLTensor &actual,
                                    const DLTensor &expected, double tolerance);
 
+/// Compares row-major tensors of one type as wholes. It says how they differ if
+/// the root mean square of their difference is past `tolerance` times that of
+/// `expected`, or if they disagree on an infinity or a NaN.
+std::optional<std::string> compareNorms(const DLTensor &actual,
+                                        const DLTensor &expected,
+                                        double tolerance);
+
 } // namespace warpfold::tool
 
 #endif // WARPFOLD_TOOLS_ARRAY_H

@@ -22,5 +22,5 @@ target_link_options(WarpfoldTool PUBLIC LINKER:--exclude-libs,ALL,--gc-sections)
 add_executable(warpfold-compile warpfold-compile.cpp)
 target_link_libraries(warpfold-compile PRIVATE WarpfoldTool)
 
-add_executable(warpfold-run warpfold-run.cpp Array.cpp Npy.cpp Profile.cpp)
+add_executable(warpfold-run warpfold-run.cpp Array.cpp Npy.cpp PrecisionCheck.cpp Profile.cpp)
 target_link_libraries(warpfold-run PRIVATE WarpfoldTool)

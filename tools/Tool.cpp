@@ -37,6 +37,12 @@ static cl::opt<std::string>
               cl::desc("What to convert the f32 of an ONNX model to"),
               cl::cat(tool::getCategory()));
 
+static cl::list<std::string>
+    keptNodes("keep-f32", cl::value_desc("node"),
+              cl::desc("A node that --precision leaves alone; a final * "
+                       "matches any ending"),
+              cl::cat(tool::getCategory()));
+
 void tool::parseCommandLine(int argc, char **argv, StringRef overview) {
   programName = sys::path::filename(argv[0]);
   // A limit on the size of files is then an error like a full disk.
@@ -152,22 +158,30 @@ static bool isOnnx(MemoryBufferRef file) {
          file.getBuffer().starts_with('\x08');
 }
 
-tool::Source::Source(StringRef path) : file(readFile(path)), buffer(*file) {
+tool::Source::Source(StringRef path)
+    : path(path), file(readFile(path)), buffer(*file) {
   if (!isOnnx(buffer)) {
-    if (!shapes.empty() || precision.getNumOccurrences())
-      fail("--shape and --precision are for ONNX models, and " + path +
-           " is not one");
+    if (!shapes.empty() || precision.getNumOccurrences() || !keptNodes.empty())
+      fail("--shape, --precision and --keep-f32 are for ONNX models, and " +
+           path + " is not one");
     return;
   }
-  std::vector<WfOption> options = {{"precision", precision.c_str()}};
-  for (const std::string &shape : shapes)
-    options.push_back({"shape", shape.c_str()});
-  imported = require(wfImportOnnx(file->getBufferStart(), file->getBufferSize(),
-                                  path == "-" ? nullptr : path.str().c_str(),
-                                  options.data(), options.size()));
+  imported = import({});
   if (const char *notes = wfResultGetNotes(imported.get()))
     errs() << notes << '\n';
   buffer = {getData(imported), file->getBufferIdentifier()};
+}
+
+tool::Result tool::Source::import(ArrayRef<WfOption> overrides) const {
+  std::vector<WfOption> options = {{"precision", precision.c_str()}};
+  for (const std::string &shape : shapes)
+    options.push_back({"shape", shape.c_str()});
+  for (const std::string &node : keptNodes)
+    options.push_back({"keep-f32", node.c_str()});
+  append_range(options, overrides);
+  return require(wfImportOnnx(file->getBufferStart(), file->getBufferSize(),
+                              path == "-" ? nullptr : path.c_str(),
+                              options.data(), options.size()));
 }
 
 DLDataType tool::getPrecision() {

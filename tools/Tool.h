@@ -43,7 +43,11 @@ public:
 
   llvm::MemoryBufferRef getBuffer() const { return buffer; }
 
+  /// Converts a model by the command line's options, and then by `overrides`.
+  Result import(ArrayRef<WfOption> overrides) const;
+
 private:
+  std::string path;
   std::unique_ptr<llvm::MemoryBuffer> file;
   Result imported{nullptr, wfResultDestroy};
   llvm::MemoryBufferRef buffer;

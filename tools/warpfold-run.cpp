@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Npy.h"
+#include "PrecisionCheck.h"
 #include "Profile.h"
 #include "Tool.h"
 
@@ -188,6 +189,17 @@ static std::vector<Array> makeInputs(const WfModule *module) {
   return inputs;
 }
 
+static bool hasFailedCheck(const WfError *error) {
+  return error && wfErrorGetCode(error) == WfErrorCheckFailed;
+}
+
+/// Random integers are seldom in range as indices, but 0 always is.
+static void zeroIndices(std::vector<Array> &inputs) {
+  for (Array &input : inputs)
+    if (input.getView().dtype.code == kDLInt)
+      std::ranges::fill(input.getBytes(), 0);
+}
+
 static bool isRowMajor(const WfTensorInfo &info) {
   // Only a static shape can have strides of its own.
   if (is_contained(ArrayRef(info.extents, info.rank), WF_DYNAMIC))
@@ -261,8 +273,6 @@ static double getTolerance(const DLTensor &output, ArrayRef<DLTensor> inputs) {
   if (allowed > 0)
     for (const DLTensor &input : inputs)
       allowed = std::max(allowed, getDefaultTolerance(input.dtype));
-  if (allowed > 0 && getPrecision().bits < 32)
-    allowed = std::max(allowed, getDefaultTolerance(getPrecision()));
   return allowed;
 }
 
@@ -330,14 +340,36 @@ int main(int argc, char **argv) {
   require(wfContextCreate(module.get(), 0, &context));
   Context owner(context, wfContextDestroy);
   std::vector<WfStepProfile> steps(wfModuleGetNumSteps(module.get()));
-  require(shouldBench || !tracePath.empty()
-              ? wfContextProfile(context, inputs.data(), inputs.size(),
-                                 outputs.data(), outputs.size(), nullptr,
-                                 steps.data())
-              : wfContextRun(context, inputs.data(), inputs.size(),
-                             outputs.data(), outputs.size(), nullptr));
+  auto run = [&] {
+    // The interpreter's random numbers are those of the seed 0.
+    if (shouldCheck)
+      require(wfContextSetSeed(context, 0));
+    return shouldBench || !tracePath.empty()
+               ? wfContextProfile(context, inputs.data(), inputs.size(),
+                                  outputs.data(), outputs.size(), nullptr,
+                                  steps.data())
+               : wfContextRun(context, inputs.data(), inputs.size(),
+                              outputs.data(), outputs.size(), nullptr);
+  };
+  WfError *error = run();
+  if (hasFailedCheck(error) && inputPaths.empty()) {
+    wfErrorDestroy(error);
+    zeroIndices(inputArrays);
+    error = run();
+  }
+  std::optional<PrecisionCheck> narrowed;
+  if (shouldCheck && getPrecision().bits < 32)
+    narrowed.emplace(given, inputs,
+                     tolerance.getNumOccurrences()
+                         ? std::optional<double>(tolerance)
+                         : std::nullopt);
+  if (narrowed && hasFailedCheck(error))
+    narrowed->checkNodes();
+  require(error);
   erase_if(steps, [](const WfStepProfile &step) { return step.seconds == 0; });
-  if (shouldCheck)
+  if (narrowed)
+    narrowed->checkOutputs(module.get(), outputs);
+  else if (shouldCheck)
     check(module.get(), source, inputs, outputs);
   StringRef target = wfModuleGetTarget(module.get());
   save(outputArrays, tracePath.empty() ? "" : formatTrace(target, steps));

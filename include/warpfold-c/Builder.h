@@ -79,7 +79,7 @@ WF_API void wfGraphSetLocation(WfGraph *graph, const char *location);
 WF_API int64_t wfGraphAddSymbol(WfGraph *graph, const char *name, int64_t min,
                                 int64_t max, int64_t multipleOf);
 
-/// The attributes are `alignment` and `strides`.
+/// The attributes are `alignment`, `strides` and `run_state`.
 WF_API const WfValue *wfGraphAddInput(WfGraph *graph, const char *name,
                                       WfTensorType type,
                                       const WfAttribute *attributes,
@@ -95,7 +95,7 @@ WF_API const WfValue *wfGraphAddOp(WfGraph *graph, const char *op,
                                    const WfAttribute *attributes,
                                    size_t numAttributes);
 
-/// The one attribute is `alignment`.
+/// The attributes are `alignment` and `check`.
 WF_API void wfGraphAddOutput(WfGraph *graph, const char *name,
                              const WfValue *value,
                              const WfAttribute *attributes,

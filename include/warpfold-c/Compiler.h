@@ -62,6 +62,8 @@ WF_API WfResult *wfEvaluate(const void *source, size_t size, const char *name,
 ///   shape       x:1x3x224x224 or x:N=1..64,3,224,224, once for each input that
 ///               needs it; or batch=1..64, for a dimension that the model names
 ///   precision   f32, f16, bf16
+///   keep-f32    a node that `precision` leaves alone, once for each; a final *
+///               matches any ending
 WF_API WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
                               const WfOption *options, size_t numOptions);
 

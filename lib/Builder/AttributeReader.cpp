@@ -155,7 +155,7 @@ Attribute AttributeReader::getSampling() {
       getReal("cubic_coefficient"), bool(getFlag("exclude_outside")),
       bool(getFlag("antialias")), getReals("roi"),
       getReal("extrapolation_value"), bool(getFlag("f32_coordinates")),
-      symbolicSizes);
+      symbolicSizes, bool(getFlag("f32_scales")));
 }
 
 Attribute AttributeReader::getInherent(OperationName op, StringRef name) {
@@ -167,9 +167,9 @@ Attribute AttributeReader::getInherent(OperationName op, StringRef name) {
     return getIntegers(name);
   if (isOneOf({"axis", "divisor", "groups", "high", "low", "tap_axis"}))
     return getInteger(name);
-  if (isOneOf({"alpha", "beta", "p"}))
+  if (isOneOf({"alpha", "beta", "epsilon", "p"}))
     return getReal(name);
-  if (isOneOf({"allow_tf32", "count_include_pad", "transpose_lhs",
+  if (isOneOf({"allow_tf32", "count_include_pad", "log", "transpose_lhs",
                "transpose_rhs"}))
     return getFlag(name);
   if (isOneOf({"filter_layout", "layout"}))

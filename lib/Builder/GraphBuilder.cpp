@@ -9,8 +9,6 @@
 #include "Builder/Ops.h"
 #include "warpfold/Dialect/Graph.h"
 
-#include "mlir/Bytecode/BytecodeWriter.h"
-#include "mlir/Bytecode/Encoding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -91,13 +89,19 @@ DictionaryAttr GraphBuilder::describe(StringRef name, Type type,
   add(kNameAttr, name.empty() ? nullptr : builder.getStringAttr(name));
   add(kAlignmentAttr, reader.getInteger("alignment"));
   add(kStridesAttr, isInput ? reader.getIntegers("strides") : nullptr);
+  add(kRunStateAttr, isInput ? reader.getFlag("run_state") : nullptr);
+  add(kCheckAttr, isInput ? nullptr : reader.getText("check"));
   if (failed(reader.finish()))
     return {};
 
   // The dialect checks these only on a function.
   DictionaryAttr dictionary = list.getDictionary(builder.getContext());
-  OwningOpRef<func::FuncOp> probe = func::FuncOp::create(
-      loc, "probe", builder.getFunctionType(type, {}), {}, dictionary);
+  OwningOpRef<func::FuncOp> probe =
+      func::FuncOp::create(loc, "probe", builder.getFunctionType(type, type));
+  if (isInput)
+    probe->setArgAttrs(0, dictionary);
+  else
+    probe->setResultAttrs(0, dictionary);
   probe->setPrivate();
   return succeeded(verify(*probe)) ? dictionary : nullptr;
 }
@@ -228,14 +232,7 @@ FailureOr<std::string> GraphBuilder::getSource() {
     if (isOpTriviallyDead(&op))
       op.erase();
 
-  std::string bytecode;
-  llvm::raw_string_ostream os(bytecode);
-  // Later versions store an op's attributes by position, so a source could not
-  // be read once the op had gained one.
-  BytecodeWriterConfig config;
-  config.setDesiredBytecodeVersion(bytecode::kNativePropertiesEncoding - 1);
-  if (failed(verifyGraph(copy)) ||
-      failed(writeBytecodeToFile(*module, os, config)))
+  if (failed(verifyGraph(copy)))
     return failure();
-  return bytecode;
+  return writeSource(*module);
 }

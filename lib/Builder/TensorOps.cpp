@@ -12,6 +12,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/APSInt.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -58,7 +59,8 @@ static LogicalResult inferred(Operation *op, OpRequest &) {
           op->getRawDictionaryAttrs(), op->getPropertiesStorage(),
           op->getRegions(), types)))
     return failure();
-  op->getResult(0).setType(types.front());
+  for (auto [result, type] : llvm::zip_equal(op->getResults(), types))
+    result.setType(type);
   return success();
 }
 
@@ -145,6 +147,8 @@ static constexpr KnownOp kOps[] = {
     offer<Im2colOp>(inferred),
     offer<IotaOp>(generated, 0),
     offer<MatmulOp>(inferred, 2, 3),
+    offer<MomentsOp>(inferred),
+    offer<NormalizeOp>(inferred),
     offer<PadOp>(inferred),
     offer<PadGradOp>(shaped),
     offer<PoolOp>(pooled),
@@ -157,6 +161,7 @@ static constexpr KnownOp kOps[] = {
     offer<ScatterOp>(inferred, 3),
     offer<ScatterElementsOp>(inferred, 3),
     offer<SliceOp>(shaped),
+    offer<SoftmaxOp>(inferred),
     offer<TransposeOp>(inferred),
     offer<UnpoolOp>(shaped, 2),
     offer<UnpoolGradOp>(indexed, 2),
@@ -244,8 +249,15 @@ std::optional<Value> wf::buildTensorOp(OpRequest &request) {
     return buildFill(request);
   if (request.name == "extent")
     return buildExtent(request);
-  bool givesIndices = request.name == "pool_indices";
-  std::string name = ("wf." + (givesIndices ? "pool" : request.name)).str();
+  // A value is one result, so each of an op's two has a name of its own.
+  auto [ownName, position] =
+      llvm::StringSwitch<std::pair<StringRef, unsigned>>(request.name)
+          .Case("pool_indices", {"pool", 1})
+          .Case("mean", {"moments", 0})
+          .Case("variance", {"moments", 1})
+          .Case("moments", {"", 0})
+          .Default({request.name, 0});
+  std::string name = ("wf." + ownName).str();
   const KnownOp *known =
       llvm::find_if(kOps, [&](const KnownOp &op) { return op.name == name; });
   if (known == std::end(kOps))
@@ -260,7 +272,9 @@ std::optional<Value> wf::buildTensorOp(OpRequest &request) {
   state.addTypes(request.operands.empty()
                      ? RankedTensorType::get({}, builder.getF32Type())
                      : request.operands[0].getType());
-  if (givesIndices)
+  if (name == MomentsOp::getOperationName())
+    state.addTypes(request.operands[0].getType());
+  else if (position == 1)
     state.addTypes(RankedTensorType::get({}, builder.getI64Type()));
   for (StringAttr key : state.name.getAttributeNames())
     if (Attribute value = request.attributes.getInherent(state.name, key))
@@ -278,7 +292,7 @@ std::optional<Value> wf::buildTensorOp(OpRequest &request) {
   if (succeeded(known->verifyKinds(op)) &&
       succeeded(known->setTypes(op, request)) &&
       succeeded(request.attributes.finish()) && succeeded(verify(op)))
-    return op->getResults().back();
+    return op->getResult(position);
   op->erase();
   return Value();
 }

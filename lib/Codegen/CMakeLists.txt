@@ -32,6 +32,7 @@ warpfold_add_library(
   Ops/FusionAnalysis.cpp
   Ops/IndexingEmitters.cpp
   Ops/LayoutEmitters.cpp
+  Ops/Moments.cpp
   Ops/Scalars.cpp
   Ops/Taps.cpp
   Ops/TensorEmitters.cpp

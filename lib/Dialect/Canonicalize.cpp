@@ -78,7 +78,7 @@ static bool isIdentity(SamplingAttr sampling, unsigned i, AffineExpr extent) {
   auto known = dyn_cast<AffineConstantExpr>(extent);
   if (sampling.getOutputExtent(i, extent) != extent ||
       (sampling.getScales() && sampling.getScales()[i] != 1) ||
-      (sampling.getF32Coordinates() && known &&
+      ((sampling.getF32Coordinates() || sampling.getF32Scales()) && known &&
        known.getValue() > kMaxExactExtent))
     return false;
   if (DenseF64ArrayAttr roi = sampling.getRoi())

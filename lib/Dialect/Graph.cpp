@@ -6,6 +6,8 @@
 
 #include "warpfold/Dialect/Graph.h"
 
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Bytecode/Encoding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
@@ -60,6 +62,18 @@ LogicalResult wf::verifyGraph(func::FuncOp function) {
   if (Operation &last = function.front().back(); !isa<func::ReturnOp>(last))
     return last.emitOpError("cannot end a graph");
   return verifyOps(function.front());
+}
+
+FailureOr<std::string> wf::writeSource(ModuleOp module) {
+  std::string bytecode;
+  llvm::raw_string_ostream os(bytecode);
+  // Later versions store an op's attributes by position, so a source could not
+  // be read once the op had gained one.
+  BytecodeWriterConfig config;
+  config.setDesiredBytecodeVersion(bytecode::kNativePropertiesEncoding - 1);
+  if (failed(writeBytecodeToFile(module, os, config)))
+    return failure();
+  return bytecode;
 }
 
 bool wf::isEmpty(Value tensor) {

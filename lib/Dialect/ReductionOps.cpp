@@ -76,6 +76,34 @@ OpFoldResult ReduceOp::fold(FoldAdaptor) {
 }
 
 //===----------------------------------------------------------------------===//
+// MomentsOp, NormalizeOp and SoftmaxOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult MomentsOp::inferReturnTypes(MLIRContext *,
+                                          std::optional<Location> loc,
+                                          Adaptor adaptor,
+                                          SmallVectorImpl<Type> &types) {
+  auto input = cast<RankedTensorType>(adaptor.getInput().getType());
+  if (failed(verifyAxes(loc, adaptor.getAxes(), input.getRank())))
+    return failure();
+  types.append(2, getReducedType(input, adaptor.getAxes(),
+                                 getAccumulatorType(input.getElementType())));
+  return success();
+}
+
+LogicalResult MomentsOp::verify() {
+  return verifyFilledAxes(*this, getAxes(), {getInput().getType()});
+}
+
+LogicalResult NormalizeOp::verify() {
+  return verifyFilledAxes(*this, getAxes(), {getType()});
+}
+
+LogicalResult SoftmaxOp::verify() {
+  return verifyFilledAxes(*this, getAxes(), {getType()});
+}
+
+//===----------------------------------------------------------------------===//
 // MatmulOp
 //===----------------------------------------------------------------------===//
 

@@ -19,6 +19,22 @@ using namespace mlir::wf;
 
 #include "warpfold/Dialect/WfEnums.cpp.inc"
 
+static FailureOr<DenseF64ArrayAttr> parseReals(AsmParser &parser) {
+  auto reals = cast_if_present<DenseF64ArrayAttr>(
+      DenseF64ArrayAttr::parse(parser, Type()));
+  if (!reals)
+    return failure();
+  return reals;
+}
+
+static void printReals(AsmPrinter &printer, DenseF64ArrayAttr reals) {
+  printer << '[';
+  llvm::interleaveComma(reals.asArrayRef(), printer, [&](double real) {
+    printer.printFloat(APFloat(real));
+  });
+  printer << ']';
+}
+
 #define GET_ATTRDEF_CLASSES
 #include "warpfold/Dialect/WfAttrs.cpp.inc"
 
@@ -201,11 +217,12 @@ AffineExpr SamplingAttr::scale(unsigned i, AffineExpr extent) const {
   // So short a fraction times an extent is exact in floating point.
   constexpr int64_t kDenominator = 1 << 10;
   double factor = getScales()[i];
-  if (auto known = dyn_cast<AffineConstantExpr>(extent))
+  if (auto known = dyn_cast<AffineConstantExpr>(extent)) {
+    double scaled =
+        std::min(double(known.getValue()) * factor, double(kMaxElements));
     return getAffineConstantExpr(
-        int64_t(
-            std::min(double(known.getValue()) * factor, double(kMaxElements))),
-        getContext());
+        int64_t(getF32Scales() ? float(scaled) : scaled), getContext());
+  }
   double numerator = factor * kDenominator;
   if (numerator != std::floor(numerator))
     return {};
@@ -251,7 +268,8 @@ SamplingAttr SamplingAttr::select(ArrayRef<unsigned> entries,
              pick(getSizes(), entries), pick(getScales(), entries), getMode(),
              getCoordinates(), getRounding(), getCubicCoefficient(),
              getExcludeOutside(), getAntialias(), pick(getRoi(), corners),
-             getExtrapolationValue(), getF32Coordinates(), extents);
+             getExtrapolationValue(), getF32Coordinates(), extents,
+             getF32Scales());
 }
 
 LogicalResult SamplingAttr::verify(EmitError emitError, DenseI64ArrayAttr axes,
@@ -261,7 +279,7 @@ LogicalResult SamplingAttr::verify(EmitError emitError, DenseI64ArrayAttr axes,
                                    FloatAttr cubicCoefficient, bool,
                                    bool antialias, DenseF64ArrayAttr roi,
                                    FloatAttr, bool f32Coordinates,
-                                   ExtentsAttr extents) {
+                                   ExtentsAttr extents, bool f32Scales) {
   if (!sizes && !scales && !extents)
     return emitError() << "a sampling needs 'sizes' or 'scales'";
   if (extents && (sizes || std::ssize(extents.getExtents()) != axes.size()))
@@ -288,6 +306,9 @@ LogicalResult SamplingAttr::verify(EmitError emitError, DenseI64ArrayAttr axes,
     return emitError() << "'cubic_coefficient' must be finite";
   if (antialias && mode == SamplingMode::Nearest)
     return emitError() << "'antialias' needs linear or cubic mode";
+  if (f32Scales && (!scales || f32Coordinates))
+    return emitError() << "'f32_scales' needs 'scales', and excludes "
+                          "'f32_coordinates'";
   if (f32Coordinates && (roi || coordinates == Coordinates::HalfPixelSymmetric))
     return emitError() << "'f32_coordinates' is not defined for "
                        << stringifyEnum(coordinates);

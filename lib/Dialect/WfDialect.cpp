@@ -65,7 +65,8 @@ LogicalResult WfDialect::verifyOperationAttribute(Operation *op,
   if (name == kSymbolsAttr)
     return verifySymbols(op, attribute.getValue());
   if (name == kSignatureAttr || name == kLabelAttr || name == kBytesMovedAttr ||
-      name == kFlopsAttr || name == kFlopTypeAttr || name == kLiveBytesAttr)
+      name == kFlopsAttr || name == kFlopTypeAttr || name == kLiveBytesAttr ||
+      name == kCheckOverflowAttr)
     return success();
   return op->emitError() << "unknown attribute '" << name << "'";
 }
@@ -89,6 +90,20 @@ static LogicalResult verifyTensorAttribute(Operation *op, Type type,
         bytes.getInt() < getElementBytes(element) || bytes.getInt() > 256)
       return op->emitError()
              << name << " must be a power of two from the element size to 256";
+    return success();
+  }
+  // At the gpu stage, results are arguments and tensors are buffers.
+  bool isLowered = op->hasAttr(kSignatureAttr);
+  if (name == kCheckAttr && (!isArgument || isLowered)) {
+    if (!isa<StringAttr>(value) ||
+        !(isLowered || getElementTypeOrSelf(type).isInteger(1)))
+      return op->emitError() << name << " needs a string and a tensor of i1";
+    return success();
+  }
+  if (name == kRunStateAttr && isArgument) {
+    if (!isLowered &&
+        type != RankedTensorType::get(2, Builder(op).getI64Type()))
+      return op->emitError() << name << " needs a tensor<2xi64>";
     return success();
   }
   if (name != kStridesAttr || !isArgument)

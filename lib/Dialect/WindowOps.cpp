@@ -196,6 +196,9 @@ static LogicalResult verifySampledAxes(Operation *op, SamplingAttr sampling,
   ArrayRef<int64_t> axes = sampling.getAxes();
   if (failed(verifyFilledAxes(op, axes, {image, sampled})))
     return failure();
+  if (sampling.getF32Scales() &&
+      failed(verifyStaticAxes(op->getLoc(), axes, image)))
+    return failure();
   for (int64_t axis : axes)
     for (Type type : {image, sampled})
       if ((image.isDynamicDim(axis) || sampled.isDynamicDim(axis)) &&
@@ -227,32 +230,66 @@ static DenseI64ArrayAttr getAxes(Attribute taps) {
 
 int64_t BandOp::getAxis() { return getAxes(getTaps())[0]; }
 
+Value BandOp::getIndices() {
+  return findsExtreme() && getNumResults() > 1 ? getCompanions()[0] : Value();
+}
+
+Value BandOp::getInputIndices() {
+  return findsExtreme() && getNumOperands() > 1 ? getOperand(1) : Value();
+}
+
+static LogicalResult verifyCompanions(BandOp op) {
+  OperandRange inputs = op.getInputCompanions();
+  ResultRange results = op.getCompanions();
+  if (op.getKind() == BandKind::Moments) {
+    if (inputs.size() > 2 || results.empty() || results.size() > 2 ||
+        !llvm::all_equal(op->getOperandTypes()) ||
+        !llvm::all_equal(op->getResultTypes()))
+      return op.emitOpError("needs a variance and at most a count, each with "
+                            "the type of its mean");
+    return success();
+  }
+  if (results.size() != size_t(op.getIndexStrides().has_value()) ||
+      inputs.size() > results.size() ||
+      (!results.empty() && !op.findsExtreme()))
+    return op.emitOpError(
+        "has indices only for an extreme with 'index_strides'");
+  if (results.empty())
+    return success();
+  if (op.getIndexStridesAttr().size() != op.getInput().getType().getRank())
+    return op.emitOpError("needs an index stride for each axis");
+  auto verifyIndices = [&](Value indices, Value values,
+                           unsigned leastWidth) -> LogicalResult {
+    Type element = getElementTypeOrSelf(indices);
+    if (!element.isSignlessInteger() ||
+        element.getIntOrFloatBitWidth() < leastWidth)
+      return op.emitOpError("cannot have indices of ") << element;
+    return verifySameShape(op, indices, values);
+  };
+  if (failed(verifyIndices(results[0], op.getResult(), 8)))
+    return failure();
+  return inputs.empty() ? success()
+                        : verifyIndices(inputs[0], op.getInput(), 32);
+}
+
 LogicalResult BandOp::verify() {
   if (getAxes(getTaps()).size() != 1)
     return emitOpError("needs exactly one axis");
   auto window = dyn_cast<WindowAttr>(getTaps());
   if ((!window && getKind() != BandKind::Sum) ||
-      (findsExtreme() && getTransposed()))
+      ((findsExtreme() || getKind() == BandKind::Moments) && getTransposed()))
     return emitOpError("cannot combine these taps by ")
            << stringifyEnum(getKind());
   bool weighs =
-      window ? getKind() == BandKind::Mean || getKind() == BandKind::PaddedMean
-             : getTransposed() || cast<SamplingAttr>(getTaps()).getMode() !=
-                                      SamplingMode::Nearest;
+      window
+          ? getKind() == BandKind::Mean || getKind() == BandKind::PaddedMean ||
+                getKind() == BandKind::Moments
+          : getTransposed() || cast<SamplingAttr>(getTaps()).getMode() !=
+                                   SamplingMode::Nearest;
   if (weighs &&
       !isa<Float32Type, Float64Type>(getElementTypeOrSelf(getInput())))
     return emitOpError("weighs its taps only in f32 or f64");
-  if (bool(getIndices()) != getIndexStrides().has_value() ||
-      (getIndices() ? !findsExtreme() : bool(getInputIndices())))
-    return emitOpError("has indices only for an extreme with 'index_strides'");
-  if (getIndices() &&
-      getIndexStridesAttr().size() != getInput().getType().getRank())
-    return emitOpError("needs an index stride for each axis");
-
-  if (getIndices() && failed(verifySameShape(*this, getIndices(), getResult())))
-    return failure();
-  if (getInputIndices() &&
-      failed(verifySameShape(*this, getInputIndices(), getInput())))
+  if (failed(verifyCompanions(*this)))
     return failure();
 
   RankedTensorType result = getResult().getType();

@@ -138,33 +138,45 @@ WfResult *wfEvaluate(const void *source, size_t size, const char *name,
   return result.release();
 }
 
+namespace {
+enum class Precision { F32, F16, BF16 };
+
+struct NarrowingOptions {
+  Precision precision = Precision::F32;
+  std::vector<std::string> kept;
+};
+} // namespace
+
 static llvm::Error parseOption(WfOption option,
-                               warpfold::onnx::ImportOptions &options) {
-  using warpfold::ElementType;
+                               warpfold::onnx::ImportOptions &options,
+                               NarrowingOptions &narrowing) {
   StringRef name = option.name;
   if (name == "shape") {
     std::optional<std::string> fault = options.shapes.add(option.value);
     return fault ? llvm::createStringError(*fault) : llvm::Error::success();
   }
   if (name == "precision")
-    return choose<ElementType>("precision", option.value,
-                               {{"f32", ElementType::F32},
-                                {"f16", ElementType::F16},
-                                {"bf16", ElementType::BF16}},
-                               options.precision);
+    return choose<Precision>("precision", option.value,
+                             {{"f32", Precision::F32},
+                              {"f16", Precision::F16},
+                              {"bf16", Precision::BF16}},
+                             narrowing.precision);
+  if (name == "keep-f32") {
+    narrowing.kept.emplace_back(option.value);
+    return llvm::Error::success();
+  }
+  // How `warpfold-run --check` finds a node. It is not a stable interface.
+  if (name == "internal-node-outputs") {
+    options.exposesNodes = true;
+    return llvm::Error::success();
+  }
   return llvm::createStringError("unknown option '" + name + "'");
 }
 
-WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
-                       const WfOption *options, size_t numOptions) {
-  warpfold::onnx::ImportOptions parsed;
-  parsed.path = StringRef(path);
-  for (WfOption option : ArrayRef(options, numOptions))
-    if (llvm::Error error = parseOption(option, parsed))
-      return makeFailure(std::move(error));
-
-  auto [graph, diagnostics, notes] = warpfold::onnx::importModel(
-      {static_cast<const char *>(model), size}, parsed);
+static WfResult *import(std::string_view model, const char *path,
+                        const warpfold::onnx::ImportOptions &options) {
+  auto [graph, diagnostics, notes] =
+      warpfold::onnx::importModel(model, options);
   if (diagnostics.empty()) {
     WfResult *source = wfGraphGetSource(graph.unwrap());
     for (const std::string &note : notes)
@@ -175,4 +187,27 @@ WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
   for (warpfold::Diagnostic &diagnostic : diagnostics)
     result->addError(path, std::move(diagnostic));
   return result;
+}
+
+WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
+                       const WfOption *options, size_t numOptions) {
+  warpfold::onnx::ImportOptions parsed;
+  NarrowingOptions narrowing;
+  parsed.path = StringRef(path);
+  for (WfOption option : ArrayRef(options, numOptions))
+    if (llvm::Error error = parseOption(option, parsed, narrowing))
+      return makeFailure(std::move(error));
+  parsed.willBeNarrowed = narrowing.precision != Precision::F32;
+
+  std::unique_ptr<WfResult> result(
+      import({static_cast<const char *>(model), size}, path, parsed));
+  if (result->error || !parsed.willBeNarrowed)
+    return result.release();
+  llvm::Expected<std::string> narrowed =
+      narrow(wrap(result->data.data(), result->data.size(), path),
+             narrowing.precision == Precision::BF16, narrowing.kept);
+  if (!narrowed)
+    return makeFailure(narrowed.takeError());
+  result->data = std::move(*narrowed);
+  return result.release();
 }

@@ -257,6 +257,24 @@ llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
   return std::move(*output);
 }
 
+llvm::Expected<std::string> wf::narrow(llvm::MemoryBufferRef source,
+                                       bool useBF16,
+                                       ArrayRef<std::string> kept) {
+  FailureOr<std::string> output;
+  auto run = [&](func::FuncOp graph) -> LogicalResult {
+    PassManager pm(graph->getName());
+    pm.addPass(createFoldConstantsPass({.foldsScales = false}));
+    pm.addPass(createNarrowPrecisionPass({useBF16, llvm::to_vector(kept)}));
+    if (failed(pm.run(graph)))
+      return failure();
+    output = writeSource(graph->getParentOfType<ModuleOp>());
+    return output;
+  };
+  if (llvm::Error error = withGraph(source, run))
+    return error;
+  return std::move(*output);
+}
+
 llvm::Expected<std::string> wf::report(llvm::MemoryBufferRef source,
                                        CompileOptions options,
                                        ReportFormat format) {

@@ -89,9 +89,6 @@ Gatherer::Gatherer(func::FuncOp graph, Report &report) : report(report) {
   for (unsigned i = 0; i < graph.getNumArguments(); ++i)
     report.inputs.push_back(
         getName(graph.getArgAttr(i, kNameAttr), "input", i));
-  for (unsigned i = 0; i < graph.getNumResults(); ++i)
-    report.outputs.push_back(
-        {getName(graph.getResultAttr(i, kNameAttr), "output", i), {}});
 
   for (Operation &op : graph.front().without_terminator()) {
     Location named = NameLoc::get(op.getName().getIdentifier(), op.getLoc());
@@ -120,9 +117,11 @@ void Gatherer::addGraph(func::FuncOp graph) {
     for (Value result : op.getResults())
       origins[result] = sources;
   }
-  for (auto [output, tensor] :
-       llvm::zip_equal(report.outputs, graph.front().back().getOperands()))
-    output.sources = origins.lookup(tensor);
+  for (auto [i, tensor] : llvm::enumerate(graph.front().back().getOperands()))
+    if (!graph.getResultAttr(i, kCheckAttr))
+      report.outputs.push_back({getName(graph.getResultAttr(i, kNameAttr),
+                                        "output", report.outputs.size()),
+                                origins.lookup(tensor)});
 }
 
 void Gatherer::addFusion(FusionOp op, Report::Sources sources) {

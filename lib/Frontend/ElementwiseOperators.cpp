@@ -54,9 +54,20 @@ static void convertReciprocal(Node &node) {
   node.setOutput(1.0 / node.getInput(0));
 }
 
+static Tensor getDivisor(Node &node) {
+  Tensor divisor = node.getInput(1);
+  if (!divisor.isFloat() && !divisor.known)
+    node.check(map("ne", {divisor, 0}), "an integer is divided by zero");
+  return divisor;
+}
+
+static void convertDiv(Node &node) {
+  node.setOutput(node.getInput(0) / getDivisor(node));
+}
+
 static void convertMod(Node &node) {
   bool truncates = node.getInteger("fmod", 0);
-  Tensor divisor = node.getInput(1);
+  Tensor divisor = getDivisor(node);
   Tensor rest = node.getInput(0) % divisor;
   if (truncates)
     return node.setOutput(rest);
@@ -151,12 +162,13 @@ static Tensor elu(Node &node, const Tensor &x) {
 }
 
 /// If so, rounding the result hides the error of an approximation.
-static bool isWidened(Node &node, const Tensor &x) {
-  return node.getInput(0).element != x.element;
+static bool willBeRounded(Node &node, const Tensor &x) {
+  return node.getInput(0).element != x.element ||
+         (node.options.willBeNarrowed && x.element == ElementType::F32);
 }
 
 static Tensor sigmoid(Node &node, const Tensor &x) {
-  Attributes accuracy = {{"approximate", isWidened(node, x)}};
+  Attributes accuracy = {{"approximate", willBeRounded(node, x)}};
   return map("div", {1, 1 + map("exp", {map("neg", {x})}, accuracy)}, accuracy);
 }
 
@@ -186,31 +198,29 @@ static Tensor gelu(Node &node, const Tensor &x) {
     return x * 0.5 * (1 + map("tanh", {inner}));
   }
   // The exact `erf` is cheaper than the exact `erfc`.
-  if (isWidened(node, x))
+  if (willBeRounded(node, x))
     return x * 0.5 * map("erfc", {x * (-sqrt2 / 2)}, {{"approximate", true}});
   return x * 0.5 * (1 + map("erf", {x * (sqrt2 / 2)}));
 }
 
 Operators onnx::getElementwiseOperators() {
-  using enum Precision;
   static constexpr Operator kOperators[] = {
       {"Abs", 6, convertUnary<"abs">},
       {"Add", 7, convertBinary<"add">},
       {"And", 7, convertBinary<"and">},
-      {"Cast", 6, convertCast<false>, Wide,
+      {"Cast", 6, convertCast<false>,
        "A float saturates as it becomes an integer, and NaN gives 0."},
-      {"CastLike", 15, convertCast<true>, Wide},
+      {"CastLike", 15, convertCast<true>},
       {"Ceil", 6, convertUnary<"ceil">},
       {"Clip", 6, convertClip},
       {"Cos", 7, convertUnary<"cos">},
-      {"Div", 7, convertBinary<"div">, Follows,
-       "An integer divided by zero gives 0."},
-      {"Dropout", 7, convertDropout, Follows,
+      {"Div", 7, convertDiv, "An integer divided by zero is an error."},
+      {"Dropout", 7, convertDropout,
        "`training_mode` is static, and must be false."},
       {"Elu", 6, convertActivation<elu>},
       {"Equal", 7, convertBinary<"eq">},
-      {"Erf", 9, convertUnary<"erf">, Follows, "Floats only."},
-      {"Exp", 6, convertUnary<"exp">, Wide},
+      {"Erf", 9, convertUnary<"erf">, "Floats only."},
+      {"Exp", 6, convertUnary<"exp">},
       {"Floor", 6, convertUnary<"floor">},
       {"Gelu", 20, convertActivation<gelu>},
       {"Greater", 7, convertBinary<"gt">},
@@ -231,7 +241,7 @@ Operators onnx::getElementwiseOperators() {
       {"Neg", 6, convertUnary<"neg">},
       {"Not", 1, convertUnary<"not">},
       {"Or", 7, convertBinary<"or">},
-      {"Pow", 7, convertPow, Wide},
+      {"Pow", 7, convertPow},
       {"PRelu", 7, convertPRelu},
       {"Reciprocal", 6, convertReciprocal},
       {"Relu", 6, convertRelu},

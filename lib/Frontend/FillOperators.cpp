@@ -121,13 +121,17 @@ static Tensor draw(Node &node, const char *distribution, bool isLike) {
   if (!isLike &&
       std::ranges::any_of(type.shape, [](int64_t n) { return n < 0; }))
     refuse("the shape ", type.shape, " has a negative extent");
-  // Nodes without a seed must not repeat each other's numbers.
-  int64_t seed = node.has("seed") ? std::bit_cast<int64_t>(node.getReal("seed"))
-                                  : node.ordinal;
-  TensorType word{ElementType::I64, {}};
-  node.markRandom();
-  return build("random",
-               {fill(node.graph, word, seed), fill(node.graph, word, 0)},
+  Tensor state = node.getRunState();
+  auto read = [&](int64_t i) { return reshape(slice(state, 0, i, 1), {}); };
+  // Each run has a key of its own, and so does each node without a seed. These
+  // odd numbers keep the keys far apart.
+  constexpr int64_t kPerRun = 0x1E3779B97F4A7C15, kPerNode = 0x3F58476D1CE4E5B9;
+  Tensor key = read(1) * kPerRun;
+  if (node.has("seed"))
+    key = key + std::bit_cast<int64_t>(node.getReal("seed"));
+  else
+    key = key + read(0) + fill(node.graph, key, node.ordinal) * kPerNode;
+  return build("random", {key, fill(node.graph, key, 0)},
                {{"distribution", distribution},
                 {"type", type.element},
                 {"shape", type.shape}});
@@ -151,17 +155,16 @@ static void convertRandomUniform(Node &node) {
 }
 
 Operators onnx::getFillOperators() {
-  using enum Precision;
-  constexpr Name kRepeats = "Every run gives the same numbers.";
+  constexpr Name kFresh =
+      "Each run draws [fresh numbers](onnx.md#random-numbers).";
   static constexpr Operator kOperators[] = {
       {"Constant", 1, convertConstant},
-      {"ConstantOfShape", 9, convertConstantOfShape, Follows,
-       "The shape is static."},
-      {"RandomNormal", 1, convertRandomNormal<false>, Wide, kRepeats},
-      {"RandomNormalLike", 1, convertRandomNormal<true>, Wide, kRepeats},
-      {"RandomUniform", 1, convertRandomUniform<false>, Wide, kRepeats},
-      {"RandomUniformLike", 1, convertRandomUniform<true>, Wide, kRepeats},
-      {"Range", 11, convertRange, Follows, "All inputs are static."},
+      {"ConstantOfShape", 9, convertConstantOfShape, "The shape is static."},
+      {"RandomNormal", 1, convertRandomNormal<false>, kFresh},
+      {"RandomNormalLike", 1, convertRandomNormal<true>, kFresh},
+      {"RandomUniform", 1, convertRandomUniform<false>, kFresh},
+      {"RandomUniformLike", 1, convertRandomUniform<true>, kFresh},
+      {"Range", 11, convertRange, "All inputs are static."},
       {"Shape", 1, convertShape},
       {"Size", 1, convertSize},
   };

@@ -42,10 +42,13 @@ public:
 
   /// The number of the first node that was refused with symbolic operands.
   int64_t progress = kAllNodes;
+  /// The node of each output, under `exposesNodes`.
+  std::vector<std::string> exposed;
 
 private:
   void addInputs(Scope &scope);
   void addOutput(const ValueInfoProto &output, const Scope &scope);
+  void expose(const Binding &result, const std::string &location);
 
   void addNodes(const std::vector<NodeProto> &nodes, Scope &scope);
   Bindings addNode(const NodeProto &node, const std::string &location,
@@ -61,6 +64,7 @@ private:
   const ModelProto &model;
   const ImportOptions &options;
   Graph &graph;
+  ImportState state{graph, options};
   std::map<std::tuple<Name, Name, Name>, const FunctionProto *> functions;
   std::unordered_map<Name, const ValueInfoProto *> declarations;
   InputShapes shapes;
@@ -130,12 +134,18 @@ void Importer::addInputs(Scope &scope) {
 void Importer::addOutput(const ValueInfoProto &output, const Scope &scope) {
   Binding &binding = *scope.lookup(output.name);
   Tensor tensor = binding.getTensor(graph, options);
-  if (binding.isNarrowed)
-    tensor = cast(tensor, ElementType::F32);
   // Declared shapes are often stale, so only the element type is held to.
   if (output.dataType && getElementType(output.dataType) != tensor.element)
     refuse("its element type is not the one that the model declares");
   graph.addOutput(join(output.name), tensor.value);
+}
+
+void Importer::expose(const Binding &result, const std::string &location) {
+  if (!result.tensor || result.tensor->element != ElementType::F32 ||
+      result.origin.empty())
+    return;
+  graph.addOutput("", result.tensor->value);
+  exposed.push_back(location);
 }
 
 //===----------------------------------------------------------------------===//
@@ -181,6 +191,8 @@ void Importer::addNodes(const std::vector<NodeProto> &nodes, Scope &scope) {
                         results[i] ? results[i] : makeStandIn(name, scope))
                .second)
         refuseModel("two values are named '", name, "'");
+      if (options.exposesNodes && results[i])
+        expose(*results[i], location);
     }
   }
 }
@@ -241,7 +253,7 @@ Bindings Importer::addNode(const NodeProto &node, const std::string &location,
   const Operator &op = known->second;
   int64_t opset = getOpset(op, scope.opsets, model.opsets);
   try {
-    Node view(graph, options, node, opset, numNodes, op.precision, inputs,
+    Node view(state, node, location, opset, numNodes, inputs,
               std::move(attributes));
     op.convert(view);
     return view.finish();
@@ -279,8 +291,9 @@ std::vector<Diagnostic> Importer::run() {
   Scope scope{model.opsets};
   addInputs(scope);
   addNodes(model.graph.nodes, scope);
-  for (const ValueInfoProto &output : model.graph.outputs)
-    attempt(output.name, "output", [&] { addOutput(output, scope); });
+  if (exposed.empty())
+    for (const ValueInfoProto &output : model.graph.outputs)
+      attempt(output.name, "output", [&] { addOutput(output, scope); });
   return std::move(diagnostics);
 }
 
@@ -288,6 +301,7 @@ std::vector<Diagnostic> Importer::run() {
 static Imported importWithinBounds(std::string_view bytes,
                                    const ImportOptions &options) {
   Imported imported;
+  std::vector<std::string> exposed;
   auto attempt = [&](const Dimensions &dimensions) {
     ImportOptions bounded = options;
     bounded.shapes.dimensions = dimensions;
@@ -296,6 +310,7 @@ static Imported importWithinBounds(std::string_view bytes,
     ModelProto model = decodeModel(bytes);
     Importer importer(model, bounded, imported.graph);
     imported.diagnostics = importer.run();
+    exposed = std::move(importer.exposed);
     return importer.progress;
   };
   const Dimensions &given = options.shapes.dimensions;
@@ -304,6 +319,7 @@ static Imported importWithinBounds(std::string_view bytes,
     attempt(narrowed);
     imported.notes = describeNarrowing(given, narrowed);
   }
+  imported.notes.insert(imported.notes.end(), exposed.begin(), exposed.end());
   return imported;
 }
 

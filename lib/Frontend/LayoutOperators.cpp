@@ -282,12 +282,22 @@ static void convertPad(Node &node) {
 // Indexing
 //===----------------------------------------------------------------------===//
 
+static void gather(Node &node, const char *op, const Tensor &x,
+                   const Tensor &indices, int64_t axis) {
+  node.setOutput(build(op, {x, indices}, {{"axis", axis}}));
+  Extent extent = x.getExtent(axis);
+  node.check(isWithin(indices, 0 - extent, extent),
+             extent.isStatic()
+                 ? join("an index is out of range for an axis of ", extent)
+                 : "an index is out of range");
+}
+
 static void convertGather(Node &node) {
   Tensor x = node.getInput(0), indices = node.getInput(1);
   int64_t axis = x.wrapAxis(node.getInteger("axis", 0));
   if (indices.getRank() != 0 ||
       !(node.isConstant(1) || (indices.known && findExtents(indices))))
-    return node.setOutput(build("gather", {x, indices}, {{"axis", axis}}));
+    return gather(node, "gather", x, indices, axis);
   Extent index = node.readExtents(1)[0], extent = x.getExtent(axis);
   if (index + extent < 0 || !(index < extent))
     refuse("index ", index, " is out of range for axis ", axis, " of ",
@@ -304,28 +314,27 @@ static void convertGatherElements(Node &node) {
   for (int64_t other : range(0, x.getRank()))
     if (other != axis)
       x = slice(x, other, 0, indices.getExtent(other));
-  node.setOutput(build("gather_elements", {x, indices}, {{"axis", axis}}));
+  gather(node, "gather_elements", x, indices, axis);
 }
 
 Operators onnx::getLayoutOperators() {
-  using enum Precision;
-  constexpr Name kGather = "An index out of range at run time gives 0.";
+  constexpr Name kGather = "An index out of range is an error.";
   static constexpr Operator kOperators[] = {
       {"Concat", 4, convertConcat},
       {"DepthToSpace", 1, convertBlocks<true>},
-      {"Expand", 8, convertExpand, Follows, "`shape` is static."},
+      {"Expand", 8, convertExpand, "`shape` is static."},
       {"Flatten", 1, convertFlatten},
-      {"Gather", 1, convertGather, Follows, kGather},
-      {"GatherElements", 11, convertGatherElements, Follows, kGather},
-      {"Pad", 2, convertPad, Follows, "`pads` and `axes` are static."},
-      {"Reshape", 5, convertReshape, Follows, "`shape` is static."},
-      {"Slice", 1, convertSlice, Follows, "All but `data` are static."},
+      {"Gather", 1, convertGather, kGather},
+      {"GatherElements", 11, convertGatherElements, kGather},
+      {"Pad", 2, convertPad, "`pads` and `axes` are static."},
+      {"Reshape", 5, convertReshape, "`shape` is static."},
+      {"Slice", 1, convertSlice, "All but `data` are static."},
       {"SpaceToDepth", 1, convertBlocks<false>},
-      {"Split", 2, convertSplit, Follows, "`split` is static."},
-      {"Squeeze", 1, convertSqueeze, Follows, "`axes` is static."},
-      {"Tile", 6, convertTile, Follows, "`repeats` is static."},
+      {"Split", 2, convertSplit, "`split` is static."},
+      {"Squeeze", 1, convertSqueeze, "`axes` is static."},
+      {"Tile", 6, convertTile, "`repeats` is static."},
       {"Transpose", 1, convertTranspose},
-      {"Unsqueeze", 1, convertUnsqueeze, Follows, "`axes` is static."},
+      {"Unsqueeze", 1, convertUnsqueeze, "`axes` is static."},
   };
   return kOperators;
 }

@@ -23,39 +23,13 @@ const Tensor &Binding::getTensor(Graph &graph, const ImportOptions &options) {
   return *tensor;
 }
 
-Node::Node(Graph &graph, const ImportOptions &options, const NodeProto &proto,
-           int64_t opset, int64_t ordinal, Precision precision, Bindings inputs,
+Node::Node(ImportState &state, const NodeProto &proto, std::string location,
+           int64_t opset, int64_t ordinal, Bindings inputs,
            AttributeMap attributes)
-    : graph(graph), opset(opset), ordinal(ordinal), options(options),
-      proto(proto), inputs(std::move(inputs)), outputs(proto.outputs.size()),
-      attributes(std::move(attributes)) {
-  if (options.precision != ElementType::F32 && precision != Precision::Wide)
-    choosePrecision(precision);
-}
-
-void Node::choosePrecision(Precision precision) {
-  // The most elements among the operands that are known only at run time.
-  int64_t narrow = -1, wide = -1;
-  bool hasWideConstant = false;
-  for (const std::shared_ptr<Binding> &input : inputs) {
-    if (!input || (!input->tensor && !input->unloaded))
-      continue;
-    const Tensor &tensor = input->getTensor(graph, options);
-    if (input->isNarrowed)
-      narrow = std::max(narrow, tensor.getCount().getRange().max);
-    else if (tensor.element == ElementType::F32 && input->origin.empty())
-      hasWideConstant = true;
-    else if (tensor.element == ElementType::F32)
-      wide = std::max(wide, tensor.getCount().getRange().max);
-  }
-  // Arithmetic on constants stays exact, as it may give scales or sizes.
-  if (narrow < 0 && wide < 0)
-    return;
-  if (precision == Precision::Narrow || (wide < 0 && !hasWideConstant))
-    operandPrecision = options.precision;
-  else if (narrow >= wide)
-    resultPrecision = options.precision;
-}
+    : graph(state.graph), options(state.options), opset(opset),
+      ordinal(ordinal), state(state), proto(proto),
+      location(std::move(location)), inputs(std::move(inputs)),
+      outputs(proto.outputs.size()), attributes(std::move(attributes)) {}
 
 //===----------------------------------------------------------------------===//
 // Inputs
@@ -74,10 +48,7 @@ Tensor Node::getInput(size_t i) {
   if (origin.empty())
     origin = input.origin;
   isStandIn |= input.isStandIn;
-  if (!input.isNarrowed && tensor.element != ElementType::F32)
-    return tensor;
-  hasNarrowedOperand |= operandPrecision != ElementType::F32;
-  return cast(tensor, operandPrecision);
+  return tensor;
 }
 
 std::vector<Tensor> Node::getInputs() {
@@ -88,11 +59,16 @@ std::vector<Tensor> Node::getInputs() {
 }
 
 TensorType Node::getInputType(size_t i) {
-  Binding &input = getBinding(i);
-  TensorType type = input.getTensor(graph, options);
-  if (input.isNarrowed)
-    type.element = ElementType::F32;
-  return type;
+  return getBinding(i).getTensor(graph, options);
+}
+
+Tensor Node::getRunState() {
+  origin = "random numbers";
+  if (!state.runState)
+    state.runState.emplace(graph,
+                           graph.addInput("run state", {ElementType::I64, {2}},
+                                          {{"run_state", true}}));
+  return *state.runState;
 }
 
 bool Node::isConstant(size_t i) const {
@@ -250,12 +226,14 @@ bool Node::wantsOutput(size_t i) const {
 void Node::setOutput(size_t i, const Tensor &tensor) {
   if (!wantsOutput(i))
     return;
-  bool narrows = i == 0 && tensor.element == ElementType::F32 &&
-                 resultPrecision != ElementType::F32 && !origin.empty();
   outputs[i] = std::make_shared<Binding>();
-  outputs[i]->tensor = narrows ? cast(tensor, resultPrecision) : tensor;
-  outputs[i]->isNarrowed =
-      narrows || (hasNarrowedOperand && tensor.element == operandPrecision);
+  outputs[i]->tensor = tensor;
+}
+
+void Node::check(const Tensor &holds, std::string_view fault) {
+  graph.addOutput(
+      "", holds.value,
+      {{"check", join("'", location, "': ", proto.opType, ": ", fault)}});
 }
 
 Bindings Node::finish() {

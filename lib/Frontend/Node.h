@@ -26,8 +26,6 @@ struct Binding {
   /// Whether it has just the declared type of a result that was refused, or
   /// follows from one that has.
   bool isStandIn = false;
-  /// Whether it is an `f32` of the model that is held in 16 bits.
-  bool isNarrowed = false;
 
   /// Throws `Unreachable` if there is none.
   const Tensor &getTensor(Graph &graph, const ImportOptions &options);
@@ -37,20 +35,20 @@ struct Binding {
 using Bindings = std::vector<std::shared_ptr<Binding>>;
 using AttributeMap = std::map<Name, const AttributeProto *>;
 
-/// How an operator treats `f32` when the model is converted to 16 bits.
-enum class Precision {
-  /// Its result is as narrow as its largest operand that is not a constant.
-  Follows,
-  Narrow,
-  Wide,
+/// What the nodes of one import share.
+struct ImportState {
+  Graph &graph;
+  const ImportOptions &options;
+  /// The graph's `run_state`, once a node has asked for it.
+  std::optional<Tensor> runState = std::nullopt;
 };
 
 /// Notes what its converter reads, so that `finish` can refuse a node with an
 /// input or an attribute that would otherwise be ignored.
 class Node {
 public:
-  Node(Graph &graph, const ImportOptions &options, const NodeProto &proto,
-       int64_t opset, int64_t ordinal, Precision precision, Bindings inputs,
+  Node(ImportState &state, const NodeProto &proto, std::string location,
+       int64_t opset, int64_t ordinal, Bindings inputs,
        AttributeMap attributes);
 
   bool hasInput(size_t i) const { return i < inputs.size() && inputs[i]; }
@@ -90,12 +88,18 @@ public:
   /// Does nothing if the node omits this output.
   void setOutput(size_t i, const Tensor &tensor);
   void setOutput(const Tensor &tensor) { setOutput(0, tensor); }
-  /// Keeps the results from being taken for constants.
-  void markRandom() { origin = "random numbers"; }
+
+  /// Gives the seed of the context and the number of the run. The results are
+  /// then not taken for constants.
+  Tensor getRunState();
+
+  /// Makes a run fail with this node's name and `fault`, unless all `holds`.
+  void check(const Tensor &holds, std::string_view fault);
 
   Bindings finish();
 
   Graph &graph;
+  const ImportOptions &options;
   const int64_t opset;
   /// The node's place among all that the import converts.
   const int64_t ordinal;
@@ -107,10 +111,10 @@ private:
   std::vector<T> fold(size_t i, ElementType element);
   const AttributeProto *find(Name name, AttributeProto::Type type,
                              bool isRequired);
-  void choosePrecision(Precision precision);
 
-  const ImportOptions &options;
+  ImportState &state;
   const NodeProto &proto;
+  std::string location;
   Bindings inputs, outputs;
   AttributeMap attributes;
   std::set<size_t> readInputs;
@@ -119,11 +123,6 @@ private:
   /// What the results inherit from the inputs that were read.
   std::string origin;
   bool isStandIn = false;
-
-  /// What the model's `f32` becomes in the operands, and in the first result.
-  ElementType operandPrecision = ElementType::F32;
-  ElementType resultPrecision = ElementType::F32;
-  bool hasNarrowedOperand = false;
 };
 
 } // namespace warpfold::onnx

@@ -21,8 +21,12 @@ struct ImportOptions {
   /// The model's file, or nothing if it has none.
   std::string path;
   ShapeOptions shapes;
-  /// What to convert `f32` to.
-  ElementType precision = ElementType::F32;
+  /// Whether `f32` results may be rounded to 16 bits, which hides the error of
+  /// an approximation.
+  bool willBeNarrowed = false;
+  /// Makes an output of each `f32` that a node computes at run time, in place
+  /// of the model's own. The last notes then name their nodes.
+  bool exposesNodes = false;
 };
 
 struct Imported {

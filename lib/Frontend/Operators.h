@@ -16,7 +16,6 @@ struct Operator {
   /// The first opset that has it as it is in opset 7, or that has it at all.
   int64_t since;
   void (*convert)(Node &);
-  Precision precision = Precision::Follows;
   /// For the table in docs/onnx.md.
   Name notes = "";
 };

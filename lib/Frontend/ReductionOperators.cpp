@@ -24,7 +24,8 @@ static Tensor mean(const Tensor &x, const Shape &axes) {
   Extent count = 1;
   for (int64_t axis : axes)
     count = count * x.getExtent(axis);
-  return sum(x, axes) / count;
+  // The sum of narrow integers need not fit their type.
+  return sum(x.isFloat() ? x : cast(x, ElementType::I64), axes) / count;
 }
 
 static Tensor sumOfSquares(const Tensor &x, const Shape &axes) {
@@ -83,39 +84,24 @@ static void convertArgExtreme(Node &node) {
 
 template <bool isLog>
 static void convertSoftmax(Node &node) {
-  Tensor input = node.getInput(0), x = widen(input);
+  Tensor x = node.getInput(0);
   // Older versions flatten the input to a matrix at the axis.
   bool flattens = node.opset < 13;
   int64_t axis = x.wrapAxis(node.getInteger("axis", flattens ? 1 : -1));
   Shape axes = range(axis, flattens ? x.getRank() : axis + 1);
-  Tensor shifted = x - largest(x, axes);
-  Tensor powers = map("exp", {shifted});
-  if (!isLog)
-    return node.setOutput(cast(powers / sum(powers, axes), input.element));
-  // Leaving one maximum out of the sum keeps a log-probability near 0 exact.
-  Tensor isMax = map("eq", {shifted, 0});
-  Tensor others = sum(select(isMax, 0, powers), axes) +
-                  (sum(cast(isMax, x.element), axes) - 1);
-  node.setOutput(cast(shifted - map("log1p", {others}), input.element));
+  node.setOutput(build("softmax", {x}, {{"axes", axes}, {"log", isLog}}));
 }
 
 //===----------------------------------------------------------------------===//
 // Normalisations
 //===----------------------------------------------------------------------===//
 
-namespace {
-struct Normalized {
-  Tensor mean, inverseDeviation, values;
-};
-} // namespace
+static double getEpsilon(Node &node) { return node.getReal("epsilon", 1e-5F); }
 
-static Normalized normalize(Node &node, const Tensor &input,
-                            const Shape &axes) {
-  Tensor x = widen(input);
-  Tensor centre = mean(x, axes), centred = x - centre;
-  Tensor inverse = map("rsqrt", {mean(centred * centred, axes) +
-                                 node.getReal("epsilon", 1e-5F)});
-  return {centre, inverse, centred * inverse};
+/// The result is wide, so that a scale and a bias follow with one rounding.
+static Tensor normalize(Node &node, const Tensor &x, const Shape &axes) {
+  return build("normalize", {widen(x)},
+               {{"axes", axes}, {"epsilon", getEpsilon(node)}});
 }
 
 static Tensor getParameter(Node &node, size_t i, const Tensor &like) {
@@ -137,8 +123,7 @@ static void convertBatchNormalization(Node &node) {
     return isSpatial && x.getRank() > 1 ? alongChannels(parameter, x)
                                         : parameter;
   };
-  Tensor factor =
-      get(1) / map("sqrt", {get(4) + node.getReal("epsilon", 1e-5F)});
+  Tensor factor = get(1) / map("sqrt", {get(4) + getEpsilon(node)});
   node.setOutput(cast((x - get(3)) * factor + get(2), input.element));
 }
 
@@ -149,7 +134,7 @@ static Tensor scaleChannels(Node &node, const Tensor &x) {
 
 static void convertInstanceNormalization(Node &node) {
   Tensor x = node.getInput(0);
-  Tensor y = normalize(node, x, getSpatialAxes(x, 0)).values;
+  Tensor y = normalize(node, x, getSpatialAxes(x, 0));
   node.setOutput(cast(scaleChannels(node, y), x.element));
 }
 
@@ -164,8 +149,7 @@ static void convertGroupNormalization(Node &node) {
   Shape shape = x.shape;
   shape[1] /= groups;
   shape.insert(shape.begin() + 1, groups);
-  Tensor y =
-      normalize(node, reshape(x, shape), range(2, std::ssize(shape))).values;
+  Tensor y = normalize(node, reshape(x, shape), range(2, std::ssize(shape)));
   // At first there was one scale for each group, not for each channel.
   y = node.opset < 21 ? reshape(scaleChannels(node, y), x.shape)
                       : scaleChannels(node, reshape(y, x.shape));
@@ -175,14 +159,20 @@ static void convertGroupNormalization(Node &node) {
 static void convertLayerNormalization(Node &node) {
   ElementType stash = getElementType(node.getInteger("stash_type", 1));
   Tensor x = node.getInput(0);
-  auto [centre, inverse, y] = normalize(
-      node, x, range(x.wrapAxis(node.getInteger("axis", -1)), x.getRank()));
+  Shape axes = range(x.wrapAxis(node.getInteger("axis", -1)), x.getRank());
+  Tensor y = normalize(node, x, axes);
   y = y * getParameter(node, 1, y);
   if (node.hasInput(2))
     y = y + getParameter(node, 2, y);
   node.setOutput(0, cast(broadcast(y, x.shape), x.element));
-  node.setOutput(1, cast(centre, stash));
-  node.setOutput(2, cast(inverse, stash));
+  if (!node.wantsOutput(1) && !node.wantsOutput(2))
+    return;
+  auto find = [&](const char *moment) {
+    return build(moment, {widen(x)}, {{"axes", axes}});
+  };
+  node.setOutput(1, cast(find("mean"), stash));
+  node.setOutput(
+      2, cast(map("rsqrt", {find("variance") + getEpsilon(node)}), stash));
 }
 
 //===----------------------------------------------------------------------===//
@@ -237,27 +227,26 @@ static void convertGemm(Node &node) {
 }
 
 Operators onnx::getReductionOperators() {
-  using enum Precision;
   constexpr Name kAxes = "`axes` is static.";
   static constexpr Operator kOperators[] = {
       {"ArgMax", 1, convertArgExtreme<true>},
       {"ArgMin", 1, convertArgExtreme<false>},
-      {"BatchNormalization", 7, convertBatchNormalization, Follows,
+      {"BatchNormalization", 7, convertBatchNormalization,
        "Not in training mode."},
-      {"Gemm", 7, convertGemm, Narrow},
+      {"Gemm", 7, convertGemm},
       {"GroupNormalization", 18, convertGroupNormalization},
       {"InstanceNormalization", 6, convertInstanceNormalization},
       {"LayerNormalization", 17, convertLayerNormalization},
       {"LogSoftmax", 1, convertSoftmax<true>},
-      {"MatMul", 1, convertMatMul, Narrow},
-      {"ReduceL1", 1, convertReduce<normL1>, Wide, kAxes},
-      {"ReduceL2", 1, convertReduce<normL2>, Wide, kAxes},
-      {"ReduceMax", 1, convertReduce<largest>, Wide, kAxes},
-      {"ReduceMean", 1, convertReduce<mean>, Wide, kAxes},
-      {"ReduceMin", 1, convertReduce<smallest>, Wide, kAxes},
-      {"ReduceProd", 1, convertReduce<productOver>, Wide, kAxes},
-      {"ReduceSum", 1, convertReduce<sum, 13>, Wide, kAxes},
-      {"ReduceSumSquare", 1, convertReduce<sumOfSquares>, Wide, kAxes},
+      {"MatMul", 1, convertMatMul},
+      {"ReduceL1", 1, convertReduce<normL1>, kAxes},
+      {"ReduceL2", 1, convertReduce<normL2>, kAxes},
+      {"ReduceMax", 1, convertReduce<largest>, kAxes},
+      {"ReduceMean", 1, convertReduce<mean>, kAxes},
+      {"ReduceMin", 1, convertReduce<smallest>, kAxes},
+      {"ReduceProd", 1, convertReduce<productOver>, kAxes},
+      {"ReduceSum", 1, convertReduce<sum, 13>, kAxes},
+      {"ReduceSumSquare", 1, convertReduce<sumOfSquares>, kAxes},
       {"Softmax", 1, convertSoftmax<false>},
   };
   return kOperators;

@@ -17,18 +17,73 @@ using namespace warpfold::onnx;
 // Resize and Upsample
 //===----------------------------------------------------------------------===//
 
+namespace {
+/// What a node asks of one axis.
+struct ScaledAxis {
+  int64_t axis;
+  double scale;
+  std::string rounding;
+  /// The start and the end of the region of interest, if there is one.
+  std::vector<double> roi = {};
+};
+} // namespace
+
+/// The axes that one `resample` can take go together.
+static Tensor scaleAxes(Tensor x, const std::vector<ScaledAxis> &all,
+                        const Attributes &shared) {
+  // A longer fraction was rounded to `f32`, and only arithmetic in `f32` gives
+  // the extents and the ties that were meant: 640 * 0.7 is then 448.
+  bool wasRounded = std::ranges::any_of(all, [](const ScaledAxis &along) {
+    return std::fmod(along.scale, 0x1p-10) != 0;
+  });
+  std::map<std::pair<std::string, bool>, std::vector<ScaledAxis>> groups;
+  for (const ScaledAxis &along : all)
+    groups[{along.rounding, wasRounded && x.getExtent(along.axis).isStatic()}]
+        .push_back(along);
+  for (const auto &[key, group] : groups) {
+    Shape axes;
+    std::vector<double> scales, roi;
+    for (const ScaledAxis &along : group) {
+      axes.push_back(along.axis);
+      scales.push_back(along.scale);
+      if (!along.roi.empty()) {
+        roi.insert(roi.begin() + std::ssize(roi) / 2, along.roi[0]);
+        roi.push_back(along.roi[1]);
+      }
+    }
+    Attributes attributes = shared;
+    attributes.insert(attributes.end(), {{"axes", axes},
+                                         {"scales", scales},
+                                         {"rounding", key.first},
+                                         {"f32_scales", key.second}});
+    if (!roi.empty())
+      attributes.emplace_back("roi", roi);
+    x = build("resample", {x}, attributes);
+  }
+  return x;
+}
+
+static void checkCount(const std::vector<double> &list, Name name,
+                       size_t count) {
+  if (list.size() != count)
+    refuse("'", name, "' has ", list.size(), " entries, but needs ", count);
+}
+
 /// Upsample, and the first Resize, which is the same but may also shrink.
 static void convertUpsample(Node &node) {
-  std::string mode = node.getChoice("mode", {"nearest", "linear", "bilinear"});
+  bool isNearest =
+      node.getChoice("mode", {"nearest", "linear", "bilinear"}) == "nearest";
   std::vector<double> scales =
       node.opset < 9 ? node.getReals("scales") : node.readReals(1);
   Tensor x = node.getInput(0);
-  node.setOutput(build("resample", {x},
-                       {{"axes", range(0, x.getRank())},
-                        {"scales", scales},
-                        {"mode", mode == "nearest" ? "nearest" : "linear"},
-                        {"coordinates", "asymmetric"},
-                        {"rounding", "floor"}}));
+  checkCount(scales, "scales", x.shape.size());
+  std::vector<ScaledAxis> axes;
+  for (int64_t axis : range(0, x.getRank()))
+    axes.push_back(
+        {axis, scales[axis], isNearest && scales[axis] < 1 ? "ceil" : "floor"});
+  node.setOutput(scaleAxes(x, axes,
+                           {{"mode", isNearest ? "nearest" : "linear"},
+                            {"coordinates", "asymmetric"}}));
 }
 
 /// Exporters write an empty tensor for an input that they do not use.
@@ -37,14 +92,8 @@ static bool hasElements(Node &node, size_t i) {
          product(node.graph, node.getInputType(i).shape) != 0;
 }
 
-static Attributes getResizedExtents(Node &node, const Tensor &x,
-                                    const Shape &axes) {
-  std::string policy = node.getChoice("keep_aspect_ratio_policy",
-                                      {"stretch", "not_larger", "not_smaller"});
-  if (hasElements(node, 2) == hasElements(node, 3))
-    refuse("it needs either 'scales' or 'sizes'");
-  if (hasElements(node, 2))
-    return {{"scales", node.readReals(2)}};
+static Attributes getSizes(Node &node, const Tensor &x, const Shape &axes,
+                           const std::string &policy) {
   Shape sizes = node.readShape(3);
   if (policy == "stretch" || sizes.size() != axes.size())
     return {{"sizes", sizes}};
@@ -77,21 +126,42 @@ static void convertResize(Node &node) {
                                       "floor", "ceil"});
   Tensor x = node.getInput(0);
   Shape axes = x.wrapAxes(node.getIntegers("axes", range(0, x.getRank())));
-  Attributes attributes = getResizedExtents(node, x, axes);
-  attributes.insert(
-      attributes.end(),
-      {{"axes", axes},
-       {"mode", mode},
-       {"coordinates", coordinates},
-       {"rounding", rounding},
-       {"cubic_coefficient", node.getReal("cubic_coeff_a", -0.75F)},
-       {"exclude_outside", node.getInteger("exclude_outside", 0)},
-       {"antialias", node.getInteger("antialias", 0) && mode != "nearest"},
-       {"extrapolation_value", node.getReal("extrapolation_value", 0)}});
+  std::string policy = node.getChoice("keep_aspect_ratio_policy",
+                                      {"stretch", "not_larger", "not_smaller"});
+  if (hasElements(node, 2) == hasElements(node, 3))
+    refuse("it needs either 'scales' or 'sizes'");
+  Attributes attributes = {
+      {"mode", mode},
+      {"coordinates", coordinates},
+      {"cubic_coefficient", node.getReal("cubic_coeff_a", -0.75F)},
+      {"exclude_outside", node.getInteger("exclude_outside", 0)},
+      {"antialias", node.getInteger("antialias", 0) && mode != "nearest"},
+      {"extrapolation_value", node.getReal("extrapolation_value", 0)}};
   node.ignoreInput(1);
-  if (coordinates == "tf_crop_and_resize")
-    attributes.emplace_back("roi", node.readReals(1));
-  node.setOutput(build("resample", {x}, attributes));
+  std::vector<double> roi;
+  if (coordinates == "tf_crop_and_resize") {
+    roi = node.readReals(1);
+    checkCount(roi, "roi", 2 * axes.size());
+  }
+
+  if (hasElements(node, 3)) {
+    std::ranges::move(getSizes(node, x, axes, policy),
+                      std::back_inserter(attributes));
+    attributes.insert(attributes.end(),
+                      {{"axes", axes}, {"rounding", rounding}});
+    if (!roi.empty())
+      attributes.emplace_back("roi", roi);
+    return node.setOutput(build("resample", {x}, attributes));
+  }
+  std::vector<double> scales = node.readReals(2);
+  checkCount(scales, "scales", axes.size());
+  std::vector<ScaledAxis> scaled;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    scaled.push_back({axes[i], scales[i], rounding});
+    if (!roi.empty())
+      scaled.back().roi = {roi[i], roi[i + axes.size()]};
+  }
+  node.setOutput(scaleAxes(x, scaled, attributes));
 }
 
 //===----------------------------------------------------------------------===//
@@ -222,12 +292,11 @@ static void convertGridSample(Node &node) {
 }
 
 Operators onnx::getResamplingOperators() {
-  using enum Precision;
   static constexpr Operator kOperators[] = {
-      {"GridSample", 16, convertGridSample, Follows, "Up to 3 spatial axes."},
-      {"Resize", 10, convertResize, Narrow,
+      {"GridSample", 16, convertGridSample, "Up to 3 spatial axes."},
+      {"Resize", 10, convertResize,
        "All but `X` are static. 32- and 64-bit integers need `nearest`."},
-      {"Upsample", 7, convertUpsample, Narrow, "`scales` is static."},
+      {"Upsample", 7, convertUpsample, "`scales` is static."},
   };
   return kOperators;
 }

@@ -16,14 +16,9 @@ int main() {
       "# ONNX operators\n\nEach is supported from the opset shown to opset ",
       kMaxOpset, ", for [the supported types](onnx.md#what-is-supported).\n",
       "A *static* operand must be [known at compile "
-      "time](onnx.md#shapes).\nThe third column is the operator's precision ",
-      "under [`--precision`](onnx.md#precision).\n\n",
-      "| Operator | From | Converted | Notes |\n|---|--:|---|---|\n");
+      "time](onnx.md#shapes).\n\n",
+      "| Operator | From | Notes |\n|---|--:|---|\n");
   for (const auto &[name, op] : getOperators())
-    page += join("| ", name, " | ", op.since, " | ",
-                 op.precision == Precision::Narrow ? "16 bits"
-                 : op.precision == Precision::Wide ? "f32"
-                                                   : "",
-                 " | ", op.notes, " |\n");
+    page += join("| ", name, " | ", op.since, " | ", op.notes, " |\n");
   return std::fputs(page.c_str(), stdout) == EOF;
 }

@@ -87,6 +87,11 @@ Tensor onnx::map(const std::string &op, std::initializer_list<Operand> operands,
   return build(op, tensors, attributes);
 }
 
+Tensor onnx::isWithin(const Tensor &integers, Extent low, Extent high) {
+  Tensor wide = cast(integers, ElementType::I64);
+  return map("and", {map("ge", {wide, low}), wide < high});
+}
+
 Tensor onnx::cast(const Tensor &x, ElementType element) {
   return x.element == element ? x : build("cast", {x}, {{"type", element}});
 }

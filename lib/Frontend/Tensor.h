@@ -89,6 +89,9 @@ inline Tensor clamp(const Tensor &x, const Operand &low, const Operand &high) {
   return map("min", {map("max", {x, low}), high});
 }
 
+/// Says which integers are from `low` up to, but without, `high`.
+Tensor isWithin(const Tensor &integers, Extent low, Extent high);
+
 Tensor fill(Graph &graph, const TensorType &type, const Operand &value);
 
 template <typename T>

@@ -172,6 +172,8 @@ static void convertMaxUnpool(Node &node) {
       build("unpool", {x, node.getInput(1)},
             {{"index_axes", range(0, x.getRank())},
              {"shape", checkList(shape, "output_shape", x.shape.size(), 0)}}));
+  node.check(isWithin(node.getInput(1), 0, product(node.graph, shape)),
+             "an index is out of range for the output");
 }
 
 static void convertLRN(Node &node) {
@@ -281,19 +283,18 @@ static void convertCol2Im(Node &node) {
 }
 
 Operators onnx::getWindowOperators() {
-  using enum Precision;
   static constexpr Operator kOperators[] = {
-      {"AveragePool", 7, convertAveragePool, Narrow},
-      {"Col2Im", 18, convertCol2Im, Follows, "Both shapes are static."},
-      {"Conv", 1, convertConv, Narrow},
-      {"ConvTranspose", 1, convertConvTranspose, Narrow},
-      {"GlobalAveragePool", 1, convertGlobalAveragePool, Wide},
-      {"GlobalLpPool", 2, convertGlobalLpPool, Wide},
-      {"GlobalMaxPool", 1, convertGlobalMaxPool, Wide},
-      {"LpPool", 2, convertLpPool, Narrow},
+      {"AveragePool", 7, convertAveragePool},
+      {"Col2Im", 18, convertCol2Im, "Both shapes are static."},
+      {"Conv", 1, convertConv},
+      {"ConvTranspose", 1, convertConvTranspose},
+      {"GlobalAveragePool", 1, convertGlobalAveragePool},
+      {"GlobalLpPool", 2, convertGlobalLpPool},
+      {"GlobalMaxPool", 1, convertGlobalMaxPool},
+      {"LpPool", 2, convertLpPool},
       {"LRN", 1, convertLRN},
-      {"MaxPool", 1, convertMaxPool, Narrow},
-      {"MaxUnpool", 9, convertMaxUnpool, Follows, "`output_shape` is static."},
+      {"MaxPool", 1, convertMaxPool},
+      {"MaxUnpool", 9, convertMaxUnpool, "`output_shape` is static."},
   };
   return kOperators;
 }

@@ -6,6 +6,7 @@
 
 #include "warpfold/Reference/Interpreter.h"
 
+#include "Elements.h"
 #include "Ops.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -91,9 +92,18 @@ LogicalResult Interpreter::bind(func::FuncOp graph,
   if (graph->hasAttr(kSignatureAttr) || !graph.getBody().hasOneBlock())
     return graph.emitError(
         "the reference interpreter needs one block of ops on tensors");
-  if (inputs.size() != graph.getNumArguments())
+  auto states =
+      llvm::filter_to_vector(graph.getArguments(), [&](BlockArgument argument) {
+        return graph.getArgAttr(argument.getArgNumber(), kRunStateAttr);
+      });
+  if (size_t expected = graph.getNumArguments() - states.size();
+      inputs.size() != expected)
     return graph.emitError("expected ")
-           << graph.getNumArguments() << " inputs, got " << inputs.size();
+           << expected << " inputs, got " << inputs.size();
+  for (BlockArgument state : states)
+    inputs.insert(
+        inputs.begin() + state.getArgNumber(),
+        reference::makeTensor(cast<RankedTensorType>(state.getType())));
   auto refuse = [&](size_t i, Type expected) {
     return graph.emitError("input ")
            << i << " must be " << expected << ", got " << inputs[i].type;
@@ -147,7 +157,7 @@ LogicalResult Interpreter::run(Operation *op) {
     reference::Frame frame = {tensors, getStaticType(op->getResultTypes()[0])};
     if (failed(checkSize(op, frame.result)))
       return failure();
-    if constexpr (std::is_same_v<decltype(known), PoolOp>)
+    if constexpr (llvm::is_one_of<decltype(known), MomentsOp, PoolOp>::value)
       return reference::compute(known, frame);
     else
       return asList(reference::compute(known, frame));
@@ -157,9 +167,10 @@ LogicalResult Interpreter::run(Operation *op) {
           .Case<ConstantOp, CastOp, MapOp, IotaOp, RandomOp, TransposeOp,
                 ReshapeOp, BroadcastOp, SliceOp, PadOp, PadGradOp, ConcatOp,
                 GatherOp, GatherElementsOp, ScatterOp, ScatterElementsOp,
-                ReduceOp, PoolOp, PoolGradOp, UnpoolOp, UnpoolGradOp,
-                ResampleOp, ResampleGradOp, Im2colOp, Col2imOp, ConvOp,
-                ConvInputGradOp, ConvFilterGradOp, MatmulOp>(compute)
+                ReduceOp, MomentsOp, NormalizeOp, SoftmaxOp, PoolOp, PoolGradOp,
+                UnpoolOp, UnpoolGradOp, ResampleOp, ResampleGradOp, Im2colOp,
+                Col2imOp, ConvOp, ConvInputGradOp, ConvFilterGradOp, MatmulOp>(
+              compute)
           .Case([&](FusionOp fusion) { return runBody(fusion); })
           .Default([](Operation *unknown) {
             return unknown->emitOpError(
@@ -191,8 +202,14 @@ Results wf::evaluate(func::FuncOp graph, std::vector<HostTensor> inputs) {
   }
 
   std::vector<HostTensor> outputs;
-  for (Value value : body.getTerminator()->getOperands())
-    outputs.push_back(interpreter.tensors.at(value));
+  for (auto [i, value] : llvm::enumerate(body.back().getOperands())) {
+    const HostTensor &tensor = interpreter.tensors.at(value);
+    auto check = graph.getResultAttrOfType<StringAttr>(i, kCheckAttr);
+    if (!check)
+      outputs.push_back(tensor);
+    else if (llvm::is_contained(tensor.bytes, 0))
+      return emitError(UnknownLoc::get(graph.getContext()), check.getValue());
+  }
   return outputs;
 }
 

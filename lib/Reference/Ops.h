@@ -45,6 +45,9 @@ HostTensor compute(ScatterOp op, const Frame &frame);
 HostTensor compute(ScatterElementsOp op, const Frame &frame);
 
 HostTensor compute(ReduceOp op, const Frame &frame);
+std::vector<HostTensor> compute(MomentsOp op, const Frame &frame);
+HostTensor compute(NormalizeOp op, const Frame &frame);
+HostTensor compute(SoftmaxOp op, const Frame &frame);
 HostTensor compute(MatmulOp op, const Frame &frame);
 
 std::vector<HostTensor> compute(PoolOp op, const Frame &frame);

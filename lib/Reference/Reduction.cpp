@@ -78,6 +78,79 @@ HostTensor reference::compute(ReduceOp op, const Frame &frame) {
                      toInteger(fromReal(kInfinity, element), element));
 }
 
+/// Gives `summarize` of the elements along `axes`, which get an extent of 1.
+static Array<double>
+summarizeRows(const Array<double> &input, ArrayRef<int64_t> axes,
+              function_ref<double(ArrayRef<double>)> summarize) {
+  Point shape = input.shape;
+  for (int64_t axis : axes)
+    shape[axis] = 1;
+  Array<double> result(shape);
+  forEachPoint(shape, [&](const Point &output) {
+    result[output] = summarize(collect(input, output, axes));
+  });
+  return result;
+}
+
+static double findMean(ArrayRef<double> row) {
+  // Distances from one element sum to exactly 0 if all are equal.
+  long double first = row.empty() ? 0 : row.front(), total = 0;
+  for (double element : row)
+    total += element - first;
+  return static_cast<double>(first + total / row.size());
+}
+
+static double findVariance(ArrayRef<double> row) {
+  double mean = findMean(row), total = 0;
+  for (double element : row)
+    total += (element - mean) * (element - mean);
+  return total / static_cast<double>(row.size());
+}
+
+std::vector<HostTensor> reference::compute(MomentsOp op, const Frame &frame) {
+  auto input = load<double>(frame[op.getInput()]);
+  Type element = frame.result.getElementType();
+  return {store(summarizeRows(input, op.getAxes(), findMean), element),
+          store(summarizeRows(input, op.getAxes(), findVariance), element)};
+}
+
+HostTensor reference::compute(NormalizeOp op, const Frame &frame) {
+  auto values = load<double>(frame[op.getInput()]);
+  Array<double> means = summarizeRows(values, op.getAxes(), findMean);
+  Array<double> variances = summarizeRows(values, op.getAxes(), findVariance);
+  double epsilon = op.getEpsilon().convertToDouble();
+  forEachPoint(values.shape, [&](const Point &point) {
+    Point row = unbroadcast(point, means.shape);
+    values[point] =
+        (values[point] - means[row]) / std::sqrt(variances[row] + epsilon);
+  });
+  return store(values, frame.result.getElementType());
+}
+
+HostTensor reference::compute(SoftmaxOp op, const Frame &frame) {
+  auto values = load<double>(frame[op.getInput()]);
+  Array<double> largest =
+      summarizeRows(values, op.getAxes(), [](ArrayRef<double> row) {
+        return row.empty() ? 0 : *llvm::max_element(row);
+      });
+  forEachPoint(values.shape, [&](const Point &point) {
+    values[point] -= largest[unbroadcast(point, largest.shape)];
+  });
+  Array<double> logSums =
+      summarizeRows(values, op.getAxes(), [](ArrayRef<double> row) {
+        long double total = 0;
+        for (double element : row)
+          total += std::exp(element);
+        return static_cast<double>(std::log(total));
+      });
+  forEachPoint(values.shape, [&](const Point &point) {
+    double logarithm =
+        values[point] - logSums[unbroadcast(point, logSums.shape)];
+    values[point] = op.getLog() ? logarithm : std::exp(logarithm);
+  });
+  return store(values, frame.result.getElementType());
+}
+
 template <typename T>
 static HostTensor multiply(MatmulOp op, const Frame &frame) {
   auto lhs = load<T>(frame[op.getLhs()]);

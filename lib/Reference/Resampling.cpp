@@ -37,7 +37,10 @@ public:
   int64_t outputs;
 
 private:
-  double unscale(double x) const { return s ? x / *s : x * n / m; }
+  double unscale(double x) const {
+    double quotient = s ? x / *s : x * n / m;
+    return sampling.getF32Scales() ? static_cast<float>(quotient) : quotient;
+  }
   float getF32Step() const;
   float getF32Position(float o) const;
   double getF64Position(double o) const;

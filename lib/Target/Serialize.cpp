@@ -71,8 +71,8 @@ public:
 
 private:
   LogicalResult addSignature(func::FuncOp function);
-  LogicalResult addTensor(func::FuncOp function, RankedTensorType type,
-                          format::Storage storage);
+  LogicalResult addTensor(func::FuncOp function, unsigned position,
+                          RankedTensorType type, format::Storage storage);
 
   LogicalResult add(Operation *op);
   LogicalResult addWorkspace(memref::AllocOp op);
@@ -216,24 +216,41 @@ LogicalResult Serializer::addSignature(func::FuncOp function) {
         function.getArgument(numTensors + index),
         exprs.addSymbol(getDimension(symbols, index), symbol.getMultipleOf()));
   }
+  unsigned position = 0;
   for (auto [tensors, storage] :
        {std::pair(signature.getInputs(), format::Storage::Input),
         std::pair(signature.getResults(), format::Storage::Output)})
     for (Type type : tensors)
       if (failed(verifyTensorType([&] { return function.emitError(); }, type,
                                   symbols)) ||
-          failed(addTensor(function, cast<RankedTensorType>(type), storage)))
+          failed(addTensor(function, position++, cast<RankedTensorType>(type),
+                           storage)))
         return failure();
   return success();
 }
 
-LogicalResult Serializer::addTensor(func::FuncOp function,
+LogicalResult Serializer::addTensor(func::FuncOp function, unsigned position,
                                     RankedTensorType type,
                                     format::Storage storage) {
+  Value argument = function.getArgument(position);
+  auto placeIn = [&](format::Storage hidden, size_t offset, size_t size) {
+    buffers[argument] = {hidden, 0, exprs.getConstant(int64_t(offset)),
+                         exprs.getConstant(int64_t(size))};
+    return success();
+  };
+  if (function.getArgAttr(position, kRunStateAttr))
+    return placeIn(format::Storage::State, 0, 2 * sizeof(int64_t));
+  if (auto check =
+          function.getArgAttrOfType<StringAttr>(position, kCheckAttr)) {
+    module.checks.push_back(check.str());
+    return placeIn(format::Storage::Flags,
+                   (module.checks.size() - 1) * sizeof(int32_t),
+                   sizeof(int32_t));
+  }
+
   bool isInput = storage == format::Storage::Input;
   auto &tensors = isInput ? module.inputs : module.outputs;
   uint32_t index = tensors.size();
-  unsigned position = module.inputs.size() + module.outputs.size();
   format::TensorT &tensor =
       *tensors.emplace_back(std::make_unique<format::TensorT>());
 
@@ -266,8 +283,7 @@ LogicalResult Serializer::addTensor(func::FuncOp function,
   }
   ExprTable::Id bytes =
       exprs.scale(span, getElementBytes(type.getElementType()));
-  buffers[function.getArgument(position)] = {storage, index,
-                                             exprs.getConstant(0), bytes};
+  buffers[argument] = {storage, index, exprs.getConstant(0), bytes};
   return success();
 }
 

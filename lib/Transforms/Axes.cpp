@@ -129,11 +129,12 @@ struct Describer : OpAxes {
         actOn(static_cast<int64_t>(axis));
   }
 
-  void describeReduce(ReduceOp op) {
+  void describeReduce(ReductionOpInterface op) {
     Labels axes(op.getAxes());
-    if (!op.givesPositions())
+    if (auto reduce = dyn_cast<ReduceOp>(*op);
+        !reduce || !reduce.givesPositions())
       llvm::sort(axes);
-    countOver(axes, op.getInput());
+    countOver(axes, op->getOperand(0));
   }
 };
 } // namespace
@@ -177,7 +178,7 @@ std::optional<OpAxes> wf::describeAxes(Operation *op) {
         axes.describeLookup(op.getAxis(), tensors[0], tensors[1], tensors[2]);
         tensors[3] = tensors[0];
       })
-      .Case([&](ReduceOp op) { axes.describeReduce(op); })
+      .Case([&](ReductionOpInterface op) { axes.describeReduce(op); })
       .Case([&](PoolOp op) { axes.describePool(op, op.getInput()); })
       .Case([&](PoolGradOp op) { axes.describePool(op, op); })
       .Case([&](Im2colOp op) {
@@ -291,7 +292,9 @@ void wf::renumberAxes(Operation *op, ArrayRef<AxisMap> maps) {
       .Case<ConcatOp, GatherOp, GatherElementsOp, IotaOp, ScatterOp,
             ScatterElementsOp>(
           [&](auto op) { op.setAxis(first[op.getAxis()]); })
-      .Case([&](ReduceOp op) { op.setAxes(renumber(op.getAxes(), first)); })
+      .Case([&](ReductionOpInterface op) {
+        op.setAxes(renumber(op.getAxes(), first));
+      })
       .Case<PoolOp, PoolGradOp>([&](auto op) {
         op.setWindowAttr(renumber(op.getWindow(), first));
         if (std::optional<ArrayRef<int64_t>> axes = op.getIndexAxes())

@@ -2,11 +2,13 @@ warpfold_add_library(
   WarpfoldTransforms
   Axes.cpp
   AxisGroups.cpp
+  CheckOverflow.cpp
   ChooseLayouts.cpp
   CollapseLayout.cpp
   ConstantPool.cpp
   ConvToDepthwise.cpp
   ConvToIm2col.cpp
+  ExpandNormalizations.cpp
   ExpandOps.cpp
   ExpandRandom.cpp
   FoldConstants.cpp
@@ -14,8 +16,11 @@ warpfold_add_library(
   Fuse.cpp
   FusionGroup.cpp
   LayoutGraph.cpp
+  Magnitudes.cpp
+  NarrowPrecision.cpp
   Pipeline.cpp
   PrepareContractions.cpp
+  Sensitivity.cpp
   UnifyShapes.cpp
   Weights.cpp
   LINK

@@ -9,6 +9,7 @@
 #include "Utils.h"
 
 #include "warpfold/Dialect/Graph.h"
+#include "warpfold/Dialect/MapBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -24,9 +25,9 @@ using namespace mlir::wf;
 
 namespace {
 /// Builds what replaces one op.
-class Expander : public ImplicitLocOpBuilder {
+class Expander : public MapBuilder {
 public:
-  explicit Expander(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+  using MapBuilder::MapBuilder;
 
   /// These return null for an op that stays.
   Value expand(ConcatOp op);
@@ -39,27 +40,6 @@ public:
   Value expand(ScatterElementsOp op) { return widenScatter(op); }
 
 private:
-  Value castTo(Value tensor, Type element) {
-    return createOrFold<CastOp>(tensor, element);
-  }
-  Value widen(Value tensor) {
-    return castTo(tensor, getAccumulatorType(getElementTypeOrSelf(tensor)));
-  }
-
-  /// The result has the element type of the first input.
-  Value map(ValueRange inputs, function_ref<Value(ValueRange)> body) {
-    return MapOp::create(*this, inputs, getElementTypeOrSelf(inputs.front()),
-                         [&](OpBuilder &, Location, ValueRange scalars) {
-                           return body(scalars);
-                         });
-  }
-  Value real(Value like, double value) {
-    return arith::ConstantOp::create(*this,
-                                     getFloatAttr(like.getType(), value));
-  }
-  Value integer(Type type, int64_t value) {
-    return arith::ConstantOp::create(*this, getIntegerAttr(type, value));
-  }
   Value power(Value base, double exponent);
   Value zeroWhereZero(Value tested, Value otherwise);
 
@@ -87,10 +67,6 @@ Value Expander::zeroWhereZero(Value tested, Value otherwise) {
   Value isZero =
       arith::CmpFOp::create(*this, arith::CmpFPredicate::OEQ, tested, zero);
   return arith::SelectOp::create(*this, isZero, zero, otherwise);
-}
-
-static Type withElements(Value tensor, Type element) {
-  return getTensorType(getExtents(tensor.getType()), element);
 }
 
 Type Expander::getPositionType(Value tensor, ArrayRef<int64_t> axes) {

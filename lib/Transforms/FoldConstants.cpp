@@ -13,6 +13,7 @@
 #include "warpfold/Reference/Interpreter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -54,7 +55,7 @@ static std::optional<double> countSteps(Operation *op) {
       .Case<CastOp, TransposeOp, ReshapeOp, UnpoolOp, UnpoolGradOp, ResampleOp,
             ResampleGradOp, Im2colOp, Col2imOp, SliceOp, PadOp, PadGradOp,
             ConcatOp, GatherOp, GatherElementsOp, ScatterOp, ScatterElementsOp,
-            ReduceOp>([](auto) { return 0; })
+            ReductionOpInterface>([](auto) { return 0; })
       .Case([](MapOp map) {
         auto size = map.getBody()->getOperations().size();
         return countElements(map) * static_cast<double>(size - 1);
@@ -207,6 +208,18 @@ static LogicalResult fold(Operation *op, ConstantPool &pool, int64_t maxSteps) {
   return success();
 }
 
+static void dropPassedChecks(func::FuncOp graph, ConstantPool &pool) {
+  Operation &end = graph.front().back();
+  for (unsigned i = graph.getNumResults(); i-- > 0;) {
+    Value tensor = end.getOperand(i);
+    if (!graph.getResultAttr(i, kCheckAttr) || !matchPattern(tensor, m_One()))
+      continue;
+    end.eraseOperand(i);
+    (void)graph.eraseResult(i);
+    pool.eraseIfDead(tensor);
+  }
+}
+
 namespace {
 struct FoldConstantsPass : wf::impl::FoldConstantsPassBase<FoldConstantsPass> {
   using Base::Base;
@@ -219,6 +232,10 @@ struct FoldConstantsPass : wf::impl::FoldConstantsPassBase<FoldConstantsPass> {
       if (dependsOnlyOnConstants(&op) && failed(fold(&op, pool, maxSteps)))
         return signalPassFailure();
 
+    dropPassedChecks(getOperation(), pool);
+
+    if (!foldsScales)
+      return;
     SmallVector<Operation *> products;
     for (Operation &op : getOperation().getOps())
       if (isa<ConvOp, ConvInputGradOp, MatmulOp>(op))

@@ -209,10 +209,25 @@ static bool isVectorAligned(Value tensor) {
              kDefaultAlignment;
 }
 
+/// Makes `use` the only reader of its tensor, through a map that any producer
+/// can join.
+static void insertIdentity(OpOperand &use) {
+  OpBuilder builder(use.getOwner());
+  builder.setInsertionPointAfterValue(use.get());
+  use.set(MapOp::create(
+      builder, use.get().getLoc(), use.get(), getElementTypeOrSelf(use.get()),
+      [](OpBuilder &, Location, ValueRange elements) { return elements[0]; }));
+}
+
 void Fuser::run() {
-  for (OpOperand &result : body.back().getOpOperands())
+  auto graph = cast<func::FuncOp>(body.getParentOp());
+  for (OpOperand &result : body.back().getOpOperands()) {
+    // A check is never stored, so nothing else can read it.
+    if (graph.getResultAttr(result.getOperandNumber(), kCheckAttr))
+      insertIdentity(result);
     if (!claim(result.get(), Rows()))
       insertCopy(result);
+  }
   for (Operation &op : body)
     if (isContraction(&op))
       for (OpOperand &factor : op.getOpOperands())
@@ -263,7 +278,7 @@ static std::optional<SmallVector<Attribute>> getReadPattern(FusionOp fusion) {
     return std::nullopt;
   SmallVector<Attribute> pattern;
   for (Operation &op : fusion.getBody()->without_terminator()) {
-    if (auto reduce = dyn_cast<ReduceOp>(op))
+    if (auto reduce = dyn_cast<ReductionOpInterface>(op))
       pattern.push_back(reduce.getAxesAttr());
     else if (auto pool = dyn_cast<PoolOp>(op))
       pattern.push_back(pool.getWindow());
@@ -275,6 +290,7 @@ static std::optional<SmallVector<Attribute>> getReadPattern(FusionOp fusion) {
 }
 
 static bool canJoin(FusionOp earlier, FusionOp later, size_t maxResults) {
+  constexpr size_t kMaxOps = 128;
   auto canFollow = [&](OpOperand &use) {
     if (use.getOwner() != later)
       return later->isBeforeInBlock(use.getOwner());
@@ -285,6 +301,9 @@ static bool canJoin(FusionOp earlier, FusionOp later, size_t maxResults) {
         llvm::IsaPred<ReshapeOp, SliceOp, YieldOp>);
   };
   return earlier.getNumResults() + later.getNumResults() <= maxResults &&
+         earlier.getBody()->getOperations().size() +
+                 later.getBody()->getOperations().size() <=
+             kMaxOps &&
          getExtents(earlier.getResult(0).getType()) ==
              getExtents(later.getResult(0).getType()) &&
          llvm::all_of(earlier->getUses(), canFollow);
@@ -373,7 +392,6 @@ static void joinSiblings(Block &body) {
 /// elementwise too or feeds it.
 static void joinSmallMaps(Block &body) {
   constexpr size_t kMaxResults = 8;
-  constexpr size_t kMaxOps = 64;
   DenseMap<Type, FusionOp> lastOfShape;
   for (FusionOp fusion : llvm::to_vector(body.getOps<FusionOp>())) {
     auto pattern = getReadPattern(fusion);
@@ -383,7 +401,6 @@ static void joinSmallMaps(Block &body) {
         lastOfShape[getTensorType(getExtents(fusion.getResult(0).getType()),
                                   Builder(fusion).getI1Type())];
     bool joins = last && pattern->empty() &&
-                 last.getBody()->getOperations().size() < kMaxOps &&
                  canJoin(last, fusion, kMaxResults) &&
                  (feeds(last, fusion) || pattern == getReadPattern(last));
     last = joins ? join(last, fusion) : fusion;

@@ -6,6 +6,8 @@
 
 #include "FusionGroup.h"
 
+#include "Utils.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -32,8 +34,7 @@ bool wf::isSplat(Value tensor) {
 static bool isElementwise(Operation *op) { return isa<CastOp, MapOp>(op); }
 
 static bool isIndexOnly(Operation *op) {
-  return isa<BroadcastOp, ConcatOp, IotaOp, PadOp, ReshapeOp, SliceOp,
-             TransposeOp>(op);
+  return movesElements(op) || isa<IotaOp>(op);
 }
 
 static bool isDepthwise(Operation *op) {
@@ -111,8 +112,9 @@ size_t FusionGroup::measure(Operation *op, const Demand &demand) {
 /// convolution with a channel multiplier.
 static bool sumsMultiplier(Operation *op) {
   auto gradient = op->getOperand(0).getDefiningOp<DepthwiseOp>();
-  ArrayRef<int64_t> axes = cast<ReduceOp>(op).getAxes();
-  return gradient && gradient.getTransposed() && axes.size() == 1 &&
+  ArrayRef<int64_t> axes = cast<ReductionOpInterface>(op).getAxes();
+  return isa<ReduceOp>(op) && gradient && gradient.getTransposed() &&
+         axes.size() == 1 &&
          !llvm::is_contained(gradient.getWindow().getAxes().asArrayRef(),
                              axes.front());
 }
@@ -131,7 +133,7 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
   if (!isOwned && isElementwise(op))
     copiedInstructions += estimateInstructions(op);
   numWindows += unsigned(isWindow(op));
-  numReductions += unsigned(isa<ReduceOp>(op));
+  numReductions += unsigned(isa<ReductionOpInterface>(op));
   Value result = op->getResult(0);
   auto reshape = dyn_cast<ReshapeOp>(op);
   for (OpOperand &use : op->getOpOperands()) {
@@ -145,7 +147,7 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
       inner.reuse *=
           std::max(countElements(result) / countElements(operand), 1.0);
     // What a reduction gives back to its own row waits in shared memory.
-    if (isa<ReduceOp>(op))
+    if (isa<ReductionOpInterface>(op))
       inner.reuse = 1;
     inner.isAligned &= isElementwise(op) && haveOneShape(operand, result);
     inner.isScrambled |= reshape && demand.isMoved && !keepsAxes(reshape);
@@ -157,7 +159,7 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
     inner.isEpilogue &= isa<ReshapeOp, TransposeOp>(op) ||
                         (isElementwise(op) && haveOneShape(operand, result));
     inner.isGathered |=
-        isWindow(op) || (isa<ReduceOp>(op) && !sumsMultiplier(op));
+        isWindow(op) || (isa<ReductionOpInterface>(op) && !sumsMultiplier(op));
     if (isDepthwise(op)) {
       bool isFilter = isa<DepthwiseOp>(op) && use.getOperandNumber() == 1;
       (isFilter ? inner.isFilter : inner.isImage) = true;
@@ -181,7 +183,7 @@ static bool followsReduction(Value tensor) {
        op->getNumOperands() != 0;
        ++i)
     op = op->getOperand(0).getDefiningOp();
-  return isa_and_present<ReduceOp>(op);
+  return isa_and_present<ReductionOpInterface>(op);
 }
 
 /// Returns the convolution whose epilogue `op` could end, if only elementwise
@@ -218,7 +220,8 @@ StringRef FusionGroup::findContractionObstacle(Operation *op,
                                                const Demand &demand) const {
   if (contraction && llvm::is_contained(op->getUsers(), contraction))
     return "tensor cores read their factors from memory";
-  if (contraction && (isContraction(op) || isWindow(op) || isa<ReduceOp>(op)))
+  if (contraction &&
+      (isContraction(op) || isWindow(op) || isa<ReductionOpInterface>(op)))
     return "an epilogue has no window, reduction or second convolution";
   bool canLead = !contraction && numWindows + numReductions == 0 &&
                  demand.isEpilogue && demand.paths.size() == 1 &&
@@ -243,7 +246,7 @@ StringRef FusionGroup::findDepthwiseObstacle(Operation *op,
     return "a depthwise convolution needs tiles of its own";
   if (demand.isFilter && !isIndexOnly(op) && !isa<CastOp>(op))
     return "each thread would compute its weights again";
-  if (demand.isImage && (isWindow(op) || isa<ReduceOp>(op)))
+  if (demand.isImage && (isWindow(op) || isa<ReductionOpInterface>(op)))
     return "the halos of a depthwise convolution would compute it again";
   return {};
 }
@@ -260,15 +263,15 @@ StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
     return "a scatter must finish before its result is read";
   if (size + measure(op, demand) > kMaxOps ||
       (isWindow(op) && numWindows >= kMaxWindows) ||
-      (isa<ReduceOp>(op) && numReductions >= kMaxReductions))
+      (isa<ReductionOpInterface>(op) && numReductions >= kMaxReductions))
     return "the kernel is as large as it may be";
-  bool needsTiles = isWindow(op) || isa<ReduceOp, TransposeOp>(op);
+  bool needsTiles = isWindow(op) || isa<ReductionOpInterface, TransposeOp>(op);
   if (needsTiles && demand.isScrambled)
     return "a reshape or an index scatters the tiles that it needs";
 
   // The arithmetic on a reduced row is judged with the reduction, once the
   // schedule is known.
-  if (isIndexOnly(op) || isa<ReduceOp>(op) || demand.reuse <= 1 ||
+  if (isIndexOnly(op) || isa<ReductionOpInterface>(op) || demand.reuse <= 1 ||
       llvm::any_of(op->getOperands(), followsReduction))
     return {};
   // One vector of results shares its operands, and a small kernel is not free.

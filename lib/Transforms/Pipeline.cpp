@@ -14,6 +14,7 @@ using namespace mlir;
 
 void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
+  graph.addPass(createExpandNormalizationsPass());
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createChooseLayoutsPass());
   // Scales reach a filter only while its convolution is one op.
@@ -30,6 +31,7 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   graph.addPass(createCSEPass());
   // From here on, equal fusions may write different places and must stay apart.
   graph.addPass(createFusePass({fuse}));
+  graph.addPass(createCheckOverflowPass());
   graph.addPass(createCollapseLayoutPass());
 }
 

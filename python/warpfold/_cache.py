@@ -90,7 +90,7 @@ def compile_cached(text: str, **options: str) -> Module:
     path = _get_folder() / f"{key}.wfm"
     module = _in_use.get(key) or (_read(path) if limit else None)
     if module is None:
-        data = emit(source, None, None, **options)
+        data = emit(source, **options)
         module = Module(data)
         if len(data) <= limit:
             try:

@@ -21,9 +21,12 @@ Shapes = Mapping[str, Sequence[int | str] | int | str]
 
 
 def _read(
-    source: Source, shapes: Shapes | None = None, precision: str | None = None
+    source: Source, importing: Sequence[tuple[str, str]] = ()
 ) -> tuple[bytes, int, bytes]:
-    """Returns the MLIR, its size and its name in diagnostics."""
+    """Returns the MLIR, its size and its name in diagnostics.
+
+    `importing` has the options of wfImportOnnx.
+    """
     path = None
     if isinstance(source, bytes):
         data = source
@@ -33,9 +36,14 @@ def _read(
         data, path = read_file(source), os.fsencode(source)
     # A model starts with the tag of its IR version, which no MLIR does.
     if data.startswith(b"\x08") or (path or b"").lower().endswith(b".onnx"):
-        data = _import_onnx(data, path, shapes or {}, precision or "f32")
-    elif shapes or precision:
-        raise Error("shapes and precision are for ONNX models, and this is not one")
+        options = _make_options(importing)
+        data = _take(
+            compiler().wfImportOnnx(data, len(data), path, options, len(options))
+        )
+    elif importing:
+        raise Error(
+            "shapes, precision and keep_f32 are for ONNX models, and this is not one"
+        )
     return data, len(data), path or b"<source>"
 
 
@@ -49,15 +57,6 @@ def _spell_shape(name: str, shape: Sequence[int | str] | int | str) -> str:
         return f"{name}={shape}"
     axes = (n if isinstance(n, str) else str(operator.index(n)) for n in shape)
     return f"{name}:{','.join(axes)}"
-
-
-def _import_onnx(
-    model: bytes, path: bytes | None, shapes: Shapes, precision: str
-) -> bytes:
-    pairs = [("precision", precision)]
-    pairs += [("shape", _spell_shape(*entry)) for entry in shapes.items()]
-    options = _make_options(pairs)
-    return _take(compiler().wfImportOnnx(model, len(model), path, options, len(pairs)))
 
 
 @contextlib.contextmanager
@@ -94,13 +93,10 @@ def default_target() -> str:
 
 
 def emit(
-    source: Source,
-    shapes: Shapes | None = None,
-    precision: str | None = None,
-    **options: str,
+    source: Source, importing: Sequence[tuple[str, str]] = (), /, **options: str
 ) -> bytes:
     """Returns what wfCompile makes of a source with these options."""
-    mlir = _read(source, shapes, precision)
+    mlir = _read(source, importing)
 
     def call() -> bytes:
         pairs = _make_options(options.items())
@@ -138,6 +134,7 @@ def compile(
     target: str | None = None,
     shapes: Shapes | None = None,
     precision: str | None = None,
+    keep_f32: Sequence[str] = (),
     allow_tf32: bool = False,
     autotune: bool = False,
     tuning: str | os.PathLike[str] | None = None,
@@ -147,7 +144,8 @@ def compile(
     `target` is "sm_80", "sm_90a" or "host". By default it suits the first GPU,
     and is "host" on a machine with none.
 
-    For an ONNX model, `precision` converts its f32 to "f16" or "bf16". `shapes`
+    For an ONNX model, `precision` converts its f32 to "f16" or "bf16", apart
+    from the nodes that `keep_f32` names. `shapes`
     fixes or bounds its inputs, as `{"x": ("N=1..64", 3, 224, 224)}` does, or the
     dimensions that it names, as `{"batch": "1..64"}` does.
 
@@ -162,4 +160,8 @@ def compile(
     }
     if tuning is not None:
         options["tuning"] = os.fspath(tuning)
-    return Module(emit(source, shapes, precision, **options))
+    importing = [("shape", _spell_shape(*entry)) for entry in (shapes or {}).items()]
+    importing += [("precision", precision)] if precision else []
+    kept = [keep_f32] if isinstance(keep_f32, str) else keep_f32
+    importing += [("keep-f32", name) for name in kept]
+    return Module(emit(source, importing, **options))

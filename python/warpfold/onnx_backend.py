@@ -154,13 +154,16 @@ def prepare(
     device: str = "CPU",
     *,
     precision: str | None = None,
+    keep_f32: Sequence[str] = (),
     **kwargs: Any,
 ) -> base.BackendRep:
     """Returns an object whose `run` gives the model's outputs, by position or name."""
     if not supports_device(device):
         raise Error(f"the device {device!r} is unknown or not available")
     target = "host" if device.startswith("CPU") else default_target()
-    compiler = functools.partial(compile, target=target, precision=precision)
+    compiler = functools.partial(
+        compile, target=target, precision=precision, keep_f32=keep_f32
+    )
     prepared = _Prepared(model, compiler)
     prepared.compile_ahead()
     return prepared

@@ -266,11 +266,11 @@ Value Generator::addColumns(Value x) {
 Value Generator::addResample(Value x) {
   Shape axes = drawAxes(x);
   Shape sizes = llvm::map_to_vector(axes, [&](int64_t) { return draw(1, 4); });
-  auto sampling =
-      SamplingAttr::get(b.getContext(), b.getDenseI64ArrayAttr(axes),
-                        b.getDenseI64ArrayAttr(sizes), {},
-                        SamplingMode::Nearest, Coordinates::HalfPixel,
-                        Rounding::Floor, {}, false, false, {}, {}, false, {});
+  auto sampling = SamplingAttr::get(
+      b.getContext(), b.getDenseI64ArrayAttr(axes),
+      b.getDenseI64ArrayAttr(sizes), {}, SamplingMode::Nearest,
+      Coordinates::HalfPixel, Rounding::Floor, {}, false, false, {}, {}, false,
+      {}, false);
   Value y = ResampleOp::create(b, x, sampling);
   if (chance(0.6))
     return y;

@@ -10,6 +10,7 @@
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::wf {
 
@@ -19,6 +20,9 @@ inline constexpr int64_t kMaxColumnBytes = 128 << 20;
 /// Checks that `function` is a graph: `wf` ops on tensors, in one block, with
 /// arguments that give every symbol its value.
 LogicalResult verifyGraph(func::FuncOp function);
+
+/// Returns bytecode that later releases can read.
+FailureOr<std::string> writeSource(ModuleOp module);
 
 /// Says whether `tensor` has no elements, whatever the symbols are.
 bool isEmpty(Value tensor);

@@ -17,6 +17,9 @@ inline constexpr StringLiteral kNameAttr = "wf.name";
 inline constexpr StringLiteral kAlignmentAttr = "wf.alignment";
 inline constexpr StringLiteral kStridesAttr = "wf.strides";
 inline constexpr StringLiteral kSymbolsAttr = "wf.symbols";
+inline constexpr StringLiteral kCheckAttr = "wf.check";
+inline constexpr StringLiteral kRunStateAttr = "wf.run_state";
+inline constexpr StringLiteral kCheckOverflowAttr = "wf.check_overflow";
 
 /// On a lowered function: the type that it had on tensors.
 inline constexpr StringLiteral kSignatureAttr = "wf.signature";

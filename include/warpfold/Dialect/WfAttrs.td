@@ -24,6 +24,11 @@ class Wf_Enum<string name, string summary, list<I32EnumAttrCase> cases>
 }
 
 defvar Integers = "DenseI64ArrayAttr";
+// The array's own printer keeps only seven digits.
+class Wf_Reals : OptionalParameter<"DenseF64ArrayAttr"> {
+  let parser = "parseReals($_parser)";
+  let printer = "printReals($_printer, $_self)";
+}
 class Wf_Flag : DefaultValuedParameter<"bool", "false">;
 
 //===----------------------------------------------------------------------===//
@@ -160,7 +165,8 @@ def Wf_SamplingAttr : Wf_Attr<"Sampling", "sampling"> {
     Positions are computed in `f64`, and without `scales` the division comes
     last, so ties are exact. `f32_coordinates` asks for PyTorch's arithmetic
     instead: the step `1 / s`, `n / m` or `(n - 1) / (m - 1)` is rounded to `f32`,
-    as is each operation on it.
+    as is each operation on it. `f32_scales` asks for ONNX Runtime's: `n * s` and
+    each quotient by `s` are rounded to `f32`. It takes only static axes.
 
     A tap outside the input reads the edge, or with `exclude_outside` is dropped.
     `antialias` widens a linear or cubic filter by `1 / s` when that exceeds 1;
@@ -180,17 +186,18 @@ def Wf_SamplingAttr : Wf_Attr<"Sampling", "sampling"> {
   let parameters = (ins
     Integers:$axes,
     OptionalParameter<Integers>:$sizes,
-    OptionalParameter<"DenseF64ArrayAttr">:$scales,
+    Wf_Reals<>:$scales,
     "SamplingMode":$mode,
     DefaultValuedParameter<"Coordinates", "Coordinates::HalfPixel">:$coordinates,
     DefaultValuedParameter<"Rounding", "Rounding::RoundPreferFloor">:$rounding,
     OptionalParameter<"FloatAttr">:$cubic_coefficient,
     Wf_Flag<>:$exclude_outside,
     Wf_Flag<>:$antialias,
-    OptionalParameter<"DenseF64ArrayAttr">:$roi,
+    Wf_Reals<>:$roi,
     OptionalParameter<"FloatAttr">:$extrapolation_value,
     Wf_Flag<>:$f32_coordinates,
-    OptionalParameter<"ExtentsAttr">:$extents);
+    OptionalParameter<"ExtentsAttr">:$extents,
+    Wf_Flag<>:$f32_scales);
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// Returns the output extent of entry `i` of `axes`, or null as `scale` may.

@@ -32,6 +32,17 @@ def Wf_Dialect : Dialect {
     They say what the kernels are compiled for. A call with another layout still
     works, through a copy.
 
+    Two further attributes mark tensors that the runtime handles by itself. A call
+    neither passes nor gets them.
+
+    | attribute | on | meaning |
+    |---|---|---|
+    | `wf.check = "message"` | a result of `i1` | If any element is false, the run is an error with this message. The elements are never stored. |
+    | `wf.run_state` | an argument of `tensor<2xi64>` | The context's seed, and a number that goes up by one with each run. Both are 0 in the interpreter. |
+
+    A function with the attribute `wf.check_overflow` also fails if a product or a
+    `wf.cast` overflows `f16`.
+
     A dynamic extent is an expression over the function's `wf.symbols`, held in
     the tensor's encoding. A symbolic axis that an op pools, convolves, resamples
     or reduces must never be empty, before or after.

@@ -44,4 +44,16 @@ def Wf_ConvOpInterface : OpInterface<"ConvOpInterface"> {
   }];
 }
 
+def Wf_ReductionOpInterface : OpInterface<"ReductionOpInterface"> {
+  let cppNamespace = "::mlir::wf";
+  let description = [{
+    An op whose results have an extent of 1 along some axes of its operand.
+  }];
+  let methods = [
+    InterfaceMethod<"", "::llvm::ArrayRef<int64_t>", "getAxes">,
+    InterfaceMethod<"", "::mlir::DenseI64ArrayAttr", "getAxesAttr">,
+    InterfaceMethod<"", "void", "setAxes",
+                    (ins "::llvm::ArrayRef<int64_t>":$axes)>];
+}
+
 #endif // WARPFOLD_DIALECT_WFINTERFACES_TD

@@ -131,38 +131,50 @@ def Wf_BandKind : Wf_Enum<"BandKind", "How a band combines its taps", [
   I32EnumAttrCase<"Mean", 2, "mean">,
   I32EnumAttrCase<"PaddedMean", 3, "padded_mean">,
   I32EnumAttrCase<"Min", 4, "min">,
-  I32EnumAttrCase<"Product", 5, "product">]>;
+  I32EnumAttrCase<"Product", 5, "product">,
+  I32EnumAttrCase<"Moments", 6, "moments">]>;
 
 def Wf_BandOp : Wf_TensorOp<"band"> {
   let summary = "Internal: pools or resamples along one axis";
   let description = [{
     `taps` is a window or a sampling of one axis, and so a banded matrix, which
-    `transposed` transposes. A `max` or `min` with `index_strides` also gives an
-    index: the chosen element of `input_indices`, if any, plus the coordinates of
-    the extreme times those strides. With `tap_indices`, the number of its tap
-    stands for the coordinate along the band. The last NaN is chosen, unless there
-    is `first_nan`.
+    `transposed` transposes. Two kinds have *companions*: further tensors that
+    one band hands to the next, beside its result.
+
+    - A `max` or `min` with `index_strides` gives an index: the chosen element of
+      the input's companion, if any, plus the coordinates of the extreme times
+      those strides. With `tap_indices`, the number of its tap stands for the
+      coordinate along the band. The last NaN is chosen, unless there is
+      `first_nan`.
+    - `moments` gives a mean, with a variance as its companion. A second companion
+      counts the elements behind each mean, where those counts differ.
 
     With `lanes`, each output becomes that many partial ones, among which its
     taps are dealt in turn, so that many threads can share a long window.
+
+    With `ordered`, floats are combined strictly from the first tap to the last.
+    An output then has the same bits wherever it is computed.
   }];
-  let arguments = (ins Wf_Tensor:$input,
-                       Optional<Wf_TensorOf<[I32, I64]>>:$input_indices,
+  let arguments = (ins Wf_Tensor:$input, Variadic<Wf_Tensor>:$input_companions,
                        Wf_BandKind:$kind,
                        AnyAttrOf<[Wf_WindowAttr, Wf_SamplingAttr]>:$taps,
                        UnitAttr:$transposed,
                        OptionalAttr<DenseI64ArrayAttr>:$index_strides,
                        UnitAttr:$tap_indices, UnitAttr:$first_nan,
-                       DefaultValuedAttr<I64Attr, "1">:$lanes);
-  let results = (outs Wf_Tensor:$result,
-                      Optional<Wf_TensorOf<[Wf_Signed]>>:$indices);
-  let assemblyFormat = "$kind $input (`,` $input_indices^)? " # types;
+                       DefaultValuedAttr<I64Attr, "1">:$lanes,
+                       UnitAttr:$ordered);
+  let results = (outs Wf_Tensor:$result, Variadic<Wf_Tensor>:$companions);
+  let assemblyFormat = "$kind $input (`,` $input_companions^)? " # types;
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     int64_t getAxis();
     bool findsExtreme() {
       return getKind() == BandKind::Max || getKind() == BandKind::Min;
     }
+
+    /// These give the companion of an extreme, or null.
+    Value getIndices();
+    Value getInputIndices();
   }];
 }
 

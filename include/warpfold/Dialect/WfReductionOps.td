@@ -15,7 +15,7 @@ def Wf_ReduceKind : Wf_Enum<"ReduceKind", "How axes are reduced", [
   I32EnumAttrCase<"ArgMin", 4, "argmin">,
   I32EnumAttrCase<"ArgMax", 5, "argmax">]>;
 
-def Wf_ReduceOp : Wf_TensorOp<"reduce"> {
+def Wf_ReduceOp : Wf_TensorOp<"reduce", [Wf_ReductionOpInterface]> {
   let summary = "Reduces some axes to one element";
   let description = [{
     The axes stay, with an extent of 1. Every run gives the same bits.
@@ -49,6 +49,64 @@ def Wf_ReduceOp : Wf_TensorOp<"reduce"> {
 
     /// Returns how many elements each result stands for, at most.
     int64_t getReducedCount();
+  }];
+}
+
+def Wf_MomentsOp : Wf_TensorOp<"moments",
+    [Inferred, Wf_ReductionOpInterface]> {
+  let summary = "Gives the mean and the variance over some axes";
+  let description = [{
+    The axes stay, with an extent of 1. The variance is the mean squared distance
+    from the mean. Both results are `f32` for 16-bit floats, and NaN for no
+    elements.
+
+    The input is read once, by Welford's method. A large mean or an outlier
+    therefore costs no accuracy, and equal elements have a variance of exactly 0.
+
+    ```mlir
+    %mean, %variance = wf.moments %x [1]
+        : (tensor<4x6xf16>) -> (tensor<4x1xf32>, tensor<4x1xf32>)
+    ```
+  }];
+  let arguments = (ins Wf_FloatTensor:$input, DenseI64ArrayAttr:$axes);
+  let results = (outs Wf_FloatTensor:$mean, Wf_FloatTensor:$variance);
+  let assemblyFormat = "$input $axes " # types;
+  let hasVerifier = 1;
+}
+
+class Wf_NormalizationBase<string mnemonic, dag attributes>
+    : Wf_TensorOp<mnemonic, [SameOperandsAndResultType]> {
+  let arguments = !con((ins Wf_FloatTensor:$input, DenseI64ArrayAttr:$axes),
+                       attributes);
+  let results = (outs Wf_FloatTensor:$result);
+  let assemblyFormat = "$input $axes " # types;
+  let hasVerifier = 1;
+}
+
+def Wf_NormalizeOp : Wf_NormalizationBase<"normalize", (ins F64Attr:$epsilon)> {
+  let summary = "Gives some axes a mean of 0 and a variance of 1";
+  let description = [{
+    Gives `(x - mean) / sqrt(variance + epsilon)`, with the mean and the variance
+    of `wf.moments`. The axes decide whether it is a batch, instance, group or
+    layer norm. A `wf.moments` of the same input and axes costs nothing more.
+
+    ```mlir
+    %y = wf.normalize %x [1] {epsilon = 1.0e-5}
+        : (tensor<4x6xf32>) -> tensor<4x6xf32>
+    ```
+  }];
+}
+
+def Wf_SoftmaxOp : Wf_NormalizationBase<"softmax", (ins UnitAttr:$log)> {
+  let summary = "Makes the exponentials along some axes sum to 1";
+  let description = [{
+    Gives `exp(x) / sum(exp(x))`, or with `log` its logarithm. No exponential
+    overflows. If the largest element of a row is infinite or NaN, the whole row
+    gives NaN.
+
+    ```mlir
+    %y = wf.softmax %x [1] {log} : (tensor<4x6xf32>) -> tensor<4x6xf32>
+    ```
   }];
 }
 

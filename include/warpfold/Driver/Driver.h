@@ -60,6 +60,10 @@ llvm::Error withGraph(llvm::MemoryBufferRef source,
 llvm::Expected<std::string> compile(llvm::MemoryBufferRef source,
                                     const CompileOptions &options);
 
+/// Returns a source in which `wf-narrow-precision` has moved `f32` to 16 bits.
+llvm::Expected<std::string> narrow(llvm::MemoryBufferRef source, bool useBF16,
+                                   ArrayRef<std::string> kept);
+
 /// Describes the kernels that a graph on tensors compiles to.
 llvm::Expected<std::string> report(llvm::MemoryBufferRef source,
                                    CompileOptions options, ReportFormat format);

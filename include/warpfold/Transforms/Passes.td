@@ -9,6 +9,20 @@
 
 include "mlir/Pass/PassBase.td"
 
+def CheckOverflowPass : Pass<"wf-check-overflow", "func::FuncOp"> {
+  let summary = "Makes an overflow of `f16` an error at run time";
+  let description = [{
+    Acts on a fused function with the attribute `wf.check_overflow`, and removes
+    that. A product overflows if its `f16` result is infinite, and a cast if it
+    makes a finite number infinite. NaN is no overflow.
+
+    Each fusion with such ops gains one result, a `wf.check` that names them, so
+    the test takes no traffic. A tensor that only reaches a window, a reduction or
+    cuBLAS is tested by a kernel of its own.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
+}
+
 def ChooseLayoutsPass : Pass<"wf-choose-layouts", "func::FuncOp"> {
   let summary = "Moves transposes to where they cost least, and cancels them";
   let description = [{
@@ -174,6 +188,21 @@ def ConvToIm2colPass : Pass<"wf-conv-to-im2col", "func::FuncOp"> {
       "Leave those whose columns a tensor-core kernel will load by itself">];
 }
 
+def ExpandNormalizationsPass : Pass<"wf-expand-normalizations", "func::FuncOp"> {
+  let summary = "Rewrites softmax and normalisation as reductions and maps";
+  let description = [{
+    This pass decides their numerics for every frontend. Both compute 16-bit floats
+    in `f32` and round once.
+
+    | op | becomes |
+    |---|---|
+    | `normalize` | `moments`, and a product with the reciprocal deviation |
+    | `softmax` | the exponentials of the distances from the maximum, over their sum |
+    | `softmax` with `log` | those distances, less `log1p` of the sum without one maximum, so that a result near 0 keeps its digits |
+  }];
+  let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
+}
+
 def ExpandOpsPass : Pass<"wf-expand-ops", "func::FuncOp"> {
   let summary = "Rewrites ops that take several steps as simpler ones";
   let description = [{
@@ -257,6 +286,8 @@ def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
     splat, or if a number would not be finite, and it ends at a cast that cannot
     hold the product.
 
+    A `wf.check` that is a constant and holds is dropped.
+
     A constant of more than 4096 bytes becomes a resource unless it is a splat,
     and equal contents share one. A resource that loses its last use is freed, so
     no copy of the function may still need it; one that came with the function is
@@ -275,8 +306,43 @@ def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
   }];
   let options = [
     Option<"maxSteps", "max-steps", "int64_t", "1 << 18",
-           "The most work to spend on one op">
+           "The most work to spend on one op">,
+    Option<"foldsScales", "fold-scales", "bool", "true",
+           "Whether batch norm folds into weights">
   ];
+}
+
+def NarrowPrecisionPass : Pass<"wf-narrow-precision", "func::FuncOp"> {
+  let summary = "Moves the `f32` products of a graph to 16 bits, where that is safe";
+  let description = [{
+    Convolutions and matmuls take 16-bit operands, and the tensors between them
+    are stored in 16 bits. Maps and reductions still compute in `f32`, and a chain
+    of maps rounds only at its end. The signature stays as it is.
+
+    Two analyses decide what must stay in `f32`. They see constants by value, so
+    run `wf-fold-constants` first.
+
+    - **Magnitudes flow forwards.** Inputs and products are taken to be about 1,
+      and each op says how its result grows from its operands. A tensor stays wide
+      if its size is then outside 2^-14 to 2^12, or if it grows faster than its
+      inputs. That covers masks, very large or small weights, squares and
+      exponentials. It ends where an op bounds or normalises the tensor.
+    - **Sensitivity flows backwards.** The operand of a periodic or stepped
+      function, such as an angle or a sampling position, needs its low digits. So
+      does the product that computes it. The operand of a logarithm, a power, an
+      exponential, a division or a test for equality is not rounded after the last
+      product or reduction before it.
+
+    Magnitudes are estimates, so for `f16` the function gains `wf.check_overflow`.
+    A product that stays wide also keeps the sums that it joins wide, up to the
+    next product or normalisation.
+  }];
+  let options = [
+    Option<"useBF16", "bf16", "bool", "false", "Narrow to bf16, and not to f16">,
+    ListOption<"kept", "keep", "std::string",
+               "The names of ops that stay in f32; a final * matches any ending">
+  ];
+  let dependentDialects = ["arith::ArithDialect"];
 }
 
 #endif // WARPFOLD_TRANSFORMS_PASSES_TD

@@ -51,7 +51,11 @@ double Sampler::getPosition(int64_t output) const {
     return getF32Position(output);
   auto index = double(output);
   auto last = double(inputs - 1);
-  double centre = (index + 0.5) * denominator / numerator;
+  auto unscale = [&](double place) {
+    double quotient = place * denominator / numerator;
+    return sampling.getF32Scales() ? float(quotient) : quotient;
+  };
+  double centre = unscale(index + 0.5);
   switch (sampling.getCoordinates()) {
   case Coordinates::HalfPixel:
     return centre - 0.5;
@@ -62,7 +66,7 @@ double Sampler::getPosition(int64_t output) const {
   case Coordinates::AlignCorners:
     return outputs == 1 ? 0 : index * last / double(outputs - 1);
   case Coordinates::Asymmetric:
-    return index * denominator / numerator;
+    return unscale(index);
   case Coordinates::TfHalfPixelForNn:
     return centre;
   case Coordinates::TfCropAndResize: {

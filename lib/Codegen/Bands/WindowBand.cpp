@@ -9,6 +9,7 @@
 
 #include "Bands/Band.h"
 #include "Kernel/KernelBuilder.h"
+#include "Ops/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -25,10 +26,8 @@ static Value getReciprocal(KernelBuilder &kernel, Index count, Type type) {
   count = maximum(count, 1);
   if (count.getMax() - count.getMin() > kMaxSelects) {
     Type integer = kernel.getIntegerType(count.getMax() > INT32_MAX ? 64 : 32);
-    return arith::DivFOp::create(
-        kernel, kernel.real(type, 1),
-        arith::SIToFPOp::create(kernel, type, kernel.emit(count, integer)),
-        type.isF32() ? arith::FastMathFlags::afn : arith::FastMathFlags::none);
+    return invertCount(kernel, arith::SIToFPOp::create(
+                                   kernel, type, kernel.emit(count, integer)));
   }
   Value result = kernel.real(type, 1 / double(count.getMax()));
   for (int64_t n = count.getMax() - 1; n >= count.getMin(); --n)

@@ -10,6 +10,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numeric>
@@ -123,7 +124,24 @@ void Buffer::loadGroup(ArrayRef<Index> addresses) {
   }
 }
 
+void Buffer::flagUnless(ArrayRef<Value> conditions) {
+  Value no = builder.integer(elementType, 0);
+  Value all = builder.integer(elementType, 1);
+  for (Value condition : conditions)
+    all = builder.createOrFold<arith::AndIOp>(all, condition);
+  Value fails =
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, all, no);
+  Value word = builder.integer(builder.getI32Type(), 1);
+  Value address = builder.emitAddress(0);
+  scf::IfOp::create(builder, fails, [&](OpBuilder &inner, Location loc) {
+    memref::StoreOp::create(inner, loc, word, memref, address);
+    scf::YieldOp::create(inner, loc);
+  });
+}
+
 void Buffer::storeAt(ArrayRef<Index> addresses, ArrayRef<Value> values) {
+  if (layout.isCheck)
+    return flagUnless(values);
   SmallVector<std::pair<Index, Value>> stores;
   for (auto [address, value] : llvm::zip_equal(addresses, values))
     stores.emplace_back(skew(address), value);

@@ -117,6 +117,7 @@ Buffer &KernelBuilder::addGlobal(const Storage &storage, Type elementType,
                                  const Point &shape, bool readOnly) {
   Layout layout = Layout::rowMajor(shape);
   layout.rows = storage.rows;
+  layout.isCheck = storage.isCheck;
   if (storage.strides)
     layout.strides = toPoint(storage.strides.asArrayRef());
   Value memref =

@@ -25,6 +25,8 @@ struct Storage {
   DenseI64ArrayAttr strides = nullptr;
   /// Where in the memref a row-major tensor lies.
   Rows rows = {};
+  /// Whether the tensor is a `wf.check`, and the memref just its flag.
+  bool isCheck = false;
 };
 
 /// The symbols of a graph, as indices over the host's values for them.

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Ops/Moments.h"
 #include "Ops/Scalars.h"
 #include "Ops/Taps.h"
 
@@ -61,8 +62,8 @@ Value BandEmitter::reduce(ArrayRef<Read> reads, ArrayRef<Value> values,
   constexpr int64_t kMinSharedTaps = 4;
   auto getPosition = [&](size_t i) { return reads[i].taps[0].position; };
   size_t pivot = 0;
-  if (band.getNumTaps() >= kMinSharedTaps && reads.size() > 1 &&
-      band.getAdvance() < band.getNumTaps()) {
+  if (!op.getOrdered() && band.getNumTaps() >= kMinSharedTaps &&
+      reads.size() > 1 && band.getAdvance() < band.getNumTaps()) {
     int64_t gap = std::max(1L, (getPosition(1) - getPosition(0)).getOffset());
     while (pivot < reads.size() &&
            mod(getPosition(pivot).getOffset(), gap * band.getNumTaps())
@@ -73,23 +74,28 @@ Value BandEmitter::reduce(ArrayRef<Read> reads, ArrayRef<Value> values,
   auto join = [&](Value lhs, Value rhs) {
     return lhs == identity ? rhs : rhs == identity ? lhs : combine(lhs, rhs);
   };
-  auto fold = [&](auto order) {
-    Value result = identity;
+  auto fold = [&](Value result, auto order) {
     for (size_t i : order)
       result = join(result, kernel.select(reads[i].valid, values[i], identity));
     return result;
   };
-  Value before = fold(llvm::reverse(llvm::seq(pivot)));
-  return join(carried, join(before, fold(llvm::seq(pivot, reads.size()))));
+  auto rest = llvm::seq(pivot, reads.size());
+  if (op.getOrdered())
+    return fold(carried, rest);
+  Value before = fold(identity, llvm::reverse(llvm::seq(pivot)));
+  return join(carried, join(before, fold(identity, rest)));
 }
 
 Value BandEmitter::addWeighted(const Read &read, Value value, Value sum,
                                Value zero) {
   const Tap &tap = read.taps.front();
   Value term = kernel.select(read.valid, value, zero);
+  Value next;
   if (tap.weight)
-    term = multiply(kernel, tap.weight, term);
-  Value next = sum == zero ? term : add(kernel, sum, term);
+    next = sum == zero ? multiply(kernel, tap.weight, term)
+                       : multiplyAdd(kernel, tap.weight, term, sum);
+  else
+    next = sum == zero ? term : add(kernel, sum, term);
   if (!tap.weightMayBeZero)
     return next;
   Value counts = arith::CmpFOp::create(kernel, arith::CmpFPredicate::UNE,
@@ -360,6 +366,8 @@ Values BandEmitter::emitPairedExtremeWithIndex() {
 
 Values wf::emitElements(Evaluator &evaluator, BandOp op,
                         ArrayRef<Point> points) {
+  if (op.getKind() == BandKind::Moments)
+    return emitMoments(evaluator, op, points);
   BandEmitter emitter(evaluator, op, points);
   if (!op.findsExtreme())
     return op.getKind() == BandKind::Product ? emitter.emitProduct()

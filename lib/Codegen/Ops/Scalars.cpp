@@ -21,15 +21,32 @@ using arith::CmpIPredicate;
 Value wf::add(IndexBuilder &builder, Value lhs, Value rhs) {
   if (lhs.getType().isInteger())
     return arith::AddIOp::create(builder, lhs, rhs);
-  return arith::AddFOp::create(builder, lhs, rhs,
-                               arith::FastMathFlags::contract);
+  return arith::AddFOp::create(builder, lhs, rhs);
 }
 
 Value wf::multiply(IndexBuilder &builder, Value lhs, Value rhs) {
   if (lhs.getType().isInteger())
     return arith::MulIOp::create(builder, lhs, rhs);
-  return arith::MulFOp::create(builder, lhs, rhs,
-                               arith::FastMathFlags::contract);
+  return arith::MulFOp::create(builder, lhs, rhs);
+}
+
+Value wf::multiplyAdd(IndexBuilder &builder, Value lhs, Value rhs,
+                      Value addend) {
+  if (lhs.getType().isInteger())
+    return add(builder, addend, multiply(builder, lhs, rhs));
+  return math::FmaOp::create(builder, lhs, rhs, addend);
+}
+
+Value wf::invertCount(IndexBuilder &builder, Value count) {
+  Value one = builder.real(count.getType(), 1);
+  if (!count.getType().isF32())
+    return arith::DivFOp::create(builder, one, count);
+  // One step of Newton's method makes the quick estimate correctly rounded.
+  Value estimate =
+      arith::DivFOp::create(builder, one, count, arith::FastMathFlags::afn);
+  Value error = multiplyAdd(builder, arith::NegFOp::create(builder, count),
+                            estimate, one);
+  return multiplyAdd(builder, estimate, error, estimate);
 }
 
 static Value resizeFloat(IndexBuilder &builder, Value value, Type type) {
@@ -103,6 +120,12 @@ static Operation *cloneWith(IndexBuilder &builder, Operation *op,
                             ValueRange operands) {
   Operation *copy = builder.clone(*op);
   copy->setOperands(operands);
+  // Under any other flag, the result would depend on the code around it.
+  if (auto inexact = dyn_cast<arith::ArithFastMathInterface>(copy))
+    if (arith::FastMathFlagsAttr flags = inexact.getFastMathFlagsAttr())
+      copy->setAttr(inexact.getFastMathAttrName(),
+                    builder.getAttr<arith::FastMathFlagsAttr>(
+                        flags.getValue() & arith::FastMathFlags::afn));
   return copy;
 }
 

@@ -14,9 +14,15 @@ namespace mlir::wf {
 /// Converts between element types, as `wf.cast` defines it.
 Value convert(IndexBuilder &builder, Value value, Type from, Type to);
 
-/// These take integers or floats. A product and a sum of floats may fuse.
+/// These take integers or floats, and round once. No later compiler may fuse
+/// them, since it would do so for some copies of a value and not for others.
 Value add(IndexBuilder &builder, Value lhs, Value rhs);
 Value multiply(IndexBuilder &builder, Value lhs, Value rhs);
+Value multiplyAdd(IndexBuilder &builder, Value lhs, Value rhs, Value addend);
+
+/// Returns the reciprocal of a float that holds a positive integer. It has the
+/// same bits whether or not the compiler knows the integer.
+Value invertCount(IndexBuilder &builder, Value count);
 
 /// Emits a copy of an op from the body of a `wf.map`, defining what it leaves
 /// undefined.

@@ -118,7 +118,7 @@ Values wf::emitElements(Evaluator &evaluator, MatmulOp op,
         Values lhs = read(op.getLhs(), 2, !op.getTransposeLhs(), depth);
         Values rhs = read(op.getRhs(), 1, op.getTransposeRhs(), depth);
         for (auto [sum, a, b] : llvm::zip_equal(partial, lhs, rhs))
-          sum = add(kernel, sum, multiply(kernel, a, b));
+          sum = multiplyAdd(kernel, a, b, sum);
         return partial;
       });
   auto scale = [&](Value value, const APFloat &factor) {

@@ -71,6 +71,14 @@ static SmallVector<Operation *> findSplits(const FusionAnalysis &analysis,
   return splits;
 }
 
+static bool areTwins(Operation *first, Operation *second) {
+  auto lhs = dyn_cast<BandOp>(first), rhs = dyn_cast<BandOp>(second);
+  return lhs && rhs && lhs.getKind() == rhs.getKind() &&
+         lhs.getTaps() == rhs.getTaps() &&
+         lhs.getTransposed() == rhs.getTransposed() &&
+         lhs.getResultTypes() == rhs.getResultTypes();
+}
+
 /// Returns the results of `op`, and those of later bands that do the same
 /// beside it. They share its pass over the inputs.
 static SmallVector<Value> getResultsWithTwins(Operation *op) {
@@ -82,9 +90,7 @@ static SmallVector<Value> getResultsWithTwins(Operation *op) {
           return followers.contains(operand.getDefiningOp());
         })) {
       followers.insert(later);
-    } else if (isa<BandOp>(op) && isa<BandOp>(later) &&
-               later->getAttrDictionary() == op->getAttrDictionary() &&
-               later->getResultTypes() == op->getResultTypes()) {
+    } else if (areTwins(op, later)) {
       followers.insert(later);
       llvm::append_range(results, getUsedResults(later));
     }

@@ -102,10 +102,14 @@ static func::FuncOp createHostFunction(func::FuncOp graph) {
   for (auto [type, known] :
        llvm::zip_equal(llvm::concat<const Type>(graph.getArgumentTypes(),
                                                 graph.getResultTypes()),
-                       attributes))
-    types.push_back(getBufferType(
-        type, symbols,
-        known ? known.getAs<DenseI64ArrayAttr>(kStridesAttr) : nullptr));
+                       attributes)) {
+    if (known && known.contains(kCheckAttr))
+      types.push_back(MemRefType::get(1, builder.getI32Type()));
+    else
+      types.push_back(getBufferType(
+          type, symbols,
+          known ? known.getAs<DenseI64ArrayAttr>(kStridesAttr) : nullptr));
+  }
   types.append(symbols.size(), builder.getIndexType());
   attributes.resize(types.size());
 
@@ -126,7 +130,12 @@ LogicalResult Converter::placeArguments() {
     Storage storage = {
         host.getArgument(position), getAlignment(host.getArgAttrDict(position)),
         host.getArgAttrOfType<DenseI64ArrayAttr>(position, kStridesAttr)};
+    storage.isCheck = bool(host.getArgAttr(position, kCheckAttr));
     Value owner = skipReshapes(tensor);
+    if (storage.isCheck && !(tensor.hasOneUse() && owner.hasOneUse() &&
+                             owner.getDefiningOp<FusionOp>()))
+      return graph.emitOpError(
+          "has a check that is not its kernel's alone; run wf-fuse");
     if (owner.getDefiningOp<ConstantOp>() ||
         !storages.try_emplace(owner, storage).second)
       return graph.emitOpError(

@@ -8,6 +8,7 @@
 
 #include "Bands/Sampler.h"
 #include "warpfold/Dialect/Graph.h"
+#include "warpfold/Dialect/MapBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -22,6 +23,28 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
+/// Says whether an element of `op` may be computed more than once, where anyone
+/// could compare the copies. Those that only a sum reads are never seen.
+static bool mayBeCopied(Operation *op) {
+  while (!op->use_empty() && llvm::all_equal(op->getUsers())) {
+    Operation *user = *op->user_begin();
+    if (isa<YieldOp, func::ReturnOp>(user))
+      return false;
+    auto pool = dyn_cast<PoolOp>(user);
+    auto reduce = dyn_cast<ReduceOp>(user);
+    bool sums = (pool && pool.getKind() == PoolKind::Average) ||
+                (reduce && reduce.getKind() == ReduceKind::Sum);
+    bool readsOnce =
+        isa<CastOp, ConcatOp, ReshapeOp, SliceOp, TransposeOp>(user) ||
+        (isa<MapOp>(user) && getExtents(user->getResultTypes()[0]) ==
+                                 getExtents(op->getResultTypes()[0]));
+    if (!sums && !(readsOnce && (isa<MapOp>(user) || op->hasOneUse())))
+      break;
+    op = user;
+  }
+  return true;
+}
+
 namespace {
 
 /// A band that is yet to be made.
@@ -34,10 +57,10 @@ struct Step {
 using Results = SmallVector<Value, 2>;
 
 /// Builds what replaces one op.
-class Decomposer : public ImplicitLocOpBuilder {
+class Decomposer : public MapBuilder {
 public:
   explicit Decomposer(Operation *op)
-      : ImplicitLocOpBuilder(op->getLoc(), op), symbols(getSymbols(op)) {}
+      : MapBuilder(op), symbols(getSymbols(op)), isCopied(mayBeCopied(op)) {}
 
   /// These return nothing for an op that stays.
   Results decompose(PoolOp op);
@@ -45,30 +68,24 @@ public:
   Results decompose(ResampleOp op);
   Results decompose(ResampleGradOp op);
   Results decompose(ReduceOp op);
+  Results decompose(MomentsOp op);
 
 private:
-  Value castTo(Value tensor, Type element) {
-    if (getElementTypeOrSelf(tensor) == element)
-      return tensor;
-    return CastOp::create(*this, tensor, element);
-  }
-  Value widen(Value tensor) {
-    return castTo(tensor, getAccumulatorType(getElementTypeOrSelf(tensor)));
-  }
-
-  /// The result has the element type of the first input.
-  Value map(ValueRange inputs, function_ref<Value(ValueRange)> body);
-
   int64_t getTypical(AffineExpr extent) const {
     return getRange(extent, getTypicalSymbols(symbols)).max;
   }
 
   SmallVector<Step> getSteps(ArrayRef<AxisWindow> windows, Type result);
   int64_t countLanes(Value input, const Step &step, bool transposed) const;
-  Value applyBand(Value input, const Step &step, BandKind kind,
-                  bool transposed);
+  /// These take and give a tensor, and then its companions.
+  Results applyBand(ValueRange inputs, const Step &step, BandKind kind,
+                    bool transposed, bool isLastOfAxis = true);
+  Results applyBands(Results tensors, SmallVector<Step> steps, BandKind kind,
+                     bool transposed);
   Value applyBands(Value input, SmallVector<Step> steps, BandKind kind,
-                   bool transposed);
+                   bool transposed) {
+    return applyBands(Results{input}, std::move(steps), kind, transposed)[0];
+  }
   template <typename Op>
   Value average(Op op, Value input, bool transposed);
   Results findExtremes(Value input, ArrayRef<AxisWindow> windows,
@@ -77,16 +94,10 @@ private:
   Value extrapolate(Value resampled, ResampleOp op);
 
   SmallVector<SymbolAttr> symbols;
+  bool isCopied;
 };
 
 } // namespace
-
-Value Decomposer::map(ValueRange inputs, function_ref<Value(ValueRange)> body) {
-  // The body is built by this very builder.
-  return MapOp::create(
-      *this, inputs, getElementTypeOrSelf(inputs.front()),
-      [&](OpBuilder &, Location, ValueRange scalars) { return body(scalars); });
-}
 
 //===----------------------------------------------------------------------===//
 // Bands
@@ -148,25 +159,37 @@ int64_t Decomposer::countLanes(Value input, const Step &step,
   return int64_t(llvm::PowerOf2Ceil(std::clamp(enough, 1L, most)));
 }
 
-Value Decomposer::applyBand(Value input, const Step &step, BandKind kind,
-                            bool transposed) {
+Results Decomposer::applyBand(ValueRange inputs, const Step &step,
+                              BandKind kind, bool transposed,
+                              bool isLastOfAxis) {
+  Value input = inputs.front();
   int64_t lanes = countLanes(input, step, transposed);
-  Type type = withExtent(input, step.axis, step.outputs * lanes,
-                         getElementTypeOrSelf(input));
-  Value result =
-      BandOp::create(*this, type, /*indices=*/Type(), input,
-                     /*input_indices=*/Value(), kind, step.taps, transposed,
-                     /*index_strides=*/nullptr,
-                     /*tap_indices=*/false, /*first_nan=*/false, lanes)
-          .getResult();
+  Type element = getElementTypeOrSelf(input);
+  Type type = withExtent(input, step.axis, step.outputs * lanes, element);
+  SmallVector<Type> companions;
+  if (kind == BandKind::Moments) {
+    bool areCountsUnequal =
+        (inputs.size() > 2 && (lanes > 1 || !isLastOfAxis)) ||
+        !getExtent(input.getType(), step.axis).isMultipleOf(lanes);
+    companions.assign(areCountsUnequal ? 2 : 1, type);
+  }
+  bool rounds =
+      !element.isInteger() && kind != BandKind::Max && kind != BandKind::Min;
+  Results results =
+      BandOp::create(*this, type, companions, input, inputs.drop_front(), kind,
+                     step.taps, transposed, /*index_strides=*/nullptr,
+                     /*tap_indices=*/false, /*first_nan=*/false, lanes,
+                     /*ordered=*/rounds && isCopied)
+          ->getResults();
   if (lanes == 1)
-    return result;
+    return results;
   auto join = [&](int64_t size, AffineExpr outputs) {
     auto window =
         WindowAttr::get(getContext(), AxisWindow{step.axis, size, size});
     bool isMean = kind == BandKind::Mean || kind == BandKind::PaddedMean;
-    result = applyBand(result, {step.axis, window, outputs},
-                       isMean ? BandKind::Sum : kind, /*transposed=*/false);
+    results = applyBand(results, {step.axis, window, outputs},
+                        isMean ? BandKind::Sum : kind, /*transposed=*/false,
+                        isLastOfAxis && outputs == step.outputs);
   };
   // Of very many lanes, each block can join the neighbours that it has itself.
   constexpr int64_t kManyLanes = 1 << 14;
@@ -176,13 +199,14 @@ Value Decomposer::applyBand(Value input, const Step &step, BandKind kind,
     join(kNeighbours, step.outputs * lanes);
   }
   join(lanes, step.outputs);
-  return result;
+  return results;
 }
 
 /// A band along an outer axis works on whole vectors, so it gets the larger
 /// share of the work: it goes first if it shrinks, and otherwise last.
-Value Decomposer::applyBands(Value input, SmallVector<Step> steps,
-                             BandKind kind, bool transposed) {
+Results Decomposer::applyBands(Results tensors, SmallVector<Step> steps,
+                               BandKind kind, bool transposed) {
+  Value input = tensors.front();
   auto getRank = [&](const Step &step) {
     bool shrinks = 2 * getTypical(getExtent(input.getType(), step.axis)) >=
                    3 * getTypical(step.outputs);
@@ -192,8 +216,8 @@ Value Decomposer::applyBands(Value input, SmallVector<Step> steps,
     return getRank(lhs) < getRank(rhs);
   });
   for (const Step &step : steps)
-    input = applyBand(input, step, kind, transposed);
-  return input;
+    tensors = applyBand(tensors, step, kind, transposed);
+  return tensors;
 }
 
 //===----------------------------------------------------------------------===//
@@ -211,10 +235,8 @@ Value Decomposer::average(Op op, Value input, bool transposed) {
                  divisor ? BandKind::Sum : kind, transposed);
   if (divisor && divisor.getInt() != 1)
     result = map(result, [&](ValueRange x) {
-      FloatAttr factor =
-          getFloatAttr(x[0].getType(), 1 / double(divisor.getInt()));
       return arith::MulFOp::create(*this, x[0],
-                                   arith::ConstantOp::create(*this, factor));
+                                   real(x[0], 1 / double(divisor.getInt())));
     });
   return castTo(result, type.getElementType());
 }
@@ -234,7 +256,7 @@ Results Decomposer::findExtremes(Value input, ArrayRef<AxisWindow> windows,
   for (int64_t axis : llvm::reverse(indexAxes.value_or(axes)))
     strides[axis] = std::exchange(positions, positions * counts[axis]);
 
-  Value indices;
+  SmallVector<Value, 1> indices;
   for (const AxisWindow &along : llvm::reverse(windows)) {
     // The last band also counts the index axes that have no window.
     bool isLast = &along == windows.begin();
@@ -252,10 +274,10 @@ Results Decomposer::findExtremes(Value input, ArrayRef<AxisWindow> windows,
         /*transposed=*/false, getDenseI64ArrayAttr(own),
         /*tap_indices=*/!indexAxes, firstNan);
     input = band.getResult();
-    indices = band.getIndices();
+    indices = {band.getIndices()};
   }
-  if (indices)
-    return {input, indices};
+  if (!indices.empty())
+    return {input, indices.front()};
 
   // With no axes there is still an index to give, so borrow an axis for it.
   Extents extents = getExtents(image);
@@ -294,18 +316,34 @@ Results Decomposer::decompose(PoolGradOp op) {
 }
 
 /// A reduction is a pool whose windows cover their axes.
-Results Decomposer::decompose(ReduceOp op) {
-  using enum ReduceKind;
-  Value input = op.getInput();
-  Type element = op.getType().getElementType();
-  auto windows = llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
-    int64_t extent = op.getInput().getType().getDimSize(axis);
+static SmallVector<AxisWindow> getWholeWindows(ReductionOpInterface op) {
+  return llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
+    int64_t extent =
+        cast<ShapedType>(op->getOperand(0).getType()).getDimSize(axis);
     if (ShapedType::isDynamic(extent))
       return AxisWindow{.axis = axis, .adaptive = 1};
     // An empty axis is all padding.
     return AxisWindow{
         .axis = axis, .size = std::max(extent, 1L), .padEnd = extent == 0};
   });
+}
+
+Results Decomposer::decompose(MomentsOp op) {
+  Value input = widen(op.getInput());
+  if (!op.getAxes().empty())
+    return applyBands(Results{input},
+                      getSteps(getWholeWindows(op), op.getMean().getType()),
+                      BandKind::Moments, /*transposed=*/false);
+  return {input, map(input, [&](ValueRange x) {
+            return arith::SubFOp::create(*this, x[0], x[0]);
+          })};
+}
+
+Results Decomposer::decompose(ReduceOp op) {
+  using enum ReduceKind;
+  Value input = op.getInput();
+  Type element = op.getType().getElementType();
+  SmallVector<AxisWindow> windows = getWholeWindows(op);
   bool isMin = op.getKind() == Min || op.getKind() == ArgMin;
   BandKind kind = isMin ? BandKind::Min : BandKind::Max;
   if (op.givesPositions())
@@ -386,11 +424,12 @@ struct DecomposePass : wf::impl::DecomposePassBase<DecomposePass> {
     if (failed(verifyGraph(getOperation())))
       return signalPassFailure();
     getOperation().walk([](Operation *op) {
-      Results results =
-          TypeSwitch<Operation *, Results>(op)
-              .Case<PoolOp, PoolGradOp, ReduceOp, ResampleOp, ResampleGradOp>(
-                  [](auto typed) { return Decomposer(typed).decompose(typed); })
-              .Default(Results());
+      Results results = TypeSwitch<Operation *, Results>(op)
+                            .Case<MomentsOp, PoolOp, PoolGradOp, ReduceOp,
+                                  ResampleOp, ResampleGradOp>([](auto typed) {
+                              return Decomposer(typed).decompose(typed);
+                            })
+                            .Default(Results());
       for (auto [old, replacement] : llvm::zip(op->getResults(), results))
         old.replaceAllUsesWith(replacement);
       if (!results.empty())

@@ -198,6 +198,8 @@ static double getTapCost(Operation *op, double points) {
   auto band = dyn_cast<BandOp>(op);
   if (!band)
     return isa<PoolGradOp>(op) ? 4 : 2;
+  if (band.getKind() == BandKind::Moments)
+    return 4 + double(band.getNumOperands()) + 4 / points;
   if (band.getIndices())
     return band.getFirstNan() && getElementBytes(band.getResult()) == 2 &&
                    points > 1
@@ -249,9 +251,9 @@ void TileWalk::crossBands(Operation *op, Request &request) {
       int64_t own = std::max(sweep.count - perTurn + 1, 1L);
       request.copies *= double(outputs.count * perTurn) / double(own);
       sweep.count = sweep.length = own;
-    } else if (auto pool = dyn_cast<BandOp>(op); pool && !pool.getIndices() &&
-                                                 !band.isTabulated() &&
-                                                 band.getAdvance() == 1) {
+    } else if (auto pool = dyn_cast<BandOp>(op);
+               pool && pool.getNumResults() == 1 && !pool.getOrdered() &&
+               !band.isTabulated() && band.getAdvance() == 1) {
       effective = std::min(effective, 2 + effective / double(outputs.count));
     }
     tapsOfPoint *= effective;

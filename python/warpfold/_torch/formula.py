@@ -215,9 +215,8 @@ def where(condition: Formula, then: Operand, otherwise: Operand) -> Formula:
 
 
 def multiply_add(lhs: Formula, rhs: Operand, addend: Operand) -> Formula:
-    """For floats. The product need not be rounded."""
-    product = apply("arith.mulf", lhs, rhs, flag="contract")
-    return apply("arith.addf", product, addend, flag="contract")
+    """For floats. The product is not rounded."""
+    return apply("math.fma", lhs, rhs, addend)
 
 
 def accuracy(dtype: torch.dtype) -> str:
@@ -314,3 +313,9 @@ def store(formula: Formula, like: Value) -> Value:
 def widened(x: Value) -> Value:
     """Returns the tensor in its compute type, for several maps to share."""
     return plain(store(read(x), x.like(dtype=compute_type(x.dtype))))
+
+
+def check(holds: Formula, like: Value, fault: str) -> None:
+    """Makes a run fail with the current op's name, unless every element holds."""
+    tensor = plain(store(holds, like.like(dtype=torch.bool)))
+    like.graph.checks.setdefault(tensor, f"{like.graph.location}: {fault}")

@@ -97,7 +97,7 @@ class RegionBuilder:
         self.graph.drop_unused(*results)
         used: set[dialect.Value] = set(self.graph.inputs)
         self._inputs = [port for port in self._inputs if port.value in used]
-        for value in *results, *self.graph.list_operands():
+        for value in *results, *self.graph.checks, *self.graph.list_operands():
             self._is_symbolic |= is_symbolic(*value.shape)
             space.admit(value.shape)
         for position in range(len(space.variables) if self._is_symbolic else 0):
@@ -105,7 +105,7 @@ class RegionBuilder:
             if not any(extent in port.value.shape for port in self._inputs):
                 empty = self.graph.input((0, extent), torch.int8)
                 self._inputs.append(Port(None, (extent, 1), empty))
-        return bool(results)
+        return bool(results or self.graph.checks)
 
     def finish(self, space: Space) -> Region:
         """The bounds of the symbols must be settled."""

@@ -163,6 +163,8 @@ class Graph:
         self.location = ""
         # The declarations of the symbols in any `Extent`.
         self.symbols: list[str] = []
+        # Tensors of booleans that must all be true, with the error if one is not.
+        self.checks: dict[Value, str] = {}
         self._value_class = value_class
         self._attributes: dict[str, str] = {}
         self._ops: list[_Op] = []
@@ -235,8 +237,8 @@ class Graph:
         return self.add_many(op, operands, like, region=region)[0]
 
     def drop_unused(self, *results: Value) -> None:
-        """Removes the ops and inputs that these results do not need."""
-        used, kept = {result.name for result in results}, []
+        """Removes the ops and inputs that neither these results nor a check needs."""
+        used, kept = {result.name for result in (*results, *self.checks)}, []
         for op in reversed(self._ops):
             if used.intersection(op.results):
                 used.update(operand.name for operand in op.operands)
@@ -253,9 +255,10 @@ class Graph:
             f"{value.name}: {value.type}{self._attributes[value.name]}"
             for value in self.inputs
         )
-        returned = ", ".join(
-            r.type + _signature_attributes(attributes) for r in results
-        )
+        described = [(r, attributes) for r in results]
+        described += [(r, {"check": message}) for r, message in self.checks.items()]
+        returned = ", ".join(r.type + _signature_attributes(a) for r, a in described)
+        results = *results, *self.checks
         end = f"  return {write_names(results)} : {_types(results)}\n}}\n"
         signature = f"@main({arguments}) -> ({returned}){self._declare_symbols()}"
         body = (piece for op in self._ops for piece in op.pieces)

@@ -209,6 +209,27 @@ def reduce(
     return x.graph.add(f"reduce {kind} {x.name} {x.positions(axes)}", [x], result)
 
 
+def moments(x: V, axes: Sequence[int]) -> list[V]:
+    """Returns the mean and the variance of 32- or 64-bit floats. The axes stay."""
+    y = x.like(shape=tuple(1 if axis in axes else n for axis, n in enumerate(x.shape)))
+    return x.graph.add_many(f"moments {_over(x, axes)}", [x], y, y)
+
+
+def normalize(x: V, axes: Sequence[int], epsilon: float) -> V:
+    attributes = write_dictionary(epsilon=float(epsilon))
+    return x.graph.add(f"normalize {_over(x, axes)}{attributes}", [x], x.like())
+
+
+def softmax(x: V, axes: Sequence[int], log: bool) -> V:
+    op = f"softmax {_over(x, axes)}{write_dictionary(log=log)}"
+    return x.graph.add(op, [x], x.like())
+
+
+def _over(x: Value, axes: Sequence[int]) -> str:
+    """The axes are listed as they are stored, which lets them merge."""
+    return f"{x.name} {sorted(x.order.index(axis) for axis in axes)}"
+
+
 def iota(like: Value, axis: int) -> Value:
     op = f"iota{write_dictionary(axis=like.order.index(axis))}"
     return like.graph.add_fill(op, [], like)

@@ -1,6 +1,7 @@
 """Ops that take indices from a tensor.
 
-A kernel cannot raise PyTorch's error for an index out of range, so it gives NaN.
+An index out of range fails a check. On a GPU that error comes later, so the element
+also reads NaN.
 """
 
 import math
@@ -10,7 +11,7 @@ import torch
 
 from .. import dialect, layouts
 from ..dialect import Padding, Value
-from ..formula import Formula, read, store, where
+from ..formula import Formula, check, read, store, where
 from ..lowering import lowers, require
 from .fills import positions
 from .movement import cut, reshape
@@ -26,6 +27,10 @@ def _is_within(indices: Value, low: int, high: int) -> Formula:
     return (wide >= low) & (wide < high)
 
 
+def check_indices(indices: Value, low: int, high: int) -> None:
+    check(_is_within(indices, low, high), indices, "an index is out of range")
+
+
 def _mark_invalid(x: Value, is_valid: Formula) -> Value:
     if not x.dtype.is_floating_point:
         return x
@@ -36,7 +41,9 @@ def _take(x: Value, indices: Value, axis: int, wraps: bool = False) -> Value:
     taken = dialect.gather(x, indices, axis)
     spread = reshape(indices, *indices.shape, *[1] * (x.rank - axis - 1))
     extent = x.shape[axis]
-    return _mark_invalid(taken, _is_within(spread, -extent if wraps else 0, extent))
+    bounds = -extent if wraps else 0, extent
+    check_indices(indices, *bounds)
+    return _mark_invalid(taken, _is_within(spread, *bounds))
 
 
 @lowers(aten.embedding.default)
@@ -69,6 +76,7 @@ def _gather(y: Value, x: Value, axis: int, indices: Value, _: bool) -> Value:
     x, indices = (each if each.rank else reshape(each, 1) for each in (x, indices))
     axis %= x.rank
     taken = dialect.gather_elements(_trim(x, indices, but=axis), indices, axis)
+    check_indices(indices, 0, x.shape[axis])
     is_valid = _is_within(indices, 0, x.shape[axis])
     return layouts.reshape(_mark_invalid(taken, is_valid), y)
 
@@ -78,6 +86,7 @@ def _scatter(kind: str, y: Value, axis: int, *operands: Value) -> Value:
         return operands[0]
     x, indices, updates = (each if each.rank else reshape(each, 1) for each in operands)
     axis %= x.rank
+    check_indices(indices, 0, x.shape[axis])
     # Indices that are out of range fill the rest of the other axes.
     rest = [0 if a == axis else x.shape[a] - indices.shape[a] for a in range(x.rank)]
     padding = Padding("constant", [0] * x.rank, rest)
@@ -121,8 +130,9 @@ class _Targets:
                 weight, store(wide, target.like(dtype=wide.dtype)), 0
             )
             each = read(taken, scores.dtype)
-        checked = where(_is_within(target, 0, classes), each, math.nan)
-        self.weights = where(self.counts, checked, 0)
+        is_class = _is_within(target, 0, classes)
+        self.is_valid = is_class | ~self.counts
+        self.weights = where(self.counts, where(is_class, each, math.nan), 0)
 
 
 @lowers(aten.nll_loss_forward.default, aten.nll_loss2d_forward.default)
@@ -136,6 +146,7 @@ def _nll_loss(
 ) -> Sequence[Value | None]:
     targets, everything = _Targets(x, target, weight, ignored), range(x.rank)
     samples, (y, total) = targets.samples, ys
+    check(targets.is_valid, samples, "a target is out of the range of the classes")
     chosen = sum_of(where(targets.is_chosen, read(x), 0), x, [targets.axis])
     losses = -chosen * targets.weights
     total_weight = sum_of(targets.weights, samples, everything)

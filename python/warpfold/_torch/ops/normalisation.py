@@ -1,12 +1,13 @@
 """Softmax, and batch, layer and group norm."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
 
 from .. import dialect, layouts
 from ..dialect import Value
-from ..extents import Extent, is_symbolic
+from ..extents import is_symbolic
 from ..formula import (
     Formula,
     apply,
@@ -24,9 +25,7 @@ from ..training import batch_norm_relu_backward
 from .reductions import (
     count,
     list_axes,
-    mean_of,
     reciprocal,
-    reduce,
     store_reduced,
     sum_of,
 )
@@ -36,25 +35,12 @@ aten = torch.ops.aten
 Results = Sequence[Value | None]
 
 
-def _shift_for_softmax(x: Value, axes: Sequence[int]) -> Formula:
-    wide = widened(x)
-    return read(wide) - read(reduce("max", wide, axes))
+def _softmax(log: bool, y: Value, x: Value, axis: int, _: bool) -> Value:
+    return store(read(dialect.softmax(widened(x), list_axes(x, axis), log)), y)
 
 
-@lowers(aten._softmax.default)
-def _softmax(y: Value, x: Value, axis: int, _: bool) -> Value:
-    axes = list_axes(x, axis)
-    shifted = _shift_for_softmax(x, axes)
-    powers = read(plain(store(apply("math.exp", shifted), x.like(dtype=shifted.dtype))))
-    return store(powers * apply("arith.divf", 1, sum_of(powers, x, axes)), y)
-
-
-@lowers(aten._log_softmax.default)
-def _log_softmax(y: Value, x: Value, axis: int, _: bool) -> Value:
-    axes = list_axes(x, axis)
-    shifted = _shift_for_softmax(x, axes)
-    total = sum_of(apply("math.exp", shifted), x, axes)
-    return store(shifted - apply("math.log", total), y)
+lowers(aten._softmax.default)(functools.partial(_softmax, False))
+lowers(aten._log_softmax.default)(functools.partial(_softmax, True))
 
 
 def _standardise(
@@ -62,10 +48,9 @@ def _standardise(
 ) -> tuple[Formula, list[Value | None]]:
     """Returns the result, and the mean and the reciprocal deviation as `ys`."""
     x = widened(x)
-    mean = mean_of(read(x), x, axes)
-    centred = read(x) - mean
-    rstd = apply("math.rsqrt", mean_of(centred * centred, x, axes) + eps)
-    return centred * rstd, [
+    mean, variance = map(read, dialect.moments(x, axes))
+    rstd = apply("math.rsqrt", variance + eps)
+    return read(dialect.normalize(x, axes, eps)), [
         y and store_reduced(moment, x, axes, y)
         for y, moment in zip(ys, (mean, rstd), strict=True)
     ]
@@ -117,13 +102,6 @@ def _group_norm(
     return ys[0] and store(_affine(read(merged), weight, bias), ys[0]), *moments
 
 
-def _find_centre(axis: int, extent: int) -> int:
-    """A slice starts at a constant, so on a symbolic axis it only avoids the edge."""
-    if isinstance(extent, Extent):
-        return int(axis > 1 and extent > 1)
-    return 0 if axis == 1 else extent // 2
-
-
 class _BatchNorm:
     """What batch norm and its gradient share."""
 
@@ -146,36 +124,12 @@ class _BatchNorm:
             for y, vector in zip(ys, vectors, strict=False)
         ]
 
-    def keep(self, vector: Formula) -> Formula:
-        """Computes a vector once, for all its users."""
-        shape = [n if axis == 1 else 1 for axis, n in enumerate(self.x.shape)]
-        like = self.x.like(shape=tuple(shape), dtype=vector.dtype)
-        return read(plain(store(vector, like)))
-
     def scale(self, rstd: Formula) -> Formula:
         return rstd * self.read(self._weight) if self._weight else rstd
 
     def affine(self, standard: Formula, bias: Value | None) -> Formula:
         vectors = (each and per_channel(each, self.x) for each in (self._weight, bias))
         return _affine(standard, *vectors)
-
-    def measure(self) -> tuple[Formula, Formula]:
-        """Returns the mean and the variance, from one pass over the input.
-
-        Summing distances from a sample of each channel keeps the two terms of the
-        variance from cancelling. The sample is central, away from any padding.
-        A bf16 needs none, since its own rounding is worse than what cancels.
-        """
-        x, distance, sample = self.x, self.elements, None
-        if x.dtype != torch.bfloat16 and self.count:
-            starts = [_find_centre(axis, n) for axis, n in enumerate(x.shape)]
-            shape = [n if axis == 1 else 1 for axis, n in enumerate(x.shape)]
-            sample = read(dialect.strided_slice(x, starts, [1] * x.rank, shape))
-            distance -= sample
-        offset = mean_of(distance, x, self.axes)
-        square = mean_of(distance * distance, x, self.axes)
-        mean = self.keep(sample + offset if sample else offset)
-        return mean, self.keep((square - offset * offset).maximum(0))
 
 
 @lowers(aten._native_batch_norm_legit_no_training.default)
@@ -214,8 +168,9 @@ def _batch_norm(
         given = weight, bias, running_mean, running_var, momentum, eps
         return *_batch_norm_with_statistics(ys[:3], x, *given), *given[2:4]
     norm = _BatchNorm(x, weight)
-    mean, variance = norm.measure()
-    rstd = norm.keep(apply("math.rsqrt", variance + eps))
+    wide = widened(norm.x)
+    mean, variance = map(read, dialect.moments(wide, norm.axes))
+    rstd = apply("math.rsqrt", variance + eps)
     count, freedom = (
         measure(n, x.graph, variance.dtype) for n in (norm.count, norm.count - 1)
     )
@@ -225,7 +180,7 @@ def _batch_norm(
         for old, new in ((running_mean, mean), (running_var, unbiased))
     ]
     statistics = norm.store(ys[1:], mean, rstd, *running)
-    y = norm.affine((norm.elements - mean) * rstd, bias)
+    y = norm.affine(read(dialect.normalize(wide, norm.axes, eps)), bias)
     return ys[0] and store(y, ys[0]), *statistics
 
 

@@ -1,6 +1,7 @@
 """Pools, `unfold` and `fold`, and their gradients."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from .. import dialect, layouts
 from ..dialect import Value, Window
 from ..lowering import lowers, require
 from ..training import max_pool_backward_from_taps, max_pool_with_taps
+from .indexing import check_indices
 from .movement import reshape
 
 aten = torch.ops.aten
@@ -156,6 +158,7 @@ def _adaptive_avg_pool_backward(spatial: int, y: Value, dy: Value, _: Value) -> 
 @_lowers_2d_and_3d("max_unpool{}d")
 def _max_unpool(spatial: int, y: Value, x: Value, indices: Value, *_: object) -> Value:
     axes = range(y.rank - spatial, y.rank)
+    check_indices(indices, 0, math.prod(y.shape[-spatial:]))
     return dialect.unpool(x, indices.reordered(x.order), axes, y.shape)
 
 

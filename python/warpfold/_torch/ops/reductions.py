@@ -123,12 +123,13 @@ def _var_mean(
     ys: Sequence[Value | None], x: Value, given: Axes, correction: float | None, _: bool
 ) -> list[Value | None]:
     axes, x = list_axes(x, given), widened(x)
-    mean = mean_of(read(x), x, axes)
-    centred = read(x) - mean
-    lost = 1 if correction is None else correction
-    freedom = count(x, axes) - (int(lost) if lost % 1 == 0 else lost)
-    total = sum_of(centred * centred, x, axes)
-    variance = total * reciprocal(freedom, x, total.dtype)
+    mean, variance = map(read, dialect.moments(x, axes))
+    if lost := 1 if correction is None else correction:
+        elements = count(x, axes)
+        freedom = elements - (int(lost) if lost % 1 == 0 else lost)
+        variance *= measure(elements, x.graph, x.dtype) * reciprocal(
+            freedom, x, x.dtype
+        )
     return [
         y and store_reduced(moment, x, axes, y)
         for y, moment in zip(ys, (variance, mean), strict=True)

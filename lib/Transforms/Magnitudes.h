@@ -1,0 +1,33 @@
+//===- Magnitudes.h - How large a tensor may be expected to be ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_TRANSFORMS_MAGNITUDES_H
+#define WARPFOLD_LIB_TRANSFORMS_MAGNITUDES_H
+
+#include "mlir/IR/Operation.h"
+
+namespace mlir::wf {
+
+/// An estimate that a value is about `scale * a^order`, where `a` is the size
+/// of the network's activations. The default describes such an activation.
+struct Magnitude {
+  double scale = 1;
+  double order = 1;
+  /// Whether it is known never to be very negative, and never very positive.
+  bool hasFloor = false, hasCeiling = false;
+
+  /// Whether 16 bits hold it when the activations are about 1.
+  bool hasModerateScale() const;
+};
+
+/// Estimates a result, given the estimates for the operands of its op.
+/// Products are the source of activations, so they are not for this function.
+Magnitude estimateMagnitude(OpResult result,
+                            function_ref<Magnitude(Value)> getOperand);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_TRANSFORMS_MAGNITUDES_H

@@ -1,0 +1,304 @@
+//===- NarrowPrecision.cpp - Moving products to 16 bits -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Transforms/Passes.h"
+
+#include "Magnitudes.h"
+#include "Sensitivity.h"
+#include "Utils.h"
+
+#include "warpfold/Dialect/Graph.h"
+#include "warpfold/Dialect/MapBuilder.h"
+
+namespace mlir::wf {
+#define GEN_PASS_DEF_NARROWPRECISIONPASS
+#include "warpfold/Transforms/Passes.h.inc"
+} // namespace mlir::wf
+
+using namespace mlir;
+using namespace mlir::wf;
+
+/// The order of what was spared the rounding. It may be past the range of 16
+/// bits, so it is narrowed only as the operand of a product.
+static constexpr double kSparedOrder = 1.5;
+/// Nothing is narrowed from this order on.
+static constexpr double kSquareOrder = 2;
+
+namespace {
+/// What is known of a tensor of the original graph.
+struct Facts {
+  Magnitude magnitude;
+  Sensitivity sensitivity = Sensitivity::None;
+  bool isConstant = false;
+  /// Whether it is mostly made of what was narrowed, so that to round it loses
+  /// little more.
+  bool followsNarrow = false;
+  /// The 16-bit tensor that it only widens.
+  Value narrow = nullptr;
+};
+
+class Narrower {
+public:
+  Narrower(func::FuncOp graph, Type element)
+      : graph(graph), element(element), symbols(getSymbols(graph)) {}
+
+  /// Returns whether it narrowed anything.
+  bool run(const DenseSet<Operation *> &kept);
+
+private:
+  void describe(Operation *op, bool isKept);
+  bool mayRound(Value tensor) const;
+  bool canMultiplyNarrow(Operation *op);
+  bool canMoveNarrow(Operation *op) const;
+  bool followsNarrow(Operation *op) const;
+  void runNarrow(Operation *op);
+  void replaceByWidened(Value tensor, Value narrow);
+
+  func::FuncOp graph;
+  Type element;
+  SmallVector<SymbolAttr> symbols;
+  DenseMap<Value, Facts> facts;
+  SmallVector<Operation *> widenings;
+};
+} // namespace
+
+static bool isWide(Value tensor) {
+  return getElementTypeOrSelf(tensor).isF32();
+}
+
+static auto getWideOperands(Operation *op) {
+  return llvm::make_filter_range(op->getOperands(), isWide);
+}
+
+/// Says whether each result of `op` is one of its operands' elements.
+static bool selectsElements(Operation *op) {
+  if (auto pad = dyn_cast<PadOp>(op))
+    return !pad.getValue();
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return pool.getKind() == PoolKind::Max;
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return reduce.getKind() != ReduceKind::Sum &&
+           reduce.getKind() != ReduceKind::Product;
+  return movesElements(op) ||
+         isa<GatherOp, GatherElementsOp, Im2colOp, UnpoolOp>(op);
+}
+
+/// Says whether each result lies between some of those, and so cannot overflow.
+static bool mixesElements(Operation *op) {
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return pool.getKind() == PoolKind::Average && !pool.getDivisor();
+  if (auto resample = dyn_cast<ResampleOp>(op))
+    return resample.getSampling().getMode() != SamplingMode::Cubic;
+  return isa<PadOp>(op);
+}
+
+/// Says whether at most one further map reads `tensor`, which therefore stays
+/// in registers.
+static bool continuesChain(Value tensor) {
+  while (true) {
+    auto users = llvm::filter_to_vector(tensor.getUsers(), [](Operation *user) {
+      return !isa<func::ReturnOp>(user);
+    });
+    if (users.empty() || !llvm::all_equal(users))
+      return users.empty();
+    if (!isa<ReshapeOp>(users.front()))
+      return isa<MapOp, CastOp>(users.front());
+    tensor = users.front()->getResult(0);
+  }
+}
+
+void Narrower::describe(Operation *op, bool isKept) {
+  bool isConstant = llvm::all_of(op->getOperands(), [&](Value operand) {
+    return facts.lookup(operand).isConstant;
+  });
+  for (OpResult result : op->getResults()) {
+    Magnitude magnitude;
+    if (!isProduct(op))
+      magnitude = estimateMagnitude(result, [&](Value operand) {
+        return facts.lookup(operand).magnitude;
+      });
+    if (isKept && magnitude.order > 0)
+      magnitude.order = std::max(magnitude.order, kSparedOrder);
+    facts[result].magnitude = magnitude;
+    facts[result].isConstant = isConstant;
+  }
+}
+
+bool Narrower::mayRound(Value tensor) const {
+  Facts known = facts.lookup(tensor);
+  return isWide(tensor) && known.sensitivity == Sensitivity::None &&
+         known.magnitude.hasModerateScale() &&
+         known.magnitude.order < kSparedOrder;
+}
+
+/// If not, this notes that the product's result is as extreme as its operands.
+bool Narrower::canMultiplyNarrow(Operation *op) {
+  Magnitude result;
+  bool fits = true;
+  for (Value operand : op->getOperands()) {
+    Magnitude own = facts.lookup(operand).magnitude;
+    fits &= own.hasModerateScale() && own.order < kSquareOrder;
+    // The next product may bring it back into range, and is the last to try.
+    if (!own.hasModerateScale() && facts.lookup(operand).isConstant)
+      result.order = kSquareOrder;
+  }
+  Facts &known = facts[op->getResult(0)];
+  if (!fits)
+    known.magnitude.order = std::max(result.order, kSparedOrder);
+  return fits && !known.isConstant && known.sensitivity != Sensitivity::Digits;
+}
+
+bool Narrower::canMoveNarrow(Operation *op) const {
+  auto isNarrow = [&](Value operand) {
+    return bool(facts.lookup(operand).narrow);
+  };
+  if (llvm::none_of(op->getOperands(), isNarrow))
+    return false;
+  if (selectsElements(op) && llvm::all_of(getWideOperands(op), isNarrow))
+    return true;
+  return (selectsElements(op) || mixesElements(op)) &&
+         mayRound(op->getResult(0));
+}
+
+bool Narrower::followsNarrow(Operation *op) const {
+  // The most elements among the operands that follow, and among the others.
+  int64_t following = -1, other = 0;
+  for (Value operand : getWideOperands(op)) {
+    Facts known = facts.lookup(operand);
+    int64_t &most = known.followsNarrow ? following : other;
+    if (!known.isConstant)
+      most = std::max(
+          most, llvm::product_of(getMaxShape(operand.getType(), symbols)));
+  }
+  return following >= other && !isa<ReductionOpInterface>(op);
+}
+
+/// Gives every user the rounded tensor, so that no two see different values.
+void Narrower::replaceByWidened(Value tensor, Value narrow) {
+  OpBuilder builder(graph);
+  builder.setInsertionPointAfterValue(narrow);
+  auto widened =
+      CastOp::create(builder, narrow.getLoc(), narrow, builder.getF32Type());
+  tensor.replaceAllUsesExcept(
+      widened, SmallPtrSet<Operation *, 2>{widened, narrow.getDefiningOp()});
+  Facts known = facts.lookup(tensor);
+  known.followsNarrow = true;
+  known.narrow = narrow;
+  facts[widened] = known;
+  widenings.push_back(widened);
+}
+
+void Narrower::runNarrow(Operation *op) {
+  MapBuilder builder(op);
+  for (OpOperand &use : op->getOpOperands()) {
+    if (!isWide(use.get()))
+      continue;
+    Value narrow = facts.lookup(use.get()).narrow;
+    use.set(narrow ? narrow : builder.castTo(use.get(), element));
+  }
+  for (Value result : op->getResults()) {
+    if (!isWide(result))
+      continue;
+    result.setType(withElements(result, element));
+    replaceByWidened(result, result);
+  }
+}
+
+/// A frontend allows approximations where it expects a rounding to hide them.
+static void forbidApproximations(Operation *op) {
+  op->walk([](arith::ArithFastMathInterface scalar) {
+    scalar->setAttr(scalar.getFastMathAttrName(),
+                    arith::FastMathFlagsAttr::get(scalar->getContext(),
+                                                  arith::FastMathFlags::none));
+  });
+}
+
+/// The graph's own roundings may give infinities on purpose, as in a mask. As
+/// maps they are not tested for overflow.
+static void hideOwnRoundings(func::FuncOp graph) {
+  for (CastOp op : llvm::make_early_inc_range(graph.getOps<CastOp>())) {
+    Type f16 = getElementTypeOrSelf(op);
+    if (!f16.isF16() || !isWide(op.getInput()))
+      continue;
+    MapBuilder b(op);
+    op.replaceAllUsesWith(b.map(
+        op.getInput(),
+        [&](ValueRange x) { return arith::TruncFOp::create(b, f16, x[0]); },
+        f16));
+    op.erase();
+  }
+}
+
+bool Narrower::run(const DenseSet<Operation *> &kept) {
+  for (auto [value, sensitivity] : findSensitivities(graph.front()))
+    facts[value].sensitivity = sensitivity;
+
+  for (Operation *op : llvm::to_vector(
+           llvm::make_pointer_range(graph.front().without_terminator()))) {
+    bool isKept = kept.contains(op);
+    describe(op, isKept);
+    if (getWideOperands(op).empty())
+      continue;
+    if (!isKept &&
+        (isProduct(op) ? canMultiplyNarrow(op) : canMoveNarrow(op))) {
+      runNarrow(op);
+      continue;
+    }
+    Value result = op->getResult(0);
+    bool follows = !isKept && !isProduct(op) && followsNarrow(op);
+    facts[result].followsNarrow = follows;
+    if (!follows || facts[result].sensitivity == Sensitivity::Digits)
+      forbidApproximations(op);
+    if (!follows || !mayRound(result) || continuesChain(result))
+      continue;
+    MapBuilder builder(op);
+    builder.setInsertionPointAfter(op);
+    replaceByWidened(result, builder.castTo(result, element));
+  }
+  for (Operation *op : widenings)
+    if (op->use_empty())
+      op->erase();
+  return !widenings.empty();
+}
+
+static bool hasName(Operation &op, StringRef pattern) {
+  auto location = op.getLoc()->findInstanceOf<NameLoc>();
+  if (!location)
+    return false;
+  StringRef name = location.getName();
+  return name == pattern ||
+         (pattern.consume_back("*") && name.starts_with(pattern));
+}
+
+namespace {
+struct NarrowPrecisionPass
+    : wf::impl::NarrowPrecisionPassBase<NarrowPrecisionPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp graph = getOperation();
+    if (failed(verifyGraph(graph)))
+      return signalPassFailure();
+    hideOwnRoundings(graph);
+    DenseSet<Operation *> keptOps;
+    for (StringRef pattern : kept) {
+      auto named = llvm::make_filter_range(
+          graph.getOps(), [&](Operation &op) { return hasName(op, pattern); });
+      if (named.empty()) {
+        emitError(UnknownLoc::get(&getContext()), "cannot keep '")
+            << pattern << "' in f32: nothing of that name computes anything";
+        return signalPassFailure();
+      }
+      keptOps.insert_range(llvm::make_pointer_range(named));
+    }
+
+    Builder builder(graph);
+    Type element = useBF16 ? builder.getBF16Type() : builder.getF16Type();
+    if (Narrower(graph, element).run(keptOps) && !useBF16)
+      graph->setAttr(kCheckOverflowAttr, builder.getUnitAttr());
+  }
+};
+} // namespace
