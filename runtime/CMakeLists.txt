@@ -71,7 +71,7 @@ set_target_properties(
 warpfold_use_c_headers(WarpfoldRuntime)
 target_link_libraries(WarpfoldRuntime PRIVATE WarpfoldFormat Boost::context)
 target_link_options(WarpfoldRuntime PRIVATE LINKER:--version-script=${exports}
-                    LINKER:--gc-sections)
+                    LINKER:--undefined-version,--gc-sections)
 
 # Tests spend their time in these loops, whatever the build type.
 set_source_files_properties(Host/Gemm.cpp Host/Grid.cpp Host/TensorCores.cpp

@@ -34,7 +34,8 @@ warpfold_use_c_headers(WarpfoldCompiler)
 target_compile_features(WarpfoldCompiler INTERFACE cxx_std_17)
 target_link_libraries(WarpfoldCompiler PRIVATE WarpfoldBuilder WarpfoldDriver
                                                WarpfoldFrontend)
-target_link_options(WarpfoldCompiler PRIVATE LINKER:--version-script=${exports})
+target_link_options(WarpfoldCompiler PRIVATE LINKER:--version-script=${exports}
+                    LINKER:--undefined-version)
 # Autotuning runs modules.
 target_link_libraries(WarpfoldCompiler PRIVATE WarpfoldAutotune)
 
