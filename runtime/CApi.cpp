@@ -214,22 +214,38 @@ WfError *wfContextSetWorkspace(WfContext *context, void *data, size_t bytes) {
   return guard([&] { require(context, "context")->setWorkspace(data, bytes); });
 }
 
+static WfError *run(WfContext *context, const DLTensor *inputs,
+                    size_t numInputs, const DLTensor *outputs,
+                    size_t numOutputs, void *stream, WfStepProfile *steps,
+                    bool waits) {
+  return guard([&] {
+    require(context, "context")
+        ->run(requireArray(inputs, numInputs, "inputs"),
+              requireArray(outputs, numOutputs, "outputs"), stream, steps,
+              waits);
+  });
+}
+
 WfError *wfContextRun(WfContext *context, const DLTensor *inputs,
                       size_t numInputs, const DLTensor *outputs,
                       size_t numOutputs, void *stream) {
-  return wfContextProfile(context, inputs, numInputs, outputs, numOutputs,
-                          stream, /*steps=*/nullptr);
+  return run(context, inputs, numInputs, outputs, numOutputs, stream,
+             /*steps=*/nullptr, /*waits=*/false);
+}
+
+WfError *wfContextRunAndWait(WfContext *context, const DLTensor *inputs,
+                             size_t numInputs, const DLTensor *outputs,
+                             size_t numOutputs, void *stream) {
+  return run(context, inputs, numInputs, outputs, numOutputs, stream,
+             /*steps=*/nullptr, /*waits=*/true);
 }
 
 WfError *wfContextProfile(WfContext *context, const DLTensor *inputs,
                           size_t numInputs, const DLTensor *outputs,
                           size_t numOutputs, void *stream,
                           WfStepProfile *steps) {
-  return guard([&] {
-    require(context, "context")
-        ->run(requireArray(inputs, numInputs, "inputs"),
-              requireArray(outputs, numOutputs, "outputs"), stream, steps);
-  });
+  return run(context, inputs, numInputs, outputs, numOutputs, stream, steps,
+             /*waits=*/false);
 }
 
 WfError *wfContextCheck(WfContext *context) {
@@ -264,9 +280,14 @@ static WfError *guardOnDevice(int32_t ordinal, const Body &body) {
   });
 }
 
+WfError *wfDeviceGetCurrent(int32_t *device) {
+  return guard(
+      [&] { *require(device, "device") = cuda::Device::getCurrent(); });
+}
+
 WfError *wfDeviceGetTarget(int32_t device, const char **target) {
-  return guardOnDevice(device, [&](const cuda::Device &gpu) {
-    *require(target, "target") = getTargetName(gpu.getTarget());
+  return guard([&] {
+    *require(target, "target") = getTargetName(cuda::Device::getTarget(device));
   });
 }
 
@@ -278,7 +299,7 @@ WfError *wfDeviceAllocate(int32_t device, size_t bytes, void **data) {
 }
 
 WfError *wfDeviceFree(int32_t device, void *data) {
-  if (!data)
+  if (!data || cuda::Driver::isInherited())
     return nullptr;
   return guardOnDevice(
       device, [&](const cuda::Device &gpu) { gpu.driver.memFree(data); });

@@ -3,7 +3,8 @@ find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # All that the compiler shares with the runtime: Module.fbs, Envelope.h,
-# HostAbi.h, CudaRoots.h and Files.h, included as "runtime/...".
+# HostAbi.h, CudaRoots.h, Files.h, ForkLock.h and Tf32.h, included as
+# "runtime/...".
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/include)
 add_custom_command(
   OUTPUT ${generated}/runtime/Module_generated.h

@@ -277,7 +277,7 @@ void Context::enqueue(WfStepProfile *profile) {
 
 void Context::run(std::span<const DLTensor> inputs,
                   std::span<const DLTensor> outputs, void *stream,
-                  WfStepProfile *profile) {
+                  WfStepProfile *profile, bool waits) {
   shapes.bindInputs(inputs);
   shapes.checkOutputs(outputs);
   for (size_t i = 0; i < inputs.size(); ++i)
@@ -286,8 +286,8 @@ void Context::run(std::span<const DLTensor> inputs,
     bindArgument(i, outputs[i - inputs.size()]);
     separateOutput(i);
   }
-  bool mustWait =
-      profile || std::ranges::any_of(arguments, &Argument::isRemote);
+  bool hasRemote = std::ranges::any_of(arguments, &Argument::isRemote);
+  bool mustWait = waits || profile || hasRemote;
 
   struct Leave {
     Executor &executor;
@@ -295,13 +295,18 @@ void Context::run(std::span<const DLTensor> inputs,
   } leave{*executor};
   bool isCapturing = executor->enter(stream);
   if (isCapturing && mustWait)
-    failCall("a stream that is being captured cannot ",
-             profile ? "be profiled" : "take CPU tensors");
+    failCall("a stream that is being captured cannot ", profile ? "be profiled"
+                                                        : hasRemote
+                                                            ? "take CPU tensors"
+                                                            : "be waited for");
   wasCaptured |= isCapturing;
 
-  std::scoped_lock lock(checks.mutex);
-  if (mustWait && !checks.isEmpty())
-    executor->synchronize();
+  std::unique_lock lock(checks.mutex, std::defer_lock);
+  if (!checks.isEmpty()) {
+    lock.lock();
+    if (mustWait)
+      executor->synchronize();
+  }
   // An error would end the caller's capture, so it is kept for a later call.
   if (!isCapturing)
     checks.report(kInEarlierRun);
@@ -309,7 +314,7 @@ void Context::run(std::span<const DLTensor> inputs,
   try {
     enqueue(profile);
   } catch (...) {
-    // The caller may free its CPU tensors as soon as this returns.
+    // The caller may free its tensors as soon as this returns.
     if (mustWait)
       executor->synchronize();
     throw;

@@ -22,9 +22,10 @@ public:
 
   void setWorkspace(void *data, size_t bytes);
 
-  /// Also fills one entry of `profile` for each step, unless it is null.
+  /// Also fills one entry of `profile` for each step, unless it is null. With
+  /// `waits`, it waits for the stream even if it need not.
   void run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
-           void *stream, WfStepProfile *profile);
+           void *stream, WfStepProfile *profile, bool waits);
 
   /// Throws if a check has failed. Any thread may call it at any time.
   void check();

@@ -14,25 +14,38 @@
 
 namespace warpfold {
 
-/// Returns the folders that may hold `bin/ptxas`, `nvvm/libdevice` and cuBLAS,
-/// in the order to try them. Hidden, so that each binary locates itself.
-[[gnu::visibility("hidden")]] inline std::vector<std::filesystem::path>
-getCudaRoots() {
-  std::vector<std::filesystem::path> roots;
+using Folders = std::vector<std::filesystem::path>;
+
+/// Returns where pip puts NVIDIA's wheels, going by this binary's place in
+/// site-packages/warpfold/lib. Hidden, so that each binary locates itself.
+[[gnu::visibility("hidden")]] inline std::filesystem::path getWheelFolder() {
+  Dl_info self;
+  if (!dladdr(reinterpret_cast<void *>(&getWheelFolder), &self))
+    return {};
+  std::filesystem::path binary = self.dli_fname;
+  return (binary.parent_path() / "../../nvidia").lexically_normal();
+}
+
+/// Returns `first`, the folders that the environment names, and then `last`.
+inline Folders surroundCudaHome(Folders first, const Folders &last) {
   for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
     if (const char *root = std::getenv(variable); root && *root)
-      roots.emplace_back(root);
+      first.emplace_back(root);
+  first.insert(first.end(), last.begin(), last.end());
+  return first;
+}
 
-  // From site-packages/warpfold/{bin,lib}/<this binary> to NVIDIA's wheels.
-  Dl_info self;
-  if (dladdr(reinterpret_cast<void *>(&getCudaRoots), &self)) {
-    std::filesystem::path binary = self.dli_fname;
-    roots.push_back(
-        (binary.parent_path() / "../../nvidia/cu13").lexically_normal());
-  }
+/// Returns the folders to search for `bin/ptxas` and `nvvm/libdevice`. Those
+/// that the package depends on come first, as CUDA_HOME may be of any age.
+[[gnu::visibility("hidden")]] inline Folders getToolRoots() {
+  return surroundCudaHome({getWheelFolder() / "cu13"}, {"/usr/local/cuda"});
+}
 
-  roots.emplace_back("/usr/local/cuda");
-  return roots;
+/// Returns the folders to search for cuBLAS. Its wheel for CUDA 12 has its own.
+[[gnu::visibility("hidden")]] inline Folders getLibraryRoots() {
+  std::filesystem::path wheels = getWheelFolder();
+  return surroundCudaHome(
+      {}, {wheels / "cu13", wheels / "cublas", "/usr/local/cuda"});
 }
 
 } // namespace warpfold

@@ -51,6 +51,7 @@ int main(int argc, char **argv) {
   Source source(inputPath);
   if (!target.getNumOccurrences())
     target = getDefaultTarget(emit == "ptx" ? "sm_80" : "host");
+  bool isHostByDefault = !target.getNumOccurrences() && target == "host";
 
   std::vector<Result> results;
   std::vector<OutputFile> files;
@@ -65,4 +66,9 @@ int main(int argc, char **argv) {
   if (shouldEmit)
     add(outputPath, {"emit", emit.c_str()});
   writeFiles(files);
+  if (isHostByDefault && shouldEmit && emit == "module")
+    errs()
+        << "warpfold-compile: warning: there is no GPU to use, so this module "
+           "is for the target host and runs only on the CPU; for a GPU, "
+           "pass --target=sm_80 or --target=sm_90a\n";
 }

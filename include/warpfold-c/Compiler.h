@@ -45,10 +45,15 @@ typedef struct WfDiagnostic {
 ///   allow-tf32   off, on
 ///   tuning       the path of a file of timed schedules; by default none
 ///   autotune     off, on (times what has no record, and adds it to `tuning`)
+///   autotune-device   the GPU to time on; by default `wfDeviceGetCurrent`'s
 ///
-/// The last two print their progress and remarks on standard error.
+/// `tuning` and `autotune` print their progress and remarks on standard error.
 WF_API WfResult *wfCompile(const void *source, size_t size, const char *name,
                            const WfOption *options, size_t numOptions);
+
+/// Says which `ptxas` and libdevice `wfCompile` would use now. The result's
+/// data is text for the key of a cache.
+WF_API WfResult *wfDescribeToolchain(void);
 
 /// Runs a source in the reference interpreter, on CPU tensors with any strides.
 /// The result's tensors are the outputs, in row-major order.

@@ -139,7 +139,7 @@ WF_API WfError *wfModuleGetWorkspaceSize(const WfModule *module,
 // Contexts
 //===----------------------------------------------------------------------===//
 
-/// What a module needs to run: workspace, staging buffers, a cuBLAS handle and
+/// What a module needs to run: workspace, staging buffers, checks, a seed and
 /// a CUDA graph. Use one for each stream, from one thread at a time.
 typedef struct WfContext WfContext;
 
@@ -182,6 +182,11 @@ WF_API WfError *wfContextRun(WfContext *context, const DLTensor *inputs,
                              size_t numInputs, const DLTensor *outputs,
                              size_t numOutputs, void *stream);
 
+/// Like `wfContextRun`, but waits for the stream, even if it fails.
+WF_API WfError *wfContextRunAndWait(WfContext *context, const DLTensor *inputs,
+                                    size_t numInputs, const DLTensor *outputs,
+                                    size_t numOutputs, void *stream);
+
 /// Like `wfContextRun`, but also times each step, and waits for the stream.
 /// `steps` has room for `wfModuleGetNumSteps` entries.
 WF_API WfError *wfContextProfile(WfContext *context, const DLTensor *inputs,
@@ -208,14 +213,17 @@ WF_API WfError *wfContextSetSeed(WfContext *context, uint64_t seed);
 // CUDA devices, for callers with no CUDA library of their own
 //===----------------------------------------------------------------------===//
 
+/// Gives the device of the thread's current CUDA context, or 0 if it has none.
+WF_API WfError *wfDeviceGetCurrent(int32_t *device);
+
 /// Gives the target that suits a GPU, "sm_80" or "sm_90a", or says why the GPU
-/// cannot be used.
+/// cannot be used. It makes no CUDA context.
 WF_API WfError *wfDeviceGetTarget(int32_t device, const char **target);
 
 /// The memory is 256-byte aligned. Zero bytes give NULL.
 WF_API WfError *wfDeviceAllocate(int32_t device, size_t bytes, void **data);
 
-/// Accepts NULL.
+/// Waits for the device's work, on every stream. Accepts NULL.
 WF_API WfError *wfDeviceFree(int32_t device, void *data);
 
 /// Enqueues a copy on `stream`. Either side may be CPU or device memory.

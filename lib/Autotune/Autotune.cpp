@@ -64,6 +64,7 @@ private:
   const TuningOptions &tuning;
   std::vector<Job> jobs;
   std::mutex mutex;
+  int32_t device = 0;
 };
 } // namespace
 
@@ -145,7 +146,7 @@ Error Tuner::choose(Job &job, const Twine &progress) {
   std::string outcome = "one candidate";
   if (!job.modules.empty()) {
     llvm::Expected<std::vector<double>> times =
-        timeModules(job.modules, job.lone.shapes);
+        timeModules(job.modules, job.lone.shapes, device);
     if (!times)
       return llvm::createStringError("cannot time " + job.lone.summary + ": " +
                                      llvm::toString(times.takeError()));
@@ -166,7 +167,7 @@ Error Tuner::choose(Job &job, const Twine &progress) {
 
 Error Tuner::tune(ArrayRef<Job *> open) {
   if (options.target != Target::Host)
-    if (Error error = checkForGPU())
+    if (Error error = chooseGPU(tuning.device).moveInto(device))
       return llvm::createStringError(
           "autotuning for " + getName(options.target) +
           " needs a GPU: " + llvm::toString(std::move(error)));

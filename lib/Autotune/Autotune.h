@@ -18,6 +18,8 @@ struct TuningOptions {
   std::optional<std::string> path;
   /// Whether to time the fusions that have no record, and add their records.
   bool autotune = false;
+  /// The GPU to time on. The default is the calling thread's current one.
+  std::optional<int32_t> device;
   /// Autotuning stops once this file descriptor can be read, or is hung up.
   int interrupt = -1;
 };

@@ -13,6 +13,7 @@
 #include "llvm/ADT/SmallVector.h"
 
 #include <cstring>
+#include <functional>
 #include <random>
 
 using namespace llvm;
@@ -28,9 +29,14 @@ static Error toError(WfError *error) {
   return converted;
 }
 
-Error mlir::wf::checkForGPU() {
+Expected<int32_t> mlir::wf::chooseGPU(std::optional<int32_t> wanted) {
+  int32_t device = wanted.value_or(0);
+  if (Error error = toError(wanted ? nullptr : wfDeviceGetCurrent(&device)))
+    return error;
   const char *target = nullptr;
-  return toError(wfDeviceGetTarget(0, &target));
+  if (Error error = toError(wfDeviceGetTarget(device, &target)))
+    return error;
+  return device;
 }
 
 /// Zeros would flatter a GPU that is bound by its power.
@@ -55,10 +61,10 @@ static std::vector<char> makePattern(DLDataType dtype) {
 }
 
 namespace {
-/// The tensors of a call, on the first GPU or the CPU.
+/// The tensors of a call, on a GPU or the CPU.
 class Tensors {
 public:
-  explicit Tensors(bool onGPU) : onGPU(onGPU) {}
+  Tensors(bool onGPU, int32_t device) : onGPU(onGPU), device(device) {}
 
   Error add(const WfTensorInfo &info, ArrayRef<int64_t> shape);
 
@@ -69,7 +75,8 @@ private:
   Error copy(char *to, const char *from, size_t bytes) const;
 
   bool onGPU;
-  std::vector<std::unique_ptr<void, void (*)(void *)>> buffers;
+  int32_t device;
+  std::vector<std::unique_ptr<void, std::function<void(void *)>>> buffers;
 };
 } // namespace
 
@@ -82,10 +89,11 @@ Error Tensors::allocate(size_t bytes) {
                ? Error::success()
                : createStringError("not enough memory");
   void *data = nullptr;
-  if (Error error = toError(wfDeviceAllocate(0, bytes, &data)))
+  if (Error error = toError(wfDeviceAllocate(device, bytes, &data)))
     return error;
-  buffers.emplace_back(
-      data, [](void *owned) { wfErrorDestroy(wfDeviceFree(0, owned)); });
+  buffers.emplace_back(data, [gpu = device](void *owned) {
+    wfErrorDestroy(wfDeviceFree(gpu, owned));
+  });
   return Error::success();
 }
 
@@ -94,9 +102,9 @@ Error Tensors::copy(char *to, const char *from, size_t bytes) const {
     std::memcpy(to, from, bytes);
     return Error::success();
   }
-  if (Error error = toError(wfDeviceCopy(0, to, from, bytes, nullptr)))
+  if (Error error = toError(wfDeviceCopy(device, to, from, bytes, nullptr)))
     return error;
-  return toError(wfDeviceSynchronize(0, nullptr));
+  return toError(wfDeviceSynchronize(device, nullptr));
 }
 
 Error Tensors::add(const WfTensorInfo &info, ArrayRef<int64_t> shape) {
@@ -122,7 +130,7 @@ Error Tensors::add(const WfTensorInfo &info, ArrayRef<int64_t> shape) {
     filled += count;
   }
   views.push_back({data,
-                   {onGPU ? kDLCUDA : kDLCPU, 0},
+                   {onGPU ? kDLCUDA : kDLCPU, device},
                    info.rank,
                    info.dtype,
                    const_cast<int64_t *>(shape.data()),
@@ -133,25 +141,28 @@ Error Tensors::add(const WfTensorInfo &info, ArrayRef<int64_t> shape) {
 
 /// Each has a context only for this long, as a workspace may be large.
 static Expected<double> timeOnce(const WfModule *module,
-                                 ArrayRef<DLTensor> tensors) {
+                                 ArrayRef<DLTensor> tensors, int32_t device) {
   WfContext *context = nullptr;
-  if (Error error = toError(wfContextCreate(module, 0, &context)))
+  if (Error error = toError(wfContextCreate(module, device, &context)))
     return error;
   OwnedContext owner(context, wfContextDestroy);
   size_t numInputs = wfModuleGetNumInputs(module);
   ArrayRef<DLTensor> outputs = tensors.drop_front(numInputs);
   std::vector<WfStepProfile> steps(wfModuleGetNumSteps(module));
-  if (Error error = toError(wfContextProfile(context, tensors.data(), numInputs,
-                                             outputs.data(), outputs.size(),
-                                             nullptr, steps.data())))
-    return error;
+  WfError *error =
+      wfContextProfile(context, tensors.data(), numInputs, outputs.data(),
+                       outputs.size(), nullptr, steps.data());
+  // Made-up data may fail a check, and the times are good all the same.
+  if (error && wfErrorGetCode(error) != WfErrorCheckFailed)
+    return toError(error);
+  wfErrorDestroy(error);
   return sum_of(
       map_range(steps, [](const WfStepProfile &step) { return step.seconds; }));
 }
 
 Expected<std::vector<double>>
 mlir::wf::timeModules(ArrayRef<std::string> modules,
-                      ArrayRef<SmallVector<int64_t>> shapes) {
+                      ArrayRef<SmallVector<int64_t>> shapes, int32_t device) {
   std::vector<OwnedModule> loaded;
   for (const std::string &bytes : modules) {
     WfModule *module = nullptr;
@@ -163,7 +174,7 @@ mlir::wf::timeModules(ArrayRef<std::string> modules,
 
   const WfModule *first = loaded.front().get();
   size_t numInputs = wfModuleGetNumInputs(first);
-  Tensors tensors(StringRef(wfModuleGetTarget(first)) != "host");
+  Tensors tensors(StringRef(wfModuleGetTarget(first)) != "host", device);
   for (auto [i, shape] : enumerate(shapes))
     if (Error error = tensors.add(
             i < numInputs ? *wfModuleGetInput(first, i)
@@ -176,7 +187,7 @@ mlir::wf::timeModules(ArrayRef<std::string> modules,
   std::vector<double> times(loaded.size(), HUGE_VAL);
   for (int round = 0; round < kRounds; ++round) {
     for (auto [module, least] : zip_equal(loaded, times)) {
-      Expected<double> time = timeOnce(module.get(), tensors.views);
+      Expected<double> time = timeOnce(module.get(), tensors.views, device);
       if (!time)
         return time.takeError();
       least = std::min(least, *time);

@@ -10,20 +10,21 @@
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/Error.h"
 
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace mlir::wf {
 
-/// Says why modules for a GPU cannot be timed here, if they cannot.
-llvm::Error checkForGPU();
+/// Returns `wanted`, or else the thread's current GPU, if it can be used.
+llvm::Expected<int32_t> chooseGPU(std::optional<int32_t> wanted);
 
 /// Returns the seconds that each of `modules` takes on random floats and zero
 /// integers. They are .wfm files with one target and one signature. `shapes`
 /// has the shape of each input and then of each output.
 llvm::Expected<std::vector<double>>
 timeModules(ArrayRef<std::string> modules,
-            ArrayRef<SmallVector<int64_t>> shapes);
+            ArrayRef<SmallVector<int64_t>> shapes, int32_t device);
 
 } // namespace mlir::wf
 

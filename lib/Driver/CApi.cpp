@@ -9,6 +9,7 @@
 #include "Diagnostics.h"
 #include "Frontend/Onnx.h"
 #include "Result.h"
+#include "Target/Backend.h"
 #include "warpfold/Driver/Driver.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -29,6 +30,14 @@ static WfResult *makeFailure(llvm::Error error) {
       [&](const llvm::ErrorInfoBase &error) {
         result->addError("", {"", error.message()});
       });
+  return result;
+}
+
+static WfResult *makeResult(llvm::Expected<std::string> data) {
+  if (!data)
+    return makeFailure(data.takeError());
+  auto *result = new WfResult;
+  result->data = std::move(*data);
   return result;
 }
 
@@ -81,6 +90,10 @@ static llvm::Error parseOption(WfOption option, CompileOptions &options,
     tuning.path = option.value;
     return llvm::Error::success();
   }
+  if (name == "autotune-device")
+    return llvm::to_integer(option.value, tuning.device.emplace())
+               ? llvm::Error::success()
+               : llvm::createStringError("autotune-device is not a number");
   // Python's way to pass on Ctrl-C. It is not a stable interface.
   if (name == "internal-interrupt" &&
       llvm::to_integer(option.value, tuning.interrupt))
@@ -106,14 +119,11 @@ WfResult *wfCompile(const void *source, size_t size, const char *name,
     return makeFailure(std::move(error));
 
   llvm::MemoryBufferRef text = wrap(source, size, name);
-  llvm::Expected<std::string> data =
-      format ? report(text, parsed, *format) : compile(text, parsed);
-  if (!data)
-    return makeFailure(data.takeError());
-  auto *result = new WfResult;
-  result->data = std::move(*data);
-  return result;
+  return makeResult(format ? report(text, parsed, *format)
+                           : compile(text, parsed));
 }
+
+WfResult *wfDescribeToolchain(void) { return makeResult(describeToolchain()); }
 
 WfResult *wfEvaluate(const void *source, size_t size, const char *name,
                      const DLTensor *inputs, size_t numInputs) {

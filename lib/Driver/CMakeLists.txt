@@ -10,6 +10,7 @@ warpfold_add_library(
   WarpfoldArith
   WarpfoldCodegen
   WarpfoldDialect
+  WarpfoldFormat
   WarpfoldTarget
   WarpfoldTransforms)
 

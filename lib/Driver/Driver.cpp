@@ -9,6 +9,7 @@
 #include "Diagnostics.h"
 #include "Nesting.h"
 #include "Report.h"
+#include "runtime/Tf32.h"
 #include "warpfold/Codegen/Passes.h"
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Driver/Registration.h"
@@ -58,13 +59,14 @@ struct CallbackPass : PassWrapper<CallbackPass, OperationPass<ModuleOp>> {
 };
 } // namespace
 
-static LogicalResult allowTf32(func::FuncOp graph) {
+/// Allows it everywhere, or nowhere if the environment forbids it.
+static LogicalResult settleTf32(func::FuncOp graph) {
   graph.walk([](Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case<ConvOp, ConvFilterGradOp, ConvInputGradOp, MatmulOp>(
             [](auto product) {
               if (product.getType().getElementType().isF32())
-                product.setAllowTf32(true);
+                product.setAllowTf32(!warpfold::isTf32Forbidden());
             });
   });
   return success();
@@ -72,8 +74,8 @@ static LogicalResult allowTf32(func::FuncOp graph) {
 
 static void buildGraphPipeline(OpPassManager &pm,
                                const CompileOptions &options) {
-  if (options.allowTf32)
-    pm.addPass(std::make_unique<CallbackPass>(allowTf32));
+  if (options.allowTf32 || warpfold::isTf32Forbidden())
+    pm.addPass(std::make_unique<CallbackPass>(settleTf32));
   buildTensorPipeline(pm, options.fuse);
 }
 

@@ -152,7 +152,7 @@ static Error linkLibdevice(Module &module) {
   if (call == module.end())
     return Error::success();
 
-  StringRef file = "nvvm/libdevice/libdevice.10.bc";
+  StringRef file = mlir::wf::kLibdevice;
   std::optional<std::string> path = mlir::wf::findCudaFile(file);
   if (!path)
     return createStringError("'" + call->getName() + "' needs CUDA's " + file +

@@ -43,6 +43,11 @@ llvm::Expected<std::string> assemblePTX(StringRef ptx, Target target);
 /// Returns a shared object that needs only libc and libm.
 llvm::Expected<std::string> linkSharedObject(ArrayRef<std::string> objects);
 
+/// Says which `ptxas` and libdevice a compilation would use.
+llvm::Expected<std::string> describeToolchain();
+
+inline constexpr StringLiteral kLibdevice = "nvvm/libdevice/libdevice.10.bc";
+
 /// Looks for `path` in each folder that may hold CUDA.
 std::optional<std::string> findCudaFile(StringRef path);
 

@@ -7,22 +7,26 @@
 #include "Backend.h"
 #include "runtime/CudaRoots.h"
 #include "runtime/Files.h"
+#include "runtime/ForkLock.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Program.h"
+#include "llvm/Support/xxhash.h"
 
+#include <cstring>
 #include <dlfcn.h>
+#include <elf.h>
 #include <gnu/lib-names.h>
 #include <link.h>
-#include <mutex>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
 
@@ -32,8 +36,10 @@ using namespace llvm;
 using warpfold::getDescriptorPath;
 namespace wf = mlir::wf;
 
+static constexpr StringLiteral kPtxas = "bin/ptxas";
+
 std::optional<std::string> wf::findCudaFile(StringRef path) {
-  for (const std::filesystem::path &root : warpfold::getCudaRoots())
+  for (const std::filesystem::path &root : warpfold::getToolRoots())
     if (std::string file = root / path.str(); sys::fs::exists(file))
       return file;
   return std::nullopt;
@@ -84,9 +90,13 @@ Expected<std::string> MemoryFiles::read(size_t index) const {
 }
 
 /// Runs a program that inherits `files` and prints to the last of them, which
-/// `sys::ExecuteAndWait` cannot arrange.
-static Error execute(std::vector<std::string> command,
-                     const MemoryFiles &files) {
+/// `sys::ExecuteAndWait` cannot arrange. Returns what it put in file `result`.
+///
+/// If the process ignores SIGCHLD, or reaps every child itself, the program's
+/// status is lost. It has then succeeded if its result `isWhole`.
+static Expected<std::string> execute(std::vector<std::string> command,
+                                     const MemoryFiles &files, size_t result,
+                                     function_ref<bool(StringRef)> isWhole) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   scope_exit destroy([&] { posix_spawn_file_actions_destroy(&actions); });
@@ -102,33 +112,62 @@ static Error execute(std::vector<std::string> command,
   for (std::string &argument : command)
     arguments.push_back(argument.data());
   arguments.push_back(nullptr);
-  sys::ProcessInfo child;
-  if (int error = posix_spawn(&child.Pid, arguments.front(), &actions,
+  pid_t child = 0;
+  if (int error = posix_spawn(&child, arguments.front(), &actions,
                               /*attrp=*/nullptr, arguments.data(), environ))
     return createStringError("cannot run " + command.front() + ": " +
                              sys::StrError(error));
 
-  std::string reason;
-  if (sys::Wait(child, /*SecondsToWait=*/std::nullopt, &reason).ReturnCode == 0)
-    return Error::success();
+  int status = 0;
+  bool hasStatus = sys::RetryAfterSignal(-1, waitpid, child, &status, 0) > 0;
+  Expected<std::string> output = files.read(result);
+  if (!output || (hasStatus ? status == 0 : isWhole(*output)))
+    return output;
+  std::string reason = WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "";
   reason +=
       expectedToOptional(files.read(files.descriptors.size() - 1)).value_or("");
   return createStringError(command.front() +
                            " failed: " + StringRef(reason).trim());
 }
 
+/// A cubin ends with its tables of headers.
+static bool isWholeCubin(StringRef cubin) {
+  Elf64_Ehdr header;
+  if (cubin.size() < sizeof header || !cubin.starts_with(ELFMAG))
+    return false;
+  std::memcpy(&header, cubin.data(), sizeof header);
+  return header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr) <= cubin.size() &&
+         header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr) <= cubin.size();
+}
+
 Expected<std::string> wf::assemblePTX(StringRef ptx, wf::Target target) {
-  std::optional<std::string> ptxas = findCudaFile("bin/ptxas");
+  std::optional<std::string> ptxas = findCudaFile(kPtxas);
   if (!ptxas)
     return "";
   MemoryFiles files;
   if (Error error = files.add({ptx, /*cubin*/ "", /*log*/ ""}))
     return error;
-  if (Error error = execute({*ptxas, "-arch", getProcessor(target).str(),
-                             files.getPath(0), "-o", files.getPath(1)},
-                            files))
-    return error;
-  return files.read(1);
+  return execute({*ptxas, "-arch", getProcessor(target).str(), files.getPath(0),
+                  "-o", files.getPath(1)},
+                 files, /*result=*/1, isWholeCubin);
+}
+
+Expected<std::string> wf::describeToolchain() {
+  std::string text;
+  if (std::optional<std::string> ptxas = findCudaFile(kPtxas)) {
+    MemoryFiles files;
+    if (Error error = files.add({/*log*/ ""}))
+      return error;
+    if (Error error = execute({*ptxas, "--version"}, files, /*result=*/0,
+                              [](StringRef log) { return !log.empty(); })
+                          .moveInto(text))
+      return error;
+  }
+  if (std::optional<std::string> path = findCudaFile(kLibdevice))
+    if (auto file = MemoryBuffer::getFile(*path))
+      text +=
+          "libdevice " + utohexstr(xxh3_64bits((*file)->getBuffer())) + "\n";
+  return text;
 }
 
 /// Returns what `write` puts at the path that it is given. For any regular
@@ -186,8 +225,7 @@ Expected<std::string> wf::linkSharedObject(ArrayRef<std::string> objects) {
     arguments.insert(arguments.end(), {libm, libc, "-o", output.c_str()});
 
     // lld has global state.
-    static std::mutex mutex;
-    std::scoped_lock lock(mutex);
+    warpfold::ForkLock lock;
     std::string log;
     raw_string_ostream os(log);
     if (lld::lldMain(arguments, os, os, {{lld::Gnu, &lld::elf::link}}).retCode)

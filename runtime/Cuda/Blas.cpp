@@ -8,6 +8,10 @@
 
 #include "runtime/CudaRoots.h"
 
+#include <map>
+#include <mutex>
+#include <optional>
+
 using namespace warpfold;
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;
@@ -24,10 +28,16 @@ static constexpr int kReal32F = 0, kReal64F = 1, kReal16F = 2, kReal16BF = 14;
 static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 
 static Library openCublas() {
+  // cuBLAS 13 loads on an older driver, but does not start.
+  bool hasCuda13 = Driver::get().version >= 13000;
+  std::vector<const char *> names = {"libcublas.so.12"};
+  if (hasCuda13)
+    names.insert(names.begin(), "libcublas.so.13");
+
   std::string broken;
   auto open = [&](const std::filesystem::path &folder,
                   int flags = 0) -> void * {
-    for (const char *name : {"libcublas.so.13", "libcublas.so.12"}) {
+    for (const char *name : names) {
       std::filesystem::path file = folder / name;
       if (void *handle = dlopen(file.c_str(), RTLD_NOW | flags))
         return handle;
@@ -39,7 +49,7 @@ static Library openCublas() {
   };
   void *handle = open("", RTLD_NOLOAD);
   std::string searched;
-  for (const std::filesystem::path &root : getCudaRoots()) {
+  for (const std::filesystem::path &root : getLibraryRoots()) {
     for (const char *folder : {"lib64", "lib"})
       handle = handle ? handle : open(root / folder);
     searched += root.string() + ", ";
@@ -48,9 +58,10 @@ static Library openCublas() {
   if (!handle && !broken.empty())
     fail(WfErrorUnavailable, "this module needs cuBLAS, but ", broken);
   if (!handle)
-    fail(WfErrorUnavailable,
-         "this module needs cuBLAS 12 or 13, which is not in ", searched,
-         "or the loader's path; install nvidia-cublas or set CUDA_HOME");
+    fail(WfErrorUnavailable, "this module needs cuBLAS 12",
+         hasCuda13 ? " or 13" : " on this driver", ", which is not in ",
+         searched, "or the loader's path; install nvidia-cublas",
+         hasCuda13 ? "" : "-cu12", " or set CUDA_HOME");
   return {handle, "cuBLAS"};
 }
 
@@ -59,7 +70,7 @@ namespace {
 struct Cublas {
   template <typename... Parameters>
   using Function = LibraryFunction<Cublas, Parameters...>;
-  using Handle = cublasContext *;
+  using Handle = struct cublasContext *;
 
   static const Cublas &get() {
     static const Cublas cublas;
@@ -73,7 +84,6 @@ struct Cublas {
 
   Library library = openCublas();
   Function<Handle *> create{library, "cublasCreate_v2"};
-  Function<Handle> destroy{library, "cublasDestroy_v2"};
   Function<Handle, int> setMathMode{library, "cublasSetMathMode"};
   Function<Handle, CUstream> setStream{library, "cublasSetStream_v2"};
   Function<Handle, void *, size_t> setWorkspace{library,
@@ -95,21 +105,37 @@ struct Cublas {
 
 } // namespace
 
-Blas::Blas(const Device &device) {
-  const Cublas &cublas = Cublas::get();
-  Device::SetupScope scope(device);
-  workspace = device.allocate(kWorkspaceBytes, "cuBLAS");
-  Cublas::Handle created = nullptr;
-  int status = cublas.create.attempt(&created);
-  if (status == kStatusNotInitialized)
-    fail(WfErrorUnavailable, "cuBLAS does not start on ", device.getTitle(),
-         "; the GPU may be out of memory, or cuBLAS may be for a newer CUDA "
-         "than the NVIDIA driver supports");
-  if (status)
-    Cublas::failWithStatus(status, "cublasCreate");
-  handle = device.own(created, cublas.destroy);
-  cublas.setMathMode(created, kDisallowReducedPrecisionReduction);
-}
+/// A device has one handle, which is never destroyed: each holds a pool of
+/// device memory, and destroying one synchronises the device, which would
+/// invalidate any capture.
+struct Blas::SharedHandle {
+  explicit SharedHandle(const Device &device) {
+    const Cublas &cublas = Cublas::get();
+    Device::SetupScope scope(device);
+    int status = cublas.create.attempt(&handle);
+    if (status == kStatusNotInitialized)
+      fail(WfErrorUnavailable, "cuBLAS does not start on ", device.getTitle(),
+           "; the GPU may be out of memory");
+    if (status)
+      Cublas::failWithStatus(status, "cublasCreate");
+  }
+
+  static SharedHandle &get(const Device &device) {
+    static std::mutex mutex;
+    static auto &handles = *new std::map<int32_t, SharedHandle>;
+    std::scoped_lock lock(mutex);
+    return handles.try_emplace(device.ordinal, device).first->second;
+  }
+
+  Cublas::Handle handle = nullptr;
+  /// Held from binding the handle until the call has been enqueued.
+  std::mutex mutex;
+  std::optional<std::pair<CUstream, std::byte *>> binding;
+};
+
+Blas::Blas(const Device &device)
+    : shared(SharedHandle::get(device)),
+      workspace(device.allocate(kWorkspaceBytes, "cuBLAS")) {}
 
 static int getDataType(ElementType type) {
   if (type == ElementType::F16)
@@ -128,12 +154,14 @@ static int getComputeType(const GemmCall &call) {
 
 void Blas::multiply(const GemmCall &call, CUstream stream) {
   const Cublas &cublas = Cublas::get();
-  if (boundStream != stream) {
-    boundStream.reset();
+  std::scoped_lock lock(shared.mutex);
+  if (std::pair binding(stream, workspace.get()); shared.binding != binding) {
+    shared.binding.reset();
+    cublas.setMathMode(shared.handle, kDisallowReducedPrecisionReduction);
     // Setting the stream drops the workspace.
-    cublas.setStream(handle.get(), stream);
-    cublas.setWorkspace(handle.get(), workspace.get(), kWorkspaceBytes);
-    boundStream = stream;
+    cublas.setStream(shared.handle, stream);
+    cublas.setWorkspace(shared.handle, workspace.get(), kWorkspaceBytes);
+    shared.binding = binding;
   }
 
   // The scalars have the type that the sums have.
@@ -146,7 +174,7 @@ void Blas::multiply(const GemmCall &call, CUstream stream) {
   }
   int type = getDataType(call.type);
   const GemmCall::Operand &a = call.a, &b = call.b, &c = call.c;
-  cublas.gemm(handle.get(), a.transpose, b.transpose, call.m, call.n, call.k,
+  cublas.gemm(shared.handle, a.transpose, b.transpose, call.m, call.n, call.k,
               alpha, a.data, type, a.leadingDimension, a.batchStride, b.data,
               type, b.leadingDimension, b.batchStride, beta, c.data, type,
               c.leadingDimension, c.batchStride, call.batch,

@@ -10,11 +10,9 @@
 #include "runtime/Calls.h"
 #include "runtime/Cuda/Device.h"
 
-#include <optional>
-
 namespace warpfold::runtime::cuda {
 
-/// A cuBLAS handle with a workspace of its own, so that its calls allocate
+/// Calls cuBLAS with a workspace of its own, so that its calls allocate
 /// nothing, can be captured, and pick the same algorithm every time.
 class Blas {
 public:
@@ -24,9 +22,10 @@ public:
   void multiply(const GemmCall &call, CUstream stream);
 
 private:
+  struct SharedHandle;
+
+  SharedHandle &shared;
   Owned<std::byte *> workspace;
-  Owned<struct cublasContext *> handle;
-  std::optional<CUstream> boundStream;
 };
 
 } // namespace warpfold::runtime::cuda

@@ -6,6 +6,8 @@
 
 #include "runtime/Cuda/Device.h"
 
+#include "runtime/ForkLock.h"
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -14,6 +16,12 @@
 using namespace warpfold;
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;
+
+static void refuseIfInherited() {
+  if (Driver::isInherited())
+    fail(WfErrorUnavailable, "CUDA cannot be used in a process that was forked "
+                             "after CUDA started; spawn the process instead");
+}
 
 Device::Device(int32_t ordinal) : driver(Driver::get()), ordinal(ordinal) {
   int count = 0, device = 0;
@@ -26,24 +34,53 @@ Device::Device(int32_t ordinal) : driver(Driver::get()), ordinal(ordinal) {
   driver.deviceGetAttribute(&minor, kDeviceCapabilityMinor, device);
   if (major < 8)
     fail(WfErrorUnavailable, getTitle(), " is too old: Warpfold needs 8.0");
-  driver.primaryCtxRetain(&context, device);
+}
+
+Device &Device::find(int32_t ordinal) {
+  static std::map<int32_t, Device> *devices = nullptr;
+  if (ForkLock lock; devices && devices->contains(ordinal))
+    return devices->at(ordinal);
+  // Not under the lock, as the driver may fork when it starts.
+  refuseIfInherited();
+  Device device(ordinal);
+  ForkLock lock;
+  // Never destroyed, since a module may outlive this library's statics.
+  if (!devices)
+    devices = new std::map<int32_t, Device>;
+  return devices->try_emplace(ordinal, device).first->second;
 }
 
 const Device &Device::get(int32_t ordinal) {
+  refuseIfInherited();
+  Device &device = find(ordinal);
   static std::mutex mutex;
-  // Never destroyed, since a module may outlive this library's statics.
-  static auto &devices = *new std::map<int32_t, Device>;
-  std::lock_guard lock(mutex);
-  auto found = devices.find(ordinal);
-  if (found == devices.end())
-    found = devices.emplace(ordinal, Device(ordinal)).first;
-  return found->second;
+  std::scoped_lock lock(mutex);
+  if (!device.context) {
+    int handle = 0;
+    CUcontext retained = nullptr;
+    device.driver.deviceGet(&handle, ordinal);
+    device.driver.primaryCtxRetain(&retained, handle);
+    device.context = retained;
+  }
+  return device;
 }
 
-// If the push fails, the first call inside the scope reports why.
-Device::Scope::Scope(const Device &device)
-    : driver(device.driver),
-      isPushed(driver.ctxPush.attempt(device.context) == 0) {}
+format::Target Device::getTarget(int32_t ordinal) {
+  return find(ordinal).runsCubin(format::Target::Sm90a) ? format::Target::Sm90a
+                                                        : format::Target::Sm80;
+}
+
+int32_t Device::getCurrent() {
+  refuseIfInherited();
+  int device = 0;
+  return Driver::get().ctxGetDevice.attempt(&device) == 0 ? device : 0;
+}
+
+Device::Scope::Scope(const Device &device) : driver(device.driver) {
+  refuseIfInherited();
+  // If the push fails, the first call inside the scope reports why.
+  isPushed = driver.ctxPush.attempt(device.context) == 0;
+}
 
 Device::Scope::~Scope() {
   CUcontext popped;
@@ -58,11 +95,6 @@ Device::SetupScope::SetupScope(const Device &device)
 
 Device::SetupScope::~SetupScope() {
   driver.exchangeCaptureMode.attempt(&captureMode);
-}
-
-format::Target Device::getTarget() const {
-  return runsCubin(format::Target::Sm90a) ? format::Target::Sm90a
-                                          : format::Target::Sm80;
 }
 
 bool Device::runsCubin(format::Target target) const {

@@ -29,6 +29,12 @@ class Device {
 public:
   static const Device &get(int32_t ordinal);
 
+  /// The newest target whose code runs on a GPU. It makes no context.
+  static format::Target getTarget(int32_t ordinal);
+
+  /// The GPU of this thread's context, or 0 if it has none.
+  static int32_t getCurrent();
+
   /// Makes the device's context current while it lives.
   class Scope {
   public:
@@ -59,13 +65,12 @@ public:
   template <typename Handle, typename Destroy>
   Owned<Handle> own(Handle handle, const Destroy &destroy) const {
     return {handle, [this, &destroy](Handle owned) {
+              if (Driver::isInherited())
+                return;
               SetupScope scope(*this);
               destroy.attempt(owned);
             }};
   }
-
-  /// The newest target whose code runs here.
-  format::Target getTarget() const;
 
   /// Whether a cubin for `target` runs here.
   bool runsCubin(format::Target target) const;
@@ -108,6 +113,9 @@ public:
 
 private:
   explicit Device(int32_t ordinal);
+
+  /// Returns a device that may have no context yet.
+  static Device &find(int32_t ordinal);
 
   int major = 0, minor = 0;
   CUcontext context = nullptr;

@@ -6,11 +6,21 @@
 
 #include "runtime/Cuda/Driver.h"
 
+#include <atomic>
+#include <pthread.h>
+
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;
 
 /// CUDA 12.3, which brought programmatic dependent launch to graphs.
 static constexpr int kMinVersion = 12030;
+
+static std::atomic<bool> isStarted = false;
+static bool wasForked = false;
+[[maybe_unused]] static const int forkHandler =
+    pthread_atfork(nullptr, nullptr, [] { wasForked = isStarted; });
+
+bool Driver::isInherited() { return wasForked; }
 
 Driver Driver::open() {
   Library library{dlopen("libcuda.so.1", RTLD_NOW), "the NVIDIA driver"};
@@ -31,8 +41,11 @@ Driver Driver::open() {
          version / 1000, ".", version % 1000 / 10, ", and Warpfold needs ",
          kMinVersion / 1000, ".", kMinVersion % 1000 / 10);
 
-  Driver driver(library);
+  Driver driver(library, version);
+  // Another thread may fork while it starts.
+  isStarted = true;
   status = driver.init.attempt(0);
+  isStarted = status == 0;
   if (status == kErrorNoDevice)
     fail(WfErrorNoDevice,
          "no CUDA device was found; the host target runs without one");

@@ -85,7 +85,7 @@ class Driver {
   template <typename... Parameters>
   using Function = LibraryFunction<Driver, Parameters...>;
 
-  explicit Driver(Library library) : library(library) {}
+  Driver(Library library, int version) : library(library), version(version) {}
   static Driver open();
 
   Library library;
@@ -94,11 +94,18 @@ public:
   /// Returns the initialised driver, or says why there is none.
   static const Driver &get();
 
+  /// Whether this process was forked from one that had started the driver,
+  /// which is then of no use, and may hang.
+  static bool isInherited();
+
   [[noreturn]] static void failWithStatus(int status, const char *function);
   std::string describeStatus(int status) const;
 
   void launch(const KernelParams &params, CUstream stream,
               bool startsEarly = false) const;
+
+  /// The newest CUDA that it supports: 12030 is 12.3.
+  const int version;
 
   Function<unsigned> init{library, "cuInit"};
   Function<int, const char **> getErrorString{library, "cuGetErrorString"};
@@ -108,6 +115,7 @@ public:
   Function<int *, int, int> deviceGetAttribute{library, "cuDeviceGetAttribute"};
   Function<CUcontext *, int> primaryCtxRetain{library,
                                               "cuDevicePrimaryCtxRetain"};
+  Function<int *> ctxGetDevice{library, "cuCtxGetDevice"};
   Function<CUcontext> ctxPush{library, "cuCtxPushCurrent_v2"};
   Function<CUcontext *> ctxPop{library, "cuCtxPopCurrent_v2"};
 

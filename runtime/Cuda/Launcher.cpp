@@ -7,6 +7,7 @@
 #include "runtime/Cuda/Launcher.h"
 
 #include "runtime/Cuda/TensorMap.h"
+#include "runtime/Tf32.h"
 
 #include <algorithm>
 
@@ -80,7 +81,20 @@ static Owned<CUmodule> loadImage(const Device &device, format::Target target,
   return device.loadPtx(image.ptx.c_str());
 }
 
+/// cuBLAS obeys the override by itself, but a kernel cannot.
+static void refuseForbiddenTf32(const Module &module) {
+  for (const auto &step : module.contents.steps)
+    if (const format::LaunchT *launch = step->action.AsLaunch();
+        launch && step->flop_type == format::ElementType::F32 &&
+        isTf32Forbidden())
+      fail(WfErrorUnavailable,
+           "NVIDIA_TF32_OVERRIDE=0 forbids TF32, which kernel '",
+           module.contents.kernels[launch->kernel]->label,
+           "' uses; compile the module again with that setting");
+}
+
 Program::Program(const Module &module, int32_t ordinal) {
+  refuseForbiddenTf32(module);
   const format::ModuleT &contents = module.contents;
   const Device &device = Device::get(ordinal);
   Device::SetupScope scope(device);

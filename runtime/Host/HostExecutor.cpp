@@ -7,6 +7,7 @@
 #include "runtime/Error.h"
 #include "runtime/Executor.h"
 #include "runtime/Files.h"
+#include "runtime/ForkLock.h"
 #include "runtime/Host/Gemm.h"
 #include "runtime/Host/Grid.h"
 #include "runtime/ModuleFile.h"
@@ -85,6 +86,16 @@ struct HostProgram {
       entries.push_back(images[kernel->image].getEntry(kernel->entry));
   }
 
+  ~HostProgram() {
+    ForkLock lock;
+    images.clear();
+  }
+
+  static const HostProgram &get(const Module &module) {
+    ForkLock lock;
+    return module.getProgram<HostProgram>(0);
+  }
+
   Memory constants;
   std::deque<SharedObject> images;
   std::vector<host::Entry *> entries;
@@ -93,7 +104,7 @@ struct HostProgram {
 class HostExecutor final : public Executor {
 public:
   explicit HostExecutor(const Module &module)
-      : module(module), program(module.getProgram<HostProgram>(0)) {}
+      : module(module), program(HostProgram::get(module)) {}
 
   DLDevice getDevice() const override { return {kDLCPU, 0}; }
   std::byte *getConstants() const override { return program.constants.get(); }
@@ -134,6 +145,7 @@ public:
   }
 
   Peaks getPeaks() override {
+    ForkLock lock;
     static const Peaks peaks = {measureCopySpeed(),
                                 std::numeric_limits<double>::infinity()};
     return peaks;

@@ -8,12 +8,23 @@
 #include "Workload.h"
 
 #include <set>
+#include <sys/wait.h>
+#include <unistd.h>
 
 using namespace warpfold;
 using namespace warpfold::test;
 using testing::ElementsAre;
 using testing::IsEmpty;
 using testing::Pair;
+
+extern "C" {
+int cuCtxPushCurrent_v2(intptr_t context);
+int cuCtxPopCurrent_v2(intptr_t *context);
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *isActive);
+int cuStreamCreate(void **stream, unsigned flags);
+int cuStreamBeginCapture_v2(void *stream, int mode);
+int cuStreamEndCapture(void *stream, void **graph);
+}
 
 static constexpr int kOutOfMemory = 2, kNoBinary = 209, kNoJitCompiler = 221,
                      kPtxTooNew = 222, kUnknown = 999;
@@ -142,8 +153,9 @@ TEST_P(EachCall, MayFailWithoutHarm) {
       persist([&] { return run(call); });
     stop();
     module.reset();
-    // The staging kernel stays loaded.
-    EXPECT_THAT(mock::countLive(device), ElementsAre(Pair("module", 1)))
+    // The device's cuBLAS handle and the staging kernel stay.
+    EXPECT_THAT(mock::countLive(device),
+                ElementsAre(Pair("cublas", 1), Pair("module", 1)))
         << n << " " << fault.function;
     if (fault.countdown < 0)
       (wasReported ? reported : absorbed).insert(fault.function);
@@ -280,4 +292,70 @@ TEST_F(Faults, AnEmptyLaunchDoesNotKeepAKernelFromStartingEarly) {
     EXPECT_EQ(take(run({4})), "");
     EXPECT_EQ(starts, expected);
   }
+}
+
+TEST_F(Faults, ContextsShareACublasHandle) {
+  ModulePtr module = makeModule(Target::Sm90a).load();
+  ASSERT_EQ(take(start(module.get())), "");
+  WfContext *created = nullptr;
+  ASSERT_EQ(take(wfContextCreate(module.get(), device, &created)), "");
+  ContextPtr other(created, wfContextDestroy);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ(take(workload->run(other.get(), {4})), "");
+    EXPECT_EQ(take(run({8})), "");
+  }
+  EXPECT_EQ(mock::countLive(device)["cublas"], 1);
+}
+
+TEST_F(Faults, DroppingEverythingLeavesACaptureWhole) {
+  ASSERT_EQ(take(start(makeModule(Target::Sm90a))), "");
+  for (int i = 0; i < 3; ++i)
+    EXPECT_EQ(take(run({.rows = 4, .isStaged = true})), "");
+  intptr_t cudaContext = device + 1;
+  void *stream, *graph;
+  cuCtxPushCurrent_v2(cudaContext);
+  cuStreamCreate(&stream, 0);
+  cuStreamBeginCapture_v2(stream, /*global*/ 0);
+  stop();
+  cuStreamEndCapture(stream, &graph);
+  cuCtxPopCurrent_v2(&cudaContext);
+  EXPECT_THAT(mock::getLog().misuses, IsEmpty());
+}
+
+TEST_F(Faults, AskingForATargetMakesNoContext) {
+  const char *target = nullptr;
+  ASSERT_EQ(take(wfDeviceGetTarget(device, &target)), "");
+  EXPECT_STREQ(target, "sm_90a");
+  int isActive = 1;
+  cuDevicePrimaryCtxGetState(device, nullptr, &isActive);
+  EXPECT_FALSE(isActive);
+}
+
+TEST_F(Faults, AKernelIsRefusedTheTf32ThatIsForbidden) {
+  TestModule module = makeModule(Target::Sm90a);
+  module.steps[2]->flop_type = ElementType::F32;
+  setenv("NVIDIA_TF32_OVERRIDE", "0", 1);
+  EXPECT_EQ(take(start(module)), "");
+  module.steps[0]->flop_type = ElementType::F32;
+  expectError(start(module), WfErrorUnavailable, "forbids TF32");
+  unsetenv("NVIDIA_TF32_OVERRIDE");
+  EXPECT_EQ(take(start(module)), "");
+}
+
+TEST_F(Faults, AForkedChildIsRefusedTheGpu) {
+  ASSERT_EQ(take(start(makeModule(Target::Sm90a))), "");
+  pid_t child = fork();
+  if (child == 0) {
+    expectError(run({4}), WfErrorUnavailable, "was forked");
+    stop();
+    expectError(start(makeModule(Target::Sm90a)), WfErrorUnavailable,
+                "was forked");
+    const char *target = nullptr;
+    EXPECT_EQ(take(wfDeviceGetTarget(device, &target)), "");
+    _exit(HasFailure());
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(take(run({4})), "");
 }

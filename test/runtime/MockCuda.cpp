@@ -11,6 +11,7 @@
 
 #include <cstring>
 #include <mutex>
+#include <set>
 #include <utility>
 
 using namespace warpfold;
@@ -65,6 +66,7 @@ struct State {
   Fault fault;
   Log log;
   int strictCaptures = 0;
+  std::set<int> startedDevices;
 };
 
 /// Thrown for a caller's mistake.
@@ -319,7 +321,21 @@ int cuDeviceGetAttribute(int *value, int attribute, int) {
 }
 
 int cuDevicePrimaryCtxRetain(intptr_t *context, int device) {
-  return serveOrFail(__func__, [&] { *context = device + 1; });
+  return serveOrFail(__func__, [&] {
+    state.startedDevices.insert(device);
+    *context = device + 1;
+  });
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *, int *isActive) {
+  return serve(__func__,
+               [&] { *isActive = state.startedDevices.contains(device); });
+}
+
+int cuCtxGetDevice(int *device) {
+  if (contexts.empty())
+    return kErrorInvalidContext;
+  return serve(__func__, [&] { *device = getDevice(); });
 }
 
 int cuCtxPushCurrent_v2(intptr_t context) {
@@ -442,9 +458,15 @@ int cuStreamDestroy_v2(void *stream) {
   return destroy(__func__, stream, "stream");
 }
 
+/// For tests in Python to read.
+int64_t mockStreamWaits = 0;
+
 /// A wait fails only after the work has stopped.
 int cuStreamSynchronize(void *stream) {
-  serve(__func__, [&] { state.log.isCopying = false; });
+  serve(__func__, [&] {
+    state.log.isCopying = false;
+    ++mockStreamWaits;
+  });
   return serveOrFail(__func__, [&] {
     if (stream && find(stream, "stream").captureMode)
       throw Misuse{kErrorCaptureUnsupported};
@@ -576,7 +598,13 @@ int cublasCreate_v2(void **handle) {
       serveOrFail(__func__, [&] { *handle = create("cublas"); }));
 }
 
+/// It synchronises the device, which no mode of capture allows.
 int cublasDestroy_v2(void *handle) {
+  serve(__func__, [&] {
+    for (const auto &[stream, object] : state.objects)
+      if (object.captureMode)
+        throw Misuse{kErrorCaptureUnsupported};
+  });
   return toBlasStatus(destroy(__func__, handle, "cublas"));
 }
 

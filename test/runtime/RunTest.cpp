@@ -13,7 +13,9 @@
 #include <latch>
 #include <numeric>
 #include <random>
+#include <sys/wait.h>
 #include <thread>
+#include <unistd.h>
 #include <utility>
 
 using namespace warpfold::test;
@@ -641,6 +643,30 @@ TEST_P(HostRun, PoisonsTheWorkspaceBeforeEachRun) {
   }
 }
 
+TEST_P(HostRun, RunsInAChildForkedWhileModulesLoad) {
+  TestModule module = makeAdding(1);
+  std::jthread loader([&](const std::stop_token &stop) {
+    while (!stop.stop_requested()) {
+      WfContext *other = nullptr;
+      EXPECT_EQ(take(wfContextCreate(module.load().get(), 0, &other)), "");
+      wfContextDestroy(other);
+    }
+  });
+  for (int i = 0; i < 50 && !HasFailure(); ++i) {
+    pid_t child = fork();
+    if (child == 0) {
+      // Turns a deadlock into a failure.
+      alarm(60);
+      start(module);
+      checkAdding({0, {64}}, {256, {64}});
+      _exit(HasFailure());
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  }
+}
+
 TEST_P(HostRun, RefusesGpuTensors) {
   startAdding(1);
   View view{0, {4}};
@@ -721,6 +747,15 @@ TEST_P(GpuRun, AnswersAQueryOfItsChecks) {
     EXPECT_THAT(take(error), HasSubstr("first"));
     EXPECT_EQ(take(query(context)), "");
   }
+}
+
+TEST_P(AnyRun, ReportsItsOwnCheckWhenAskedToWait) {
+  start(makeChecking());
+  View x{0, {8}}, y{256, {16}};
+  DLTensor input = describe(x), output = describe(y);
+  copyArena(gpuArena, arena.data());
+  EXPECT_EQ(take(wfContextRunAndWait(context, &input, 1, &output, 1, nullptr)),
+            "first");
 }
 
 TEST_P(AnyRun, NumbersItsRuns) {
