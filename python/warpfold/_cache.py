@@ -10,7 +10,7 @@ import weakref
 from pathlib import Path
 
 from ._capi import compiler, locate
-from ._compiler import emit
+from ._compiler import describe_toolchain, emit
 from ._error import Error
 from ._files import replace_file
 from ._module import Module, load
@@ -30,8 +30,14 @@ def _identify_compiler() -> str:
 
 
 def _make_key(source: bytes, options: dict[str, str]) -> str:
-    candidate = os.environ.get("WARPFOLD_SCHEDULE_CANDIDATE")
-    settings = _identify_compiler(), sorted(options.items()), candidate
+    settings = (
+        _identify_compiler(),
+        None if options.get("target", "host") == "host" else describe_toolchain(),
+        # The GPUs of one target share what was tuned on any of them.
+        sorted(pair for pair in options.items() if pair[0] != "autotune-device"),
+        os.environ.get("WARPFOLD_SCHEDULE_CANDIDATE"),
+        os.environ.get("NVIDIA_TF32_OVERRIDE") == "0",
+    )
     digest = hashlib.sha256(f"{settings}\n".encode())
     digest.update(source)
     return digest.hexdigest()

@@ -127,12 +127,15 @@ def runtime() -> ctypes.CDLL:
         wfContextDestroy=(None, _HANDLE),
         wfContextSetWorkspace=(_STATUS, _HANDLE, c_void_p, c_size_t),
         wfContextRun=(_STATUS, _HANDLE, *_TENSORS, *_TENSORS, c_void_p),
+        wfContextRunAndWait=(_STATUS, _HANDLE, *_TENSORS, *_TENSORS, c_void_p),
         wfContextSetSeed=(_STATUS, _HANDLE, ctypes.c_uint64),
         wfContextAwaitChecks=(_STATUS, _HANDLE),
         wfCheckContexts=(_STATUS, POINTER(_HANDLE), c_size_t),
+        wfDeviceGetCurrent=(_STATUS, POINTER(c_int32)),
         wfDeviceGetTarget=(_STATUS, c_int32, POINTER(c_char_p)),
         wfDeviceAllocate=(_STATUS, c_int32, c_size_t, POINTER(c_void_p)),
         wfDeviceFree=(_STATUS, c_int32, c_void_p),
+        wfDeviceCopy=(_STATUS, c_int32, c_void_p, c_void_p, c_size_t, c_void_p),
         wfDeviceSynchronize=(_STATUS, c_int32, c_void_p),
     )
 
@@ -144,6 +147,7 @@ def compiler() -> ctypes.CDLL:
         "compiler",
         wfCompile=(Result, *_SOURCE, POINTER(Option), c_size_t),
         wfImportOnnx=(Result, *_SOURCE, POINTER(Option), c_size_t),
+        wfDescribeToolchain=(Result,),
         wfEvaluate=(Result, *_SOURCE, *_TENSORS),
         wfResultGetError=(c_char_p, _HANDLE),
         wfResultGetNotes=(c_char_p, _HANDLE),

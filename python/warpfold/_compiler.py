@@ -81,11 +81,23 @@ def _take(result: Result) -> bytes:
         return bytes((ctypes.c_char * size.value).from_address(data or 0))
 
 
-def default_target() -> str:
-    """Returns the target of the first GPU, or "host" if there is none to use."""
+def describe_toolchain() -> bytes:
+    return _take(compiler().wfDescribeToolchain())
+
+
+def _get_current_gpu() -> int:
+    gpu = ctypes.c_int32()
+    # Whatever goes on to use the GPU says why it cannot.
+    with contextlib.suppress(Error):
+        runtime().wfDeviceGetCurrent(gpu)
+    return gpu.value
+
+
+def default_target(gpu: int = 0) -> str:
+    """Returns the target of a GPU, or "host" if there is none to use."""
     api, target = runtime(), ctypes.c_char_p()
     try:
-        api.wfDeviceGetTarget(0, target)
+        api.wfDeviceGetTarget(gpu, target)
     except NoDeviceError:
         pass
     except Error as error:
@@ -153,10 +165,12 @@ def compile(
 
     `allow_tf32` lets f32 convolutions and matmuls round their operands to TF32.
     `tuning` is a file of timed schedules to follow. `autotune` times the kernels
-    that have no record there, and adds them to it.
+    that have no record there, on the current GPU, and adds them to it.
     """
+    gpu = _get_current_gpu() if autotune and target != "host" else 0
     options = {
-        "target": default_target() if target is None else target,
+        "target": default_target(gpu) if target is None else target,
+        "autotune-device": str(gpu),
         "allow-tf32": "on" if allow_tf32 else "off",
         "autotune": "on" if autotune else "off",
     }

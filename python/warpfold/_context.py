@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from ._capi import own, runtime
 from ._error import Error
+from ._fork import repair_in_child
 
 
 class Context:
@@ -41,6 +42,10 @@ class Watchlist:
     """
 
     def __init__(self) -> None:
+        self._clear()
+        repair_in_child(self, Watchlist._clear)
+
+    def _clear(self) -> None:
         self._contexts: set[Context] = set()
         self._failures: collections.deque[str] = collections.deque()
         # Each change replaces this, so a batch that is made too late is not kept.

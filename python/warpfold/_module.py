@@ -11,7 +11,13 @@ from ._capi import DLTensor, own, runtime
 from ._context import Batch, Context, Watchlist, of_modules, of_regions
 from ._error import Error
 from ._files import replace_file
-from ._tensors import Arguments, allocate, find_gpu, find_stream
+from ._fork import repair_in_child
+from ._tensors import Arguments, allocate, are_all_torch, find_gpu, find_stream
+
+# A CUDA graph may be replayed at any time, so the kernels in it are never unloaded.
+captured: set["Module"] = set()
+# Contexts of the parent process, which are not safe even to destroy.
+_abandoned: list[Context] = []
 
 
 def _release(contexts: dict[tuple[int, int], Context]) -> None:
@@ -36,6 +42,12 @@ class Module:
         own(self, _release, self._contexts)
         own(self, runtime().wfModuleDestroy, self._handle)
         loader(*arguments, self._handle)
+        repair_in_child(self, Module._abandon_contexts)
+
+    def _abandon_contexts(self) -> None:
+        """A run may have been using one, and its noise would repeat the parent's."""
+        _abandoned.extend(self._contexts.values())
+        self._contexts.clear()
 
     @property
     def _data(self) -> bytes:
@@ -71,14 +83,20 @@ class Module:
         given = [*inputs, *outputs]
         # A host module refuses GPU tensors itself, in better words.
         gpu = None if self.target == "host" else find_gpu(given)
-        stream = find_stream(given)
+        stream, is_capturing = find_stream(given, gpu)
         sources = Arguments(inputs, "input", stream)
         if out is None:
-            outputs = [allocate(r, inputs, stream) for r in self._infer(sources)]
+            outputs = [allocate(result, inputs) for result in self._infer(sources)]
         results = Arguments(outputs, "output", stream)
+        if is_capturing:
+            captured.add(self)
+        # DLPack cannot make another library's streams wait for ours, and they may
+        # read, write or reuse its tensors as soon as this returns.
+        is_ordered = is_capturing or are_all_torch([*inputs, *outputs])
+        run = runtime().wfContextRun if is_ordered else runtime().wfContextRunAndWait
         context = self._get_context(gpu or 0, stream)
         with context.lock:
-            runtime().wfContextRun(
+            run(
                 context.handle,
                 sources.array,
                 len(inputs),

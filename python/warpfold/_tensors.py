@@ -1,7 +1,7 @@
 """Describes callers' tensors to the C APIs, and allocates results."""
 
+import contextlib
 import ctypes
-import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -9,21 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._capi import DLDataType, DLDevice, DLTensor, own, runtime
+from . import _dlpack as dlpack
+from ._capi import DLDataType, DLDevice, DLTensor
+from ._dlpack import CPU, CUDA, CUDA_MANAGED
 from ._error import Error
 
-CPU, CUDA, CUDA_MANAGED = 1, 2, 13
-_LEGACY_STREAM = 1
 _TYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5, "bool": 6}
 _TYPE_KINDS = {code: kind for kind, code in _TYPE_CODES.items()}
-
-_get_capsule_pointer = ctypes.PYFUNCTYPE(
-    ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
-)(("PyCapsule_GetPointer", ctypes.pythonapi))
-
-
-def _open_capsule(capsule: object) -> DLTensor:
-    return DLTensor.from_address(_get_capsule_pointer(capsule, b"dltensor"))
 
 
 def _type_name(dtype: DLDataType) -> str:
@@ -60,13 +52,44 @@ def find_gpu(tensors: Sequence[Any]) -> int | None:
     return None
 
 
-def find_stream(tensors: Sequence[Any]) -> int:
-    """Returns PyTorch's current stream for its tensors, or the default stream."""
-    for tensor in tensors:
-        if _is_torch(tensor) and tensor.is_cuda:
-            stream = sys.modules["torch"].cuda.current_stream(tensor.device)
-            return int(stream.cuda_stream)
-    return 0
+def are_all_torch(tensors: Sequence[Any]) -> bool:
+    return all(map(_is_torch, tensors))
+
+
+def find_stream(tensors: Sequence[Any], gpu: int | None) -> tuple[int, bool]:
+    """Returns the stream for a call, and whether it is being captured.
+
+    With any tensor of PyTorch's, that is its current one; else the default.
+    """
+    if gpu is None or not any(map(_is_torch, tensors)):
+        return 0, False
+    cuda = sys.modules["torch"].cuda
+    if not cuda.is_available():
+        return 0, False
+    with cuda.device(gpu):
+        return cuda.current_stream().cuda_stream, cuda.is_current_stream_capturing()
+
+
+def _select_device(tensor: Any) -> Any:
+    """CuPy orders an export with the streams of its current GPU, whichever that is."""
+    cupy = sys.modules.get("cupy")
+    is_cupy = cupy is not None and isinstance(tensor, cupy.ndarray)
+    return tensor.device if is_cupy else contextlib.nullcontext()
+
+
+def _export_torch(tensor: Any, is_output: bool) -> object:
+    if tensor.is_neg():
+        raise ValueError("it is a lazily negated view; call resolve_neg()")
+    if not tensor.is_cuda:
+        return dlpack.request_capsule(tensor, None, is_output)
+    cuda = sys.modules["torch"].cuda
+    with cuda.device(tensor.device):
+        capsule = dlpack.request_capsule(tensor, dlpack.NO_ORDERING, is_output)
+        # The stream that allocated it could reuse it as soon as it is dropped.
+        # The other allocators may refuse memory that is not theirs.
+        if cuda.get_allocator_backend() == "native":
+            tensor.record_stream(cuda.current_stream())
+    return capsule
 
 
 class Arguments:
@@ -89,14 +112,24 @@ class Arguments:
         if not hasattr(tensor, "__dlpack__"):
             kind = type(tensor).__name__
             raise TypeError(f"expected a NumPy array or a DLPack tensor, got {kind}")
-        if _is_torch(tensor) and tensor.is_neg():
-            raise ValueError("it is a lazily negated view; call resolve_neg()")
-        if find_gpu([tensor]) is None:
-            capsule = tensor.__dlpack__()
-        else:
-            capsule = tensor.__dlpack__(stream=self._stream or _LEGACY_STREAM)
-        self._owners.append(capsule)
-        return _open_capsule(capsule)
+        borrowed = dlpack.Borrowed(self._export(tensor))
+        self._owners.append(borrowed)
+        if self._is_output and borrowed.flags & dlpack.READ_ONLY:
+            raise ValueError("it is read-only")
+        if self._is_output and borrowed.flags & dlpack.IS_COPIED:
+            raise ValueError("its library gave a copy of it")
+        return borrowed.tensor
+
+    def _export(self, tensor: Any) -> object:
+        if _is_torch(tensor):
+            return _export_torch(tensor, self._is_output)
+        if isinstance(tensor, dlpack.Tensor):
+            tensor.await_consumers()
+            return tensor.export()
+        is_on_gpu = find_gpu([tensor]) is not None
+        stream = (self._stream or dlpack.LEGACY_STREAM) if is_on_gpu else None
+        with _select_device(tensor):
+            return dlpack.request_capsule(tensor, stream, self._is_output)
 
     def _describe_array(self, array: NDArray[Any]) -> DLTensor:
         """Unlike NumPy's own export, this takes bf16 and read-only arrays."""
@@ -123,55 +156,7 @@ class Arguments:
         return described
 
 
-class _DeviceMemory:
-    """GPU memory that NumPy can own and export, though never read."""
-
-    def __init__(self, gpu: int, size: int) -> None:
-        data = ctypes.c_void_p()
-        own(self, runtime().wfDeviceFree, gpu, data)
-        # NumPy replaces a null pointer with memory of its own.
-        runtime().wfDeviceAllocate(gpu, max(size, 1), data)
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (data.value, False),
-            "shape": (size,),
-            "typestr": "|u1",
-        }
-
-
-class Tensor:
-    """A result for the `from_dlpack` of any library."""
-
-    def __init__(
-        self, shape: Sequence[int], dtype: DLDataType, gpu: int | None, stream: int
-    ) -> None:
-        size = math.prod(shape) * dtype.bits // 8
-        memory = (
-            np.empty(size, np.uint8)
-            if gpu is None
-            else np.asarray(_DeviceMemory(gpu, size))
-        )
-        self._bits = memory.view(f"uint{dtype.bits}").reshape(shape)
-        self._code = dtype.code
-        self._gpu = gpu
-        self._stream = stream
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return (CPU, 0) if self._gpu is None else (CUDA, self._gpu)
-
-    def __dlpack__(self, *, stream: int | None = None) -> object:
-        is_ordered = (stream or _LEGACY_STREAM) in (-1, self._stream or _LEGACY_STREAM)
-        if self._gpu is not None and not is_ordered:
-            runtime().wfDeviceSynchronize(self._gpu, self._stream)
-        # NumPy's capsule brings a deleter that is safe on any thread and at exit.
-        capsule = self._bits.__dlpack__()
-        exported = _open_capsule(capsule)
-        exported.device = DLDevice(*self.__dlpack_device__())
-        exported.dtype.code = self._code
-        return capsule
-
-
-def allocate(result: DLTensor, like: Sequence[Any], stream: int = 0) -> Any:
+def allocate(result: DLTensor, like: Sequence[Any]) -> Any:
     """Returns a tensor shaped as `result`, of the kind and on the device of `like`."""
     shape = result.shape[: result.ndim]
     name = _type_name(result.dtype)
@@ -181,7 +166,7 @@ def allocate(result: DLTensor, like: Sequence[Any], stream: int = 0) -> Any:
         device = "cpu" if gpu is None else f"cuda:{gpu}"
         return torch.empty(shape, dtype=getattr(torch, name), device=device)
     if not all(map(_is_numpy, like)):
-        return Tensor(shape, result.dtype, gpu, stream)
+        return dlpack.Tensor(shape, result.dtype, gpu)
     if name == "bfloat16":
         import ml_dtypes
 

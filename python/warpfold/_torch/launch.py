@@ -12,8 +12,9 @@ from torch.fx import Node
 from .._cache import compile_cached
 from .._capi import DLTensor, runtime
 from .._context import of_regions
-from .._module import Module
-from .._tensors import CPU, CUDA, describe_type
+from .._dlpack import CPU, CUDA
+from .._module import Module, captured
+from .._tensors import describe_type
 from .extents import evaluate
 from .options import Options
 from .region import Port, Region
@@ -27,9 +28,6 @@ _ALLOCATORS = {
     "cuda": guards._empty_strided_cuda,  # type: ignore[attr-defined]
 }
 
-# A CUDA graph may be replayed at any time, so the kernels in it are never unloaded.
-_captured: set[Module] = set()
-
 
 def get_compiler_options(device: torch.device, options: Options) -> dict[str, str]:
     if device.type == "cpu":
@@ -37,8 +35,10 @@ def get_compiler_options(device: torch.device, options: Options) -> dict[str, st
     target = ctypes.c_char_p(options.target.encode() if options.target else None)
     if not target:
         runtime().wfDeviceGetTarget(device.index, target)
-    tuning = {"autotune": "on"} if options.autotune else {}
-    return {"target": (target.value or b"").decode(), **tuning}
+    given = {"target": (target.value or b"").decode()}
+    if options.autotune:
+        given |= {"autotune": "on", "autotune-device": str(device.index)}
+    return given
 
 
 def compile_region(region: Region, options: Options) -> Module:
@@ -131,7 +131,7 @@ class Launch:
         else:
             with torch.cuda.device(self._device.index):
                 if torch.cuda.is_current_stream_capturing():
-                    _captured.add(self._module)
+                    captured.add(self._module)
                 else:
                     of_regions.check()
                 outputs = self._run(inputs, torch.cuda.current_stream().cuda_stream)
