@@ -37,6 +37,7 @@ warpfold_add_library(
   Ops/Taps.cpp
   Ops/TensorEmitters.cpp
   Ops/WindowEmitters.cpp
+  Passes/CheckOverflow.cpp
   Passes/ChooseSchedules.cpp
   Passes/ConvertToGPU.cpp
   Passes/Decompose.cpp

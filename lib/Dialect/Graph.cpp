@@ -120,6 +120,25 @@ SmallVector<Value> wf::getUsedResults(Operation *op) {
                                 [](Value v) { return !v.use_empty(); });
 }
 
+bool wf::isProduct(Operation *op) {
+  return isa<ConvOpInterface, DepthwiseOp, MatmulOp>(op);
+}
+
+bool wf::movesElements(Operation *op) {
+  return isa<BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, TransposeOp>(op);
+}
+
+bool wf::isCheck(Value result) {
+  while (result.hasOneUse() && isa<ReshapeOp>(*result.user_begin()))
+    result = result.user_begin()->getResult(0);
+  if (!result.hasOneUse())
+    return false;
+  OpOperand &use = *result.use_begin();
+  auto end = dyn_cast<func::ReturnOp>(use.getOwner());
+  return end &&
+         end.getParentOp().getResultAttr(use.getOperandNumber(), kCheckAttr);
+}
+
 bool wf::storesAtComputedPlaces(Operation *op) {
   return isa<InvertIndicesOp, ScatterOp, ScatterElementsOp>(op);
 }

@@ -95,9 +95,11 @@ static LogicalResult verifyTensorAttribute(Operation *op, Type type,
   // At the gpu stage, results are arguments and tensors are buffers.
   bool isLowered = op->hasAttr(kSignatureAttr);
   if (name == kCheckAttr && (!isArgument || isLowered)) {
+    Type element = getElementTypeOrSelf(type);
     if (!isa<StringAttr>(value) ||
-        !(isLowered || getElementTypeOrSelf(type).isInteger(1)))
-      return op->emitError() << name << " needs a string and a tensor of i1";
+        !(isLowered || element.isInteger(1) || element.isF16()))
+      return op->emitError()
+             << name << " needs a string, and a tensor of i1 or f16";
     return success();
   }
   if (name == kRunStateAttr && isArgument) {

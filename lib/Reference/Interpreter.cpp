@@ -6,7 +6,7 @@
 
 #include "warpfold/Reference/Interpreter.h"
 
-#include "Elements.h"
+#include "Array.h"
 #include "Ops.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -183,6 +183,13 @@ LogicalResult Interpreter::run(Operation *op) {
   return success();
 }
 
+static bool passesCheck(const HostTensor &tensor) {
+  if (tensor.type.getElementType().isInteger(1))
+    return !llvm::is_contained(tensor.bytes, 0);
+  return llvm::none_of(reference::load<double>(tensor).elements,
+                       [](double element) { return std::isinf(element); });
+}
+
 Results wf::evaluate(func::FuncOp graph, std::vector<HostTensor> inputs) {
   Interpreter interpreter;
   if (failed(interpreter.bind(graph, std::move(inputs))))
@@ -207,7 +214,7 @@ Results wf::evaluate(func::FuncOp graph, std::vector<HostTensor> inputs) {
     auto check = graph.getResultAttrOfType<StringAttr>(i, kCheckAttr);
     if (!check)
       outputs.push_back(tensor);
-    else if (llvm::is_contained(tensor.bytes, 0))
+    else if (!passesCheck(tensor))
       return emitError(UnknownLoc::get(graph.getContext()), check.getValue());
   }
   return outputs;

@@ -2,7 +2,6 @@ warpfold_add_library(
   WarpfoldTransforms
   Axes.cpp
   AxisGroups.cpp
-  CheckOverflow.cpp
   ChooseLayouts.cpp
   CollapseLayout.cpp
   ConstantPool.cpp

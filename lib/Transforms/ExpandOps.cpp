@@ -6,8 +6,6 @@
 
 #include "warpfold/Transforms/Passes.h"
 
-#include "Utils.h"
-
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
 

@@ -6,8 +6,6 @@
 
 #include "FusionGroup.h"
 
-#include "Utils.h"
-
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

@@ -141,7 +141,9 @@ static Magnitude estimateScalar(Operation *op,
       })
       .Case<ExpOp, Exp2Op, ExpM1Op, CoshOp, SinhOp>(
           [&](auto) { return exponentiate(x()); })
-      .Case<LogOp, Log1pOp, Log2Op, Log10Op>([](auto) { return Magnitude(); })
+      .Case<LogOp, Log2Op, Log10Op>(
+          [](auto) { return Magnitude{1, Magnitude::kSparedOrder}; })
+      .Case([](Log1pOp) { return Magnitude(); })
       .Case<AtanOp, CosOp, ErfOp, ErfcOp, SinOp, TanhOp>(
           [](auto) { return kBounded; })
       .Case<SIToFPOp, UIToFPOp>(

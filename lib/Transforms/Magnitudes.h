@@ -14,6 +14,12 @@ namespace mlir::wf {
 /// An estimate that a value is about `scale * a^order`, where `a` is the size
 /// of the network's activations. The default describes such an activation.
 struct Magnitude {
+  /// The order of what may be past the range of 16 bits, or infinite on
+  /// purpose. It is narrowed only as the operand of a product.
+  static constexpr double kSparedOrder = 1.5;
+  /// Nothing is narrowed from this order on.
+  static constexpr double kSquareOrder = 2;
+
   double scale = 1;
   double order = 1;
   /// Whether it is known never to be very negative, and never very positive.

@@ -8,7 +8,6 @@
 
 #include "Magnitudes.h"
 #include "Sensitivity.h"
-#include "Utils.h"
 
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
@@ -20,12 +19,6 @@ namespace mlir::wf {
 
 using namespace mlir;
 using namespace mlir::wf;
-
-/// The order of what was spared the rounding. It may be past the range of 16
-/// bits, so it is narrowed only as the operand of a product.
-static constexpr double kSparedOrder = 1.5;
-/// Nothing is narrowed from this order on.
-static constexpr double kSquareOrder = 2;
 
 namespace {
 /// What is known of a tensor of the original graph.
@@ -121,7 +114,7 @@ void Narrower::describe(Operation *op, bool isKept) {
         return facts.lookup(operand).magnitude;
       });
     if (isKept && magnitude.order > 0)
-      magnitude.order = std::max(magnitude.order, kSparedOrder);
+      magnitude.order = std::max(magnitude.order, Magnitude::kSparedOrder);
     facts[result].magnitude = magnitude;
     facts[result].isConstant = isConstant;
   }
@@ -131,7 +124,7 @@ bool Narrower::mayRound(Value tensor) const {
   Facts known = facts.lookup(tensor);
   return isWide(tensor) && known.sensitivity == Sensitivity::None &&
          known.magnitude.hasModerateScale() &&
-         known.magnitude.order < kSparedOrder;
+         known.magnitude.order < Magnitude::kSparedOrder;
 }
 
 /// If not, this notes that the product's result is as extreme as its operands.
@@ -140,14 +133,14 @@ bool Narrower::canMultiplyNarrow(Operation *op) {
   bool fits = true;
   for (Value operand : op->getOperands()) {
     Magnitude own = facts.lookup(operand).magnitude;
-    fits &= own.hasModerateScale() && own.order < kSquareOrder;
+    fits &= own.hasModerateScale() && own.order < Magnitude::kSquareOrder;
     // The next product may bring it back into range, and is the last to try.
     if (!own.hasModerateScale() && facts.lookup(operand).isConstant)
-      result.order = kSquareOrder;
+      result.order = Magnitude::kSquareOrder;
   }
   Facts &known = facts[op->getResult(0)];
   if (!fits)
-    known.magnitude.order = std::max(result.order, kSparedOrder);
+    known.magnitude.order = std::max(result.order, Magnitude::kSparedOrder);
   return fits && !known.isConstant && known.sensitivity != Sensitivity::Digits;
 }
 

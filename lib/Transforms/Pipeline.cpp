@@ -31,7 +31,6 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   graph.addPass(createCSEPass());
   // From here on, equal fusions may write different places and must stay apart.
   graph.addPass(createFusePass({fuse}));
-  graph.addPass(createCheckOverflowPass());
   graph.addPass(createCollapseLayoutPass());
 }
 

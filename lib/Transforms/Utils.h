@@ -62,21 +62,6 @@ inline ElementsAttr reshapeElements(ElementsAttr elements, ShapedType type) {
   return cast<DenseElementsAttr>(elements).reshape(type);
 }
 
-/// Whether `op` is a matmul, or a convolution in any of its forms.
-inline bool isProduct(Operation *op) {
-  return isa<ConvOpInterface, DepthwiseOp, MatmulOp>(op);
-}
-
-/// Whether `op` only moves elements, to places that no data decides.
-inline bool movesElements(Operation *op) {
-  return isa<BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, TransposeOp>(op);
-}
-
-/// Gives the type of a tensor of `element` with the shape of `tensor`.
-inline RankedTensorType withElements(Value tensor, Type element) {
-  return getTensorType(getExtents(tensor.getType()), element);
-}
-
 /// Whether a sliding window gives each input back.
 inline bool isPointwise(const AxisWindow &window) {
   return !window.adaptive && window.size == 1 && window.stride == 1 &&

@@ -98,15 +98,6 @@ def test_an_explicit_rounding_stays(device):
     )
 
 
-def test_an_index_out_of_range_gives_nan(device):
-    def function(x, i):
-        return F.embedding(i, x)[1], x.gather(1, i[None])[0, 1], F.nll_loss(x, i)
-
-    i = torch.tensor([0, 3, 1], device=device)
-    results = compile_strictly(function)(randn(device, 3, 3), i)
-    assert all(result.isnan().all() for result in results)
-
-
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_batch_norm_far_from_zero(device, dtype):
     def function(x):

@@ -1,5 +1,6 @@
 """What each release wrote and offered, from test/frozen."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -82,6 +83,10 @@ def test_a_tuning_file(release, tmp_path):
     not (PACKAGE / "bin/warpfold-opt").exists(), reason="needs a build folder"
 )
 def test_the_surface_has_only_grown(release):
-    current = set(list_surface())
+    def unplace(line):
+        """New keywords come before `**kwargs`, and no caller can tell."""
+        return re.sub(r" \d+: \*\*", " **", line)
+
+    current = set(map(unplace, list_surface()))
     frozen = (release / "surface.txt").read_text().splitlines()
-    assert [line for line in frozen if line not in current] == []
+    assert [line for line in frozen if unplace(line) not in current] == []

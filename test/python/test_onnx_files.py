@@ -31,7 +31,7 @@ def save(model, path):
 def refusal(model, **options):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     with pytest.raises(warpfold.Error) as error:
-        emit(source, emit="wf", **options)
+        warpfold.compile(source, target="host", **options)
     return str(error.value)
 
 
@@ -75,7 +75,12 @@ def test_pytorch_exporters(runner, options, tmp_path):
     x = torch.randn(3, 3, 5, 6)
     module = warpfold.compile(path, target=runner.target, shapes={"x": x.shape})
     assert relative_error(module(x.numpy()), network(x).detach().numpy()) < 1e-5
-    assert "xi64>" not in emit(path, {"x": x.shape}, emit="wf").decode()
+    assert (
+        "xi64>"
+        not in emit(
+            path, [("shape", f"x:{'x'.join(map(str, x.shape))}")], emit="wf"
+        ).decode()
+    )
 
 
 def test_functions_are_inlined(runner):

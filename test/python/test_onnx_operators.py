@@ -274,7 +274,9 @@ def test_precision_keeps_reductions_and_the_interface(runner, precision, unit):
     assert expected[1] > np.finfo(np.float16).max
     for actual, wanted in zip(results, expected, strict=True):
         assert 0 < relative_error(actual, wanted) < 4 * unit
-    text = emit(model.SerializeToString(), precision=precision, emit="wf").decode()
+    text = emit(
+        model.SerializeToString(), [("precision", precision)], emit="wf"
+    ).decode()
     assert f"x{precision}>" in text
     assert "1.1251" in text
 

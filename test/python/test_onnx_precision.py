@@ -44,25 +44,95 @@ CONSTANTS = {"w": MIXER, "eye": EYE, "last": [-1], "two": 2.0, "eps": 1e-12, "on
 
 # A body, its further constants, its input, and how many of its products narrow.
 CASES = {
-    "masked row": ("s = MatMul(x,w) z = Add(s,b) p = Softmax(z) y = MatMul(p,w)", {"b": MASK * LOWEST}, X, 2),
-    "soft mask": ("s = MatMul(x,w) z = Add(s,b) y = Softmax(z)", {"b": MASK * -1e4}, X, 1),
-    "mask by choice": ("s = MatMul(x,w) z = Where(c,low,s) y = Softmax(z)", {"c": MASK > 0, "low": LOWEST}, X, 1),
-    "masked softmax by hand": (f"s = MatMul(x,w) z = Add(s,b) {SOFTMAX_BY_HAND} y = MatMul(p,w)", {"b": MASK * LOWEST}, X, 2),
-    "masked maximum": ("s = MatMul(x,w) z = Add(s,b) t = Transpose(z) m = ReduceMax(t,last) y = Tanh(m)", {"b": MASK * LOWEST}, X, 1),
+    "masked row": (
+        "s = MatMul(x,w) z = Add(s,b) p = Softmax(z) y = MatMul(p,w)",
+        {"b": MASK * LOWEST},
+        X,
+        2,
+    ),
+    "soft mask": (
+        "s = MatMul(x,w) z = Add(s,b) y = Softmax(z)",
+        {"b": MASK * -1e4},
+        X,
+        1,
+    ),
+    "mask by choice": (
+        "s = MatMul(x,w) z = Where(c,low,s) y = Softmax(z)",
+        {"c": MASK > 0, "low": LOWEST},
+        X,
+        1,
+    ),
+    "masked softmax by hand": (
+        f"s = MatMul(x,w) z = Add(s,b) {SOFTMAX_BY_HAND} y = MatMul(p,w)",
+        {"b": MASK * LOWEST},
+        X,
+        2,
+    ),
+    "masked maximum": (
+        "s = MatMul(x,w) z = Add(s,b) t = Transpose(z) m = ReduceMax(t,last) y = Tanh(m)",
+        {"b": MASK * LOWEST},
+        X,
+        1,
+    ),
     "squares": (f"h = MatMul(x,eye) {RMS_NORM} y = MatMul(n,w)", {}, X * 400, 2),
-    "squares into a product": ("h = MatMul(x,eye) q = Mul(h,h) y = MatMul(q,w)", {}, X * 400, 1),
+    "squares into a product": (
+        "h = MatMul(x,eye) q = Mul(h,h) y = MatMul(q,w)",
+        {},
+        X * 400,
+        1,
+    ),
     "norm of zeros": (f"h = MatMul(x,eye) {RMS_NORM} y = MatMul(n,w)", {}, X * 0, 2),
-    "epsilon": ("h = MatMul(x,eye) r = Relu(h) a = Add(r,eps) t = Transpose(a) y = Log(t)", {}, X, 1),
-    "small probabilities": ("h = MatMul(x,eye) p = Softmax(h) t = Transpose(p) y = Log(t)", {}, X * 12, 1),
-    "angles": ("a = MatMul(x,w) t = Transpose(a) c = Cos(t) y = MatMul(w,c)", {}, X * 3000, 1),
+    "epsilon": (
+        "h = MatMul(x,eye) r = Relu(h) a = Add(r,eps) t = Transpose(a) y = Log(t)",
+        {},
+        X,
+        1,
+    ),
+    "small probabilities": (
+        "h = MatMul(x,eye) p = Softmax(h) t = Transpose(p) y = Log(t)",
+        {},
+        X * 12,
+        1,
+    ),
+    "angles": (
+        "a = MatMul(x,w) t = Transpose(a) c = Cos(t) y = MatMul(w,c)",
+        {},
+        X * 3000,
+        1,
+    ),
     "whole numbers": ("a = MatMul(x,eye) b = Floor(a) y = Sub(x,b)", {}, X * 3000, 0),
     "large weights": ("a = MatMul(x,big) y = MatMul(a,w)", {"big": MIXER * 1e6}, X, 0),
-    "small weights": ("a = MatMul(x,small) y = Mul(a,big)", {"small": MIXER * 1e-8, "big": 1e8}, X, 0),
-    "small factor": ("a = Mul(x,small) b = MatMul(a,w) y = Mul(b,big)", {"small": 1e-8, "big": 1e8}, X, 0),
-    "large factor that is clipped": ("h = MatMul(x,eye) a = Mul(h,big) c = Clip(a,eps,one) y = MatMul(c,w)", {"big": 1e8}, X, 2),
-    "clip at the lowest number": ("h = MatMul(x,w) c = Max(h,low) y = MatMul(c,w)", {"low": LOWEST}, X, 2),
-    "gates": ("a = MatMul(x,w) s = Sigmoid(a) b = Mul(a,s) c = MatMul(x,eye) g = Mul(b,c) y = MatMul(g,w)", {}, X, 3),
-}  # fmt: skip
+    "small weights": (
+        "a = MatMul(x,small) y = Mul(a,big)",
+        {"small": MIXER * 1e-8, "big": 1e8},
+        X,
+        0,
+    ),
+    "small factor": (
+        "a = Mul(x,small) b = MatMul(a,w) y = Mul(b,big)",
+        {"small": 1e-8, "big": 1e8},
+        X,
+        0,
+    ),
+    "large factor that is clipped": (
+        "h = MatMul(x,eye) a = Mul(h,big) c = Clip(a,eps,one) y = MatMul(c,w)",
+        {"big": 1e8},
+        X,
+        2,
+    ),
+    "clip at the lowest number": (
+        "h = MatMul(x,w) c = Max(h,low) y = MatMul(c,w)",
+        {"low": LOWEST},
+        X,
+        2,
+    ),
+    "gates": (
+        "a = MatMul(x,w) s = Sigmoid(a) b = Mul(a,s) c = MatMul(x,eye) g = Mul(b,c) y = MatMul(g,w)",
+        {},
+        X,
+        3,
+    ),
+}
 
 
 @pytest.mark.parametrize("precision", ["f16", "bf16"])

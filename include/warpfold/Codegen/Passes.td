@@ -40,6 +40,20 @@ def ChooseSchedulesPass : Pass<"wf-choose-schedules", "func::FuncOp"> {
   let dependentDialects = ["WfDialect"];
 }
 
+def CheckOverflowPass : Pass<"wf-check-overflow", "func::FuncOp"> {
+  let summary = "Makes an overflow of `f16` an error at run time";
+  let description = [{
+    Acts on a scheduled function with the attribute `wf.check_overflow`, and
+    removes that. A product or a cast overflows if its `f16` result is infinite.
+    NaN is no overflow, and neither is an infinity that a cast was given in `f32`.
+
+    Each such op gives its fusion one more result, a `wf.check` that names it. The
+    test then takes no traffic, and leaves the schedule as it is. A tensor that
+    only a window, a reduction or cuBLAS sees is tested by a kernel of its own.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
+}
+
 def ConvertToGPUPass : Pass<"wf-to-gpu", "ModuleOp"> {
   let summary = "Emits the kernels of scheduled fusions, and their launches";
   let description = [{

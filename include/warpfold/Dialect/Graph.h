@@ -42,6 +42,15 @@ Value skipReshapes(Value tensor);
 /// Returns the results of `op` that something reads.
 SmallVector<Value> getUsedResults(Operation *op);
 
+/// Says whether `op` is a matmul, or a convolution in any of its forms.
+bool isProduct(Operation *op);
+
+/// Says whether `op` only moves elements, to places that no data decides.
+bool movesElements(Operation *op);
+
+/// Says whether a result of a fusion is returned as a `wf.check`.
+bool isCheck(Value result);
+
 /// Says whether data decides where `op` stores each element.
 bool storesAtComputedPlaces(Operation *op);
 

@@ -14,6 +14,11 @@
 
 namespace mlir::wf {
 
+/// Gives the type of a tensor of `element` with the shape of `tensor`.
+inline RankedTensorType withElements(Value tensor, Type element) {
+  return getTensorType(getExtents(tensor.getType()), element);
+}
+
 /// Builds elementwise ops before an op, at its location.
 class MapBuilder : public ImplicitLocOpBuilder {
 public:

@@ -37,7 +37,7 @@ def Wf_Dialect : Dialect {
 
     | attribute | on | meaning |
     |---|---|---|
-    | `wf.check = "message"` | a result of `i1` | If any element is false, the run is an error with this message. The elements are never stored. |
+    | `wf.check = "message"` | a result of `i1` or `f16` | If any element is false or infinite, the run is an error with this message. The elements are never stored. |
     | `wf.run_state` | an argument of `tensor<2xi64>` | The context's seed, and a number that goes up by one with each run. Both are 0 in the interpreter. |
 
     A function with the attribute `wf.check_overflow` also fails if a product or a

@@ -9,20 +9,6 @@
 
 include "mlir/Pass/PassBase.td"
 
-def CheckOverflowPass : Pass<"wf-check-overflow", "func::FuncOp"> {
-  let summary = "Makes an overflow of `f16` an error at run time";
-  let description = [{
-    Acts on a fused function with the attribute `wf.check_overflow`, and removes
-    that. A product overflows if its `f16` result is infinite, and a cast if it
-    makes a finite number infinite. NaN is no overflow.
-
-    Each fusion with such ops gains one result, a `wf.check` that names them, so
-    the test takes no traffic. A tensor that only reaches a window, a reduction or
-    cuBLAS is tested by a kernel of its own.
-  }];
-  let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
-}
-
 def ChooseLayoutsPass : Pass<"wf-choose-layouts", "func::FuncOp"> {
   let summary = "Moves transposes to where they cost least, and cancels them";
   let description = [{

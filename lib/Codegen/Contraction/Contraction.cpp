@@ -156,7 +156,8 @@ static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling,
   for (Value input : emitter.fusion.getBody()->getArguments())
     if (!llvm::is_contained(tiling.geometry.op->getOperands(), input))
       read.push_back(input.getType());
-  emitter.launch("sum of splits", read, emitter.fusion.getResultTypes());
+  emitter.launch("sum of splits", read,
+                 ValueRange(getStoredResults(emitter.fusion)).getTypes());
 }
 
 /// Longer kernels gain nothing, and lose by how their blocks are then placed.
@@ -195,8 +196,7 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
     emitMultistagePipeline(parts);
 
   if (tiling.splits == 1)
-    return parts.emitter.launch(ContractionAttr::getMnemonic(),
-                                parts.emitter.fusion.getResultTypes());
+    return parts.emitter.launch(ContractionAttr::getMnemonic());
   parts.emitter.launch(ContractionAttr::getMnemonic(), getPartialsType(tiling));
   emitSumOfSplits(placed, tiling, variant);
 }

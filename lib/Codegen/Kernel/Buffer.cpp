@@ -9,6 +9,7 @@
 #include "warpfold/Dialect/Shapes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -124,13 +125,36 @@ void Buffer::loadGroup(ArrayRef<Index> addresses) {
   }
 }
 
-void Buffer::flagUnless(ArrayRef<Value> conditions) {
-  Value no = builder.integer(elementType, 0);
-  Value all = builder.integer(elementType, 1);
-  for (Value condition : conditions)
-    all = builder.createOrFold<arith::AndIOp>(all, condition);
-  Value fails =
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, all, no);
+/// Takes two elements an instruction, and passes over NaN.
+static Value isAnyInfinite(IndexBuilder &builder, ArrayRef<Value> values) {
+  Type element = values.front().getType();
+  Value largest;
+  for (size_t i = 0; i < values.size(); i += 2) {
+    Value sizes = math::AbsFOp::create(
+        builder,
+        vector::FromElementsOp::create(
+            builder, VectorType::get(2, element),
+            ValueRange{values[i], values[std::min(i + 1, values.size() - 1)]}));
+    largest =
+        largest ? arith::MaxNumFOp::create(builder, largest, sizes) : sizes;
+  }
+  auto halves = vector::ToElementsOp::create(builder, largest).getResults();
+  return arith::CmpFOp::create(
+      builder, arith::CmpFPredicate::OEQ,
+      arith::MaxNumFOp::create(builder, halves[0], halves[1]),
+      builder.real(element, INFINITY));
+}
+
+static Value isAnyFalse(IndexBuilder &builder, ArrayRef<Value> values) {
+  Value yes = builder.integer(values.front().getType(), 1), all = yes;
+  for (Value value : values)
+    all = builder.createOrFold<arith::AndIOp>(all, value);
+  return arith::XOrIOp::create(builder, all, yes);
+}
+
+void Buffer::check(ArrayRef<Value> values) {
+  Value fails = elementType.isInteger() ? isAnyFalse(builder, values)
+                                        : isAnyInfinite(builder, values);
   Value word = builder.integer(builder.getI32Type(), 1);
   Value address = builder.emitAddress(0);
   scf::IfOp::create(builder, fails, [&](OpBuilder &inner, Location loc) {
@@ -141,7 +165,7 @@ void Buffer::flagUnless(ArrayRef<Value> conditions) {
 
 void Buffer::storeAt(ArrayRef<Index> addresses, ArrayRef<Value> values) {
   if (layout.isCheck)
-    return flagUnless(values);
+    return check(values);
   SmallVector<std::pair<Index, Value>> stores;
   for (auto [address, value] : llvm::zip_equal(addresses, values))
     stores.emplace_back(skew(address), value);

@@ -32,7 +32,8 @@ struct Layout {
   /// other parts of a concat, or spread a column over the banks of shared
   /// memory.
   Rows rows = {};
-  /// No element is kept. To store a false one sets the memref's only word.
+  /// No element is kept. To store one that fails a `wf.check` sets the memref's
+  /// only word.
   bool isCheck = false;
 
   static Layout rowMajor(ArrayRef<Index> extents) {
@@ -74,7 +75,7 @@ public:
 private:
   void loadGroup(ArrayRef<Index> addresses);
   void storeGroup(ArrayRef<std::pair<Index, Value>> stores);
-  void flagUnless(ArrayRef<Value> conditions);
+  void check(ArrayRef<Value> values);
   bool fitsOneVector(Index first, Index last, int64_t count) const;
 
   IndexBuilder &builder;

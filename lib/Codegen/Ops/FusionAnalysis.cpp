@@ -32,6 +32,15 @@ int64_t wf::getTapsPerTurn(const Band &band, int64_t nestedTaps,
   return llvm::divideCeilSigned(taps, llvm::divideCeilSigned(taps, most));
 }
 
+SmallVector<Value> wf::getStoredResults(FusionOp fusion) {
+  SmallVector<Value> stored;
+  for (auto [yielded, result] :
+       llvm::zip_equal(fusion.getYielded(), fusion.getResults()))
+    if (!isCheck(result))
+      stored.push_back(yielded);
+  return stored;
+}
+
 bool wf::isWorthStaging(const FusionAnalysis &analysis, Value operand) {
   const Projection *projection = analysis.getProjection(operand);
   const Shape &shape = analysis.getShape(operand);

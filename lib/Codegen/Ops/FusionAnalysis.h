@@ -93,6 +93,9 @@ private:
 /// Says whether each element of the results reads `tensor` at its own place.
 bool keepsPlace(const FusionAnalysis &analysis, Value tensor);
 
+/// Returns what a fusion yields, without its checks, which are not stored.
+SmallVector<Value> getStoredResults(FusionOp fusion);
+
 /// Says whether a staged schedule copies this operand to shared memory. Threads
 /// read what is broadcast, or irregular, from where it is.
 bool isWorthStaging(const FusionAnalysis &analysis, Value operand);

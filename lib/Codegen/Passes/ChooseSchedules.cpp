@@ -12,6 +12,7 @@
 #include "warpfold/Dialect/Graph.h"
 
 #include "mlir/IR/Threading.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -98,6 +99,26 @@ static SmallVector<Value> getResultsWithTwins(Operation *op) {
   return results;
 }
 
+/// Adds the results of bands that `passed` is computed from, if they have its
+/// shape and others need them too. The mean beside a variance is one.
+static void addSharedBands(SmallVector<Value> &passed) {
+  SetVector<Operation *> first;
+  for (Value tensor : passed)
+    first.insert(tensor.getDefiningOp());
+  for (size_t i = 0; i < first.size(); ++i)
+    for (Value operand : first[i]->getOperands())
+      if (Operation *producer = operand.getDefiningOp())
+        first.insert(producer);
+  Extents shape = getExtents(passed.front().getType());
+  for (Operation *band : llvm::make_filter_range(first, llvm::IsaPred<BandOp>))
+    for (Value result : band->getResults())
+      if (getExtents(result.getType()) == shape &&
+          !llvm::is_contained(passed, result) &&
+          llvm::any_of(result.getUsers(),
+                       [&](Operation *user) { return !first.contains(user); }))
+        passed.push_back(result);
+}
+
 /// Makes two fusions before `fusion` that together compute the same.
 static std::array<FusionOp, 2> splitAfter(FusionOp fusion, Operation *op) {
   OpBuilder builder(fusion);
@@ -106,6 +127,7 @@ static std::array<FusionOp, 2> splitAfter(FusionOp fusion, Operation *op) {
     return argument ? fusion.getOperand(argument.getArgNumber()) : Value();
   };
   SmallVector<Value> passed = getResultsWithTwins(op);
+  addSharedBands(passed);
   FusionOp first = outlineFusion(builder, op->getLoc(), passed, getOuter);
   first.setNotesAttr(fusion.getNotesAttr());
   FusionOp second = outlineFusion(
@@ -163,7 +185,8 @@ void ChooseSchedulesPass::runOnOperation() {
   DenseMap<llvm::hash_code, size_t> firsts;
   auto models = llvm::map_to_vector(llvm::seq(fusions.size()), [&](size_t i) {
     Region &region = fusions[i].getRegion();
-    if (fusions[i].getScheduleAttr())
+    if (fusions[i].getScheduleAttr() ||
+        llvm::any_of(fusions[i].getResults(), isCheck))
       return i;
     size_t first = firsts.try_emplace(hashRegion(region), i).first->second;
     return OperationEquivalence::isRegionEquivalentTo(

@@ -132,8 +132,7 @@ LogicalResult Converter::placeArguments() {
         host.getArgAttrOfType<DenseI64ArrayAttr>(position, kStridesAttr)};
     storage.isCheck = bool(host.getArgAttr(position, kCheckAttr));
     Value owner = skipReshapes(tensor);
-    if (storage.isCheck && !(tensor.hasOneUse() && owner.hasOneUse() &&
-                             owner.getDefiningOp<FusionOp>()))
+    if (storage.isCheck && !(owner.getDefiningOp<FusionOp>() && isCheck(owner)))
       return graph.emitOpError(
           "has a check that is not its kernel's alone; run wf-fuse");
     if (owner.getDefiningOp<ConstantOp>() ||

@@ -20,6 +20,7 @@ void wf::buildCodegenPipeline(OpPassManager &pm,
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createDecomposePass());
   graph.addPass(createChooseSchedulesPass(options));
+  graph.addPass(createCheckOverflowPass());
   pm.addPass(createConvertToGPUPass());
   if (regroup)
     regroup(pm);

@@ -159,6 +159,10 @@ static std::string describeOps(FusionOp fusion) {
   return names.empty() ? "copy" : llvm::join(names, "+");
 }
 
+void FusionKernel::launch(StringRef schedule) {
+  launch(schedule, ValueRange(getStoredResults(fusion)).getTypes());
+}
+
 void FusionKernel::launch(StringRef schedule, TypeRange written) {
   launch(schedule, fusion.getInputs().getTypes(), written);
 }

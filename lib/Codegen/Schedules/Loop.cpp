@@ -43,5 +43,5 @@ void wf::emitSchedule(const PlacedFusion &placed, LoopAttr schedule) {
       return emitter.evaluator.evaluate(results[i], points);
     });
   }
-  emitter.launch(LoopAttr::getMnemonic(), emitter.fusion.getResultTypes());
+  emitter.launch(LoopAttr::getMnemonic());
 }

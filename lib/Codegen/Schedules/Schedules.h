@@ -68,7 +68,9 @@ public:
                      function_ref<Values(size_t, ArrayRef<Point>)> compute,
                      std::optional<Index> elements = std::nullopt);
 
-  /// Reports the traffic of reading the inputs and writing `written`.
+  /// Reports the traffic of reading the inputs and writing `written`, which is
+  /// by default the results.
+  void launch(StringRef schedule);
   void launch(StringRef schedule, TypeRange written);
   void launch(StringRef schedule, TypeRange read, TypeRange written);
 

@@ -227,19 +227,23 @@ void StagedEmitter::storeByVectors() {
 }
 
 void StagedEmitter::storeThroughShared() {
-  SmallVector<Runs> runs;
-  SmallVector<Buffer *> shared;
-  for (Buffer *output : outputs) {
-    runs.emplace_back(kernel, output->getLayout(), owned,
-                      output->getVectorWidth());
-    shared.push_back(&runs.back().addShared(output->getElementType()));
+  // A check is made at once, as it has nothing to gather.
+  SmallVector<Buffer *> targets = outputs;
+  SmallVector<std::tuple<Runs, Buffer *, Buffer *>> copies;
+  for (Buffer *&target : targets) {
+    Buffer *output = target;
+    if (output->getLayout().isCheck)
+      continue;
+    Runs runs(kernel, output->getLayout(), owned, output->getVectorWidth());
+    target = &runs.addShared(output->getElementType());
+    copies.emplace_back(std::move(runs), target, output);
   }
-  computeTiles(fusion.getYielded(), shared, owned, schedule.getTile());
+  computeTiles(fusion.getYielded(), targets, owned, schedule.getTile());
   kernel.barrier();
-  for (auto [each, from, to] : llvm::zip_equal(runs, shared, outputs))
-    each.forEachPiece([&](const Runs::Piece &piece) {
-      to->storeAt(each.getAddresses(piece, *to),
-                  from->loadAt(each.getAddresses(piece, *from)));
+  for (auto &[runs, from, to] : copies)
+    runs.forEachPiece([&](const Runs::Piece &piece) {
+      to->storeAt(runs.getAddresses(piece, *to),
+                  from->loadAt(runs.getAddresses(piece, *from)));
     });
 }
 
@@ -255,7 +259,7 @@ void StagedEmitter::emit() {
     storeThroughShared();
   else
     computeTiles(fusion.getYielded(), outputs, owned, schedule.getTile());
-  launch(StagedAttr::getMnemonic(), fusion.getResultTypes());
+  launch(StagedAttr::getMnemonic());
 }
 
 void wf::emitSchedule(const PlacedFusion &placed, StagedAttr schedule) {

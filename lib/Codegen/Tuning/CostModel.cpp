@@ -319,7 +319,7 @@ Work WorkCounter::countStaged() {
   addPhase({fusion.getYielded(), plan.box, plan.tile, plan.outputs},
            fullBlocks);
   if (plan.outputs)
-    for (Value result : fusion.getYielded())
+    for (Value result : getStoredResults(fusion))
       addCopy(measureFootprint(analysis, result, plan.box), /*isStore=*/true);
   addTraffic(plan.box);
   return work;

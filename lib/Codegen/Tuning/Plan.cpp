@@ -98,7 +98,7 @@ bool wf::canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box,
   size_t axis = getRunAxis(shape, box);
   int64_t runBytes = llvm::product_of(box.drop_front(axis)) *
                      getElementBytes(type.getElementType());
-  return fusion.getNumResults() == 1 && box[axis] < shape[axis] &&
+  return getStoredResults(fusion).size() <= 1 && box[axis] < shape[axis] &&
          bytes >= kVectorBytes && llvm::isPowerOf2_64(bytes) &&
          runBytes % bytes == 0 &&
          ShapedType::isStaticShape(type.getShape().drop_front(axis + 1)) &&

@@ -199,7 +199,7 @@ static double getTapCost(Operation *op, double points) {
   if (!band)
     return isa<PoolGradOp>(op) ? 4 : 2;
   if (band.getKind() == BandKind::Moments)
-    return 4 + double(band.getNumOperands()) + 4 / points;
+    return 3 + double(band.getNumOperands());
   if (band.getIndices())
     return band.getFirstNan() && getElementBytes(band.getResult()) == 2 &&
                    points > 1
