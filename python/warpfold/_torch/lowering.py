@@ -42,8 +42,10 @@ class DeviceGraph(dialect.Graph):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.device = device
-        # The parts and the axis of each concatenation.
-        self.joins: dict[Value, tuple[Sequence[Value], int]] = {}
+        # The parts and the axis of each concatenation, and how deeply it nests.
+        self.joins: dict[Value, tuple[Sequence[Value], int, int]] = {}
+        # What PyTorch's kernels would take as numbers: tensors of rank 0 on the CPU.
+        self.numbers: set[Value] = set()
 
     def describe(self, example: torch.Tensor, shape: Shape) -> Value:
         return self.value(shape, example.dtype, layouts.find_order(example))
@@ -212,6 +214,9 @@ class Lowerer(TorchDispatchMode):
                 and not isinstance(given[i], torch.SymBool)
             ):
                 given[i] = self._sizes.read_as_tensor(given[i], self._graph, real)
+                self._graph.numbers.add(given[i])
+            elif torch.is_tensor(x := given[i]) and x.ndim == 0 and x.is_cpu:
+                self._graph.numbers.add(self.get_value(x))
         return tree_map(
             lambda x: self.get_value(x) if torch.is_tensor(x) else self._sizes.read(x),
             given,

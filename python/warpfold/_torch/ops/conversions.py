@@ -7,10 +7,13 @@ import torch
 from .. import dialect
 from ..dialect import Value
 from ..extents import evaluate
-from ..formula import compute_type, plain, read, store
+from ..formula import compute_type, constant, plain, read, store
 from ..lowering import get_graph, lowers
 
 aten, prims = torch.ops.aten, torch.ops.prims
+
+# Each level that a conversion passes through may double its work.
+_MAX_JOIN_DEPTH = 6
 
 
 def convert(x: Value, dtype: torch.dtype) -> Value:
@@ -21,7 +24,7 @@ def convert(x: Value, dtype: torch.dtype) -> Value:
         return store(read(x), like)
     if joined := get_graph(x).joins.get(x):
         # Then the producers of the parts can write them in place, in the new type.
-        parts, axis = joined
+        parts, axis, _ = joined
         return join([convert(part, x.dtype) for part in parts], axis, dtype)
     converted = store(read(x, dtype, exact=True), like)
     # The program asks for this rounding, so no later op may skip it.
@@ -32,7 +35,10 @@ def join(parts: Sequence[Value], axis: int, dtype: torch.dtype) -> Value:
     """Converts and concatenates, in the memory order of the largest part."""
     order = max(parts, key=lambda x: evaluate(x.shape[axis])).order
     whole = dialect.concat([convert(x, dtype).reordered(order) for x in parts], axis)
-    get_graph(whole).joins[whole] = parts, axis
+    joins = get_graph(whole).joins
+    depth = 1 + max(joins[x][2] if x in joins else 0 for x in parts)
+    if depth <= _MAX_JOIN_DEPTH:
+        joins[whole] = parts, axis, depth
     return whole
 
 
@@ -42,5 +48,7 @@ def _to_copy(y: Value, x: Value, *_: object) -> Value:
 
 
 @lowers(aten.copy.default)
-def _copy(y: Value, _: Value, source: Value, __: bool) -> Value:
+def _copy(y: Value, _: Value, source: Value | float, __: bool) -> Value:
+    if not isinstance(source, Value):
+        return store(constant(source, y.dtype), y)
     return store(read(convert(source, y.dtype)), y)

@@ -14,12 +14,13 @@ from ..formula import (
     accuracy,
     apply,
     constant,
+    is_half,
     multiply_add,
     read,
     store,
     where,
 )
-from ..lowering import lowers, require
+from ..lowering import get_graph, is_on_gpu, lowers, require
 
 aten = torch.ops.aten
 
@@ -34,12 +35,37 @@ def _overloads(name: str) -> list[Any]:
     return [op for op in found if "Tensor" in str(op._schema.returns[0].type)]
 
 
+def _read_as(x: Operand, dtype: torch.dtype) -> Formula:
+    """Unlike `read`, this rounds to `dtype`."""
+    if not isinstance(x, Value):
+        return constant(x, dtype)
+    exact = read(x, exact=True)
+    return exact if x.dtype == dtype else exact.rounded(dtype)
+
+
+def _is_number(x: Operand) -> bool:
+    return not isinstance(x, Value) or x in get_graph(x).numbers
+
+
+def _promote(
+    x: Operand, y: Value, *, exact: bool = False, wide: bool = False
+) -> Formula:
+    """PyTorch rounds an operand to the type of the result.
+
+    Some kernels leave a number `wide`, in the type in which they compute.
+    """
+    is_same = isinstance(x, Value) and x.dtype == y.dtype
+    if is_same or not is_half(y.dtype) or (wide and _is_number(x)):
+        return read(x, y.dtype, exact=exact)
+    return _read_as(x, y.dtype)
+
+
 def _register(name: str, function: Callable[..., Formula], exact: bool = False) -> None:
     """For an op whose operands all take the type of its result."""
 
     @lowers(*_overloads(name))
     def lower(y: Value, *operands: Operand | None) -> Value:
-        given = (x if x is None else read(x, y.dtype, exact=exact) for x in operands)
+        given = (x if x is None else _promote(x, y, exact=exact) for x in operands)
         return store(function(*given), y)
 
 
@@ -86,10 +112,8 @@ _register("round", functools.partial(_to_whole, "roundeven"), exact=True)
 _register("sign", _sign, exact=True)
 _register("fmod", operator.mod, exact=True)
 _register("remainder", _remainder, exact=True)
-_register("floor_divide", _floor_divide, exact=True)
 _register("abs", _abs)
 _register("neg", operator.neg)
-_register("mul", operator.mul)
 _register("maximum", Formula.maximum)
 _register("minimum", Formula.minimum)
 _register("clamp", _clamp)
@@ -111,18 +135,24 @@ _register("logical_xor", operator.xor)
 _register("logical_not", operator.invert)
 
 
-def _scaled(x: Operand, factor: float, dtype: torch.dtype) -> Formula:
-    return read(x, dtype) if factor == 1 else read(x, dtype) * factor
+@lowers(*_overloads("mul"))
+def _mul(y: Value, a: Operand, b: Operand) -> Value:
+    return store(_promote(a, y, wide=True) * _promote(b, y, wide=True), y)
+
+
+def _term(y: Value, x: Operand, factor: float = 1) -> Formula:
+    term = _promote(x, y, wide=is_on_gpu(y))
+    return term if factor == 1 else term * _term(y, factor)
 
 
 @lowers(aten.add.Tensor, aten.add.Scalar)
 def _add(y: Value, a: Operand, b: Operand, alpha: float) -> Value:
-    return store(read(a, y.dtype) + _scaled(b, alpha, y.dtype), y)
+    return store(_term(y, a) + _term(y, b, alpha), y)
 
 
 @lowers(aten.sub.Tensor, aten.sub.Scalar)
 def _sub(y: Value, a: Operand, b: Operand, alpha: float) -> Value:
-    return store(read(a, y.dtype) - _scaled(b, alpha, y.dtype), y)
+    return store(_term(y, a) - _term(y, b, alpha), y)
 
 
 @lowers(aten.rsub.Tensor, aten.rsub.Scalar)
@@ -132,15 +162,26 @@ def _rsub(y: Value, a: Operand, b: Operand, alpha: float) -> Value:
 
 @lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
 def _div(y: Value, a: Operand, b: Operand, rounding: str | None = None) -> Value:
-    x, divisor = (read(each, y.dtype, exact=bool(rounding)) for each in (a, b))
+    x = _promote(a, y, exact=bool(rounding), wide=not rounding and is_on_gpu(y))
+    divisor = _promote(b, y, exact=bool(rounding), wide=True)
     if rounding == "floor":
         return store(_floor_divide(x, divisor), y)
-    if rounding == "trunc":
-        return store(_to_whole("trunc", x / divisor), y)
-    if isinstance(b, Value) or b == 0:
-        return store(apply("arith.divf", x, divisor, flag=accuracy(y.dtype)), y)
-    # PyTorch's GPU kernel also multiplies by the reciprocal of a number.
-    return store(x * (1 / b), y)
+    if not y.dtype.is_floating_point:
+        return store(x / divisor, y)
+    if is_on_gpu(y) and not isinstance(b, Value) and b != 0:
+        # As PyTorch's kernel does there.
+        quotient = x * (1 / b)
+    else:
+        flag = "" if rounding else accuracy(y.dtype)
+        quotient = apply("arith.divf", x, divisor, flag=flag)
+    if rounding and not _is_number(b):
+        quotient = quotient.rounded(y.dtype)
+    return store(_to_whole("trunc", quotient) if rounding else quotient, y)
+
+
+@lowers(*_overloads("floor_divide"))
+def _lower_floor_divide(y: Value, a: Operand, b: Operand) -> Value:
+    return _div(y, a, b, "floor")
 
 
 @lowers(aten.reciprocal.default)
@@ -150,7 +191,7 @@ def _reciprocal(y: Value, x: Value) -> Value:
 
 @lowers(aten.pow.Tensor_Scalar, aten.pow.Tensor_Tensor, aten.pow.Scalar)
 def _pow(y: Value, base: Operand, exponent: Operand) -> Value:
-    x, one = read(base, y.dtype), read(1, y.dtype)
+    x, one = _promote(base, y), read(1, y.dtype)
     if exponent in (0, 1, 2, 3, 4):
         assert not isinstance(exponent, Value)
         return store(functools.reduce(operator.mul, [x] * int(exponent) or [one]), y)
@@ -159,7 +200,7 @@ def _pow(y: Value, base: Operand, exponent: Operand) -> Value:
         return store(apply("math.sqrt" if exponent == 0.5 else "math.rsqrt", x), y)
     if exponent in (-1, -2):
         return store(one / (x if exponent == -1 else x * x), y)
-    return store(apply("math.powf", x, read(exponent, y.dtype)), y)
+    return store(apply("math.powf", x, _promote(exponent, y)), y)
 
 
 def _exp(x: Formula, y: Value) -> Formula:
@@ -198,10 +239,25 @@ def _gelu(y: Value, x: Value, approximate: str) -> Value:
     return store(0.5 * wide * step, y)
 
 
+def _is_cut(x: Value, threshold: float) -> Formula:
+    return read(x, exact=True) <= _promote(threshold, x, wide=not is_on_gpu(x))
+
+
+@lowers(aten.threshold.default)
+def _threshold(y: Value, x: Value, threshold: float, value: float) -> Value:
+    return store(where(_is_cut(x, threshold), constant(value, y.dtype), read(x)), y)
+
+
 @lowers(aten.threshold_backward.default)
 def _threshold_backward(y: Value, dy: Value, x: Value, threshold: float) -> Value:
-    is_cut = read(x, exact=True) <= constant(threshold, x.dtype)
-    return store(where(is_cut, 0, read(dy, y.dtype)), y)
+    return store(where(_is_cut(x, threshold), 0, read(dy, y.dtype)), y)
+
+
+@lowers(aten.hardtanh_backward.default)
+def _hardtanh_backward(y: Value, dy: Value, x: Value, low: float, high: float) -> Value:
+    """Its decomposition rounds the bounds, which its kernels do not."""
+    exact = read(x, exact=True)
+    return store(where((exact <= low) | (exact >= high), 0, read(dy, y.dtype)), y)
 
 
 @lowers(aten.where.self)
@@ -214,14 +270,6 @@ def _where(y: Value, condition: Value, a: Value, b: Value) -> Value:
 @lowers(aten.masked_fill.Scalar, aten.masked_fill.Tensor)
 def _masked_fill(y: Value, x: Value, mask: Value, fill: Operand) -> Value:
     return store(where(read(mask, torch.bool), _read_as(fill, y.dtype), read(x)), y)
-
-
-def _read_as(x: Operand, dtype: torch.dtype) -> Formula:
-    """Unlike `read`, this rounds to `dtype`."""
-    if not isinstance(x, Value):
-        return constant(x, dtype)
-    exact = read(x, exact=True)
-    return exact if x.dtype == dtype else exact.rounded(dtype)
 
 
 def _register_comparison(name: str, compare: Callable[..., Formula]) -> None:
