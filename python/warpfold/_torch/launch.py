@@ -11,10 +11,12 @@ from torch.fx import Node
 
 from .._cache import compile_cached
 from .._capi import DLTensor, runtime
+from .._compiler import emit
 from .._context import of_regions
 from .._dlpack import CPU, CUDA
-from .._module import Module, captured
+from .._module import Module
 from .._tensors import describe_type
+from .cuda_graphs import keep_for_replays
 from .extents import evaluate
 from .options import Options
 from .region import Port, Region
@@ -42,7 +44,10 @@ def get_compiler_options(device: torch.device, options: Options) -> dict[str, st
 
 
 def compile_region(region: Region, options: Options) -> Module:
-    return compile_cached(region.text, **get_compiler_options(region.device, options))
+    settings = get_compiler_options(region.device, options)
+    if options.saves_modules:
+        return compile_cached(region.text, **settings)
+    return Module(emit(region.text.encode(), None, None, **settings))
 
 
 def _specialise(port: Port, counts: Sequence[int]) -> Port:
@@ -131,7 +136,7 @@ class Launch:
         else:
             with torch.cuda.device(self._device.index):
                 if torch.cuda.is_current_stream_capturing():
-                    captured.add(self._module)
+                    keep_for_replays(self._module)
                 else:
                     of_regions.check()
                 outputs = self._run(inputs, torch.cuda.current_stream().cuda_stream)

@@ -10,12 +10,16 @@ _NAMES = "autotune", "freeze", "strict"
 
 @dataclass(frozen=True)
 class Options:
-    """`target` replaces the one that suits the tensors' device."""
+    """`target` replaces the one that suits the tensors' device.
+
+    Unless it `saves_modules`, the backend leaves the cache on disk alone.
+    """
 
     autotune: bool = False
     freeze: bool = False
     strict: bool = False
     target: str | None = None
+    saves_modules: bool = True
 
 
 def parse_options(given: Mapping[str, object]) -> Options:
