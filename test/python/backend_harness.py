@@ -28,6 +28,14 @@ def poison_results(monkeypatch):
         monkeypatch.setitem(_ALLOCATORS, kind, _poisoning(allocate))
 
 
+def get_op_infos():
+    """Returns PyTorch's descriptions of its ops, with their samples."""
+    # The import takes seconds, which other tests need not wait for.
+    with torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal.common_methods_invocations import op_db
+    return op_db
+
+
 def compile_strictly(function, *, dynamic=False, **options):
     options = {"strict": True} | options
     return torch.compile(
@@ -35,7 +43,7 @@ def compile_strictly(function, *, dynamic=False, **options):
     )
 
 
-def _long_strides(x):
+def long_strides(x):
     return [s for s, n in zip(x.stride(), x.shape, strict=True) if n > 1 and x.numel()]
 
 
@@ -51,7 +59,7 @@ def assert_same(actual, expected, *, strides=True, tolerance=None):
         torch.testing.assert_close(
             got, wanted, rtol=0, atol=share * max(largest, 1), equal_nan=True
         )
-        assert not strides or _long_strides(got) == _long_strides(wanted)
+        assert not strides or long_strides(got) == long_strides(wanted)
 
 
 def _differentiate(results, inputs):

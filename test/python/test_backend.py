@@ -1,6 +1,7 @@
 """How the `torch.compile` backend divides, specialises and runs graphs."""
 
 import copy
+import functools
 import subprocess
 import sys
 import threading
@@ -16,6 +17,7 @@ from torch import nn
 import warpfold
 from backend_harness import assert_same, check, compile_strictly, randn
 from warpfold._torch import launch
+from warpfold._torch.backend import compile_graph
 
 on_gpu = pytest.mark.parametrize("device", ["cuda"], indirect=True)
 
@@ -129,6 +131,35 @@ def test_explain_lists_both_passes_and_graph_breaks(device, sources):
     (backward,) = warpfold.explain(lambda i, t: F.embedding(i, t), indices, table)
     assert backward.op == "aten.embedding_dense_backward.default"
     assert warpfold.explain(nn.ReLU(), table) == []
+
+
+def test_explain_reports_what_dynamo_gives_up_on(device):
+    def function(x):
+        for _ in range(2):
+            print(end="")
+            x = x + 1
+        return x
+
+    skipped, whole = warpfold.explain(function, randn(device, 2))
+    assert skipped.op == "the function function"
+    assert "test_backend.py:" in skipped.place
+    assert whole.op == "the whole model"
+
+
+def test_explain_runs_the_model_as_eager_does(device):
+    """Group norm's kernel refuses most strides."""
+
+    def function(x):
+        return F.group_norm(F.pad(x, (1, 1, 1, 1), "reflect").mT + 1, 2)
+
+    assert warpfold.explain(function, randn(device, 2, 4, 3, 3, last=True)) == []
+
+
+def test_a_name_is_accepted(device):
+    backend = functools.partial(compile_graph, name="encoder")
+    check(
+        torch.sin, randn(device, 2), compiled=torch.compile(torch.sin, backend=backend)
+    )
 
 
 def test_random_numbers_are_those_of_eager(device):

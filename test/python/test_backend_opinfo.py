@@ -11,7 +11,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-from backend_harness import check
+from backend_harness import check, get_op_infos
 
 _BATCH, _SHARDS = 4, 8
 
@@ -48,12 +48,8 @@ _OTHER_OPS = """
 
 @functools.cache
 def _get_ops():
-    # The import takes seconds, which other tests need not wait for.
-    with torch.backends.__allow_nonbracketed_mutation():
-        from torch.testing._internal.common_methods_invocations import op_db
-
     # A name in `torch.nn.functional` hides the same one in `torch`.
-    ranked = sorted(op_db, key=lambda op: op.name.startswith("nn.functional."))
+    ranked = sorted(get_op_infos(), key=lambda op: op.name.startswith("nn.functional."))
     return {op.full_name.removeprefix("nn.functional."): op for op in ranked}
 
 
@@ -77,8 +73,6 @@ def check_samples(name, samples, device):
     check(
         lambda batch: [function(x, *args, **kwargs) for x, args, kwargs in batch],
         samples,
-        # PyTorch traces this op as row-major, though its kernel may not be.
-        strides="max_unpool2d" not in name,
     )
 
 

@@ -6,12 +6,15 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config as functorch_config
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from .._error import Error
+from .mutation import UntraceableError, WriteChecker, intercepting
 from .options import Options, parse_options
 from .planner import Fragment
+from .probing import using_real_strides
 from .program import CompiledGraph
 from .tracing import drop_parity_guards, keeping_ops_whole
 from .training import partition
@@ -31,25 +34,23 @@ def _find_weights() -> list[int]:
     return [i for i in facts.static_input_indices if not inputs[i].mutates_data]
 
 
-def _depends_on_strides(module: GraphModule) -> bool:
-    return any("as_strided" in str(node.target) for node in module.graph.nodes)
-
-
 def trace(
     module: GraphModule,
     inputs: Sequence[Any],
     compiler: Compiler,
     inspect_backward: Callable[[GraphModule], None] = lambda _: None,
 ) -> Callable[..., Any]:
-    """Calls `compiler` with each graph of ATen ops, and the weights it could freeze."""
+    """Calls `compiler` with each graph of ATen ops, and the weights it could freeze.
+
+    Raises `UntraceableError` if those graphs would be wrong.
+    """
     saved: set[torch.fx.Node] = set()
 
     def split(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
         forward, backward = partition(joint, *args, **kwargs)
-        if not _depends_on_strides(backward):
-            results: Any = forward.graph.output_node().args[0]
-            count = kwargs["num_fwd_outputs"]
-            saved.update(set(results[count:]) - set(results[:count]))
+        results: Any = forward.graph.output_node().args[0]
+        count = kwargs["num_fwd_outputs"]
+        saved.update(set(results[count:]) - set(results[:count]))
         inspect_backward(backward)
         return forward, backward
 
@@ -64,7 +65,16 @@ def trace(
         decompositions=get_decompositions([aten.cudnn_batch_norm]),
         keep_inference_input_mutations=True,
     )
-    with keeping_ops_whole():
+    mode = TracingContext.get().fake_mode
+    assert mode
+    with (
+        keeping_ops_whole(),
+        using_real_strides(mode),
+        intercepting(WriteChecker()),
+        # Each gradient has the types of its forward op, as when `backward` is called
+        # outside autocast, which is how PyTorch asks for it to be called.
+        functorch_config.patch(backward_pass_autocast="off"),
+    ):
         return backend(module, inputs)
 
 
@@ -74,7 +84,12 @@ def compile_with(
     def compiler(fragment: Fragment, weights: Sequence[int]) -> CompiledGraph:
         return CompiledGraph(fragment, options, weights if options.freeze else ())
 
-    return trace(module, inputs, compiler)
+    try:
+        return trace(module, inputs, compiler)
+    except UntraceableError as error:
+        if options.strict:
+            raise error.fallback.refuse() from None
+        return module.forward
 
 
 def compile_graph(
@@ -83,8 +98,9 @@ def compile_graph(
     *,
     options: Mapping[str, object] | None = None,
     mode: str | None = None,
+    name: str | None = None,
 ) -> Callable[..., Any]:
-    """The entry point of `backend="warpfold"`."""
+    """The entry point of `backend="warpfold"`. `name` is only a label of PyTorch's."""
     if mode is not None:
         raise Error(f"Warpfold has no mode {mode!r}; it takes only options")
     return compile_with(parse_options(options or {}), module, inputs)

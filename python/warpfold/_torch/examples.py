@@ -1,20 +1,35 @@
 """Predicts the shapes, types and strides that eager PyTorch gives."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch._prims_common import suggest_memory_format
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .formula import compute_type
 
 aten = torch.ops.aten
 
-# A tensor's strides may differ from those that were traced, so a view may copy.
+# What was traced with gaps is computed without them, so a view of it may copy.
 _RELAXED: dict[Any, Any] = {
     aten.view.default: aten.reshape.default,
     aten._unsafe_view.default: aten.reshape.default,
 }
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """Planning calls PyTorch's ops, which the caller's modes must not see."""
+    with (
+        _disable_current_modes(),
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableAutocast(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+    ):
+        yield
 
 
 def relax(target: Any) -> Any:

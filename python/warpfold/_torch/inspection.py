@@ -1,17 +1,21 @@
 """Plans graphs without compiling them, to see what would run where."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo import utils as dynamo_utils
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from .backend import trace
+from .examples import undisturbed
+from .mutation import UntraceableError
 from .planner import Fallback, Fragment, Plan, Planner
-from .program import undisturbed
 from .region import Region
 from .tracing import keeping_ops_whole
 
@@ -24,35 +28,60 @@ def _plan(fragment: Fragment, inputs: Sequence[Any] | None = None) -> Plan:
         return Planner(fragment, inputs, {}, {}).run()
 
 
-def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Fallback]:
-    fallbacks: list[Fallback] = []
+def _list_fallbacks(module: GraphModule, inputs: Sequence[Any]) -> list[Fallback]:
+    forward: list[Fallback] = []
+    backward: list[Fallback] = []
 
     def compiler(fragment: Fragment, _: object) -> Any:
-        fallbacks.extend(_plan(fragment).fallbacks)
-        fallbacks.extend(of_backward)
-        of_backward.clear()
+        forward.extend(_plan(fragment).fallbacks)
         return make_boxed_func(fragment.module)
 
     def inspect_backward(module: GraphModule) -> None:
-        of_backward.extend(_plan(Fragment.of(module)).fallbacks)
+        backward.extend(_plan(Fragment.of(module)).fallbacks)
+
+    try:
+        trace(module, inputs, compiler, inspect_backward)
+    except UntraceableError as error:
+        return [error.fallback]
+    return forward + backward
+
+
+def _list_graph_breaks() -> Iterator[Fallback]:
+    for end in dynamo_utils.graph_break_reasons:
+        place = next((f"{f.filename}:{f.lineno}" for f in end.user_stack[::-1]), "")
+        yield Fallback("a graph break", end.reason.splitlines()[0], place)
+
+
+def _list_skipped_functions() -> Iterator[Fallback]:
+    """Dynamo gives up on a function if it cannot resume after a graph break."""
+    for attempt in dynamo_utils.get_compilation_metrics():
+        if attempt.fail_reason:
+            file = attempt.fail_user_frame_filename or attempt.co_filename
+            line = attempt.fail_user_frame_lineno or attempt.co_firstlineno
+            reason = attempt.fail_reason.splitlines()[0]
+            yield Fallback(f"the function {attempt.co_name}", reason, f"{file}:{line}")
+
+
+def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Fallback]:
+    fallbacks: list[Fallback] = []
+    graphs: list[GraphModule] = []
 
     def backend(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        compiled = trace(module, inputs, compiler, inspect_backward)
-        end: Any = module.compile_subgraph_reason
-        if end.graph_break:
-            place = next((f"{f.filename}:{f.lineno}" for f in end.user_stack[::-1]), "")
-            fallbacks.append(
-                Fallback("a graph break", end.reason.splitlines()[0], place)
-            )
-        return compiled
+        graphs.append(module)
+        fallbacks.extend(_list_fallbacks(module, inputs))
+        return module.forward
 
-    of_backward: list[Fallback] = []
     # Each backend takes one of the few places that Dynamo has for a function.
     torch.compiler.reset()
     try:
-        torch.compile(model, backend=backend, dynamic=False)(*args, **kwargs)
+        # PyTorch's own record holds only the last few attempts.
+        with mock.patch.object(dynamo_utils, "_compilation_metrics", deque()):
+            torch.compile(model, backend=backend, dynamic=False)(*args, **kwargs)
+            fallbacks += *_list_graph_breaks(), *_list_skipped_functions()
     finally:
         torch.compiler.reset()
+    if not graphs:
+        fallbacks.append(Fallback("the whole model", "Dynamo captured no graph", ""))
     return fallbacks
 
 

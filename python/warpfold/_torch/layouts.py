@@ -6,14 +6,24 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import sympy
 import torch
 
 from . import dialect
 from .dialect import Shape, Value
 
 
-def _get_hints(sizes: Sequence[Any]) -> list[int]:
-    return [n if isinstance(n, int) else n.node.hint for n in sizes]
+def _guess(n: torch.SymInt) -> int:
+    """A size that depends on data is taken to be long."""
+    if n.node.hint is not None:
+        return int(n.node.hint)
+    expr = n.node.expr.xreplace(n.node.shape_env.backed_var_to_val)
+    return int(expr.xreplace(dict.fromkeys(expr.free_symbols, sympy.Integer(64))))
+
+
+def get_hints(sizes: Sequence[Any]) -> Shape:
+    """Returns the sizes as they were in the call that was traced."""
+    return tuple(n if isinstance(n, int) else _guess(n) for n in sizes)
 
 
 def find_order(tensor: torch.Tensor) -> Shape:
@@ -21,7 +31,7 @@ def find_order(tensor: torch.Tensor) -> Shape:
 
     The place of a unit axis is free, so a standard order is preferred.
     """
-    shape, strides = _get_hints(tensor.shape), _get_hints(tensor.stride())
+    shape, strides = get_hints(tensor.shape), get_hints(tensor.stride())
     axes = range(tensor.ndim)
     if 0 in shape:
         return tuple(axes)

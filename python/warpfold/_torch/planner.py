@@ -7,9 +7,9 @@ anything else gets PyTorch's own view of the stored base.
 import math
 import operator
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch._ops import OpOverload
@@ -18,12 +18,14 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from .._error import Error
 from . import ops  # noqa: F401
 from .dialect import Value
 from .examples import predict
 from .formula import shared
 from .lowering import Lowerer, UnsupportedError, check_operands, require
 from .region import ALIGNMENT, Region, RegionBuilder
+from .strides import Layout, fills_its_storage, is_strided, restorer
 from .symbols import Symbols
 
 aten = torch.ops.aten
@@ -42,6 +44,9 @@ class Fallback:
     def __str__(self) -> str:
         place = f" at {self.place}" if self.place else ""
         return f"{self.op}{place} runs in PyTorch: {self.reason}"
+
+    def refuse(self) -> Error:
+        return Error(f"{self}, which strict mode does not allow")
 
 
 @dataclass(frozen=True)
@@ -76,35 +81,55 @@ class Plan:
     """A node among `steps` is called in PyTorch. `known` needs no step.
 
     A number in `known` may be symbolic. `rest` is what cannot be planned until
-    the steps have run.
+    the steps have run. `frozen` has the inputs that became constants.
     """
 
     steps: list[Region | Updates | Node] = field(default_factory=list)
     known: dict[Node, Any] = field(default_factory=dict)
     fallbacks: list[Fallback] = field(default_factory=list)
     rest: Fragment | None = None
+    frozen: set[Node] = field(default_factory=set)
 
 
-def _is_view(node: Node) -> bool:
+def is_view(node: Node) -> bool:
     """The results of a list of views are views too."""
     if node.target is operator.getitem:
-        return isinstance(node.args[0], Node) and _is_view(node.args[0])
+        return isinstance(node.args[0], Node) and is_view(node.args[0])
     return node.target is aten._unsafe_view.default or (
         isinstance(node.target, OpOverload) and node.target.is_view
     )
+
+
+def _list_bases(node: Node) -> list[Node]:
+    """Returns the node, what it is a view of, what that is a view of, and so on."""
+    nodes = [node]
+    while is_view(nodes[-1]):
+        nodes.append(nodes[-1].all_input_nodes[0])
+    return nodes
+
+
+def _find_needing_gaps(nodes: Sequence[Node]) -> Iterator[Node]:
+    """A scatter keeps the gaps of its first operand, but a region leaves none."""
+    for node in nodes:
+        is_addressed = "as_strided" in str(node.target)
+        while is_addressed and node.all_input_nodes:
+            node = node.all_input_nodes[0]
+            traced: Any = node.meta.get("val")
+            if is_addressed := is_strided(traced) and not fills_its_storage(traced):
+                yield node
 
 
 def _has_effects(node: Node) -> bool:
     return not isinstance(node.target, OpOverload) or node.target._schema.is_mutable
 
 
-def _find_place(node: Node) -> str:
-    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+def find_place(meta: Mapping[str, Any]) -> str:
+    frames = re.findall(r'File "(.*)", line (\d+)', meta.get("stack_trace") or "")
     own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0])]
     return ":".join((own or frames or [[]])[-1])
 
 
-def _find_tensors(tree: object) -> list[torch.Tensor]:
+def find_tensors(tree: object) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
@@ -132,22 +157,24 @@ class Planner:
         self._plan, self._symbols = Plan(), symbols or Symbols()
         self._steps: list[RegionBuilder | Updates | Node] = []
         self._mode = FakeTensorMode(allow_fallback_kernels=False)
-        self._examples = {
+        # Regions read the inputs as they are given. All else is as it was traced.
+        self._given = {
             node: self._make_example(argument)
             for node, argument in zip(fragment.inputs, arguments, strict=True)
         }
-        for node, example in self._examples.items():
+        self._examples: dict[Node, Any] = {}
+        for node, example in self._given.items():
             self._symbols.match(example, node.meta.get("val"))
+            self._note_example(node, example)
         self._results = set(list_nodes(fragment.results))
         self._waiting = set(fragment.nodes)
+        self._needing_gaps = set(_find_needing_gaps(fragment.nodes))
         # What PyTorch has, once the steps so far have run.
         self._stored = set(fragment.inputs)
         # What the open region computes, in order, and all the values that it has.
         self._computed: list[Node] = []
         self._values: dict[Node, Any] = {}
-        tensors = _find_tensors(
-            [arguments, [n.meta.get("val") for n in fragment.nodes]]
-        )
+        tensors = find_tensors([arguments, [n.meta.get("val") for n in fragment.nodes]])
         gpus = (tensor.device for tensor in tensors if tensor.is_cuda)
         self._device = next(gpus, torch.device("cpu"))
         self._region = RegionBuilder(self._device)
@@ -164,6 +191,13 @@ class Planner:
             )
 
         return tree_map_only(torch.Tensor, imitate, argument)
+
+    def _note_example(self, node: Node, example: Any) -> None:
+        traced = node.meta.get("val")
+        if not is_view(node):
+            example = restorer(traced, Layout.imitate)(example)
+        self._examples[node] = example
+        self._symbols.match(example, traced)
 
     def run(self) -> Plan:
         self._visit_all()
@@ -230,10 +264,9 @@ class Planner:
                 node, "PyTorch cannot predict its result without running it"
             )
             return False
-        self._examples[node] = example
-        self._symbols.match(example, node.meta.get("val"))
-        if not _find_tensors(example) and (
-            not _find_tensors([args, kwargs]) or _reads_only_sizes(node)
+        self._note_example(node, example)
+        if not find_tensors(example) and (
+            not find_tensors([args, kwargs]) or _reads_only_sizes(node)
         ):
             if example is None and not _reads_only_sizes(node):
                 self._call(node)
@@ -243,7 +276,7 @@ class Planner:
                     self._plan.known[node] = self._symbols.generalise(
                         example, node.meta["val"]
                     )
-        elif _is_view(node):
+        elif is_view(node):
             pass
         elif node.target is not operator.getitem:
             self._compute(node)
@@ -293,7 +326,8 @@ class Planner:
         args, kwargs = self._get_symbolic_arguments(node)
         example = self._examples[node]
         check_operands((args, kwargs, example), self._device)
-        operands = [n for n in node.all_input_nodes if _find_tensors(self._examples[n])]
+        require(node not in self._needing_gaps, "`as_strided` counts on its gaps")
+        operands = [n for n in node.all_input_nodes if find_tensors(self._examples[n])]
         while not all(self._enter(operand) for operand in operands):
             self._close_region()
         pairs = [(self._examples[n], self._values[n]) for n in operands]
@@ -308,6 +342,23 @@ class Planner:
 
     def _enter(self, node: Node) -> bool:
         """Gives a node a value in the open region, unless that must close first."""
+        chain = [node]
+        while base := self._find_needed_base(chain[-1]):
+            chain.append(base)
+        return all(map(self._enter_after_base, reversed(chain)))
+
+    def _find_needed_base(self, node: Node) -> Node | None:
+        """Returns what must have a value before this view can be lowered."""
+        if node in self._values or node in self._stored:
+            return None
+        view: Any = node.args[0] if node.target is operator.getitem else node
+        try:
+            check_operands(self._get_arguments(view), self._device)
+        except UnsupportedError:
+            return None
+        return cast(Node, view.args[0])
+
+    def _enter_after_base(self, node: Node) -> bool:
         if node in self._values:
             return True
         if node not in self._stored:
@@ -318,9 +369,10 @@ class Planner:
                 if self._awaits_region(node):
                     return False
                 self._store(node)
-        example = self._examples[node]
+        example = self._given.get(node, self._examples[node])
         if node in self._frozen:
             self._values[node] = self._region.add_constant(self._frozen[node])
+            self._plan.frozen.add(node)
         else:
             self._values[node] = self._add_input(node, example)
         return True
@@ -329,7 +381,8 @@ class Planner:
         traced, offset = node.meta.get("val"), example.storage_offset()
         if traced is not None and self._symbols.varies(traced.storage_offset()):
             offset = 1
-        guess = math.gcd(offset * example.itemsize, ALIGNMENT)
+        of_base = self._alignments.get(_list_bases(node)[-1], ALIGNMENT)
+        guess = math.gcd(offset * example.itemsize, of_base)
         return self._region.add_input(
             node,
             example,
@@ -346,7 +399,6 @@ class Planner:
             if base not in self._values:
                 self._values[base] = self._lower_view(base)
             return self._values[base][node.args[1]]
-        require(self._enter(base), "its base is not stored yet")
         lowerer = Lowerer(
             self._region.graph,
             [(self._examples[base], self._values[base])],
@@ -356,21 +408,19 @@ class Planner:
             return lowerer.lower(node.target, args, kwargs, self._examples[node])
 
     def _awaits_region(self, node: Node) -> bool:
-        while node not in self._stored and _is_view(node):
-            node = node.all_input_nodes[0]
-        return node not in self._stored
+        return self._stored.isdisjoint(_list_bases(node))
 
     def _fall_back(self, node: Node, reason: str) -> None:
-        tensors = _find_tensors(self._get_arguments(node))
+        tensors = find_tensors(self._get_arguments(node))
         if node.target is aten.scalar_tensor.default:
-            tensors = _find_tensors(self._examples.get(node))
+            tensors = find_tensors(self._examples.get(node))
         # PyTorch does arithmetic on a Python number that changes with such tensors.
         are_numbers = all(x.ndim == 0 and x.device != self._device for x in tensors)
         if not (tensors and are_numbers):
             name = (
                 str(node.target) if isinstance(node.target, OpOverload) else node.name
             )
-            self._plan.fallbacks.append(Fallback(name, reason, _find_place(node)))
+            self._plan.fallbacks.append(Fallback(name, reason, find_place(node.meta)))
         if _has_effects(node) or any(map(self._awaits_region, node.all_input_nodes)):
             self._close_region()
         self._call(node)
@@ -383,18 +433,24 @@ class Planner:
         self._stored.add(node)
 
     def _store(self, node: Node) -> None:
-        if node not in self._stored:
-            assert _is_view(node)
-            self._call(node)
+        views = []
+        while node not in self._stored:
+            assert is_view(node)
+            views.append(node)
+            node = node.all_input_nodes[0]
+        for view in reversed(views):
+            self._call(view)
 
     def _is_read_later(self, node: Node) -> bool:
         """Whether anything needs the node, other than as a result itself."""
-        return any(
-            user in self._results or self._is_read_later(user)
-            if _is_view(user) and user not in self._waiting
-            else user in self._waiting
-            for user in node.users
-        )
+        users = list(node.users)
+        while users:
+            user = users.pop()
+            if user in self._waiting or (is_view(user) and user in self._results):
+                return True
+            if is_view(user):
+                users += user.users
+        return False
 
     def _close_region(self) -> None:
         for node in self._computed:

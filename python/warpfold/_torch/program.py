@@ -1,34 +1,36 @@
 """Runs a graph, planning and compiling it for each kind of input that it meets."""
 
 import collections
-import contextlib
+import dataclasses
 import logging
 import math
+import operator
 import threading
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
-from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map
 
 from .._error import Error
-from .examples import relax
+from .examples import relax, undisturbed
+from .frozen import Snapshot, can_freeze, identify
 from .launch import Launch, compile_region
 from .ops.products import get_tf32_switches
 from .options import Options
-from .planner import Fragment, Plan, Planner, Updates, list_nodes
+from .planner import Fragment, Plan, Planner, Updates, is_view, list_nodes
 from .region import ALIGNMENT, Region
 from .sizes import substitute
-from .symbols import Symbols, summarise
+from .strides import Layout, restorer
+from .symbols import Symbols, get_address, summarise
 
 Values = dict[Node, Any]
 
 _MAX_PROGRAMS = 64
 
-# The strides that a plan gives its tensors are not those that were traced.
+# A plan has no symbols for strides.
 _STRIDE_READERS = (
     torch.ops.aten.sym_stride.int,
     torch.ops.aten.sym_storage_offset.default,
@@ -37,27 +39,30 @@ _STRIDE_READERS = (
 _log = logging.getLogger("warpfold")
 
 
-@contextlib.contextmanager
-def undisturbed() -> Iterator[None]:
-    """Planning calls PyTorch's ops, which the caller's modes must not see."""
-    with (
-        _disable_current_modes(),
-        torch._C.DisableTorchFunction(),
-        torch._C._DisableAutocast(),
-        torch.inference_mode(False),
-        torch.no_grad(),
-    ):
-        yield
-
-
 class _Call:
+    """An op of PyTorch's, whose operands and results get their traced strides."""
+
     def __init__(self, node: Node) -> None:
         self._node, self._function = node, relax(node.target)
         self.reads = node.all_input_nodes
+        # A tensor that was saved for the backward pass may have any strides.
+        self._restorers = {
+            operand: restorer(operand.meta.get("val"), Layout.impose)
+            for operand in self.reads
+            if operand.op == "placeholder"
+        }
+        is_new = not is_view(node) and node.target is not operator.getitem
+        self._restore = restorer(is_new and node.meta.get("val"), Layout.impose)
 
     def __call__(self, values: Values) -> None:
-        args, kwargs = map_arg((self._node.args, self._node.kwargs), values.__getitem__)
-        values[self._node] = self._function(*args, **kwargs)
+        def get(node: Node) -> Any:
+            restore = self._restorers.get(node)
+            return restore(values[node]) if restore else values[node]
+
+        args, kwargs = map_arg((self._node.args, self._node.kwargs), get)
+        # The trace has autocast's casts, and `backward` may be called under another.
+        with torch._C._DisableAutocast():
+            values[self._node] = self._restore(self._function(*args, **kwargs))
 
 
 class _Copies:
@@ -80,9 +85,15 @@ class _CompiledPlan:
     """The modules of a plan, which serve every call that its `symbols` admit."""
 
     def __init__(
-        self, fragment: Fragment, plan: Plan, symbols: Symbols, options: Options
+        self,
+        fragment: Fragment,
+        plan: Plan,
+        symbols: Symbols,
+        options: Options,
+        snapshot: Snapshot,
     ) -> None:
         self.fragment, self.plan, self.symbols = fragment, plan, symbols
+        self.snapshot = snapshot
         self.rest = plan.rest and CompiledGraph(plan.rest, options)
         self.modules = {
             step.text: compile_region(step, options)
@@ -104,6 +115,7 @@ class _Program:
     ) -> None:
         fragment, plan = compiled.fragment, compiled.plan
         self._fragment, self._rest = fragment, compiled.rest
+        self.snapshot = compiled.snapshot
         self._results = plan.rest.inputs if plan.rest else fragment.results
         self._steps: list[tuple[Callable[[Values], None], set[Node]]] = []
         needed = set(list_nodes(self._results))
@@ -139,10 +151,6 @@ class _Program:
         ]
 
 
-def _identify(weight: torch.Tensor) -> Hashable:
-    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
-
-
 class CompiledGraph:
     """A graph as AOTAutograd calls it. `weights` are the inputs to freeze."""
 
@@ -150,11 +158,12 @@ class CompiledGraph:
         self, fragment: Fragment, options: Options, weights: Collection[int] = ()
     ) -> None:
         self._fragment, self._options, self._weights = fragment, options, weights
-        # A program comes with its weights, so that no others take their addresses.
-        self._programs: dict[Hashable, tuple[_Program, list[Any]]] = {}
-        self._symbolic_plans: collections.deque[
-            tuple[Hashable, _CompiledPlan, list[Any]]
-        ] = collections.deque(maxlen=_MAX_PROGRAMS)
+        self._summarisers = [
+            identify if position in weights else summarise
+            for position in range(len(fragment.inputs))
+        ]
+        self._programs: dict[Hashable, _Program] = {}
+        self._symbolic_plans: list[tuple[Hashable, _CompiledPlan]] = []
         # The symbols that the compiler has refused.
         self._fixed: set[Any] = set()
         self._lock = threading.Lock()
@@ -162,51 +171,81 @@ class CompiledGraph:
         self._boxed_call = True
 
     def __call__(self, arguments: list[Any]) -> Any:
-        setting = (
-            *(_identify(arguments[position]) for position in self._weights),
-            get_tf32_switches(),
-        )
-        key = *map(summarise, arguments), setting
+        key = *map(operator.call, self._summarisers, arguments), get_tf32_switches()
         with self._lock:
-            entry = self._programs.pop(key, None) or self._prepare(arguments, setting)
-            self._programs[key] = entry
+            program = self._programs.get(key)
+            if not program or not program.snapshot.serves(arguments):
+                program = self._prepare(arguments)
+            # The first is the least recently used.
+            self._programs.pop(key, None)
+            self._programs[key] = program
             if len(self._programs) > _MAX_PROGRAMS:
                 del self._programs[next(iter(self._programs))]
-        return entry[0](arguments)
+        return program(arguments)
 
-    def _prepare(
-        self, arguments: Sequence[Any], setting: Hashable
-    ) -> tuple[_Program, list[Any]]:
-        for own, compiled, weights in self._symbolic_plans:
-            if own == setting and (sizes := compiled.symbols.admit(arguments)):
-                return _Program(compiled, *sizes), weights
+    def _drop_stale(self) -> None:
+        """Lets go of the modules whose frozen weights have changed or are gone."""
+        programs, plans = self._programs.items(), self._symbolic_plans
+        snapshots = {p.snapshot for _, p in programs} | {p.snapshot for _, p in plans}
+        if stale := {each for each in snapshots if not each.check()}:
+            # In place, since AOTAutograd's wrappers hold copies of these attributes.
+            for key in [key for key, p in programs if p.snapshot in stale]:
+                del self._programs[key]
+            plans[:] = [(key, p) for key, p in plans if p.snapshot not in stale]
+            # Weights that change would fill the disk with modules of no further use.
+            self._options = dataclasses.replace(self._options, saves_modules=False)
+
+    def _get_setting(self, arguments: Sequence[Any]) -> Hashable:
+        return *(identify(arguments[i]) for i in self._weights), get_tf32_switches()
+
+    def _reuse_symbolic_plan(self, arguments: Sequence[Any]) -> _Program | None:
+        setting = self._get_setting(arguments)
+        for own, compiled in self._symbolic_plans:
+            is_current = own == setting and compiled.snapshot.serves(arguments)
+            if is_current and (sizes := compiled.symbols.admit(arguments)):
+                return _Program(compiled, *sizes)
+        return None
+
+    def _prepare(self, arguments: Sequence[Any]) -> _Program:
+        if program := self._reuse_symbolic_plan(arguments):
+            return program
+        self._drop_stale()
         compiled = self._compile_for_range(arguments) or self._compile(
-            self._plan(arguments), Symbols()
+            self._plan(arguments), Symbols(), arguments
         )
-        with undisturbed():
-            weights = [arguments[i].detach() for i in self._weights]
         if not compiled.symbols:
-            return _Program(compiled, {}, ()), weights
-        self._symbolic_plans.appendleft((setting, compiled, weights))
+            return _Program(compiled, {}, ())
+        self._symbolic_plans.insert(0, (self._get_setting(arguments), compiled))
+        del self._symbolic_plans[_MAX_PROGRAMS:]
         return _Program(
             compiled, compiled.symbols.values, compiled.symbols.space.counts
-        ), weights
+        )
 
     def _plan(self, arguments: Sequence[Any], symbols: Symbols | None = None) -> Plan:
         inputs = self._fragment.inputs
         alignments = {
-            node: math.gcd(x.data_ptr(), ALIGNMENT)
+            node: math.gcd(get_address(x), ALIGNMENT)
             for node, x in zip(inputs, arguments, strict=True)
             if isinstance(x, torch.Tensor) and x.layout is torch.strided
         }
         with undisturbed():
-            frozen = {inputs[i]: arguments[i].detach() for i in self._weights}
+            frozen = {
+                inputs[i]: arguments[i].detach()
+                for i in self._weights
+                if can_freeze(arguments[i])
+            }
             return Planner(self._fragment, arguments, alignments, frozen, symbols).run()
 
-    def _compile(self, plan: Plan, symbols: Symbols) -> _CompiledPlan:
+    def _compile(
+        self, plan: Plan, symbols: Symbols, arguments: Sequence[Any]
+    ) -> _CompiledPlan:
         if self._options.strict and plan.fallbacks:
-            raise Error(f"{plan.fallbacks[0]}, which strict mode does not allow")
-        return _CompiledPlan(self._fragment, plan, symbols, self._options)
+            raise plan.fallbacks[0].refuse()
+        inputs = self._fragment.inputs
+        frozen = {i: arguments[i] for i in self._weights if inputs[i] in plan.frozen}
+        return _CompiledPlan(
+            self._fragment, plan, symbols, self._options, Snapshot(frozen)
+        )
 
     def _compile_for_range(self, arguments: Sequence[Any]) -> _CompiledPlan | None:
         """Keeps as many sizes symbolic as it can. Returns None if that is none."""
@@ -224,7 +263,7 @@ class CompiledGraph:
                         and plan.fallbacks != self._plan(arguments).fallbacks
                     ):
                         raise Error("; ".join(map(str, plan.fallbacks)))
-                    return self._compile(plan, symbols)
+                    return self._compile(plan, symbols, arguments)
             except Exception as error:
                 # A fault that is not due to the symbols shows again without them.
                 if not symbols.pinned:

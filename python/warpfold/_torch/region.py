@@ -73,7 +73,8 @@ class RegionBuilder:
 
     def add_constant(self, tensor: torch.Tensor) -> Value:
         like = self.graph.describe(tensor, tuple(tensor.shape))
-        stored = self.graph.constant(like.to_stored(tensor.detach()).cpu())
+        # To show the weight itself to NumPy would look like a write.
+        stored = self.graph.constant(like.to_stored(tensor).to("cpu", copy=True))
         return like.like(name=stored.name)
 
     def add_output(

@@ -5,7 +5,7 @@ right for every call. Layouts are not, and come from the call that is planned.
 """
 
 import collections
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import sympy
@@ -25,12 +25,20 @@ _LARGEST_BATCH, _LARGEST_SIDE, _HEADROOM, _VAST = 64, 1024, 4, 1 << 14
 _MAX_PERIOD = 512
 
 
-def summarise(argument: Any) -> Hashable:
+def get_address(x: torch.Tensor) -> int:
+    """Slower than `data_ptr`, which to a frozen tensor looks like a write."""
+    start: int = torch._C._data_address(x)  # type: ignore[attr-defined]
+    return start + int(x.storage_offset()) * x.itemsize
+
+
+def summarise(
+    argument: Any, locate: Callable[[torch.Tensor], int] = torch.Tensor.data_ptr
+) -> Hashable:
     """Returns all that a plan for fixed shapes may assume of an argument."""
     if isinstance(argument, torch.Tensor):
         if argument.layout is not torch.strided:
             return argument.shape
-        return argument.shape, argument.stride(), argument.data_ptr() % ALIGNMENT
+        return argument.shape, argument.stride(), locate(argument) % ALIGNMENT
     if isinstance(argument, list | tuple):
         return tuple(map(summarise, argument))
     return repr(argument) if isinstance(argument, int | float | complex) else None
@@ -203,13 +211,13 @@ class Symbols(Reader):
             if not node.users or self.varies(traced):
                 return None
             if not self.has_varying_layout(traced):
-                return summarise(x)
+                return summarise(x, get_address)
             pairs = zip(traced.shape, x.shape, strict=True)
             return (
                 tuple(size for n, size in pairs if not self.varies(n)),
                 tuple(stride == 0 for stride in x.stride()),
                 layouts.find_order(x),
-                x.data_ptr() % ALIGNMENT,
+                get_address(x) % ALIGNMENT,
             )
 
         fixed = (

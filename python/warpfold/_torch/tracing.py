@@ -54,6 +54,12 @@ def _replicate(x: torch.Tensor, pads: Sequence[int]) -> Any:
     return getattr(aten, f"replication_pad{len(pads) // 2}d")(x, pads)
 
 
+def _max_pool1d(x: torch.Tensor, *geometry: Any, **named: Any) -> Any:
+    """On the CPU it has a kernel of its own, if no gradient is needed."""
+    y, _ = aten.max_pool1d_with_indices(x, *geometry, **named)
+    return y.contiguous() if x.is_cpu and not y.requires_grad else y
+
+
 def _predict_gradient(
     dy: torch.Tensor, _: object, shape: Sequence[int], *__: object
 ) -> torch.Tensor:
@@ -77,6 +83,7 @@ def _list_changes() -> Iterator[tuple[Any, dict[DispatchKey, Any]]]:
     for name in "adaptive_avg_pool2d", "adaptive_avg_pool3d":
         inner = getattr(aten, f"_{name}").default
         yield getattr(aten, name).default, dict.fromkeys(_KEYS, inner)
+    yield aten.max_pool1d.default, dict.fromkeys(_KEYS, _max_pool1d)
     for name in UPSAMPLING_OPS:
         packet, backward = getattr(aten, name), getattr(aten, f"{name}_backward")
         upsample = functools.partial(_upsample, packet.default)

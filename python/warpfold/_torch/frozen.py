@@ -1,0 +1,133 @@
+"""Tells when the weights that were compiled into a module have changed.
+
+A tensor's version misses fused optimizers, batch norm's statistics and inference
+mode. So a weight's storage is marked as copy-on-write. It has no other owner, so
+nothing is ever copied, but PyTorch clears the mark when it lends the memory for
+writing. Some readers borrow it so too, so a checksum has the last word.
+"""
+
+import itertools
+import threading
+import weakref
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from . import cuda_graphs
+from .examples import undisturbed
+
+# The bytes that are summed at once. They are copied, a few times over.
+_BATCH_BYTES = 1 << 25
+# Odd, and with no pattern in their bits.
+_MULTIPLIERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
+
+_is_marked = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+
+# Several modules may hold one weight, so each marking has a number of its own.
+_markings: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+_numbers = itertools.count()
+_marking_lock = threading.Lock()
+
+
+def _mark(weight: torch.Tensor) -> int | None:
+    """Returns a number that stays until the weight's memory is lent for writing."""
+    storage = weight.untyped_storage()
+    if not _is_marked(weight) or storage not in _markings:
+        try:
+            with _marking_lock, undisturbed():
+                torch._lazy_clone(weight)
+        except RuntimeError:
+            return None
+        _markings[storage] = next(_numbers)
+    return _markings[storage]
+
+
+def can_freeze(weight: torch.Tensor) -> bool:
+    """PyTorch cannot mark memory that is shared with NumPy or another process."""
+    return weight.layout is torch.strided and _mark(weight) is not None
+
+
+def identify(weight: torch.Tensor) -> Hashable:
+    """Unlike `data_ptr`, this leaves the mark."""
+    if weight.layout is not torch.strided:
+        return weight.shape
+    storage = weight.untyped_storage()
+    return id(storage), weight.storage_offset(), weight.shape, weight.stride()
+
+
+def _batch(contents: Sequence[torch.Tensor]) -> Iterator[torch.Tensor]:
+    """Joins the bytes into a few tensors of 64-bit words."""
+    pieces = [piece for each in contents for piece in each.split(_BATCH_BYTES)]
+    ends = itertools.accumulate(map(len, pieces))
+    for _, group in itertools.groupby(
+        pieces, lambda piece: (next(ends) // _BATCH_BYTES, piece.device)
+    ):
+        parts = list(group)
+        padding = parts[0].new_zeros(8 - sum(map(len, parts)) % 8)
+        yield torch.cat([*parts, padding]).view(torch.int64)
+
+
+def _sum_up(contents: Sequence[torch.Tensor]) -> list[int]:
+    """Returns checksums, in which any changed or moved word shows."""
+    sums = []
+    for words in _batch(contents):
+        words += torch.arange(len(words), device=words.device) * _MULTIPLIERS[0]
+        for multiplier in _MULTIPLIERS:
+            words ^= (words >> 32) & 0xFFFFFFFF
+            words *= multiplier
+        sums.append((words ^ (words >> 32)).sum())
+    return [int(each) for each in sums]
+
+
+class Snapshot:
+    """Of the arguments of a call that became constants, by their positions."""
+
+    def __init__(self, weights: Mapping[int, torch.Tensor]) -> None:
+        self._positions = list(weights)
+        self._storages = [weakref.ref(x.untyped_storage()) for x in weights.values()]
+        self._is_on_gpu = any(x.is_cuda for x in weights.values())
+        self._stamp = self._take_stamp(list(weights.values()))
+        with undisturbed():
+            self._sums = _sum_up(self._get_contents())
+        self._has_changed = False
+        if self._is_on_gpu:
+            cuda_graphs.check_before_captures(self)
+
+    def _get_contents(self) -> list[torch.Tensor]:
+        storages: Any = (each() for each in self._storages)
+        return [
+            torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+            for storage in storages
+            if storage is not None
+        ]
+
+    def _take_stamp(self, weights: Sequence[torch.Tensor]) -> tuple[Any, ...]:
+        """A CUDA graph may write to anything, and tells no tensor of it."""
+        return (
+            [_mark(x) for x in weights],
+            self._is_on_gpu and cuda_graphs.count_replays(),
+        )
+
+    def _compare(self, weights: Sequence[torch.Tensor]) -> None:
+        stamp = self._take_stamp(weights)
+        if stamp == self._stamp or self._has_changed:
+            return
+        if None in stamp[0] or any(each() is None for each in self._storages):
+            self._has_changed = True
+        # A capture cannot wait for a sum. This was checked as it began.
+        elif not (self._is_on_gpu and torch.cuda.is_current_stream_capturing()):
+            with undisturbed():
+                self._has_changed = _sum_up(self._get_contents()) != self._sums
+            self._stamp = stamp
+
+    def check(self) -> bool:
+        """Returns whether the weights still exist, and are as they were."""
+        with undisturbed():
+            self._compare(self._get_contents())
+        return not self._has_changed
+
+    def serves(self, arguments: Sequence[Any]) -> bool:
+        """As `check`, but quick, for a call with the same weights."""
+        self._compare([arguments[position] for position in self._positions])
+        return not self._has_changed
