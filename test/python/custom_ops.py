@@ -40,5 +40,11 @@ square_memory.register_autograd(
 
 
 @torch.library.custom_op("warpfold_test::scale_memory_", mutates_args=["x"])
-def scale_memory_(x: torch.Tensor) -> None:
+def _scale_memory_(x: torch.Tensor) -> None:
     _memory(x).mul_(_ramp(x))
+
+
+def scale_copy_in_place(x):
+    y = x.clone(memory_format=torch.contiguous_format)
+    _scale_memory_(y)
+    return y

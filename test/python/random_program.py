@@ -75,7 +75,7 @@ _ARITHMETIC = """
     X.<tanh|sigmoid>()
     F.<gelu|silu|softplus|elu>(summed(X))
     X.relu().square()
-    X.to(<low|high>)
+    X.to(<low|high>, copy=True)
     summed(X).<sum|mean>(D, keepdim=<True|False>)
     summed(X).cumsum(D)
     X.detach().<amax|amin>(D, keepdim=True)
@@ -116,9 +116,11 @@ _RESAMPLINGS = """
 """
 _CUSTOM = """
     scale_memory(X.contiguous())
+    scale_copy_in_place(X.detach())
     scale_memory(X.transpose(1, -1).contiguous())
     scale_memory(X.movedim(1, -1).contiguous())
     square_memory(X.contiguous())
+    scale_memory(X if X.is_contiguous() else X.contiguous())
 """
 _UPDATES = """
     X.<add_|sub_|mul_>(Y.clone())
@@ -129,7 +131,7 @@ _UPDATES = """
     X.transpose(D, D).copy_(Y.clone())
     X.diagonal(0, -1, -2).mul_(3)
     X.unfold(-1, <1|2>, <2|3>).mul_(10)
-    scale_memory_(X) if X.is_contiguous() and not X.requires_grad else X.neg_()
+    X.neg_()
 """
 # These are true however X rounds, so long as each use of it has the same bits.
 _TRUTHS = """

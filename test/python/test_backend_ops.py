@@ -279,3 +279,8 @@ def test_huge_tensors(device):
     x = torch.ones(1, 514, 2048, 2048, dtype=torch.float16, device=device)
     y = compile_strictly(F.conv2d)(x, x.new_ones(1, 514, 3, 3), padding=1)
     assert (y[..., 1:-1, 1:-1] == torch.tensor(4626).half()).all()
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (2, 3, 2, 3, 4)], ids=str)
+def test_a_global_pool_takes_any_rank(device, shape):
+    check(lambda x: F.adaptive_avg_pool2d(x, 1), randn(device, *shape))

@@ -95,6 +95,7 @@ def test_a_wrong_prediction_loses_no_contiguous(device):
 _MISPREDICTED = {
     "reflect": lambda x: F.pad(x, (1, 1, 1, 1), "reflect"),
     "replicate": lambda x: F.pad(x, (1, 1, 1, 1), "replicate"),
+    "bilinear": lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"),
     "roll": lambda x: x.roll(1, 2),
     "channel_shuffle": lambda x: F.channel_shuffle(x, 2),
     "pixel_shuffle": lambda x: F.pixel_shuffle(x, 2),
@@ -119,6 +120,20 @@ def test_results_have_the_strides_of_the_kernels(device, name, dynamic):
     for batch in 2, 3:
         x = randn(device, batch, 4, 6, 5, last=True, grad=False)
         check(function, x, compiled=compiled)
+
+
+@both_kinds_of_shapes
+@pytest.mark.parametrize("name", ["reflect", "channel_shuffle", "bilinear"])
+def test_an_answer_about_strides_stays_true(device, name, dynamic):
+    def function(x):
+        y = _MISPREDICTED[name](x)[1:]
+        z = y if y.is_contiguous() else y.contiguous()
+        last = y.movedim(1, -1)
+        last = last if last.stride(-1) == 1 else last.contiguous()
+        return scale_memory(z), scale_memory(last)
+
+    x = randn(device, 3, 4, 6, 5, last=True)
+    check(function, x, compiled=_lenient(function, dynamic))
 
 
 def test_as_strided_finds_the_gaps_that_were_traced(device):

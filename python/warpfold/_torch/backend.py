@@ -16,6 +16,7 @@ from .options import Options, parse_options
 from .planner import Fragment
 from .probing import using_real_strides
 from .program import CompiledGraph
+from .queries import honour_answers, note_queries
 from .tracing import drop_parity_guards, keeping_ops_whole
 from .training import partition
 
@@ -24,6 +25,7 @@ aten = torch.ops.aten
 Compiler = Callable[[Fragment, Sequence[int]], Any]
 
 drop_parity_guards()
+note_queries()
 
 
 def _find_weights() -> list[int]:
@@ -65,6 +67,7 @@ def trace(
         decompositions=get_decompositions([aten.cudnn_batch_norm]),
         keep_inference_input_mutations=True,
     )
+    honour_answers(module)
     mode = TracingContext.get().fake_mode
     assert mode
     with (

@@ -90,7 +90,7 @@ class WriteChecker:
             self._written_storages[x.untyped_storage()] = True
         result = proceed()
         if op.is_view and is_strided(base := arguments[0]):
-            for view in tree_leaves(result):
+            for view in filter(is_strided, tree_leaves(result)):
                 if culprit := self._find_culprit(op, base, view):
                     self._unwritable[view] = culprit
         return result

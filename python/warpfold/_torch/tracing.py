@@ -54,6 +54,14 @@ def _replicate(x: torch.Tensor, pads: Sequence[int]) -> Any:
     return getattr(aten, f"replication_pad{len(pads) // 2}d")(x, pads)
 
 
+def _adaptive_avg_pool(x: torch.Tensor, size: Sequence[int]) -> Any:
+    """A global pool would become a mean and `as_strided`. It takes any rank."""
+    spatial = len(size)
+    if x.ndim - spatial not in (1, 2) and all(n == 1 for n in size):
+        return x.mean([*range(-spatial, 0)], keepdim=True)
+    return getattr(aten, f"_adaptive_avg_pool{spatial}d")(x, size)
+
+
 def _max_pool1d(x: torch.Tensor, *geometry: Any, **named: Any) -> Any:
     """On the CPU it has a kernel of its own, if no gradient is needed."""
     y, _ = aten.max_pool1d_with_indices(x, *geometry, **named)
@@ -79,10 +87,8 @@ def _dispatching(op: Any, kernels: dict[DispatchKey, Any]) -> Iterator[None]:
 
 
 def _list_changes() -> Iterator[tuple[Any, dict[DispatchKey, Any]]]:
-    # A global pool would become a mean and `as_strided`.
-    for name in "adaptive_avg_pool2d", "adaptive_avg_pool3d":
-        inner = getattr(aten, f"_{name}").default
-        yield getattr(aten, name).default, dict.fromkeys(_KEYS, inner)
+    for op in aten.adaptive_avg_pool2d.default, aten.adaptive_avg_pool3d.default:
+        yield op, dict.fromkeys(_KEYS, _adaptive_avg_pool)
     yield aten.max_pool1d.default, dict.fromkeys(_KEYS, _max_pool1d)
     for name in UPSAMPLING_OPS:
         packet, backward = getattr(aten, name), getattr(aten, f"{name}_backward")
