@@ -15,7 +15,7 @@ import torch.nn.functional as F
 import custom_ops
 from hard_data import draw_hard
 
-_MAX_ELEMENTS = 5000
+_MAX_ELEMENTS = 200_000
 # The squares of larger numbers overflow f32, which eager hides on the CPU.
 _MAX_MAGNITUDE = 1e15
 
@@ -135,8 +135,8 @@ _UPDATES = """
 """
 # These are true however X rounds, so long as each use of it has the same bits.
 _TRUTHS = """
-    (X == X.<amax|amin>(<1|-1>, keepdim=True)).sum().ge(1)
     (X == X.<amax|amin>(1, keepdim=True)).any(1)
+    (X == X.<amax|amin>(-1, keepdim=True)).any(-1)
     (X - X.amin()).ge(0)
     X.<argmax|argmin>(1).lt(X.shape[1])
     X.gather(1, X.argmax(1, keepdim=True)) == X.amax(1, keepdim=True)
@@ -225,9 +225,13 @@ class _Drawer:
         self._trains = rng.random() < 0.6
         extents = [1, 2, 3], [2, 3, 4, 8], [4, 5, 6, 12], [4, 6, 7, 16]
         shape = [self._choose(each) for each in extents][: self._choose([3, 4, 4, 4])]
+        # The compiler shares a long axis among threads, and may then compute twice.
+        if rng.random() < 0.4:
+            shape[self._choose([1, 1, -1])] = self._choose([96, 150, 300])
         inputs = {f"x{i}": self._lay_out(draw_hard(rng, shape)) for i in range(2)}
         self.program = Program(device, low, precision == "autocast", inputs)
         self._values, self._exact, self._unused = dict(inputs), set(inputs), []
+        self._latest_family = None
 
     def _choose(self, options):
         return options[self._rng.integers(len(options))]
@@ -275,6 +279,8 @@ class _Drawer:
         """Adds nothing if eager PyTorch refuses the step, or it overflows."""
         weights = np.array([*_FAMILIES.values()])
         family = [*_FAMILIES][self._rng.choice(len(weights), p=weights / weights.sum())]
+        if self._latest_family is _RESAMPLINGS and self._rng.random() < 0.7:
+            family = _TRUTHS
         template = self._choose(family.strip().splitlines()).strip()
         name, inputs = f"v{len(self.program.lines)}", dict(self.program.inputs)
         with contextlib.suppress(RuntimeError, IndexError, ValueError, AssertionError):
@@ -295,12 +301,11 @@ class _Drawer:
             self._accept(program, values, family, name, operands)
 
     def _accept(self, program, values, family, name, operands):
-        self.program = program
+        self.program, self._latest_family = program, family
+        self._unused = [each for each in self._unused if each not in operands] + [name]
         if family is _TRUTHS:
-            self._unused.append(name)
             return
         self._values = values
-        self._unused = [each for each in self._unused if each not in operands] + [name]
         if family is _UPDATES:
             memory = values[name].untyped_storage()
             self._exact -= {n for n in values if values[n].untyped_storage() is memory}

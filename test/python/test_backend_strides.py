@@ -76,6 +76,15 @@ def test_weight_norm_under_autocast(device):
     assert_same(*gradients, tolerance=3e-2)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_weight_norm_of_16_bit_weights(device, dtype):
+    def function(v, g):
+        return torch._weight_norm(v, g)
+
+    v, g = (randn(device, 4, n, dtype=dtype) for n in (6, 1))
+    check(function, v, g, compiled=_lenient(function))
+
+
 @torch.library.custom_op("warpfold_test::mispredicted", mutates_args=())
 def _mispredicted(x: torch.Tensor) -> torch.Tensor:
     return x.t().contiguous().t() * 2
@@ -102,6 +111,7 @@ _MISPREDICTED = {
     "group_norm": lambda x: F.group_norm(x, 2),
     "batch_norm": lambda x: F.batch_norm(x.mT, None, None, training=True),
     "max_pool1d": lambda x: F.max_pool1d(x[:, :, 0], 2),
+    "index": lambda x: x[:1].transpose(1, 2)[:, torch.arange(3, device=x.device)],
     "logsigmoid": F.logsigmoid,
     "masked_fill_": lambda x: (x * 2).masked_fill_(x > 0, 1),
     "tril_": lambda x: (x * 2).tril_(),
@@ -223,11 +233,11 @@ def _survey(info, device):
     torch.compiler.reset()
     try:
         expected = _list_strides(call(samples))
-        torch.compile(call, backend="eager", dynamic=False, fullgraph=True)(samples)
-    except (RuntimeError, NotImplementedError):
+        torch.compile(call, backend="aot_eager", dynamic=False)(samples)
+    except Exception:
         # PyTorch itself refuses these strides, or cannot trace the op.
         return True
-    compiled = torch.compile(call, backend=_trace_only, dynamic=False, fullgraph=True)
+    compiled = torch.compile(call, backend=_trace_only, dynamic=False)
     return _list_strides(compiled(samples)) == expected
 
 

@@ -12,6 +12,8 @@ from backend_harness import long_strides
 from random_program import draw_program
 
 _ALLOWANCE, _JITTERED_RUNS = 8, 4
+# A long sum in f32 also rounds each of its partial sums.
+_PRECISION_OF_SUMS = 8 * torch.finfo(torch.float32).eps
 
 
 def _run_in_f64(program, summed, rounded):
@@ -38,8 +40,9 @@ def _run_jittered(program, precisions):
     def jitter(x, precision):
         return x if x is None else x * (1 + precision * (torch.rand_like(x) - 0.5))
 
-    def rounded(x):
+    def rounded(x, least=0):
         if precision := next(remaining):
+            precision = max(precision, least)
             x.data.copy_(jitter(x.detach(), precision))
             if x.grad_fn:
                 x.grad_fn.register_prehook(
@@ -47,7 +50,9 @@ def _run_jittered(program, precisions):
                 )
         return x
 
-    return _run_in_f64(program, lambda x: rounded(x.clone()), rounded)
+    return _run_in_f64(
+        program, lambda x: rounded(x.clone(), _PRECISION_OF_SUMS), rounded
+    )
 
 
 def _measure(x, truth):
@@ -65,7 +70,7 @@ def _compare(label, got, eager, truth, *jittered):
     assert _measure(got, truth) <= _ALLOWANCE * fair, label
 
 
-@pytest.mark.seeds(30)
+@pytest.mark.seeds(60)
 def test_random_program(device, seed):
     rng = np.random.default_rng(seed)
     program, is_dynamic = draw_program(rng, device), bool(rng.random() < 0.2)

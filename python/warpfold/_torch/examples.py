@@ -12,8 +12,18 @@ from .formula import compute_type
 
 aten = torch.ops.aten
 
-# What was traced with gaps is computed without them, so a view of it may copy.
+
+def _differentiate_weight_norm(
+    dw: torch.Tensor, v: torch.Tensor, g: torch.Tensor, norms: torch.Tensor, axis: int
+) -> Any:
+    """The kernel takes f32 norms, but those of f16 weights are traced as f16."""
+    wide = norms.to(compute_type(norms.dtype))
+    return aten._weight_norm_interface_backward(dw, v, g, wide, axis)
+
+
 _RELAXED: dict[Any, Any] = {
+    aten._weight_norm_interface_backward.default: _differentiate_weight_norm,
+    # What was traced with gaps is computed without them, so a view of it may copy.
     aten.view.default: aten.reshape.default,
     aten._unsafe_view.default: aten.reshape.default,
 }
@@ -33,6 +43,7 @@ def undisturbed() -> Iterator[None]:
 
 
 def relax(target: Any) -> Any:
+    """Returns what to call for an op, whose operands may not quite suit its kernel."""
     return _RELAXED.get(target, target)
 
 

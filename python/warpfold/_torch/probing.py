@@ -53,7 +53,6 @@ def _can_probe(op: OpOverload, arguments: Sequence[Any]) -> bool:
     return (
         op.namespace == "aten"
         and not (op.is_view or op._schema.is_mutable)
-        and torch.Tag.dynamic_output_shape not in op.tags
         and all(
             formal.name in _PLAIN_INTEGERS or x.is_floating_point() or x.is_complex()
             for formal, given in zip(op._schema.arguments, arguments, strict=True)
