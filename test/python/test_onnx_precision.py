@@ -69,7 +69,8 @@ CASES = {
         2,
     ),
     "masked maximum": (
-        "s = MatMul(x,w) z = Add(s,b) t = Transpose(z) m = ReduceMax(t,last) y = Tanh(m)",
+        "s = MatMul(x,w) z = Add(s,b) t = Transpose(z) "
+        "m = ReduceMax(t,last) y = Tanh(m)",
         {"b": MASK * LOWEST},
         X,
         1,
@@ -127,7 +128,8 @@ CASES = {
         2,
     ),
     "gates": (
-        "a = MatMul(x,w) s = Sigmoid(a) b = Mul(a,s) c = MatMul(x,eye) g = Mul(b,c) y = MatMul(g,w)",
+        "a = MatMul(x,w) s = Sigmoid(a) b = Mul(a,s) "
+        "c = MatMul(x,eye) g = Mul(b,c) y = MatMul(g,w)",
         {},
         X,
         3,
@@ -148,7 +150,8 @@ def test_only_what_is_safe_narrows(runner, name, precision):
 
 
 def test_a_sampling_grid_keeps_its_digits(runner):
-    body = "f = Conv(x,w) t = Transpose<perm=[0,2,3,1]>(f) g = Add(t,base) y = GridSample(x,g)"
+    body = """f = Conv(x,w) t = Transpose<perm=[0,2,3,1]>(f)
+        g = Add(t,base) y = GridSample(x,g)"""
     base = np.stack(np.meshgrid(np.linspace(-1, 1, 2000), [-0.5, 0.5]), -1)[None]
     model = make(
         body, "float[1,2,2,2000] x", w=MIXER[:2, :2, None, None] / 500, base=base
@@ -181,7 +184,8 @@ OVERFLOWS = {
     "depthwise": "[hot] a = Conv<group=8>(x,d) y = Min(a,six)",
     "class": "[hot] a = Conv(x,k) y = ArgMax<axis=1>(a)",
     "operand": "a = Mul(x,big) [hot] b = Conv(a,small) y = Tanh(b)",
-    "pooled": "a = Conv(x,small) [hot] b = Mul(a,big) y = MaxPool<kernel_shape=[2,2]>(b)",
+    "pooled": """a = Conv(x,small) [hot] b = Mul(a,big)
+        y = MaxPool<kernel_shape=[2,2]>(b)""",
 }
 
 
@@ -213,7 +217,8 @@ def test_an_overflow_is_an_error(runner, name):
 
 @pytest.mark.parametrize("name", ["hot", "h*"])
 def test_a_named_node_stays_in_f32(runner, name):
-    body = f"a = MatMul(x,w) [hot] b = MatMul(a,big) h = Add(a,b) {RMS_NORM} y = MatMul(n,w)"
+    body = f"""a = MatMul(x,w) [hot] b = MatMul(a,big) h = Add(a,b)
+        {RMS_NORM} y = MatMul(n,w)"""
     model, x = make(body, big=MIXER * 3000, **CONSTANTS), X * 100
     with pytest.raises(warpfold.Error, match="overflows"):
         run(runner, model, x, precision="f16")

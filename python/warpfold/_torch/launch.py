@@ -47,7 +47,7 @@ def compile_region(region: Region, options: Options) -> Module:
     settings = get_compiler_options(region.device, options)
     if options.saves_modules:
         return compile_cached(region.text, **settings)
-    return Module(emit(region.text.encode(), None, None, **settings))
+    return Module(emit(region.text.encode(), **settings))
 
 
 def _specialise(port: Port, counts: Sequence[int]) -> Port:

@@ -15,6 +15,7 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_map
 
 from .._error import Error
+from .._fork import repair_in_child
 from .examples import relax, undisturbed
 from .frozen import Snapshot, can_freeze, identify
 from .launch import Launch, compile_region
@@ -167,6 +168,7 @@ class CompiledGraph:
         # The symbols that the compiler has refused.
         self._fixed: set[Any] = set()
         self._lock = threading.Lock()
+        repair_in_child(self, lambda graph: setattr(graph, "_lock", threading.Lock()))
         # Tells AOTAutograd to pass one list, which the call empties.
         self._boxed_call = True
 

@@ -68,6 +68,23 @@ def _max_pool1d(x: torch.Tensor, *geometry: Any, **named: Any) -> Any:
     return y.contiguous() if x.is_cpu and not y.requires_grad else y
 
 
+@torch.library.custom_op("warpfold::one_hot", mutates_args=())
+def one_hot(classes: torch.Tensor, count: int) -> torch.Tensor:
+    """PyTorch traces its own as a comparison, which takes any class."""
+    return torch.nn.functional.one_hot(classes, count)
+
+
+one_hot.register_fake(lambda classes, count: classes.new_empty(*classes.shape, count))
+
+
+def _one_hot(classes: torch.Tensor, num_classes: int = -1) -> Any:
+    if num_classes == -1:
+        return aten.one_hot.default._op_dk(
+            DispatchKey.CompositeImplicitAutograd, classes
+        )
+    return one_hot(classes, num_classes)
+
+
 def _predict_gradient(
     dy: torch.Tensor, _: object, shape: Sequence[int], *__: object
 ) -> torch.Tensor:
@@ -89,6 +106,7 @@ def _dispatching(op: Any, kernels: dict[DispatchKey, Any]) -> Iterator[None]:
 def _list_changes() -> Iterator[tuple[Any, dict[DispatchKey, Any]]]:
     for op in aten.adaptive_avg_pool2d.default, aten.adaptive_avg_pool3d.default:
         yield op, dict.fromkeys(_KEYS, _adaptive_avg_pool)
+    yield aten.one_hot.default, dict.fromkeys(_KEYS, _one_hot)
     yield aten.max_pool1d.default, dict.fromkeys(_KEYS, _max_pool1d)
     for name in UPSAMPLING_OPS:
         packet, backward = getattr(aten, name), getattr(aten, f"{name}_backward")

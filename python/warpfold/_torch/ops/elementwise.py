@@ -13,6 +13,7 @@ from ..formula import (
     Formula,
     accuracy,
     apply,
+    check,
     constant,
     is_half,
     multiply_add,
@@ -110,8 +111,6 @@ for _name in "ceil", "floor", "trunc":
     _register(_name, functools.partial(_to_whole, _name), exact=True)
 _register("round", functools.partial(_to_whole, "roundeven"), exact=True)
 _register("sign", _sign, exact=True)
-_register("fmod", operator.mod, exact=True)
-_register("remainder", _remainder, exact=True)
 _register("abs", _abs)
 _register("neg", operator.neg)
 _register("maximum", Formula.maximum)
@@ -160,8 +159,29 @@ def _rsub(y: Value, a: Operand, b: Operand, alpha: float) -> Value:
     return _sub(y, b, a, alpha)
 
 
+def _check_divisor(y: Value, divisor: Operand) -> None:
+    """PyTorch raises only on the CPU. On a GPU, programs mask the result instead."""
+    if y.dtype.is_floating_point or is_on_gpu(y):
+        return
+    if isinstance(divisor, Value):
+        is_valid = read(divisor, y.dtype).differs_from(0)
+        check(is_valid, divisor, "an integer is divided by zero")
+    else:
+        require(divisor, "it divides by zero")
+
+
+def _rest(function: Callable[..., Formula], y: Value, a: Operand, b: Operand) -> Value:
+    _check_divisor(y, b)
+    return store(function(*(_promote(x, y, exact=True) for x in (a, b))), y)
+
+
+lowers(*_overloads("fmod"))(functools.partial(_rest, operator.mod))
+lowers(*_overloads("remainder"))(functools.partial(_rest, _remainder))
+
+
 @lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
 def _div(y: Value, a: Operand, b: Operand, rounding: str | None = None) -> Value:
+    _check_divisor(y, b)
     x = _promote(a, y, exact=bool(rounding), wide=not rounding and is_on_gpu(y))
     divisor = _promote(b, y, exact=bool(rounding), wide=True)
     if rounding == "floor":

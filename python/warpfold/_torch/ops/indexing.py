@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import torch
 
-from .. import dialect, layouts
+from .. import dialect, layouts, tracing
 from ..dialect import Padding, Value
 from ..formula import Formula, check, read, store, where
 from ..lowering import lowers, require
@@ -63,6 +63,13 @@ def _index(_: Value, x: Value, entries: Sequence[Value | None]) -> Value:
     require(len(given) == 1, "Warpfold indexes one axis at a time")
     require(given[0][0].dtype.is_signed, "Warpfold does not index by masks")
     return _take(x, *given[0], wraps=True)
+
+
+@lowers(tracing.one_hot._opoverload)
+def _one_hot(y: Value, classes: Value, count: int) -> Value:
+    check(_is_within(classes, 0, count), classes, "a class is out of range")
+    spread = reshape(classes, *classes.shape, 1)
+    return store(read(spread).equals(read(positions(y, y.rank - 1))), y)
 
 
 def _trim(x: Value, like: Value, but: int | None = None) -> Value:
