@@ -441,3 +441,21 @@ func.func @f(%a: tensor<2x2xf32>, %b: tensor<2x2xf32>, %c: tensor<2xf16>) {
   %y = wf.matmul %a, %b, %c : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2xf16>) -> tensor<2x2xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<2x2xf32>) {
+  // expected-error @below {{axis 2}}
+  %y = wf.softmax %x [2] : (tensor<2x2xf32>) -> tensor<2x2xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{wf.check needs a string, and a tensor of i1 or f16}}
+func.func private @f() -> (tensor<2xf32> {wf.check = "no"})
+
+// -----
+
+// expected-error @below {{wf.run_state needs a tensor<2xi64>}}
+func.func private @f(tensor<i64> {wf.run_state})

@@ -190,6 +190,42 @@ def reduce_sum(case):
     _expect_sum(case, dialect.reduce("sum", x, axes), expected, count)
 
 
+def _rows(case):
+    """Returns floats, and some axes of them that are not empty."""
+    shape, axes, _ = _reduction(case)
+    x, data = _tensor(case, shape, case.rng.choice([torch.float32, torch.float64]))
+    return x, axes, data.double()
+
+
+def _find_moments(data, axes):
+    def average(terms):
+        return terms.mean(axes, keepdim=True) if axes else terms
+
+    return average(data), average((data - average(data)) ** 2)
+
+
+@_family
+def moments(case):
+    x, axes, data = _rows(case)
+    for pair in zip(dialect.moments(x, axes), _find_moments(data, axes), strict=True):
+        case.expect_close(*pair)
+
+
+@_family
+def normalize(case):
+    x, axes, data = _rows(case)
+    mean, variance = _find_moments(data, axes)
+    expected = (data - mean) / (variance + 0.01).sqrt()
+    case.expect_close(dialect.normalize(x, axes, 0.01), expected)
+
+
+@_family
+def softmax(case):
+    (x, axes, data), log = _rows(case), case.rng.random() < 0.5
+    logs = data - (data.logsumexp(axes, keepdim=True) if axes else data)
+    case.expect_close(dialect.softmax(x, axes, log), logs if log else logs.exp())
+
+
 @_family
 def reduce_product(case):
     shape, axes, count = _reduction(case)

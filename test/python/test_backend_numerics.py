@@ -156,3 +156,29 @@ def test_an_integer_divided_by_zero(device, name):
         return finish(device)
     with pytest.raises(warpfold.Error, match="divided by zero"):
         function(a, a - 1)
+
+
+@pytest.mark.parametrize("scales", [(1.05, 1.05), (1.05, 1.7), (2.05, 2.05)], ids=str)
+@pytest.mark.parametrize(
+    ("mode", "rank"),
+    [
+        *((mode, rank) for mode in ("nearest", "nearest-exact") for rank in (1, 2, 3)),
+        ("linear", 1),
+        ("bilinear", 2),
+        ("bicubic", 2),
+        ("trilinear", 3),
+        ("bilinear antialias", 2),
+        ("bicubic antialias", 2),
+    ],
+)
+def test_a_scale_that_the_size_hides(device, mode, rank, scales):
+    """PyTorch's kernels for each device have shortcuts of their own."""
+
+    def resize(x):
+        factors, (name, *antialias) = [*scales, scales[0]][:rank], mode.split()
+        return F.interpolate(x, None, factors, name, antialias=bool(antialias))
+
+    x = torch.randn(2, 3, *[13] * rank, device=device)
+    torch.testing.assert_close(
+        compile_strictly(resize)(x), resize(x), atol=1e-4, rtol=0
+    )

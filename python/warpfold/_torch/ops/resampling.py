@@ -9,7 +9,7 @@ import torch
 from .. import dialect
 from ..dialect import SCALE_DENOMINATOR, Sampling, Value
 from ..extents import assume_at_least, is_symbolic
-from ..lowering import lowers, require
+from ..lowering import is_on_gpu, lowers, require
 from ..tracing import UPSAMPLING_OPS
 
 aten = torch.ops.aten
@@ -17,8 +17,11 @@ aten = torch.ops.aten
 _SCALE_OF_NO_STEP = 2.0**24
 
 
-def _find_shortcuts(name: str, y: Value) -> tuple[int, ...]:
-    """Returns the ratios of sizes for which PyTorch's CPU kernel ignores the scale."""
+def _find_shortcuts(name: str, x: Value, y: Value) -> tuple[int, ...]:
+    """Returns the ratios of sizes for which PyTorch's kernel ignores the scale."""
+    if is_on_gpu(y):
+        may_copy = not name.endswith("_aa") and ("nearest" not in name or x.rank == 4)
+        return (1,) if may_copy and x.shape == y.shape else ()
     if name == "upsample_nearest2d":
         return (1, 2) if sum(y.shape[2:]) <= 128 else ()
     return (1,) if "linear" in name or name.endswith("_aa") else ()
@@ -43,7 +46,7 @@ def _find_scales(
         _keep_scale(*axis) for axis in axes
     ):
         return [float(scale or 1) for scale in given]
-    shortcuts = _find_shortcuts(name, y)
+    shortcuts = _find_shortcuts(name, x, y)
     return [
         m / n if scale is None or m / n in shortcuts else float(scale)
         for scale, n, m in axes
