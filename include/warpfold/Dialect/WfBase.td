@@ -40,8 +40,8 @@ def Wf_Dialect : Dialect {
     | `wf.check = "message"` | a result of `i1` or `f16` | If any element is false or infinite, the run is an error with this message. The elements are never stored. |
     | `wf.run_state` | an argument of `tensor<2xi64>` | The context's seed, and a number that goes up by one with each run. Both are 0 in the interpreter. |
 
-    A function with the attribute `wf.check_overflow` also fails if a product or a
-    `wf.cast` overflows `f16`.
+    The function's own attribute `wf.check_overflow` has the compiler add a check
+    for each product and each `wf.cast` that gives `f16`.
 
     A dynamic extent is an expression over the function's `wf.symbols`, held in
     the tensor's encoding. A symbolic axis that an op pools, convolves, resamples

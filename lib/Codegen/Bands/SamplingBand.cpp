@@ -99,7 +99,10 @@ SamplingBand::SamplingBand(const BandSource &source,
 bool SamplingBand::findPattern(int64_t length) {
   constexpr size_t kMaxExceptions = 3;
   // Far below one rounding of the type: only the noise of computing weights.
-  double tolerance = type.isF64() ? 0 : 1e-9;
+  auto isNoise = [&](double actual, double usual) {
+    return (actual == 0) == (usual == 0) &&
+           std::abs(actual - usual) <= (type.isF64() ? 0 : 1e-9);
+  };
 
   int64_t middle = (outputs / length - 1) / 2;
   ArrayRef<SampleRow> model = ArrayRef(rows).slice(middle * length, length);
@@ -129,13 +132,21 @@ bool SamplingBand::findPattern(int64_t length) {
       int64_t position = start + int64_t(tap);
       double actual = row.getWeight(position);
       if (weightsDrift || position < 0 || position >= inputs ||
-          ((actual == 0) == (weight.usual == 0) &&
-           std::abs(actual - weight.usual) <= tolerance))
+isNoise(actual, weight.usual))
         continue;
       if (weight.exceptions.size() == kMaxExceptions)
         return false;
       weight.exceptions.emplace_back(turn, actual);
     }
+  }
+  // An output may get its weights from the code in one place and from the table
+  // in another, so the rows lose their noise too.
+  for (auto [output, row] : llvm::enumerate(rows)) {
+    const PeriodicRow &periodic = candidate[output % length];
+    int64_t first = row.start - int64_t(output) / length * step - periodic.offset;
+    for (auto [tap, actual] : llvm::enumerate(row.weights))
+      if (double usual = periodic.weights[first + tap].usual; isNoise(actual, usual))
+        actual = usual;
   }
   pattern = std::move(candidate);
   period = length;
