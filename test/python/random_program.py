@@ -85,6 +85,7 @@ _ARITHMETIC = """
     summed(X).index_add(1, I(X.shape[1], X.shape[1]), summed(X))
     summed(X).scatter_add(1, I(X.shape[1], *X.shape), summed(X))
 """
+# On the CPU, eager crashes if only a channels-last group norm's weights need gradients.
 _STATISTICS = """
     X.<softmax|log_softmax|logsumexp>(D)
     X.var(D, keepdim=True)
@@ -92,7 +93,8 @@ _STATISTICS = """
     F.layer_norm(X, X.shape[-1:], W(X.shape[-1]), W(X.shape[-1]))
     F.layer_norm(X, X.shape[-2:])
     F.rms_norm(X, X.shape[-1:])
-    F.group_norm(X, <1|2>, W(X.shape[1]), W(X.shape[1]))
+    F.group_norm(X.contiguous(), <1|2>, W(X.shape[1]), W(X.shape[1]))
+    F.group_norm(X, <1|2>, W(X.shape[1]).detach(), W(X.shape[1]).detach())
     F.instance_norm(X)
     F.batch_norm(X, None, None, W(X.shape[1]), W(X.shape[1]), True)
     F.batch_norm(X, None, None, W(X.shape[1]), W(X.shape[1]), True).relu().square()
@@ -190,6 +192,10 @@ class Program:
             seeds = [_make_seed(y, position) for position, y in enumerate(ends)]
             gradients = torch.autograd.grad(ends, leaves, seeds, materialize_grads=True)
         return results, inputs, gradients
+
+    def run_in_f64(self, **marks):
+        wide = torch.float64
+        return self.run(self.define(low=wide, high=wide, **marks), wide)
 
     def __str__(self):
         inputs = (
@@ -325,6 +331,8 @@ def _try(program):
         (y.double().abs() < _MAX_MAGNITUDE).all() for y in (*results, *gradients)
     ):
         raise ValueError("too great")
+    # With no casts, autograd saves other tensors, which may have been overwritten.
+    program.run_in_f64()
     return results
 
 

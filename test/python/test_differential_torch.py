@@ -16,12 +16,6 @@ _ALLOWANCE, _JITTERED_RUNS = 8, 4
 _PRECISION_OF_SUMS = 8 * torch.finfo(torch.float32).eps
 
 
-def _run_in_f64(program, summed, rounded):
-    wide = torch.float64
-    function = program.define(summed=summed, rounded=rounded, low=wide, high=wide)
-    return program.run(function, wide)
-
-
 def _list_precisions(program):
     """Returns the precision of each marked value in eager, in their order."""
     precisions = []
@@ -50,8 +44,8 @@ def _run_jittered(program, precisions):
                 )
         return x
 
-    return _run_in_f64(
-        program, lambda x: rounded(x.clone(), _PRECISION_OF_SUMS), rounded
+    return program.run_in_f64(
+        summed=lambda x: rounded(x.clone(), _PRECISION_OF_SUMS), rounded=rounded
     )
 
 
@@ -79,7 +73,7 @@ def test_random_program(device, seed):
         torch.compile(program.define(), backend="warpfold", dynamic=is_dynamic)
     )
     eager = program.run(program.define())
-    truth = _run_in_f64(program, lambda x: x, lambda x: x)
+    truth = program.run_in_f64()
     precisions = _list_precisions(program)
     jittered = [_run_jittered(program, precisions) for _ in range(_JITTERED_RUNS)]
 
