@@ -26,20 +26,21 @@ _is_marked = torch._C._is_cow_tensor  # type: ignore[attr-defined]
 
 # Several modules may hold one weight, so each marking has a number of its own.
 _markings: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
-_numbers = itertools.count()
+_latest_marking = 0
 _marking_lock = threading.Lock()
 
 
 def _mark(weight: torch.Tensor) -> int | None:
     """Returns a number that stays until the weight's memory is lent for writing."""
+    global _latest_marking
     storage = weight.untyped_storage()
     if not _is_marked(weight) or storage not in _markings:
         try:
             with _marking_lock, undisturbed():
                 torch._lazy_clone(weight)
+                _markings[storage] = _latest_marking = _latest_marking + 1
         except RuntimeError:
             return None
-        _markings[storage] = next(_numbers)
     return _markings[storage]
 
 
@@ -91,6 +92,7 @@ class Snapshot:
         with undisturbed():
             self._sums = _sum_up(self._get_contents())
         self._has_changed = False
+        self._checked_at: tuple[int, int] | None = None
         if self._is_on_gpu:
             cuda_graphs.check_before_captures(self)
 
@@ -109,17 +111,21 @@ class Snapshot:
             self._is_on_gpu and cuda_graphs.count_replays(),
         )
 
-    def _compare(self, weights: Sequence[torch.Tensor]) -> None:
+    def _compare(self, weights: Sequence[torch.Tensor]) -> bool:
+        """Returns False if the answer has to wait."""
         stamp = self._take_stamp(weights)
         if stamp == self._stamp or self._has_changed:
-            return
+            return True
         if None in stamp[0] or any(each() is None for each in self._storages):
             self._has_changed = True
-        # A capture cannot wait for a sum. This was checked as it began.
-        elif not (self._is_on_gpu and torch.cuda.is_current_stream_capturing()):
+        elif self._is_on_gpu and torch.cuda.is_current_stream_capturing():
+            # A capture cannot wait for a sum. This was checked as it began.
+            return False
+        else:
             with undisturbed():
                 self._has_changed = _sum_up(self._get_contents()) != self._sums
             self._stamp = stamp
+        return True
 
     def check(self) -> bool:
         """Returns whether the weights still exist, and are as they were."""
@@ -129,5 +135,8 @@ class Snapshot:
 
     def serves(self, arguments: Sequence[Any]) -> bool:
         """As `check`, but quick, for a call with the same weights."""
-        self._compare([arguments[position] for position in self._positions])
+        weights = [arguments[position] for position in self._positions]
+        now = _latest_marking, cuda_graphs.count_replays()
+        if now != self._checked_at or not all(map(_is_marked, weights)):
+            self._checked_at = now if self._compare(weights) else None
         return not self._has_changed

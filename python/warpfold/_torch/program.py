@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import gc
 import logging
 import math
 import operator
@@ -194,6 +195,8 @@ class CompiledGraph:
             for key in [key for key, p in programs if p.snapshot in stale]:
                 del self._programs[key]
             plans[:] = [(key, p) for key, p in plans if p.snapshot not in stale]
+            # A region's text holds its weights, in cycles that Python seldom visits.
+            gc.collect()
             # Weights that change would fill the disk with modules of no further use.
             self._options = dataclasses.replace(self._options, saves_modules=False)
 
