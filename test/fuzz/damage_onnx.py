@@ -32,7 +32,7 @@ def damage(data, rng):
 
 def try_to_compile(path, compiled):
     data = path.read_bytes()
-    shapes = {name: "1..40" for name in seeds.DIMENSIONS if name.encode() in data}
+    shapes = [("shape", f"{n}=1..40") for n in seeds.DIMENSIONS if n.encode() in data]
     try:
         # Most damage that is let through changes only a name.
         if (graph := emit(path, shapes, emit="wf")) not in compiled:

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 
+import warpfold
 from backend_harness import assert_same, compile_strictly, randn
 from warpfold._torch import frozen, program
 
@@ -193,13 +194,32 @@ def test_a_module_lasts_as_long_as_its_cuda_graph(device, modules):
     expected = serve(x)
     torch.save(model.state_dict(), io.BytesIO())
     graph, y = _capture(serve, x)
-    _UPDATES["fused_sgd"](model, x)
-    assert_same(serve(x), model(x).detach())
     graph.replay()
     assert_same(y, expected)
+    _UPDATES["fused_sgd"](model, x)
+    assert_same(serve(x), model(x).detach())
+    with pytest.raises(
+        warpfold.Error, match="frozen weights that have changed"
+    ) as error:
+        graph.replay()
+    # Its traceback holds the graph.
+    del error
     assert _count_alive(modules) == 2
     del graph
     assert _count_alive(modules) == 1
+
+
+@on_gpu
+def test_a_replay_sees_the_update_of_another(device):
+    model, x = _make_network(device), _make_input(device)
+    serve = _freeze(model)
+    serve(x)
+    serving, _ = _capture(serve, x)
+    updating, _ = _capture(model[0].weight.detach().add_, 1)
+    serving.replay()
+    updating.replay()
+    with pytest.raises(warpfold.Error, match="frozen weights that have changed"):
+        serving.replay()
 
 
 @on_gpu

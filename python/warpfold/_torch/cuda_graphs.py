@@ -6,31 +6,29 @@ PyTorch has no hooks for them, so this wraps their methods, for the whole proces
 import functools
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from torch.cuda import CUDAGraph
 
-_replays = 0
-_listeners: weakref.WeakSet[Any] = weakref.WeakSet()
+
+class Listener(Protocol):
+    def before_capture(self, graph: CUDAGraph) -> None: ...
+    def after_capture(self, graph: CUDAGraph) -> None: ...
+    def before_replay(self, graph: CUDAGraph) -> None: ...
+
+
+# Each hears of every graph, for as long as it exists.
+listeners: weakref.WeakSet[Listener] = weakref.WeakSet()
 _capturing: weakref.WeakSet[CUDAGraph] = weakref.WeakSet()
 _needed: weakref.WeakKeyDictionary[CUDAGraph, set[object]] = weakref.WeakKeyDictionary()
 # By graphs that were captured in some other way, and so may last for ever.
 _always_needed: set[object] = set()
 
 
-def count_replays() -> int:
-    return _replays
-
-
-def check_before_captures(listener: Any) -> None:
-    """Its `check` is called as each capture begins, for as long as it exists."""
-    _listeners.add(listener)
-
-
-def keep_for_replays(module: object) -> None:
-    """Keeps a module, whose kernels are being captured, for as long as the graph."""
-    for modules in [_needed[graph] for graph in _capturing] or [_always_needed]:
-        modules.add(module)
+def keep_for_replays(kept: object) -> None:
+    """Keeps what a capture uses, such as a module, for as long as its graph."""
+    for needed in [_needed[graph] for graph in _capturing] or [_always_needed]:
+        needed.add(kept)
 
 
 def _before(name: str) -> Callable[[Callable[[CUDAGraph], None]], None]:
@@ -49,18 +47,20 @@ def _before(name: str) -> Callable[[Callable[[CUDAGraph], None]], None]:
 
 @_before("capture_begin")
 def _begin(graph: CUDAGraph) -> None:
-    for listener in list(_listeners):
-        listener.check()
-    _needed.setdefault(graph, set())
+    for listener in list(listeners):
+        listener.before_capture(graph)
+    _needed[graph] = set()
     _capturing.add(graph)
 
 
 @_before("capture_end")
 def _end(graph: CUDAGraph) -> None:
     _capturing.discard(graph)
+    for listener in list(listeners):
+        listener.after_capture(graph)
 
 
 @_before("replay")
-def _replay(_: CUDAGraph) -> None:
-    global _replays
-    _replays += 1
+def _replay(graph: CUDAGraph) -> None:
+    for listener in list(listeners):
+        listener.before_replay(graph)

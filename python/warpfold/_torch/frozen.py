@@ -13,7 +13,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.cuda import CUDAGraph
 
+from .._error import Error
 from . import cuda_graphs
 from .examples import undisturbed
 
@@ -88,13 +90,20 @@ class Snapshot:
         self._positions = list(weights)
         self._storages = [weakref.ref(x.untyped_storage()) for x in weights.values()]
         self._is_on_gpu = any(x.is_cuda for x in weights.values())
+        # A replay tells no tensor that it writes. These graphs are known not to.
+        self._harmless: weakref.WeakSet[CUDAGraph] = weakref.WeakSet()
+        self._other_replays = 0
+        # The weights that the capture in progress uses, and those of each graph.
+        self._in_capture: list[torch.Tensor] = []
+        self._in_graphs: weakref.WeakKeyDictionary[CUDAGraph, list[torch.Tensor]]
+        self._in_graphs = weakref.WeakKeyDictionary()
         self._stamp = self._take_stamp(list(weights.values()))
         with undisturbed():
             self._sums = _sum_up(self._get_contents())
         self._has_changed = False
         self._checked_at: tuple[int, int] | None = None
         if self._is_on_gpu:
-            cuda_graphs.check_before_captures(self)
+            cuda_graphs.listeners.add(self)
 
     def _get_contents(self) -> list[torch.Tensor]:
         storages: Any = (each() for each in self._storages)
@@ -105,11 +114,7 @@ class Snapshot:
         ]
 
     def _take_stamp(self, weights: Sequence[torch.Tensor]) -> tuple[Any, ...]:
-        """A CUDA graph may write to anything, and tells no tensor of it."""
-        return (
-            [_mark(x) for x in weights],
-            self._is_on_gpu and cuda_graphs.count_replays(),
-        )
+        return [_mark(x) for x in weights], self._other_replays
 
     def _compare(self, weights: Sequence[torch.Tensor]) -> bool:
         """Returns False if the answer has to wait."""
@@ -133,10 +138,34 @@ class Snapshot:
             self._compare(self._get_contents())
         return not self._has_changed
 
-    def serves(self, arguments: Sequence[Any]) -> bool:
-        """As `check`, but quick, for a call with the same weights."""
-        weights = [arguments[position] for position in self._positions]
-        now = _latest_marking, cuda_graphs.count_replays()
+    def _check_quickly(self, weights: Sequence[torch.Tensor]) -> bool:
+        now = _latest_marking, self._other_replays
         if now != self._checked_at or not all(map(_is_marked, weights)):
             self._checked_at = now if self._compare(weights) else None
         return not self._has_changed
+
+    def serves(self, arguments: Sequence[Any]) -> bool:
+        """As `check`, but quick, for a call with the same weights."""
+        weights = [arguments[position] for position in self._positions]
+        if self._is_on_gpu and torch.cuda.is_current_stream_capturing():
+            self._in_capture = weights
+            cuda_graphs.keep_for_replays(self)
+        return self._check_quickly(weights)
+
+    def before_capture(self, graph: CUDAGraph) -> None:
+        self._harmless.discard(graph)
+        self.check()
+
+    def after_capture(self, graph: CUDAGraph) -> None:
+        self._in_graphs[graph], self._in_capture = self._in_capture, []
+        with undisturbed():
+            if self._take_stamp(self._get_contents()) == self._stamp:
+                self._harmless.add(graph)
+
+    def before_replay(self, graph: CUDAGraph) -> None:
+        if (weights := self._in_graphs.get(graph)) and not self._check_quickly(weights):
+            raise Error(
+                "this CUDA graph holds frozen weights that have changed; "
+                "call the model once, and capture it again"
+            )
+        self._other_replays += graph not in self._harmless
