@@ -158,6 +158,7 @@ def test_an_integer_divided_by_zero(device, name):
         function(a, a - 1)
 
 
+@pytest.mark.parametrize("is_planar", [False, True])
 @pytest.mark.parametrize("scales", [(1.05, 1.05), (1.05, 1.7), (2.05, 2.05)], ids=str)
 @pytest.mark.parametrize(
     ("mode", "rank"),
@@ -171,14 +172,15 @@ def test_an_integer_divided_by_zero(device, name):
         ("bicubic antialias", 2),
     ],
 )
-def test_a_scale_that_the_size_hides(device, mode, rank, scales):
+def test_a_scale_that_the_size_hides(device, mode, rank, scales, is_planar):
     """PyTorch's kernels for each device have shortcuts of their own."""
 
     def resize(x):
         factors, (name, *antialias) = [*scales, scales[0]][:rank], mode.split()
         return F.interpolate(x, None, factors, name, antialias=bool(antialias))
 
-    x = torch.randn(2, 3, *[13] * rank, device=device)
+    x = torch.randn(2, *[13] * rank, 8, device=device).movedim(-1, 1)
+    x = x.contiguous() if is_planar else x
     torch.testing.assert_close(
         compile_strictly(resize)(x), resize(x), atol=1e-4, rtol=0
     )

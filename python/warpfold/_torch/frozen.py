@@ -6,6 +6,7 @@ nothing is ever copied, but PyTorch clears the mark when it lends the memory for
 writing. Some readers borrow it so too, so a checksum has the last word.
 """
 
+import functools
 import itertools
 import threading
 import weakref
@@ -14,6 +15,7 @@ from typing import Any
 
 import torch
 from torch.cuda import CUDAGraph
+from torch.library import Library
 
 from .._error import Error
 from . import cuda_graphs
@@ -44,6 +46,33 @@ def _mark(weight: torch.Tensor) -> int | None:
         except RuntimeError:
             return None
     return _markings[storage]
+
+
+def _lend_and_run(op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    formals = op._schema.arguments
+    for formal, given in zip(formals, args, strict=False):
+        if formal.is_write and isinstance(given, list):
+            for tensor in filter(_is_marked, given):
+                tensor.data_ptr()
+    return op.redispatch(keys.remove(torch.DispatchKey.BackendSelect), *args, **kwargs)
+
+
+@functools.cache
+def _watch_list_kernels() -> Library:
+    """The GPU kernels of optimizers write to lists of tensors, and leave the marks.
+
+    So this clears the marks for them, in the whole process.
+    """
+    library = Library("aten", "IMPL")
+    for qualified in torch._C._dispatch_get_all_op_names():
+        if not qualified.startswith(("aten::_foreach_", "aten::_fused_")):
+            continue
+        name, _, overload = qualified.removeprefix("aten::").partition(".")
+        op = getattr(getattr(torch.ops.aten, name), overload or "default")
+        if op._schema.arguments[0].is_write:
+            kernel = functools.partial(_lend_and_run, op)
+            library.impl(op, kernel, "BackendSelect", with_keyset=True)
+    return library
 
 
 def can_freeze(weight: torch.Tensor) -> bool:
@@ -103,6 +132,7 @@ class Snapshot:
         self._has_changed = False
         self._checked_at: tuple[int, int] | None = None
         if self._is_on_gpu:
+            _watch_list_kernels()
             cuda_graphs.listeners.add(self)
 
     def _get_contents(self) -> list[torch.Tensor]:

@@ -188,9 +188,9 @@ def _div(y: Value, a: Operand, b: Operand, rounding: str | None = None) -> Value
         return store(_floor_divide(x, divisor), y)
     if not y.dtype.is_floating_point:
         return store(x / divisor, y)
-    if is_on_gpu(y) and not isinstance(b, Value) and b != 0:
+    if is_on_gpu(y) and _is_number(b):
         # As PyTorch's kernel does there.
-        quotient = x * (1 / b)
+        quotient = x * apply("arith.divf", 1, divisor)
     else:
         flag = "" if rounding else accuracy(y.dtype)
         quotient = apply("arith.divf", x, divisor, flag=flag)

@@ -20,10 +20,13 @@ _SCALE_OF_NO_STEP = 2.0**24
 def _find_shortcuts(name: str, x: Value, y: Value) -> tuple[int, ...]:
     """Returns the ratios of sizes for which PyTorch's kernel ignores the scale."""
     if is_on_gpu(y):
-        may_copy = not name.endswith("_aa") and ("nearest" not in name or x.rank == 4)
-        return (1,) if may_copy and x.shape == y.shape else ()
-    if name == "upsample_nearest2d":
-        return (1, 2) if sum(y.shape[2:]) <= 128 else ()
+        if "nearest" in name:
+            return (1,) if x.rank == 4 else ()
+        return (1,) if x.shape == y.shape and not name.endswith("_aa") else ()
+    if name in ("upsample_nearest2d", "upsample_nearest3d"):
+        is_interleaved = y.order == dialect.channels_last(y.rank) and y.shape[1] > 3
+        is_small = y.rank == 4 and sum(y.shape[2:]) <= 128
+        return (1, 2) if is_interleaved or is_small else ()
     return (1,) if "linear" in name or name.endswith("_aa") else ()
 
 
