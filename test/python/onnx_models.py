@@ -47,6 +47,10 @@ def run_in_onnx_runtime(model, *inputs):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    # Its rewrites can make a graph that its own kernels refuse.
+    options.graph_optimization_level = (
+        onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    )
     is_proto = isinstance(model, onnx.ModelProto)
     session = onnxruntime.InferenceSession(
         model.SerializeToString() if is_proto else model,

@@ -90,6 +90,9 @@ def resize(m, x, shape):
         coordinate_transformation_mode=m.choose("half_pixel", "asymmetric"),
         nearest_mode=m.choose("floor", "ceil"),
     )
+    # ONNX Runtime's kernel multiplies in f32, but its shape inference may use f64.
+    if resized != tuple(int(n) for n in scales * np.float64(shape)):
+        y = m.add("Reshape", y, m.constant(resized, np.int64))
     return y, resized
 
 

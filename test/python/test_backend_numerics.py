@@ -70,6 +70,36 @@ def test_statistics_on_hard_data(device, name, seed):
     assert (actual - expected).abs().max() <= allowed
 
 
+def test_the_mean_of_a_white_row_is_that_of_eager(device):
+    x = torch.full((3, 7), 255.0, device=device)
+    assert torch.equal(compile_strictly(lambda x: x.mean(1))(x), x.mean(1))
+
+
+def test_a_variance_is_as_accurate_as_eager(device):
+    x = torch.randn(8, 50, 12, 7, device=device) + 9000
+    truth = x.double().var((2, 3))
+    actual = compile_strictly(lambda x: x.var((2, 3)))(x)
+    assert (actual - truth).abs().max() <= 2 * (x.var((2, 3)) - truth).abs().max()
+
+
+@pytest.mark.parametrize(
+    "norm",
+    [
+        lambda x, w: F.layer_norm(x, [32], w),
+        lambda x, w: F.group_norm(x, 4, w),
+        lambda x, w: F.batch_norm(x, None, None, w, training=True),
+    ],
+)
+def test_a_saved_mean_is_as_wide_as_the_weights(device, norm):
+    x = (torch.randn(4, 32, 32, device=device) + 50).bfloat16()
+    w, dy = torch.ones(32, device=device, requires_grad=True), torch.randn_like(x)
+    with torch.autocast(device, torch.bfloat16):
+        y = compile_strictly(norm)(x, w)
+    (actual,) = torch.autograd.grad(y, w, dy.to(y))
+    (truth,) = torch.autograd.grad(norm(x.double(), w.double()), w, dy.double())
+    torch.testing.assert_close(actual, truth, rtol=1e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize("name", ["layer", "instance", "group", "batch", "variance"])
 def test_constant_data_has_no_spread(device, name):
     x = torch.full((3, 4, 37, 96), 30000.7, device=device)

@@ -130,6 +130,21 @@ def test_crops_and_what_follows_a_missing_op_stay_symbolic(device, sources):
     assert len(sources) == 2
 
 
+def test_guards_that_are_undefined_at_other_sizes(device):
+    def function(x, w):
+        y = F.conv2d(x, w, None, 2, 1)
+        y.diagonal(0, -1, -2).mul_(3)
+        return y.repeat_interleave(2, -1), y
+
+    x, w = randn(device, 2, 3, 12, 7, last=True), randn(device, 4, 3, 3, 3, last=True)
+    check(
+        function,
+        x,
+        w,
+        compiled=torch.compile(function, backend="warpfold", dynamic=True),
+    )
+
+
 def test_only_the_size_that_must_be_is_fixed(device, sources, caplog):
     def function(x):
         return F.interpolate(x, scale_factor=1.3)

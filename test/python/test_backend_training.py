@@ -73,6 +73,15 @@ def test_the_rewritten_ops_also_run_in_pytorch():
     assert_same(batch_norm_relu_backward(dy, x, weight, bias, *moments), expected)
 
 
+def test_a_view_of_a_detached_result_needs_no_gradient(device):
+    def function(x):
+        y = x * 2
+        return y.detach().chunk(2)[0], y.detach(), y
+
+    results = check(function, randn(device, 4, 4))
+    assert [y.requires_grad for y in results] == [False, False, True]
+
+
 def test_activation_checkpointing(device):
     def block(x, w):
         y = F.batch_norm(F.conv2d(x, w), None, None, training=True).relu()

@@ -28,7 +28,7 @@ def _list_precisions(program):
     return precisions
 
 
-def _run_jittered(program, precisions):
+def _run_jittered(program, precisions, in_f64):
     remaining = iter(precisions)
 
     def jitter(x, precision):
@@ -44,8 +44,10 @@ def _run_jittered(program, precisions):
                 )
         return x
 
-    return program.run_in_f64(
-        summed=lambda x: rounded(x.clone(), _PRECISION_OF_SUMS), rounded=rounded
+    marks = {"summed": lambda x: rounded(x.clone(), _PRECISION_OF_SUMS)}
+    marks["rounded"] = rounded
+    return (
+        program.run_in_f64(**marks) if in_f64 else program.run(program.define(**marks))
     )
 
 
@@ -75,7 +77,11 @@ def test_random_program(device, seed):
     eager = program.run(program.define())
     truth = program.run_in_f64()
     precisions = _list_precisions(program)
-    jittered = [_run_jittered(program, precisions) for _ in range(_JITTERED_RUNS)]
+    # Eager also rounds inside its ops, and may have been lucky with the exact values.
+    jittered = [
+        _run_jittered(program, precisions, in_f64)
+        for in_f64 in (True, False) * _JITTERED_RUNS
+    ]
 
     leaves = [name for name, x in program.inputs.items() if x.requires_grad]
     labels = program.results, program.inputs, [f"gradient of {n}" for n in leaves]

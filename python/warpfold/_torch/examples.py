@@ -12,6 +12,14 @@ from .formula import compute_type
 
 aten = torch.ops.aten
 
+_NORMS = (
+    aten.native_batch_norm,
+    aten._native_batch_norm_legit,
+    aten._native_batch_norm_legit_functional,
+    aten.native_group_norm,
+    aten.native_layer_norm,
+)
+
 
 def _differentiate_weight_norm(
     dw: torch.Tensor, v: torch.Tensor, g: torch.Tensor, norms: torch.Tensor, axis: int
@@ -54,10 +62,19 @@ def _predict_batch_norm(x: torch.Tensor) -> tuple[torch.Tensor, ...]:
     return y, mean, torch.empty_like(mean)
 
 
+def widen_statistics(op: Any, args: Sequence[Any], result: Any) -> Any:
+    """Beside f32 weights a norm saves its moments in f32, whatever is predicted."""
+    is_norm = getattr(op, "overloadpacket", None) in _NORMS
+    if not is_norm or all(getattr(x, "dtype", None) != torch.float32 for x in args):
+        return result
+    y, mean, rstd, *rest = result
+    return y, mean.float(), rstd.float(), *rest
+
+
 def predict(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Takes and gives fake tensors."""
     if target is aten._native_batch_norm_legit_functional.default:
         x, _, _, *running, is_training = args[:6]
         if is_training:
             return *_predict_batch_norm(x), *map(torch.empty_like, running)
-    return relax(target)(*args, **kwargs)
+    return widen_statistics(target, args, relax(target)(*args, **kwargs))

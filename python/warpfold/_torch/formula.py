@@ -310,9 +310,9 @@ def store(formula: Formula, like: Value) -> Value:
     return _Computed(**vars(plain(result)), formula=formula)
 
 
-def widened(x: Value) -> Value:
-    """Returns the tensor in its compute type, for several maps to share."""
-    return plain(store(read(x), x.like(dtype=compute_type(x.dtype))))
+def widened(x: Value, dtype: torch.dtype | None = None) -> Value:
+    """Returns the tensor in `dtype` or its compute type, for several maps to share."""
+    return plain(store(read(x), x.like(dtype=dtype or compute_type(x.dtype))))
 
 
 def check(holds: Formula, like: Value, fault: str) -> None:

@@ -19,7 +19,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 from . import layouts
-from .examples import undisturbed
+from .examples import undisturbed, widen_statistics
 from .lowering import bind, has_lowering
 from .mutation import intercepting, list_written
 from .planner import find_tensors
@@ -32,9 +32,14 @@ aten = torch.ops.aten
 _PLAIN_INTEGERS = {"self", "input", "other", "tensors", "src", "source", "values"}
 _PLAIN_INTEGERS |= {"index", "indices", "target"}
 
-# A convolution's prediction itself asks which kernel would run.
+# A convolution's prediction itself asks which kernel would run. A product is always
+# row-major, and to run one would leave PyTorch with a workspace for cuBLAS.
 _PREDICTED_WELL = (
     aten._unsafe_view.default,
+    aten.addmm.default,
+    aten.baddbmm.default,
+    aten.bmm.default,
+    aten.mm.default,
     aten.convolution.default,
     aten.convolution_backward.default,
 )
@@ -134,7 +139,7 @@ class _Corrector:
             return self._predict(op, types, args, kwargs)
         self._is_predicting = True
         try:
-            result = self._predict(op, types, args, kwargs)
+            result = widen_statistics(op, args, self._predict(op, types, args, kwargs))
             return _lay_out(result, self._find_layouts(op, args, kwargs or {}, result))
         finally:
             self._is_predicting = False

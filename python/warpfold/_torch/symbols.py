@@ -75,7 +75,11 @@ def _choose_variable(
 
     def hold(some: Sequence[Any], at: int) -> bool:
         moved = values | {symbol: sympy.Integer(at)}
-        return all(guard.xreplace(moved) is sympy.true for guard in some)
+        try:
+            return all(guard.xreplace(moved) is sympy.true for guard in some)
+        except (ZeroDivisionError, AssertionError):
+            # PyTorch's remainders refuse a divisor of zero, and negative operands.
+            return False
 
     equations = [guard for guard in guards if isinstance(guard, sympy.Eq)]
     steps = range(1, _MAX_PERIOD + 1)

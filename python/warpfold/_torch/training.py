@@ -92,12 +92,16 @@ def _calls(node: Any, *targets: Any) -> bool:
     return isinstance(node, Node) and node.target in targets
 
 
+def _is_backward(node: Node) -> bool:
+    return node.meta.get("partitioner_tag") == "is_backward"
+
+
 def _drop_aliases(joint: GraphModule) -> None:
     """Autograd detaches a result to save it, which would store it twice."""
     for node in joint.graph.nodes:
         if _calls(node, aten.alias.default, aten.detach.default):
             source = node.all_input_nodes[0]
-            node.replace_all_uses_with(source, lambda user: user.op != "output")
+            node.replace_all_uses_with(source, _is_backward)
 
 
 def _get_producer(node: Any, position: int) -> Any:
@@ -186,7 +190,7 @@ def partition(
     _drop_aliases(joint)
     joint.graph.eliminate_dead_code()
     for node in list(joint.graph.nodes):
-        if node.meta.get("partitioner_tag") != "is_backward":
+        if not _is_backward(node):
             continue
         if node.target in _SHAPE_READERS:
             _forget_elements(node)

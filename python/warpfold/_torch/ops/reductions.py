@@ -10,7 +10,7 @@ from .. import dialect, layouts
 from ..dialect import Value
 from ..extents import Extent
 from ..formula import Formula, compute_type, constant, measure, read, store, widened
-from ..lowering import lowers
+from ..lowering import is_on_gpu, lowers
 
 aten = torch.ops.aten
 
@@ -46,7 +46,10 @@ def reciprocal(n: float, x: Value, dtype: torch.dtype) -> Formula:
 
 def mean_of(terms: Formula, like: Value, axes: Sequence[int]) -> Formula:
     total = sum_of(terms, like, axes)
-    return total * reciprocal(count(like, axes), like, total.dtype)
+    # As PyTorch does on each device. Only a quotient is exact for a constant row.
+    if is_on_gpu(like):
+        return total * reciprocal(count(like, axes), like, total.dtype)
+    return total / measure(count(like, axes), like.graph, total.dtype)
 
 
 def store_reduced(result: Formula, x: Value, axes: Sequence[int], y: Value) -> Value:
@@ -122,7 +125,9 @@ for _kind in "min", "max":
 def _var_mean(
     ys: Sequence[Value | None], x: Value, given: Axes, correction: float | None, _: bool
 ) -> list[Value | None]:
-    axes, x = list_axes(x, given), widened(x)
+    # These are the types in which PyTorch accumulates.
+    wide = compute_type(x.dtype) if is_on_gpu(x) else torch.float64
+    axes, x = list_axes(x, given), widened(x, wide)
     mean, variance = map(read, dialect.moments(x, axes))
     if lost := 1 if correction is None else correction:
         elements = count(x, axes)
