@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const ModelFolder folder;
   onnx::ImportOptions options;
   options.path = folder.path + "/model.onnx";
-  options.precision = size % 4 ? ElementType::F32 : ElementType::F16;
+  options.willBeNarrowed = size % 4 == 0;
   std::string_view bytes(reinterpret_cast<const char *>(data), size);
   // The seeds' symbolic dimensions have these names.
   for (const char *name : {"batch", "height", "width"})

@@ -132,7 +132,7 @@ bool SamplingBand::findPattern(int64_t length) {
       int64_t position = start + int64_t(tap);
       double actual = row.getWeight(position);
       if (weightsDrift || position < 0 || position >= inputs ||
-isNoise(actual, weight.usual))
+          isNoise(actual, weight.usual))
         continue;
       if (weight.exceptions.size() == kMaxExceptions)
         return false;
@@ -143,9 +143,11 @@ isNoise(actual, weight.usual))
   // in another, so the rows lose their noise too.
   for (auto [output, row] : llvm::enumerate(rows)) {
     const PeriodicRow &periodic = candidate[output % length];
-    int64_t first = row.start - int64_t(output) / length * step - periodic.offset;
+    int64_t first =
+        row.start - int64_t(output) / length * step - periodic.offset;
     for (auto [tap, actual] : llvm::enumerate(row.weights))
-      if (double usual = periodic.weights[first + tap].usual; isNoise(actual, usual))
+      if (double usual = periodic.weights[first + tap].usual;
+          isNoise(actual, usual))
         actual = usual;
   }
   pattern = std::move(candidate);
