@@ -23,7 +23,7 @@ scale_memory.register_autograd(lambda _, dy: scale_memory(dy.contiguous()))
 @torch.library.custom_op("warpfold_test::square_memory", mutates_args=())
 def square_memory(x: torch.Tensor) -> torch.Tensor:
     """Its gradient reads the memory of the tensor that it saves."""
-    return _memory(x).square().view(x.shape)
+    return (_memory(x) * _memory(x)).view(x.shape)
 
 
 @torch.library.custom_op("warpfold_test::multiply_memory", mutates_args=())

@@ -67,6 +67,7 @@ _JUMPS = """
     F.max_pool1d(E, 2)
     F.adaptive_max_pool2d(E, 2)
 """
+# On a GPU, eager's gradient of a channels-last average pool ignores the padding.
 _ARITHMETIC = """
     summed(X) <+|-> summed(Y)
     X * Y
@@ -80,7 +81,7 @@ _ARITHMETIC = """
     summed(X).cumsum(D)
     X.detach().<amax|amin>(D, keepdim=True)
     F.max_pool2d(X.detach(), 2)
-    F.avg_pool2d(summed(X), <2|3>, <1|2>, 1)
+    F.avg_pool2d(summed(X)<, 2, 1|, 3, 2|.contiguous(), 2, 2, 1|.contiguous(), 3, 1, 1>)
     F.adaptive_avg_pool2d(summed(X), <1|2|3>)
     summed(X).index_add(1, I(X.shape[1], X.shape[1]), summed(X))
     summed(X).scatter_add(1, I(X.shape[1], *X.shape), summed(X))
@@ -320,7 +321,15 @@ class _Drawer:
 
     def finish(self):
         extra = self._choose([*self._values])
-        return replace(self.program, results=(*dict.fromkeys([*self._unused, extra]),))
+        program = replace(
+            self.program, results=(*dict.fromkeys([*self._unused, extra]),)
+        )
+        try:
+            _try(program)
+        except (RuntimeError, ValueError):
+            # With fewer results, a gradient may have strides that eager refuses.
+            return self.program
+        return program
 
 
 def _try(program):
