@@ -145,6 +145,18 @@ def test_guards_that_are_undefined_at_other_sizes(device):
     )
 
 
+def test_four_dynamic_axes_whose_bounds_multiply_past_64_bits(device):
+    def function(x):
+        y = F.instance_norm(x)
+        pooled = F.avg_pool2d(torch.cat([x, y]).contiguous(), 2, 2, 1)
+        return pooled, F.channel_shuffle(y, 2).detach()
+
+    x = randn(device, 2, 96, 4, 6)
+    check(
+        function, x, compiled=torch.compile(function, backend="warpfold", dynamic=True)
+    )
+
+
 def test_only_the_size_that_must_be_is_fixed(device, sources, caplog):
     def function(x):
         return F.interpolate(x, scale_factor=1.3)

@@ -30,6 +30,16 @@ bool Index::operator<(const Index &other) const {
          std::pair(other.sum ? other.sum->id : 0, other.offset);
 }
 
+/// Bounds forget that their factors depend on each other, so a product of them
+/// can overflow, though no tensor has an index anywhere near that size.
+static int64_t multiplyBounds(int64_t lhs, int64_t rhs) {
+  constexpr int64_t kLargestIndex = int64_t(1) << 54;
+  int64_t product = 0;
+  if (llvm::MulOverflow(lhs, rhs, product))
+    return (lhs < 0) == (rhs < 0) ? kLargestIndex : -kLargestIndex;
+  return std::clamp(product, -kLargestIndex, kLargestIndex);
+}
+
 Index IndexContext::addAtom(Atom atom) {
   if (atom.min >= atom.max)
     return atom.min;
@@ -85,8 +95,8 @@ Index IndexContext::getSum(ArrayRef<Term> terms, int64_t offset) {
     sum.id = sums.size();
     sum.context = this;
     for (auto [atom, factor] : terms) {
-      sum.min += factor * (factor > 0 ? atom->min : atom->max);
-      sum.max += factor * (factor > 0 ? atom->max : atom->min);
+      sum.min += multiplyBounds(factor, factor > 0 ? atom->min : atom->max);
+      sum.max += multiplyBounds(factor, factor > 0 ? atom->max : atom->min);
       sum.divisor = std::gcd(sum.divisor, factor);
       sum.isSymbolic &= atom->isSymbolic;
     }
@@ -147,9 +157,10 @@ static const Atom *getLoneAtom(Index index, Atom::Kind kind) {
 }
 
 static Index getProductAtom(Index lhs, Index rhs) {
-  auto [min, max] =
-      std::minmax({lhs.getMin() * rhs.getMin(), lhs.getMin() * rhs.getMax(),
-                   lhs.getMax() * rhs.getMin(), lhs.getMax() * rhs.getMax()});
+  auto [min, max] = std::minmax({multiplyBounds(lhs.getMin(), rhs.getMin()),
+                                 multiplyBounds(lhs.getMin(), rhs.getMax()),
+                                 multiplyBounds(lhs.getMax(), rhs.getMin()),
+                                 multiplyBounds(lhs.getMax(), rhs.getMax())});
   return getContext(lhs, rhs).getAtom(Atom::Kind::Product, lhs, rhs, min, max);
 }
 
@@ -312,7 +323,8 @@ bool wf::isBelow(Index index, Index bound) {
     return false;
   // The term that reaches furthest must fit in what the others leave.
   auto [atom, factor] = *llvm::max_element(getTerms(index), [](Term a, Term b) {
-    return a.factor * a.atom->max < b.factor * b.atom->max;
+    return multiplyBounds(a.factor, a.atom->max) <
+           multiplyBounds(b.factor, b.atom->max);
   });
   Index rest = index - getContext(index).getSum(Term{atom, factor});
   return factor > 0 &&
