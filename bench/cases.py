@@ -30,7 +30,19 @@ CONV_FAMILIES = ("depthwise", "conv", "conv_grad")
 
 Integers = int | Sequence[int]
 
-DTYPES = {name.replace("ui", "u"): dtype for dtype, name in dialect.TYPE_NAMES.items()}
+DTYPES = {
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+    "i1": torch.bool,
+    "i8": torch.int8,
+    "i16": torch.int16,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "u8": torch.uint8,
+    "u16": torch.uint16,
+}
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,16 @@ from typing import Any
 import torch
 
 import warpfold
-from warpfold._torch.dialect import TYPE_NAMES
 
+from ..cases import DTYPES
 from ..timing import floor_microseconds, microseconds
 from .fusions import Fusion
-
-_DTYPES = {name: dtype for dtype, name in TYPE_NAMES.items()}
 
 
 def _make_tensor(tensor_type: str) -> torch.Tensor:
     *shape, element = tensor_type.removeprefix("tensor<").removesuffix(">").split("x")
-    tensor = torch.empty([*map(int, shape)], dtype=_DTYPES[element], device="cuda")
+    dtype = DTYPES[element.replace("ui", "u")]
+    tensor = torch.empty([*map(int, shape)], dtype=dtype, device="cuda")
     return tensor.normal_() if tensor.is_floating_point() else tensor.random_(0, 2)
 
 

@@ -5,8 +5,8 @@ import math
 import torch
 
 import oracles
+from dialect import Padding, Sampling, Window, channels_last
 from harness import FLOATS, SIGNED
-from warpfold._torch.dialect import Padding, Sampling, Window, channels_last
 
 # Most cases are small. The rest span several blocks and tiles.
 _ELEMENT_LIMITS = (500, 5_000, 30_000, 30_000, 120_000)

@@ -5,12 +5,12 @@ import math
 
 import torch
 
+import dialect
 import draw
 import oracles
 import tensor_families
 import translate
 from harness import FLOATS, INTEGERS, TYPES, widen
-from warpfold._torch import dialect
 
 FAMILIES = dict(tensor_families.FAMILIES)
 

@@ -9,12 +9,12 @@ from unittest import mock
 
 import torch
 
+import dialect
 import translate
 import warpfold
 from tensor import Tensor
 from warpfold._capi import PACKAGE
 from warpfold._compiler import default_target, emit, evaluate
-from warpfold._torch import dialect
 
 CANDIDATE_VARIABLE = "WARPFOLD_SCHEDULE_CANDIDATE"
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import torch
 
+import dialect
 import draw
 import oracles
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Window
+from dialect import Window
 
 OPS = ("forward", "input_grad", "filter_grad")
 PRECISIONS = {

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import torch
 
+import dialect
 import draw
+from dialect import Padding, Sampling, Symbol, Window
 from harness import FLOATS
 from tensor import Tensor
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Padding, Sampling, Symbol, Window
 
 _MAX_ELEMENTS = 6000
 _MAX_OPERAND = 30

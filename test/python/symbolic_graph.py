@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
+from dialect import TYPE_NAMES
 from harness import Case, assert_close, interpret
-from warpfold._torch.dialect import TYPE_NAMES
 
 _GUARD = 64
 

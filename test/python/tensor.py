@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import torch
 
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Value
+import dialect
+from dialect import Value
 
 Number = float
 Axes = int | Sequence[int] | None

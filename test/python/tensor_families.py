@@ -4,10 +4,10 @@ import math
 
 import torch
 
+import dialect
 import draw
 import oracles
 from harness import FLOATS, INTEGERS, SIGNED, TYPES, widen
-from warpfold._torch import dialect
 
 FAMILIES = {}
 NUMBERS = (*FLOATS, *INTEGERS)

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+import dialect
 import translate
 import warpfold
+from dialect import Symbol, Window
 from harness import Case, Runner, run_tool
 from warpfold._compiler import emit
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Symbol, Window
 
 # As the first release wrote it. Every later one must open it.
 VERSION_1 = """warpfold-tuning 1

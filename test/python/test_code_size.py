@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+import dialect
+from dialect import Graph, Sampling, Window
 from warpfold._compiler import emit
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Graph, Sampling, Window
 
 SHAPE = (2, 8, 800, 800)
 

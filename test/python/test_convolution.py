@@ -8,15 +8,15 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import dialect
 import draw
 import layers
 import oracles
 import translate
+from dialect import Symbol, Window
 from harness import Case, Runner, as_bytes, type_id
 from layers import KINDS, OPS, PRECISIONS, Product, draw_layer, draw_precision
 from warpfold._compiler import default_target, emit
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Symbol, Window
 
 each_op = pytest.mark.parametrize("op", OPS)
 each_kind = pytest.mark.parametrize("kind", KINDS)

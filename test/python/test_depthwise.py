@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import layers
+from dialect import Window
 from harness import Case, Runner
 from layers import OPS, Layer, Product, draw_layer, draw_precision
 from warpfold._compiler import emit
-from warpfold._torch.dialect import Window
 
 each_op = pytest.mark.parametrize("op", OPS)
 each_order = pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import dialect
 import oracles
 import translate
+from dialect import Padding, Sampling, Symbol, Window
 from harness import FLOATS, SIGNED, Case, as_bytes, type_id
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Padding, Sampling, Symbol, Window
 
 each_layout = pytest.mark.parametrize(
     "order", [(0, 1, 2, 3), (0, 2, 3, 1), (1, 2, 3, 0)], ids=["nchw", "nhwc", "chwn"]

@@ -5,9 +5,9 @@ import math
 import pytest
 import torch
 
+import dialect
 import oracles
 from harness import FLOATS, SIGNED, TYPES, type_id
-from warpfold._torch import dialect
 
 
 def _edge_values(dtype):

@@ -16,10 +16,10 @@ import numpy as np
 import pytest
 import torch
 
+import dialect
 import warpfold
 from warpfold._capi import PACKAGE
 from warpfold._compiler import emit
-from warpfold._torch import dialect
 
 MOCK = (PACKAGE / "lib").resolve().parent / "mock-cuda"
 COMPILE, RUN = (PACKAGE / "bin" / f"warpfold-{name}" for name in ("compile", "run"))

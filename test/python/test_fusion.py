@@ -5,12 +5,12 @@ import re
 import pytest
 import torch
 
+import dialect
 import translate
 from bench import cases
+from dialect import Graph
 from tensor import Tensor
 from warpfold._compiler import emit
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Graph
 
 F = translate.F
 F16 = torch.float16

@@ -3,13 +3,13 @@
 import pytest
 import torch
 
+import dialect
 import draw
 import oracles
 import translate
+from dialect import Symbol
 from families import FAMILIES
 from harness import Case
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Symbol
 
 
 def _draw_layer(case, x):

@@ -6,10 +6,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import dialect
 import translate
+from dialect import Graph, Symbol, Window
 from harness import Runner
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Graph, Symbol, Window
 
 pytestmark = [pytest.mark.huge, pytest.mark.xdist_group("huge")]
 NHWC = (0, 2, 3, 1)

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import draw
+from dialect import Symbol
 from harness import Case
-from warpfold._torch.dialect import Symbol
 
 
 def _image(case):

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 
+import dialect
 import draw
 from families import FAMILIES, average_attributes
 from harness import Case, as_bytes, run_tool
 from warpfold._compiler import emit
-from warpfold._torch import dialect
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 

@@ -5,10 +5,10 @@ import math
 import pytest
 import torch
 
+import dialect
 import oracles
 from families import FAMILIES
 from harness import FLOATS, INTEGERS, interpret, run_tool, type_id
-from warpfold._torch import dialect
 
 COUNT = 40_000
 # Of a standard error. The seeds are fixed, so a pass is not a matter of luck.

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+from dialect import Symbol
 from harness import Case, Runner
 from random_graph import RandomGraph
-from warpfold._torch.dialect import Symbol
 
 
 def _draw(key, **options):

@@ -11,10 +11,10 @@ import torch.nn.functional as F
 import draw
 import oracles
 import warpfold
+from dialect import Padding, Sampling, Window
 from harness import Runner
 from symbolic_graph import Extent, SymbolicGraph, slide
 from warpfold._compiler import default_target, emit
-from warpfold._torch.dialect import Padding, Sampling, Window
 
 FAMILIES = {}
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import draw
+from dialect import Symbol
 from harness import Case, as_bytes, type_id
-from warpfold._torch.dialect import Symbol
 
 SIZES = (torch.uint8, torch.float16, torch.float32, torch.int64)
 each_size = pytest.mark.parametrize("dtype", SIZES, ids=type_id)

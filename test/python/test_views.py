@@ -5,10 +5,10 @@ import re
 import pytest
 import torch
 
+import dialect
+from dialect import Symbol
 from harness import Case
 from warpfold._compiler import emit
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Symbol
 
 F32 = torch.float32
 

@@ -12,10 +12,9 @@ from typing import Any
 
 import torch
 
-from bench.cases import find_window as window
+import dialect
+from dialect import Padding, Sampling, V, Value, Window
 from tensor import Tensor, mean_in_place
-from warpfold._torch import dialect
-from warpfold._torch.dialect import Padding, Sampling, V, Value, Window
 
 Integers = int | Sequence[int]
 
@@ -26,6 +25,22 @@ def _each(value: Any, count: int) -> list[Any]:
 
 def _spatial(shape: Sequence[int]) -> list[int]:
     return list(range(2, len(shape)))
+
+
+def window(
+    shape: Sequence[int],
+    kernel_size: Integers,
+    stride: Integers | None = None,
+    padding: Integers = 0,
+    dilation: Integers = 1,
+    ceil_mode: bool = False,
+) -> Window:
+    """Returns the window of one of PyTorch's pools on an NC... tensor."""
+    size, strides, pads, dilations = (
+        _each(given, len(shape) - 2)
+        for given in (kernel_size, stride or kernel_size, padding, dilation)
+    )
+    return Window(_spatial(shape), size, strides, dilations, pads, pads, ceil_mode)
 
 
 def adaptive_window(shape: Sequence[int], output_size: Integers) -> Window:
