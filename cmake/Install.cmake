@@ -38,7 +38,7 @@ install(
   INCLUDES DESTINATION include include/warpfold/third-party)
 install(DIRECTORY include/warpfold-c DESTINATION include)
 install(FILES include/warpfold/Builder.h include/warpfold/Compiler.h
-        DESTINATION include/warpfold)
+              include/warpfold/Devices.h DESTINATION include/warpfold)
 install(FILES ${DLPACK_INCLUDE_DIR}/dlpack/dlpack.h
         DESTINATION include/warpfold/third-party/dlpack)
 install(FILES LICENSE DESTINATION share/doc/warpfold)

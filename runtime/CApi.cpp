@@ -108,7 +108,7 @@ WfError *wfModuleLoadMemory(const void *data, size_t size, WfModule **module) {
 void wfModuleDestroy(WfModule *module) { delete module; }
 
 const char *wfModuleGetTarget(const WfModule *module) {
-  return getTargetName(module->module->contents.target);
+  return module->module->getTarget().name;
 }
 
 const void *wfModuleGetBytes(const WfModule *module, size_t *size) {
@@ -287,7 +287,7 @@ WfError *wfDeviceGetCurrent(int32_t *device) {
 
 WfError *wfDeviceGetTarget(int32_t device, const char **target) {
   return guard([&] {
-    *require(target, "target") = getTargetName(cuda::Device::getTarget(device));
+    *require(target, "target") = cuda::Device::getTarget(device).name;
   });
 }
 

@@ -22,7 +22,7 @@ static constexpr char kInEarlierRun[] = " (in an earlier run)";
 
 Context::Context(std::shared_ptr<const Module> sharedModule, int32_t device)
     : module(std::move(sharedModule)),
-      executor(module->contents.target == format::Target::Host
+      executor(module->getTarget().isEmulated
                    ? createHostExecutor(*module, device)
                    : createCudaExecutor(*module, device)),
       shapes(*module), calls(*module),

@@ -14,18 +14,6 @@
 using namespace warpfold;
 using namespace warpfold::runtime;
 
-const char *runtime::getTargetName(format::Target target) {
-  switch (target) {
-  case format::Target::Host:
-    return "host";
-  case format::Target::Sm80:
-    return "sm_80";
-  case format::Target::Sm90a:
-    return "sm_90a";
-  }
-  __builtin_unreachable();
-}
-
 Module::Module(ModuleFile file)
     : contents(std::move(file.contents)), bytes(file.bytes),
       constants(file.constants), storage(std::move(file.storage)) {

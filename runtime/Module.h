@@ -19,8 +19,6 @@
 
 namespace warpfold::runtime {
 
-const char *getTargetName(format::Target target);
-
 /// An input or an output of the signature.
 struct Parameter {
   const format::TensorT *tensor;
@@ -36,6 +34,9 @@ class Module {
 public:
   explicit Module(ModuleFile file);
 
+  const DeviceDescription &getTarget() const {
+    return kDevices[contents.target];
+  }
   size_t getNumInputs() const { return contents.inputs.size(); }
   size_t getNumOutputs() const { return contents.outputs.size(); }
 

@@ -26,7 +26,8 @@ public:
   explicit StructureChecker(const ModuleT &module) : module(module) {}
 
   void checkModule() {
-    checkEnum(module.target, "target");
+    if (module.target >= std::size(warpfold::kDevices))
+      failModule("unknown target ", +module.target);
     for (size_t i = 0; i < module.exprs.size(); ++i)
       checkNode(module.exprs[i], i);
     checkExprs({module.workspace_bytes});
@@ -40,6 +41,10 @@ public:
   }
 
 private:
+  const warpfold::DeviceDescription &getTarget() const {
+    return warpfold::kDevices[module.target];
+  }
+
   template <typename Range>
   void checkAll(const Range &tables) {
     for (const auto &table : tables)
@@ -95,19 +100,20 @@ private:
   }
 
   void check(const ImageT &image) {
-    if (module.target == Target::Host ? image.shared_object.empty()
-                                      : image.ptx.empty())
+    if (getTarget().isEmulated ? image.shared_object.empty()
+                               : image.ptx.empty())
       failModule("an image has no code for the module's target");
   }
 
-  // The host target has the limits of the largest GPU that is a target.
   void check(const KernelT &kernel) {
     checkIndex(kernel.image, module.images.size(), "image");
     uint64_t x = kernel.block.x(), y = kernel.block.y(), z = kernel.block.z();
     if (!x || !y || !z || x * y > 1024 || z > 64 || x * y * z > 1024)
       failModule("kernel '", kernel.label, "' has blocks of ", x, "x", y, "x",
                  z, " threads");
-    if (kernel.shared_bytes > 227 * 1024)
+    // No GPU has more. One that has less says so when it loads the module.
+    if (kernel.shared_bytes >
+        describe(warpfold::Target::Sm90a).getBlockSharedBytes())
       failModule("kernel '", kernel.label, "' has ", kernel.shared_bytes,
                  " bytes of shared memory");
   }
@@ -130,7 +136,7 @@ private:
 
   void check(const TensorMapT &map) {
     size_t rank = map.extents.size(), spatial = map.lower.size();
-    if (module.target != Target::Sm90a || map.type > ElementType::F32 ||
+    if (!getTarget().hasWarpgroups() || map.type > ElementType::F32 ||
         rank > kMaxTensorMapRank || map.strides.size() + 1 != rank ||
         map.steps.size() != spatial || map.upper.size() != spatial ||
         (spatial ? spatial + 2 != rank || map.box.size() != 2

@@ -8,6 +8,7 @@
 #define WARPFOLD_RUNTIME_MODULEFILE_H
 
 #include "runtime/Module_generated.h"
+#include "warpfold/Devices.h"
 
 #include <cstdio>
 #include <memory>

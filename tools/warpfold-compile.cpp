@@ -17,7 +17,7 @@ static cl::opt<std::string>
                cl::desc("Where to write; text goes to stdout by default"),
                cl::cat(getCategory()));
 static cl::opt<std::string>
-    target("target", cl::value_desc("sm_80|sm_90a|host"),
+    target("target", cl::value_desc("sm_90a|sm_80|host|..."),
            cl::desc("The default is this machine's GPU, or else host"),
            cl::cat(getCategory()));
 static cl::opt<std::string> emit("emit", cl::init("module"),

@@ -100,7 +100,7 @@ WF_API WfError *wfModuleLoadMemory(const void *data, size_t size,
 /// The module's contexts stay usable.
 WF_API void wfModuleDestroy(WfModule *module);
 
-/// Returns "host", "sm_80" or "sm_90a".
+/// Returns the name of its target, such as "host" or "sm_90a".
 WF_API const char *wfModuleGetTarget(const WfModule *module);
 
 /// Returns the contents of the module's file, so a caller need keep no copy.
@@ -216,7 +216,7 @@ WF_API WfError *wfContextSetSeed(WfContext *context, uint64_t seed);
 /// Gives the device of the thread's current CUDA context, or 0 if it has none.
 WF_API WfError *wfDeviceGetCurrent(int32_t *device);
 
-/// Gives the target that suits a GPU, "sm_80" or "sm_90a", or says why the GPU
+/// Gives the target that suits a GPU, such as "sm_90a", or says why the GPU
 /// cannot be used. It makes no CUDA context.
 WF_API WfError *wfDeviceGetTarget(int32_t device, const char **target);
 

@@ -68,11 +68,7 @@ private:
 };
 } // namespace
 
-static StringRef getName(Target target) {
-  return target == Target::Host   ? "host"
-         : target == Target::Sm80 ? "sm_80"
-                                  : "sm_90a";
-}
+static StringRef getName(Target target) { return describe(target).name; }
 
 Tuner::Tuner(func::FuncOp graph, const CompileOptions &options,
              const TuningOptions &tuning)
@@ -166,7 +162,7 @@ Error Tuner::choose(Job &job, const Twine &progress) {
 }
 
 Error Tuner::tune(ArrayRef<Job *> open) {
-  if (options.target != Target::Host)
+  if (!describe(options.target).isEmulated)
     if (Error error = chooseGPU(tuning.device).moveInto(device))
       return llvm::createStringError(
           "autotuning for " + getName(options.target) +

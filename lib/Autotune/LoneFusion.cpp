@@ -7,6 +7,7 @@
 #include "LoneFusion.h"
 
 #include "warpfold/Dialect/Graph.h"
+#include "warpfold/Target/Passes.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -169,6 +170,7 @@ LoneFusion::compile(StringRef text, const CompileOptions &options) const {
   auto run = [&](ModuleOp module, FusionOp fusion) -> LogicalResult {
     PassManager pm(module->getName());
     pm.enableVerifier(false);
+    pm.addPass(createSetDevicePass({options.target}));
     buildKernelPipeline(pm, options);
     buildPipeline(pm, Stage::GPU, options);
     if (failed(setSchedule(fusion, text)) || failed(pm.run(module)))

@@ -24,14 +24,23 @@ using namespace llvm;
 using mlir::wf::TuningFile;
 
 static constexpr StringLiteral kMagic = "warpfold-tuning ";
-static constexpr unsigned kVersion = 1;
+static constexpr unsigned kVersion = 2;
+
+/// Version 1 wrote a `#wf.depthwise` as a `#wf.loop` with the same fields.
+static std::string migrate(StringRef schedule, unsigned version) {
+  if (version == 1 &&
+      (schedule.contains("step") || schedule.contains("resident")) &&
+      schedule.consume_front("#wf.loop"))
+    return "#wf.depthwise" + schedule.str();
+  return schedule.str();
+}
 
 static Expected<TuningFile> parse(StringRef text, StringRef path) {
   text.consume_front("\xEF\xBB\xBF");
   Regex recordPattern(
       "^([a-z0-9_]+)[ \t]+([0-9a-f]{16})[ \t]+(#[[:print:]]*>)$");
   TuningFile file;
-  bool hasHeader = false;
+  unsigned version = 0;
   size_t number = 0;
   for (StringRef whole : split(text, '\n')) {
     ++number;
@@ -45,8 +54,7 @@ static Expected<TuningFile> parse(StringRef text, StringRef path) {
       file.comments.push_back(line.str());
       continue;
     }
-    if (!std::exchange(hasHeader, true)) {
-      unsigned version = 0;
+    if (version == 0) {
       if (!line.consume_front(kMagic) || line.getAsInteger(10, version) ||
           version == 0)
         return refuse("this is not a tuning file, which starts with '" +
@@ -63,7 +71,7 @@ static Expected<TuningFile> parse(StringRef text, StringRef path) {
       return refuse("the tuning file is damaged: expected a target, 16 "
                     "hexadecimal digits and a schedule");
     file.records[{parts[1].str(), parts[2].str()}] = {
-        parts[3].str(), note.trim().str(), number};
+        migrate(parts[3], version), note.trim().str(), number};
   }
   return file;
 }

@@ -1,3 +1,8 @@
+warpfold_tablegen(
+  WarpfoldScheduleIncGen Schedules/ScheduleInterface.td
+  ScheduleInterface.h.inc -gen-attr-interface-decls
+  ScheduleInterface.cpp.inc -gen-attr-interface-defs)
+
 warpfold_add_library(
   WarpfoldCodegen
   Bands/ComputedFilter.cpp
@@ -42,13 +47,15 @@ warpfold_add_library(
   Passes/ConvertToGPU.cpp
   Passes/Decompose.cpp
   Passes/Pipeline.cpp
-  Passes/StepNotes.cpp
-  Passes/Workspace.cpp
+  Passes/PlanMemory.cpp
   Schedules/Blas.cpp
+  Schedules/Depthwise.cpp
   Schedules/FusionKernel.cpp
   Schedules/Loop.cpp
+  Schedules/Names.cpp
   Schedules/Runs.cpp
   Schedules/Scatter.cpp
+  Schedules/ScheduleInterface.cpp
   Schedules/Staged.cpp
   Tuning/CostModel.cpp
   Tuning/DepthwisePlans.cpp
@@ -63,3 +70,5 @@ warpfold_add_library(
   WarpfoldArith
   WarpfoldDialect)
 target_include_directories(WarpfoldCodegen PRIVATE .)
+target_include_directories(WarpfoldCodegen SYSTEM
+                           PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

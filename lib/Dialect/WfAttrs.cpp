@@ -314,3 +314,23 @@ LogicalResult SamplingAttr::verify(EmitError emitError, DenseI64ArrayAttr axes,
                        << stringifyEnum(coordinates);
   return success();
 }
+
+//===----------------------------------------------------------------------===//
+// Devices
+//===----------------------------------------------------------------------===//
+
+LogicalResult DeviceAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 StringRef name) {
+  if (!warpfold::findTarget(name))
+    return emitError() << "unknown target '" << name << "'";
+  return success();
+}
+
+const DeviceDescription &wf::getDevice(Operation *op) {
+  std::optional<warpfold::Target> target;
+  for (; op && !target; op = op->getParentOp())
+    if (auto device = dyn_cast_if_present<DeviceAttr>(
+            op->getDiscardableAttr(kDeviceAttr)))
+      target = warpfold::findTarget(device.getName());
+  return describe(target.value_or(warpfold::Target::Host));
+}

@@ -4,7 +4,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "warpfold/Dialect/Flops.h"
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/IR/OpImplementation.h"
@@ -64,9 +63,11 @@ LogicalResult WfDialect::verifyOperationAttribute(Operation *op,
   StringRef name = attribute.getName();
   if (name == kSymbolsAttr)
     return verifySymbols(op, attribute.getValue());
-  if (name == kSignatureAttr || name == kLabelAttr || name == kBytesMovedAttr ||
-      name == kFlopsAttr || name == kFlopTypeAttr || name == kLiveBytesAttr ||
-      name == kCheckOverflowAttr)
+  if (name == kDeviceAttr && !isa<DeviceAttr>(attribute.getValue()))
+    return op->emitError() << name << " must be a #wf.device";
+  if (name == kDeviceAttr || name == kSignatureAttr || name == kLabelAttr ||
+      name == kBytesMovedAttr || name == kFlopsAttr || name == kFlopTypeAttr ||
+      name == kLiveBytesAttr || name == kCheckOverflowAttr)
     return success();
   return op->emitError() << "unknown attribute '" << name << "'";
 }

@@ -47,6 +47,13 @@ static llvm::MemoryBufferRef wrap(const void *source, size_t size,
           name ? name : "<source>"};
 }
 
+static llvm::Error refuse(StringRef what, StringRef text,
+                          ArrayRef<StringRef> choices) {
+  return llvm::createStringError("unknown " + what + " '" + text +
+                                 "'; expected one of " +
+                                 llvm::join(choices, ", "));
+}
+
 template <typename T>
 static llvm::Error choose(StringRef what, StringRef text,
                           ArrayRef<std::pair<StringRef, T>> choices, T &value) {
@@ -56,21 +63,22 @@ static llvm::Error choose(StringRef what, StringRef text,
       return llvm::Error::success();
     }
   }
-  return llvm::createStringError(
-      "unknown " + what + " '" + text + "'; expected one of " +
-      llvm::join(llvm::make_first_range(choices), ", "));
+  return refuse(what, text, llvm::to_vector(llvm::make_first_range(choices)));
 }
 
 static llvm::Error parseOption(WfOption option, CompileOptions &options,
                                TuningOptions &tuning,
                                std::optional<ReportFormat> &format) {
   StringRef name = option.name;
-  if (name == "target")
-    return choose<Target>("target", option.value,
-                          {{"host", Target::Host},
-                           {"sm_80", Target::Sm80},
-                           {"sm_90a", Target::Sm90a}},
-                          options.target);
+  if (name == "target") {
+    std::optional<Target> target = warpfold::findTarget(option.value);
+    options.target = target.value_or(options.target);
+    auto names = llvm::map_range(warpfold::kDevices, [](auto &device) {
+      return StringRef(device.name);
+    });
+    return target ? llvm::Error::success()
+                  : refuse("target", option.value, llvm::to_vector(names));
+  }
   if (name == "emit")
     return choose<Stage>("stage", option.value,
                          {{"module", Stage::Module},

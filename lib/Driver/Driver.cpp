@@ -33,7 +33,6 @@ using namespace mlir::wf;
 static ChooseSchedulesPassOptions
 getScheduleOptions(const CompileOptions &given) {
   ChooseSchedulesPassOptions options;
-  options.hopper = given.target == Target::Sm90a;
   // Tests reach every schedule through this. It is not a stable interface.
   llvm::to_integer(std::getenv("WARPFOLD_SCHEDULE_CANDIDATE"),
                    options.candidate);
@@ -74,6 +73,7 @@ static LogicalResult settleTf32(func::FuncOp graph) {
 
 static void buildGraphPipeline(OpPassManager &pm,
                                const CompileOptions &options) {
+  pm.addPass(createSetDevicePass({options.target}));
   if (options.allowTf32 || warpfold::isTf32Forbidden())
     pm.addPass(std::make_unique<CallbackPass>(settleTf32));
   buildTensorPipeline(pm, options.fuse);
@@ -81,6 +81,7 @@ static void buildGraphPipeline(OpPassManager &pm,
 
 void wf::buildSchedulingPipeline(OpPassManager &pm,
                                  const CompileOptions &options) {
+  pm.addPass(createSetDevicePass({options.target}));
   OpPassManager &graph = pm.nest<func::FuncOp>();
   graph.addPass(createDecomposePass());
   graph.addPass(createChooseSchedulesPass(getScheduleOptions(options)));
@@ -91,13 +92,12 @@ void wf::buildKernelPipeline(OpPassManager &pm, const CompileOptions &options) {
     buildSchedulingPipeline(pm, options);
     pm.addPass(std::make_unique<CallbackPass>(options.reschedule));
   }
-  // Each kernel of a module is tidied once, and beside the others.
+  // Each kernel is tidied once, and those of a module beside each other.
   buildCodegenPipeline(pm, getScheduleOptions(options),
                        [&](OpPassManager &emitted) {
-                         if (options.stage != Stage::Module)
-                           return;
                          emitted.addPass(createMergeKernelsPass());
-                         emitted.addPass(createSplitKernelsPass());
+                         if (options.stage == Stage::Module)
+                           emitted.addPass(createSplitKernelsPass());
                        });
 }
 
@@ -239,7 +239,7 @@ static FailureOr<std::string> emit(ModuleOp module, Stage stage, Target target,
 
 llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
                                         const CompileOptions &options) {
-  if (options.stage == Stage::PTX && options.target == Target::Host)
+  if (options.stage == Stage::PTX && describe(options.target).isEmulated)
     return llvm::createStringError(
         "the host target has no PTX; choose sm_80 or sm_90a");
 

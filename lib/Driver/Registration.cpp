@@ -33,6 +33,7 @@ void wf::registerDialects(DialectRegistry &registry) {
                   memref::MemRefDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect,
                   LLVM::LLVMDialect, scf::SCFDialect, ub::UBDialect,
                   vector::VectorDialect, WfDialect>();
+  registerScheduleModels(registry);
   registerTargetTranslations(registry);
 }
 
@@ -41,7 +42,7 @@ namespace {
 struct TargetOptions : PassPipelineOptions<TargetOptions> {
   Option<wf::Target> target{
       *this, "target", llvm::cl::desc("What to compile for"),
-      llvm::cl::init(wf::Target::Host), wf::getTargetNames()};
+      llvm::cl::init(wf::Target::Host), wf::TargetNames()};
 };
 
 } // namespace

@@ -183,10 +183,8 @@ void Gatherer::addLaunch(gpu::LaunchFuncOp op, ArrayRef<Attribute> symbols) {
   if (isZeroInteger(op.getGridSizeX()))
     return;
   Operation *kernel = symbolTables.lookupNearestSymbolFrom(op, op.getKernel());
-  auto label = kernel->getAttrOfType<StringAttr>(kLabelAttr);
   Report::Step &step =
-      findStep(kernel->getLoc(), kernel,
-               "kernel " + (label ? label : op.getKernelName()).getValue());
+      findStep(op.getLoc(), kernel, "kernel " + op.getKernelName().getValue());
   ++step.count;
   SmallVector<Attribute> bytes;
   if (auto map = op->getAttrOfType<AffineMapAttr>(kBytesMovedAttr);

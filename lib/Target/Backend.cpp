@@ -197,25 +197,25 @@ static void narrowHighProducts(Function &function) {
   }
 }
 
-Backend::Backend(mlir::wf::Target target) : target(target) {
+Backend::Backend(mlir::wf::Target target)
+    : isHost(describe(target).isEmulated) {
   static std::once_flag once;
   std::call_once(once, initializeTargets);
 
-  bool isHost = target == Target::Host;
   Triple triple(isHost ? "x86_64-unknown-linux-gnu" : "nvptx64-nvidia-cuda");
   TargetOptions options;
   options.AllowFPOpFusion = FPOpFusion::Strict;
   std::string error;
-  machine.reset(TargetRegistry::lookupTarget(triple, error)
-                    ->createTargetMachine(triple, getProcessor(target),
-                                          isHost ? "" : "+ptx80", options,
-                                          Reloc::PIC_, std::nullopt,
-                                          isHost ? CodeGenOptLevel::None
-                                                 : CodeGenOptLevel::Default));
+  machine.reset(
+      TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(
+              triple, isHost ? "x86-64-v3" : describe(target).processor,
+              isHost ? "" : describe(target).ptxVersion, options, Reloc::PIC_,
+              std::nullopt,
+              isHost ? CodeGenOptLevel::None : CodeGenOptLevel::Default));
 }
 
 Error Backend::optimize(Module &module) {
-  bool isHost = target == Target::Host;
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   if (Error error = isHost ? linkHostBuiltins(module) : linkLibdevice(module))
@@ -247,9 +247,8 @@ Expected<std::string> Backend::generateCode(Module &module) {
   raw_svector_ostream os(code);
   legacy::PassManager passes;
   machine->addPassesToEmitFile(passes, os, /*DwoOut=*/nullptr,
-                               target == Target::Host
-                                   ? CodeGenFileType::ObjectFile
-                                   : CodeGenFileType::AssemblyFile);
+                               isHost ? CodeGenFileType::ObjectFile
+                                      : CodeGenFileType::AssemblyFile);
   if (Error error =
           catchErrors(module.getContext(), [&] { passes.run(module); }))
     return error;

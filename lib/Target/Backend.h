@@ -33,7 +33,7 @@ public:
   llvm::Expected<std::string> generateCode(llvm::Module &module);
 
 private:
-  Target target;
+  bool isHost;
   std::unique_ptr<llvm::TargetMachine> machine;
 };
 
@@ -50,18 +50,6 @@ inline constexpr StringLiteral kLibdevice = "nvvm/libdevice/libdevice.10.bc";
 
 /// Looks for `path` in each folder that may hold CUDA.
 std::optional<std::string> findCudaFile(StringRef path);
-
-inline StringRef getProcessor(Target target) {
-  switch (target) {
-  case Target::Host:
-    return "x86-64-v3";
-  case Target::Sm80:
-    return "sm_80";
-  case Target::Sm90a:
-    return "sm_90a";
-  }
-  llvm_unreachable("unknown target");
-}
 
 } // namespace mlir::wf
 

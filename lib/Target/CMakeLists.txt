@@ -13,6 +13,7 @@ warpfold_add_library(
   MathPatterns.cpp
   MergeKernels.cpp
   Serialize.cpp
+  SetDevice.cpp
   SplitKernels.cpp
   StartEarly.cpp
   Toolchain.cpp

@@ -173,13 +173,14 @@ struct ConvertToHost : wf::impl::ConvertToHostPassBase<ConvertToHost> {
 } // namespace
 
 void wf::buildTargetPipeline(OpPassManager &pm, Target target, bool split) {
-  if (target == Target::Sm90a)
+  pm.addPass(createSetDevicePass({target}));
+  if (describe(target).overlapsLaunches())
     pm.addPass(createStartEarlyPass());
   pm.addPass(createMergeKernelsPass());
   if (split)
     pm.addPass(createSplitKernelsPass());
   OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
-  if (target == Target::Host) {
+  if (describe(target).isEmulated) {
     kernels.addPass(createEmulateGPUPass());
     kernels.addPass(createConvertToHostPass());
   } else {

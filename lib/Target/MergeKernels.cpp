@@ -65,7 +65,8 @@ struct MergeKernels : wf::impl::MergeKernelsPassBase<MergeKernels> {
       Operation *kernel =
           symbols.lookupNearestSymbolFrom(launch, launch.getKernel());
       if (gpu::GPUFuncOp original = originals.lookup(kernel)) {
-        launch->setAttr(kLabelAttr, getLabel(launch, kernel));
+        if (kernel->hasAttr(kLabelAttr) || original->hasAttr(kLabelAttr))
+          launch->setAttr(kLabelAttr, getLabel(launch, kernel));
         launch.setKernelAttr(getKernelReference(original));
       }
     });

@@ -8,7 +8,6 @@
 #include "Kernels.h"
 #include "Translate.h"
 #include "runtime/Envelope.h"
-#include "warpfold/Dialect/Flops.h"
 #include "warpfold/Dialect/WfOps.h"
 #include "warpfold/Target/Passes.h"
 
@@ -106,7 +105,6 @@ private:
   std::vector<uint8_t> pool;
   ExprTable exprs;
   SymbolTableCollection symbolTables;
-  bool hasWorkspace = false;
   DenseMap<Value, format::Buffer> buffers;
   DenseMap<Operation *, format::Buffer> constants;
   EntryNames entryNames;
@@ -118,18 +116,6 @@ private:
 };
 
 } // namespace
-
-static format::Target convert(Target target) {
-  switch (target) {
-  case Target::Host:
-    return format::Target::Host;
-  case Target::Sm80:
-    return format::Target::Sm80;
-  case Target::Sm90a:
-    return format::Target::Sm90a;
-  }
-  llvm_unreachable("unknown target");
-}
 
 static format::ElementType convert(Type type) {
   using enum format::ElementType;
@@ -163,7 +149,7 @@ FailureOr<std::string> Serializer::run(func::FuncOp function,
                                        StringRef source) {
   if (source.size() <= kMaxSourceBytes)
     module.source = source.str();
-  module.target = convert(target);
+  module.target = llvm::to_underlying(target);
   module.workspace_bytes = exprs.getConstant(0);
   if (failed(addSignature(function)))
     return failure();
@@ -309,14 +295,17 @@ LogicalResult Serializer::add(Operation *op) {
 
 LogicalResult Serializer::addWorkspace(memref::AllocOp op) {
   MemRefType type = op.getType();
-  if (std::exchange(hasWorkspace, true) || type.getRank() != 1 ||
-      !type.getElementType().isInteger(8))
-    return op.emitOpError("must be the one workspace, a flat array of i8");
-  module.workspace_bytes = type.hasStaticShape()
-                               ? exprs.getConstant(type.getNumElements())
-                               : exprs.get(op.getDynamicSizes().front());
-  buffers[op] = {format::Storage::Workspace, 0, exprs.getConstant(0),
-                 module.workspace_bytes};
+  if (type.getRank() != 1 || !type.getElementType().isInteger(8))
+    return op.emitOpError("must be a flat array of i8");
+  ExprTable::Id size = type.hasStaticShape()
+                           ? exprs.getConstant(type.getNumElements())
+                           : exprs.get(op.getDynamicSizes().front());
+  ExprTable::Id offset =
+      exprs.scale(exprs.get(ExprOp::CeilDiv, module.workspace_bytes,
+                            exprs.getConstant(kConstantAlignment)),
+                  kConstantAlignment);
+  buffers[op] = {format::Storage::Workspace, 0, offset, size};
+  module.workspace_bytes = exprs.get(ExprOp::Add, offset, size);
   return success();
 }
 
@@ -418,7 +407,7 @@ FailureOr<uint32_t> Serializer::addKernel(gpu::LaunchFuncOp op) {
 
   auto &kernel =
       module.kernels.emplace_back(std::make_unique<format::KernelT>());
-  kernel->image = target == Target::Host ? 0 : part;
+  kernel->image = warpfold::describe(target).isEmulated ? 0 : part;
   kernel->entry = entryNames.lookup(function);
   kernel->block = {sizes[0], sizes[1], sizes[2]};
   kernel->shared_bytes = sizes[3];

@@ -147,7 +147,7 @@ Expected<std::string> wf::assemblePTX(StringRef ptx, wf::Target target) {
   MemoryFiles files;
   if (Error error = files.add({ptx, /*cubin*/ "", /*log*/ ""}))
     return error;
-  return execute({*ptxas, "-arch", getProcessor(target).str(), files.getPath(0),
+  return execute({*ptxas, "-arch", describe(target).processor, files.getPath(0),
                   "-o", files.getPath(1)},
                  files, /*result=*/1, isWholeCubin);
 }

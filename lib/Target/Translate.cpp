@@ -18,8 +18,10 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -36,11 +38,18 @@ static bool isKernel(Operation &op) {
 }
 
 EntryNames wf::nameEntries(ModuleOp module) {
+  llvm::Regex emitted("^wf_[a-z0-9_]+_[0-9]+$");
+  llvm::StringSet<> taken;
   EntryNames names;
   for (auto kernels : module.getOps<gpu::GPUModuleOp>())
     for (Operation &kernel :
-         llvm::make_filter_range(*kernels.getBody(), isKernel))
-      names.try_emplace(&kernel, "wf_kernel_" + std::to_string(names.size()));
+         llvm::make_filter_range(*kernels.getBody(), isKernel)) {
+      std::string name = SymbolTable::getSymbolName(&kernel).str();
+      for (size_t number = names.size();
+           !emitted.match(name) || !taken.insert(name).second; ++number)
+        name = "wf_kernel_" + std::to_string(number);
+      names[&kernel] = name;
+    }
   return names;
 }
 
@@ -97,14 +106,15 @@ static FailureOr<std::string> translate(gpu::GPUModuleOp kernels,
   for (auto function : kernels.getOps<FunctionOpInterface>())
     if (!isa<LLVM::LLVMFuncOp>(function) ||
         (isKernel(*function) &&
-         function->hasAttr("nvvm.kernel") == (target == Target::Host)))
+         function->hasAttr("nvvm.kernel") == describe(target).isEmulated))
       return function.emitOpError("has not been lowered for this target");
   auto findHopperOp = [](Operation *op) {
     return isa<NVVM::FenceProxyOp, NVVM::GriddepcontrolOp>(op)
                ? WalkResult::interrupt()
                : WalkResult::advance();
   };
-  if (target != Target::Sm90a && kernels.walk(findHopperOp).wasInterrupted())
+  if (!describe(target).overlapsLaunches() &&
+      kernels.walk(findHopperOp).wasInterrupted())
     return kernels.emitOpError("has a kernel for sm_90a, not for this target");
 
   llvm::LLVMContext context;
@@ -143,14 +153,14 @@ FailureOr<std::string> wf::translateToLLVMIR(ModuleOp module, Target target) {
 }
 
 FailureOr<std::string> wf::translateToPTX(ModuleOp module, Target target) {
-  assert(target != Target::Host && "the host has no PTX");
+  assert(!describe(target).isEmulated && "the host has no PTX");
   return translateAll(module, target, Output::Code);
 }
 
 FailureOr<std::vector<warpfold::format::ImageT>>
 wf::compileImages(ArrayRef<gpu::GPUModuleOp> parts, const EntryNames &names,
                   Target target) {
-  bool isHost = target == Target::Host;
+  bool isHost = describe(target).isEmulated;
   std::vector<warpfold::format::ImageT> images;
   if (parts.empty())
     return images;

@@ -21,8 +21,9 @@ class GPUModuleOp;
 
 namespace mlir::wf {
 
-/// The name that each lowered kernel has in its image. It is made from the
-/// kernel's position, so that no text of the source reaches PTX or a linker.
+/// The name that each lowered kernel has in its image. Any that is not like
+/// those of `wf-to-gpu` becomes a number, so that it is safe in PTX and a
+/// linker.
 using EntryNames = DenseMap<Operation *, std::string>;
 
 EntryNames nameEntries(ModuleOp module);

@@ -143,9 +143,8 @@ Value DepthwiseRewriter::buildInputGrad() {
 }
 
 /// Returns how many partial sums each weight gets. They stay in registers, so
-/// there are as many as one wave of threads on an H100 can hold.
+/// there are as many as one wave of threads can hold.
 int64_t DepthwiseRewriter::countParts() {
-  constexpr int64_t kMultiprocessors = 132;
   constexpr int64_t kSumsPerMultiprocessor = 28 * 1024;
   constexpr int64_t kFewestFilters = 32, kMostFilters = 512;
   constexpr int64_t kSmallWindow = 16;
@@ -161,9 +160,10 @@ int64_t DepthwiseRewriter::countParts() {
   int64_t positions =
       llvm::product_of(getTypicalShape(op.getOutputType(), getSymbols(op))) /
       channels;
-  return std::max<int64_t>(std::min(kMultiprocessors * filters / channels,
-                                    positions / kProductsPerSum),
-                           1);
+  return std::max<int64_t>(
+      std::min(getDevice(op).multiprocessors * filters / channels,
+               positions / kProductsPerSum),
+      1);
 }
 
 Value DepthwiseRewriter::buildFilterGrad() {

@@ -32,7 +32,8 @@ Device::Device(int32_t ordinal) : driver(Driver::get()), ordinal(ordinal) {
   driver.deviceGet(&device, ordinal);
   driver.deviceGetAttribute(&major, kDeviceCapabilityMajor, device);
   driver.deviceGetAttribute(&minor, kDeviceCapabilityMinor, device);
-  if (major < 8)
+  driver.deviceGetAttribute(&multiprocessors, kDeviceMultiprocessors, device);
+  if (!isAsNewAs(describe(Target::Sm80)))
     fail(WfErrorUnavailable, getTitle(), " is too old: Warpfold needs 8.0");
 }
 
@@ -65,9 +66,18 @@ const Device &Device::get(int32_t ordinal) {
   return device;
 }
 
-format::Target Device::getTarget(int32_t ordinal) {
-  return find(ordinal).runsCubin(format::Target::Sm90a) ? format::Target::Sm90a
-                                                        : format::Target::Sm80;
+const DeviceDescription &Device::getTarget(int32_t ordinal) {
+  const Device &device = find(ordinal);
+  auto rate = [&](const DeviceDescription &target) {
+    return std::pair(target.capability, -std::abs(target.multiprocessors -
+                                                  device.multiprocessors));
+  };
+  const DeviceDescription *portable = &describe(Target::Sm80), *best = portable;
+  for (const DeviceDescription &target : kDevices)
+    if (!target.isEmulated && &target != portable && device.runsCubin(target) &&
+        (best == portable || rate(target) > rate(*best)))
+      best = &target;
+  return *best;
 }
 
 int32_t Device::getCurrent() {
@@ -97,9 +107,8 @@ Device::SetupScope::~SetupScope() {
   driver.exchangeCaptureMode.attempt(&captureMode);
 }
 
-bool Device::runsCubin(format::Target target) const {
-  return target == format::Target::Sm90a ? major == 9 && minor == 0
-                                         : major == 8;
+bool Device::runsCubin(const DeviceDescription &target) const {
+  return major == target.capability / 10 && isAsNewAs(target);
 }
 
 std::string Device::getTitle() const {
@@ -108,17 +117,11 @@ std::string Device::getTitle() const {
 }
 
 double Device::getPeakFlops() const {
-  constexpr int kDeviceKilohertz = 13, kDeviceMultiprocessors = 16;
-  int device = 0, kilohertz = 0, multiprocessors = 0;
+  int device = 0, kilohertz = 0;
   driver.deviceGet(&device, ordinal);
   driver.deviceGetAttribute(&kilohertz, kDeviceKilohertz, device);
-  driver.deviceGetAttribute(&multiprocessors, kDeviceMultiprocessors, device);
-  // The A100, Hopper and the B200 each doubled what other cards do in a cycle.
-  int perCycle = major == 10                ? 8192
-                 : major == 9               ? 4096
-                 : major == 8 && minor == 0 ? 2048
-                                            : 1024;
-  return 1e3 * kilohertz * multiprocessors * perCycle;
+  return 1e3 * kilohertz * multiprocessors *
+         double(getTarget(ordinal).flopsPerCycle);
 }
 
 Owned<std::byte *> Device::allocate(size_t bytes,

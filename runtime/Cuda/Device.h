@@ -8,7 +8,7 @@
 #define WARPFOLD_RUNTIME_CUDA_DEVICE_H
 
 #include "runtime/Cuda/Driver.h"
-#include "runtime/Module_generated.h"
+#include "warpfold/Devices.h"
 
 #include <functional>
 #include <memory>
@@ -29,8 +29,8 @@ class Device {
 public:
   static const Device &get(int32_t ordinal);
 
-  /// The newest target whose code runs on a GPU. It makes no context.
-  static format::Target getTarget(int32_t ordinal);
+  /// The target that is most like a GPU. It makes no context.
+  static const DeviceDescription &getTarget(int32_t ordinal);
 
   /// The GPU of this thread's context, or 0 if it has none.
   static int32_t getCurrent();
@@ -73,11 +73,11 @@ public:
   }
 
   /// Whether a cubin for `target` runs here.
-  bool runsCubin(format::Target target) const;
-
-  /// Whether it is of a later architecture than the one that sm_90a is for.
-  bool isPastHopper() const { return major > 9; }
-
+  bool runsCubin(const DeviceDescription &target) const;
+  /// Whether the driver can compile the PTX of `target` for it.
+  bool isAsNewAs(const DeviceDescription &target) const {
+    return 10 * major + minor >= target.capability;
+  }
   /// "CUDA device 0 (compute capability 9.0)".
   std::string getTitle() const;
 
@@ -117,7 +117,7 @@ private:
   /// Returns a device that may have no context yet.
   static Device &find(int32_t ordinal);
 
-  int major = 0, minor = 0;
+  int major = 0, minor = 0, multiprocessors = 0;
   CUcontext context = nullptr;
 };
 

@@ -35,6 +35,7 @@ inline constexpr int kErrorJitCompilerNotFound = 221;
 inline constexpr int kErrorUnsupportedPtxVersion = 222;
 inline constexpr int kErrorJitDisabled = 223;
 inline constexpr int kErrorNotFound = 500;
+inline constexpr int kDeviceKilohertz = 13, kDeviceMultiprocessors = 16;
 inline constexpr int kDeviceCapabilityMajor = 75;
 inline constexpr int kDeviceCapabilityMinor = 76;
 inline constexpr int kFunctionMaxDynamicSharedBytes = 8;

@@ -44,7 +44,9 @@ static void raiseSharedLimits(const Device &device, const Module &module,
         functions[i], kFunctionMaxDynamicSharedBytes, limit);
     if (status == kErrorInvalidValue)
       fail(WfErrorUnavailable, "kernel '", kernel.label, "' needs ", limit,
-           " bytes of shared memory, more than ", device.getTitle(), " has");
+           " bytes of shared memory, more than ", device.getTitle(),
+           " has; compile the module for ",
+           Device::getTarget(device.ordinal).name);
     if (status)
       Driver::failWithStatus(status, "cuFuncSetAttribute");
   }
@@ -62,20 +64,23 @@ static Owned<CUmodule> loadAsSm90(const Device &device, std::string ptx) {
     if (error.code != WfErrorInvalidModule)
       throw;
     fail(WfErrorUnavailable, "this module has instructions of sm_90a that ",
-         device.getTitle(), " lacks; compile it for sm_80");
+         device.getTitle(), " lacks; compile it for ",
+         Device::getTarget(device.ordinal).name);
   }
 }
 
-static Owned<CUmodule> loadImage(const Device &device, format::Target target,
+static Owned<CUmodule> loadImage(const Device &device,
+                                 const DeviceDescription &target,
                                  const format::ImageT &image) {
+  if (!device.isAsNewAs(target))
+    fail(WfErrorUnavailable, "a module for ", target.name, " cannot run on ",
+         device.getTitle(), "; compile it for ",
+         Device::getTarget(device.ordinal).name);
   if (device.runsCubin(target)) {
     if (!image.cubin.empty())
       if (Owned<CUmodule> loaded = device.loadCubin(image.cubin.data()))
         return loaded;
-  } else if (target == format::Target::Sm90a) {
-    if (!device.isPastHopper())
-      fail(WfErrorUnavailable, "a module for sm_90a cannot run on ",
-           device.getTitle(), "; compile it for sm_80");
+  } else if (target.hasWarpgroups()) {
     return loadAsSm90(device, image.ptx);
   }
   return device.loadPtx(image.ptx.c_str());
@@ -99,7 +104,7 @@ Program::Program(const Module &module, int32_t ordinal) {
   const Device &device = Device::get(ordinal);
   Device::SetupScope scope(device);
   for (const auto &image : contents.images)
-    images.push_back(loadImage(device, contents.target, *image));
+    images.push_back(loadImage(device, module.getTarget(), *image));
   for (const auto &kernel : contents.kernels)
     functions.push_back(
         loadKernel(device, images[kernel->image].get(), *kernel));

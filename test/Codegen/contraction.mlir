@@ -19,7 +19,7 @@
 // SM80-DAG: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32
 
 // RUN: %{with} 'contraction<%{columns}, specialized = true, wgmma = true, finishers = 4>' > %t
-// RUN: warpfold-opt %t --wf-to-gpu | warpfold-opt | FileCheck %s --check-prefix=MAPS
+// RUN: warpfold-opt %t --wf-set-device=target=sm_90a --wf-to-gpu | warpfold-opt | FileCheck %s --check-prefix=MAPS
 // MAPS: wf.tensor_map %arg0{{.*}} {box = array<i64: 16, 64>, lower = array<i64: -1, -1>, steps = array<i64: 1, 1>, upper = array<i64: -1, -2>}
 // MAPS: wf.tensor_map %arg1{{.*}} {box = array<i64: 16, 1, 32, 1>}
 
@@ -40,10 +40,12 @@
 // GATHER-DAG: cp.async.mbarrier.arrive
 
 // RUN: cat %t | %{refuses}=TARGET
-// TARGET: has a kernel for sm_90a, not for this target
+// TARGET: this device has no wgmma
+// RUN: warpfold-compile %t --target=sm_90a --emit=gpu | %{refuses}=LOWERED
+// LOWERED: has a kernel for sm_90a, not for this target
 // RUN: %{with} 'loop<threads = 32>' | %{refuses}=KIND
 // KIND: a convolution needs a whole #wf.contraction
-// RUN: %{with} 'contraction<%{columns}, wgmma = true>' | %{refuses}=WGMMA
+// RUN: %{with} 'contraction<%{columns}, wgmma = true>' | sh %S/../Tools/Inputs/fails.sh %{ptx} --target=sm_90a | FileCheck %s --check-prefix=WGMMA
 // WGMMA: wgmma cannot take these factors
 // RUN: %{with} 'contraction<%{columns}, patch = [8, 8]>' | %{refuses}=PATCH
 // PATCH: the tile does not match the patch and its taps

@@ -3,7 +3,7 @@
 
 // A march holds its weights, and loads each row once, a turn ahead. Its loop has
 // no branch, and no turns for the padding.
-// RUN: %{with} 'loop<threads = 32, tile = [10, 8], step = [1, 8], resident = 4>' > %t
+// RUN: %{with} 'depthwise<threads = 32, tile = [10, 8], step = [1, 8], resident = 4>' > %t
 // RUN: warpfold-opt %t --wf-to-gpu | FileCheck %s --check-prefix=MARCH
 // RUN: warpfold-compile %t --emit=ptx | FileCheck %s --check-prefix=PTX
 // MARCH-COUNT-4: vector.load {{.*}} vector<8xf16>
@@ -20,19 +20,19 @@
 // PTX: .minnctapersm 4
 
 // The last tile overlaps its neighbour, so no store is under a branch.
-// RUN: %{with} 'loop<threads = 3, tile = [4, 8]>' | warpfold-opt --wf-to-gpu | FileCheck %s --check-prefix=TILE
+// RUN: %{with} 'depthwise<threads = 3, tile = [4, 8]>' | warpfold-opt --wf-to-gpu | FileCheck %s --check-prefix=TILE
 // TILE: gpu.func
 // TILE-NOT: scf.if
 // TILE: gpu.return
 
-// RUN: %{with} 'loop<threads = 32, step = [1, 8]>' | %{refuses}=STEP
-// RUN: %{with} 'loop<threads = 32, tile = [10, 8], step = [10, 8]>' | %{refuses}=STEP
-// RUN: %{with} 'loop<threads = 32, tile = [10, 8], step = [3, 8]>' | %{refuses}=STEP
-// RUN: %{with} 'loop<threads = 32, tile = [10, 8], step = [1, 4]>' | %{refuses}=STEP
-// RUN: %{with} 'loop<threads = 32, tile = [10, 8], step = [0, 8]>' | %{refuses}=STEP
+// RUN: %{with} 'depthwise<threads = 32, step = [1, 8]>' | %{refuses}=STEP
+// RUN: %{with} 'depthwise<threads = 32, tile = [10, 8], step = [10, 8]>' | %{refuses}=STEP
+// RUN: %{with} 'depthwise<threads = 32, tile = [10, 8], step = [3, 8]>' | %{refuses}=STEP
+// RUN: %{with} 'depthwise<threads = 32, tile = [10, 8], step = [1, 4]>' | %{refuses}=STEP
+// RUN: %{with} 'depthwise<threads = 32, tile = [10, 8], step = [0, 8]>' | %{refuses}=STEP
 // STEP: cannot follow its schedule: these ops cannot take such steps
 
-// RUN: %{with} 'loop<threads = 512, resident = 4>' | %{refuses}=RESIDENT
+// RUN: %{with} 'depthwise<threads = 512, resident = 5>' | %{refuses}=RESIDENT
 // RUN: %{with} 'staged<threads = 32, box = [1, 1], resident = -1>' | %{refuses}=RESIDENT
 // RESIDENT: cannot follow its schedule: so many blocks do not fit a multiprocessor
 

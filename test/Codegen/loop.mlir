@@ -2,15 +2,13 @@
 // RUN: warpfold-run %s --device=host --check
 
 // A thread takes one aligned vector, and the tail goes by elements.
-// CHECK-LABEL: gpu.func
-// CHECK-SAME: "copy (loop)"
+// CHECK-LABEL: gpu.func @wf_cast_0
 // CHECK: vector.load {{.*}} vector<4xf16>
 // CHECK: vector.store {{.*}} vector<4xf32>
 // CHECK: memref.store
 
 // The four windows of a tile share their loads.
-// CHECK-LABEL: gpu.func
-// CHECK-SAME: "pool (loop)"
+// CHECK-LABEL: gpu.func @wf_max_pool_1
 // CHECK-COUNT-6: memref.load
 // CHECK-NOT: .load
 // CHECK: gpu.return

@@ -1,8 +1,8 @@
 // RUN: warpfold-opt %s --wf-to-gpu | FileCheck %s --implicit-check-not=atomic
 // RUN: warpfold-run %s --device=host --check
 
-// CHECK: gpu.func {{.*}} "scatter (fill)"
-// CHECK: gpu.func {{.*}} "scatter (scatter)"
+// CHECK: gpu.func @wf_scatter_fill_0
+// CHECK: gpu.func @wf_scatter_1
 // CHECK: scf.for
 // CHECK: arith.addf
 // CHECK-COUNT-2: gpu.launch_func

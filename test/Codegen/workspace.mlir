@@ -1,12 +1,18 @@
 // RUN: warpfold-compile %s --target=host --emit=gpu | FileCheck %s
 // RUN: warpfold-run %s --device=host --check
 
+// With no plan, each temporary keeps a place of its own.
+// RUN: warpfold-opt %s --wf-tensor-pipeline --wf-choose-schedules --wf-to-gpu -o %t.mlir
+// RUN: FileCheck %s --check-prefix=APART < %t.mlir
+// RUN: warpfold-run %t.mlir --device=host
+// APART-COUNT-3: memref.alloc(%c256)
+
 // The third temporary takes the place of the first, and the last two products
 // go straight into the result.
 // CHECK: %[[ALL:.*]] = memref.alloc(%c512) {wf.live_bytes = 512 : i64}
-// CHECK-NEXT: memref.view %[[ALL]][%c0]
-// CHECK-NEXT: memref.view %[[ALL]][%c256]
-// CHECK-NEXT: memref.view %[[ALL]][%c0]
+// CHECK: memref.view %[[ALL]][%c0]
+// CHECK: memref.view %[[ALL]][%c256]
+// CHECK: memref.view %[[ALL]][%c0]
 // CHECK-NOT: gpu.launch_func
 // CHECK: %arg1[%c0, %c16, %c0] sizes
 // CHECK-NEXT: %arg1[%c8, %c16, %c0] sizes

@@ -10,8 +10,8 @@ func.func @main(%x: memref<4xf32>)
 
 func.func @main() attributes {wf.signature = () -> ()} {
   %0 = memref.alloc() : memref<16xi8>
-  // expected-error @below {{must be the one workspace}}
-  %1 = memref.alloc() : memref<16xi8>
+  // expected-error @below {{must be a flat array of i8}}
+  %1 = memref.alloc() : memref<16xf32>
   return
 }
 

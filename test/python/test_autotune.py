@@ -112,6 +112,25 @@ def test_a_record_decides_the_schedule_with_no_gpu(record, path, target):
     assert schedules(pool().source, target="sm_80", tuning=str(path)) != [chosen]
 
 
+@pytest.mark.parametrize("fields", ["resident = 4", "step = [1, 8], resident = 2"])
+def test_a_depthwise_record_of_version_1_still_applies(path, fields):
+    x, w = "tensor<10x8xf16>", "tensor<3x8xf16>"
+    source = f"""func.func @main(%x: {x}, %w: {w}) -> {x} {{
+      %y = wf.depthwise %x, %w <axes = [0], size = [3], pads_begin = [1],
+          pads_end = [1]> : ({x}, {w}) -> {x}
+      return %y : {x}
+    }}"""
+    warpfold.compile(source, target="host", autotune=True, tuning=path)
+    (record,) = records(path)
+    fields = f"<threads = 32, tile = [10, 8], {fields}>"
+    path.write_text(f"warpfold-tuning 1\n{with_schedule(record, '#wf.loop' + fields)}")
+    expected = ["#wf.depthwise" + fields]
+    assert schedules(source, target="host", tuning=str(path)) == expected
+    # Another record rewrites the file in today's version.
+    warpfold.compile(pool().source, target="host", autotune=True, tuning=path)
+    assert schedules(source, target="host", tuning=str(path)) == expected
+
+
 def test_equal_fusions_share_a_record_whatever_their_names(record, path):
     graph = dialect.Graph()
     inputs = [graph.input((2, 3, 10, 24), torch.float32, name=name) for name in "ab"]
@@ -123,8 +142,9 @@ def test_equal_fusions_share_a_record_whatever_their_names(record, path):
 def test_new_records_join_the_old_in_order(path):
     path.write_text(VERSION_1)
     warpfold.compile(pool().source, target="host", autotune=True, tuning=path)
-    lines = path.read_text().splitlines()
-    assert [line for line in lines if line in VERSION_1] == VERSION_1.splitlines()
+    header, *lines = path.read_text().splitlines()
+    assert header == "warpfold-tuning 2"
+    assert [line for line in lines if line in VERSION_1] == VERSION_1.splitlines()[1:]
     assert len(records(path)) == 3
     assert records(path) == sorted(records(path))
 
@@ -173,7 +193,7 @@ def test_a_stale_record_is_skipped_and_then_replaced(record, path, capfd, schedu
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("warpfold-tuning 2\n", ":1: this tuning file has version 2, but"),
+        ("warpfold-tuning 3\n", ":1: this tuning file has version 3, but"),
         ("func.func @main() {}\n", ":1: this is not a tuning file"),
         ("\0\1\2", ":1: this is not a tuning file"),
         (VERSION_1[:-6], ":4: the tuning file is damaged"),

@@ -50,7 +50,7 @@ class Stage:
         types = self.text.index(" : (", fusion)
         head = self.text[fusion:types].partition("{")[0]
         steps = f", step = {step}" if step else ""
-        schedule = f"{{schedule = #wf.loop<threads = 64, tile = {tile}{steps}>}}"
+        schedule = f"{{schedule = #wf.depthwise<threads = 64, tile = {tile}{steps}>}}"
         text = f"{self.text[:fusion]}{head} {schedule}{self.text[types:]}"
         compile_text = runner.compile
         runner.compile = lambda _: compile_text(text)

@@ -502,7 +502,7 @@ def test_each_size_gets_one_kernel_of_a_convolution(key, op, target):
     window = Window([1, 2], [3, 3], [stride] * 2, None, [1, 1], [1, 1])
     expect_product(g, op, [*shape, 2 * channels], window, channels, torch.float16)
     code = emit(g.source, target=target, emit="gpu")
-    assert code.count(b"(contraction)") > 1
+    assert code.count(b"wf.flops") > 1
     g.check(Runner("host" if target == "host" else "cuda", target=target), runs=7)
 
 

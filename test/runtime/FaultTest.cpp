@@ -226,6 +226,9 @@ TEST_F(Faults, AnotherGpuTakesThePtx) {
                                                 {Target::Sm80, 89, true},
                                                 {Target::Sm80, 90, false},
                                                 {Target::Sm80, 120, false},
+                                                {Target::Sm86, 89, true},
+                                                {Target::Sm89, 120, false},
+                                                {Target::Sm120, 121, true},
                                                 {Target::Sm90a, 90, true},
                                                 {Target::Sm90a, 100, false}}) {
     stop();
@@ -237,6 +240,26 @@ TEST_F(Faults, AnotherGpuTakesThePtx) {
     EXPECT_EQ(take(run({4})), "");
     EXPECT_EQ(log.cubinLoads, takesCubin) << capability;
     EXPECT_EQ(log.ptxLoads, !takesCubin) << capability;
+  }
+}
+
+TEST_F(Faults, EachGpuGetsTheTargetMostLikeIt) {
+  for (auto [capability, multiprocessors, expected] :
+       {std::tuple(80, 108, "a100"),
+        {86, 82, "sm_86"},
+        {87, 16, "sm_86"},
+        {89, 58, "sm_89"},
+        {90, 132, "sm_90a"},
+        {90, 114, "h100_pcie"},
+        {103, 160, "sm_100"},
+        {110, 20, "sm_80"},
+        {121, 48, "sm_120"}}) {
+    takeNewDevice();
+    mock::getMachine().capability = capability;
+    mock::getMachine().multiprocessors = multiprocessors;
+    const char *name = nullptr;
+    ASSERT_EQ(take(wfDeviceGetTarget(device, &name)), "");
+    EXPECT_STREQ(name, expected);
   }
 }
 
@@ -252,10 +275,10 @@ TEST_F(Faults, AGpuThatCannotRunTheModuleIsNamed) {
   TestModule hopper = makeModule(Target::Sm90a);
   expectRefusal(75, makeModule(Target::Sm80),
                 "(compute capability 7.5) is too old");
-  expectRefusal(86, hopper, "(compute capability 8.6); compile it for sm_80");
+  expectRefusal(86, hopper, "(compute capability 8.6); compile it for sm_86");
   hopper.images.front()->ptx += "wgmma.fence.sync.aligned;";
   expectRefusal(100, hopper,
-                "(compute capability 10.0) lacks; compile it for sm_80");
+                "(compute capability 10.0) lacks; compile it for sm_100");
   mock::getMachine().sharedBytes = 64 * 1024;
   expectRefusal(86, makeModule(Target::Sm80),
                 "needs 98304 bytes of shared memory");

@@ -313,10 +313,11 @@ int cuDeviceGet(int *device, int ordinal) {
 
 int cuDeviceGetAttribute(int *value, int attribute, int) {
   return serveOrFail(__func__, [&] {
-    *value = attribute == kDeviceCapabilityMajor ? state.machine.capability / 10
-             : attribute == kDeviceCapabilityMinor
-                 ? state.machine.capability % 10
-                 : 100;
+    *value =
+        attribute == kDeviceCapabilityMajor   ? state.machine.capability / 10
+        : attribute == kDeviceCapabilityMinor ? state.machine.capability % 10
+        : attribute == kDeviceMultiprocessors ? state.machine.multiprocessors
+                                              : 100;
   });
 }
 

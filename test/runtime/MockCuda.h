@@ -25,6 +25,7 @@ struct Machine {
   int64_t memoryBytes = int64_t{1} << 32; // MOCK_CUDA_MEMORY
   int64_t initStatus = 0;                 // MOCK_CUDA_INIT_STATUS
   int64_t sharedBytes = 227 * 1024;
+  int multiprocessors = 132;
 };
 
 /// Fails one call. Those that only release or restore something never fail.

@@ -19,6 +19,7 @@
 #include <utility>
 
 using namespace warpfold::test;
+using warpfold::Target;
 
 namespace {
 

@@ -9,6 +9,7 @@
 
 #include "runtime/Envelope.h"
 #include "warpfold-c/Runtime.h"
+#include "warpfold/Devices.h"
 
 #include <dlfcn.h>
 #include <filesystem>
@@ -71,7 +72,7 @@ struct TestModule : ModuleT {
   std::string save() const { return serialize(*this, constants); }
 
   explicit TestModule(Target moduleTarget = Target::Host) {
-    target = moduleTarget;
+    target = static_cast<uint8_t>(moduleTarget);
     workspace_bytes = constant(0);
     ImageT &image = *images.emplace_back(new ImageT);
     image.ptx = kPtx;

@@ -15,6 +15,9 @@ namespace mlir::wf {
 #define GEN_PASS_REGISTRATION
 #include "warpfold/Codegen/Passes.h.inc"
 
+/// Gives each schedule the interface that these passes ask.
+void registerScheduleModels(DialectRegistry &registry);
+
 /// Takes a module from the tensor pipeline's output to the `gpu` dialect.
 /// `regroup` may add passes that run once the kernels exist, before they are
 /// tidied.

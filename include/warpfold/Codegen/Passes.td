@@ -26,15 +26,13 @@ def DecomposePass : Pass<"wf-decompose", "func::FuncOp"> {
 def ChooseSchedulesPass : Pass<"wf-choose-schedules", "func::FuncOp"> {
   let summary = "Gives each fusion the schedule with the least estimated time";
   let description = [{
-    Lists the schedules that fit a fusion, and ranks them by a model of an H100.
-    A fusion of several bands is split in two where that is faster. A fusion that
-    has a schedule keeps it.
+    Lists the schedules that fit a fusion, and ranks them by the cost model of
+    the module's device. A fusion of several bands is split in two where that is
+    faster. A fusion that has a schedule keeps it.
   }];
   let options = [
     Option<"candidate", "candidate", "unsigned", "0",
            "Take this place in the ranking, which wraps around">,
-    Option<"hopper", "hopper", "bool", "false",
-           "Allow the schedules that only sm_90a can run">,
     Option<"explain", "explain", "bool", "false",
            "Report each candidate, with the work and time expected of it">];
   let dependentDialects = ["WfDialect"];
@@ -58,8 +56,8 @@ def ConvertToGPUPass : Pass<"wf-to-gpu", "ModuleOp"> {
   let summary = "Emits the kernels of scheduled fusions, and their launches";
   let description = [{
     The function comes to take a flat buffer for each argument and result, and
-    then the value of each symbol. Other tensors share one workspace, in which a
-    place is reused once its tensor is dead.
+    then the value of each symbol. Each other tensor is a view of a `memref.alloc`
+    of its own. Each kernel is named for what it computes.
   }];
   let dependentDialects = ["arith::ArithDialect", "gpu::GPUDialect",
                            "math::MathDialect",
@@ -67,6 +65,17 @@ def ConvertToGPUPass : Pass<"wf-to-gpu", "ModuleOp"> {
                            "NVVM::NVVMDialect", "scf::SCFDialect",
                            "vector::VectorDialect",
                            "WfDialect"];
+}
+
+def PlanMemoryPass : Pass<"wf-plan-memory", "func::FuncOp"> {
+  let summary = "Packs the temporaries of the gpu stage into one workspace";
+  let description = [{
+    A temporary lives from its first launch or cuBLAS call to its last, and its
+    place is then reused. The largest is placed first, each in the lowest gap that
+    those alive with it leave. With symbolic shapes the order is found for the
+    largest, and the offsets are expressions over the symbols.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "memref::MemRefDialect"];
 }
 
 #endif // WARPFOLD_CODEGEN_PASSES_TD

@@ -27,6 +27,10 @@ inline constexpr StringLiteral kSignatureAttr = "wf.signature";
 inline constexpr StringLiteral kLabelAttr = "wf.label";
 /// On a launch: its traffic, as an affine map of the symbols.
 inline constexpr StringLiteral kBytesMovedAttr = "wf.bytes_moved";
+/// On a launch: its operations on tensor cores, as an affine map of the
+/// symbols, and the type of their factors.
+inline constexpr StringLiteral kFlopsAttr = "wf.flops";
+inline constexpr StringLiteral kFlopTypeAttr = "wf.flop_type";
 /// On the workspace: the most bytes that are in use at once.
 inline constexpr StringLiteral kLiveBytesAttr = "wf.live_bytes";
 

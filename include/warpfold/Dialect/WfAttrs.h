@@ -7,6 +7,8 @@
 #ifndef WARPFOLD_DIALECT_WFATTRS_H
 #define WARPFOLD_DIALECT_WFATTRS_H
 
+#include "warpfold/Devices.h"
+
 #include "mlir/IR/AffineExpr.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Dialect.h"
@@ -16,6 +18,17 @@
 #include "warpfold/Dialect/WfEnums.h.inc"
 
 namespace mlir::wf {
+
+using warpfold::DeviceDescription;
+
+inline constexpr StringLiteral kDeviceAttr = "wf.device";
+
+/// Returns the device of the module that is or holds `op`.
+const DeviceDescription &getDevice(Operation *op);
+
+/// Marks an attribute that says how threads share the work of a fusion.
+template <typename Attr>
+struct IsSchedule : AttributeTrait::TraitBase<Attr, IsSchedule> {};
 
 /// What a `#wf.window` says about one axis.
 struct AxisWindow {

@@ -7,104 +7,6 @@
 #ifndef WARPFOLD_DIALECT_WFLOWERINGOPS_TD
 #define WARPFOLD_DIALECT_WFLOWERINGOPS_TD
 
-//===----------------------------------------------------------------------===//
-// Schedules
-//===----------------------------------------------------------------------===//
-
-def Wf_LoopAttr : Wf_Attr<"Loop", "loop"> {
-  let summary = "Internal: a schedule with no shared memory";
-  let description = [{
-    Each thread computes one `tile` of the results in registers. Without a tile
-    it computes one aligned vector of the flattened results.
-
-    With `step`, the thread runs a loop. For a `wf.depthwise`, each turn finishes
-    that part of the tile, which is cut along one axis of the window. For a
-    `wf.depthwise_filter_grad`, each turn takes in a patch of the gradient with
-    those extents.
-
-    `resident` is how many blocks must fit a multiprocessor, which limits the
-    registers of a thread.
-  }];
-  let parameters = (ins "int64_t":$threads, OptionalParameter<Integers>:$tile,
-                        OptionalParameter<Integers>:$step,
-                        DefaultValuedParameter<"int64_t", "0">:$resident);
-}
-
-def Wf_StagedAttr : Wf_Attr<"Staged", "staged"> {
-  let summary = "Internal: a schedule that works through shared memory";
-  let description = [{
-    Each block computes one `box` of the results, by tiles or vectors as in
-    `#wf.loop`.
-
-    - `inputs` first copies what the box needs of the operands to shared memory.
-    - `passes` has a tile for each band, in order. A band whose tile is not empty
-      is computed into shared memory by those tiles.
-    - `outputs` gathers the results in shared memory, to store whole vectors.
-    - `shift` moves each row of the box back to a multiple of that many bytes.
-    - `group` gives the shape in which consecutive blocks lie, counted in boxes.
-    - `resident` is as in `#wf.loop`.
-  }];
-  let parameters = (ins "int64_t":$threads, Integers:$box,
-                        OptionalParameter<Integers>:$tile, Wf_Flag<>:$inputs,
-                        OptionalParameter<"ArrayAttr">:$passes,
-                        Wf_Flag<>:$outputs,
-                        DefaultValuedParameter<"int64_t", "0">:$shift,
-                        OptionalParameter<Integers>:$group,
-                        DefaultValuedParameter<"int64_t", "0">:$resident);
-}
-
-def Wf_BlasAttr : Wf_Attr<"Blas", "blas"> {
-  let summary = "Internal: a schedule that ends in cuBLAS";
-  let description = [{
-    If the fusion computes an operand of its matmul, only as much of it exists at
-    a time as one `chunk` of the result needs. With `depth`, the contracted axis is
-    cut too, into parts of that length whose products are added in order.
-  }];
-  let parameters = (ins OptionalParameter<Integers>:$chunk,
-                        DefaultValuedParameter<"int64_t", "0">:$depth);
-}
-
-def Wf_ContractionAttr : Wf_Attr<"Contraction", "contraction"> {
-  let summary = "Internal: a schedule that convolves on tensor cores";
-  let description = [{
-    The convolution is a product of its columns, which exist only in shared
-    memory. At most `blocks` blocks take tiles of the product in turn.
-
-    - `tile` has the rows and columns of a tile, and the depth of each step of its
-      sum. `warps` says how many warps share its rows, and how many its columns.
-    - `channels` of each tap are loaded together, `stages` steps ahead.
-    - `patch` takes the pixels as a box, whose halo is loaded once for all taps.
-    - `groups` of the convolution share a tile.
-    - `splits` cuts the sum into parts, which a second kernel adds in order.
-    - `resident` keeps the filter in shared memory.
-    - `finishers` is how many warps take the sums from shared memory to the
-      epilogue. Without them it runs on the accumulators.
-    - `specialized` has different warps load, multiply and finish, as `sm_90a`
-      allows. They load by TMA unless there is `gather`, and may use `wgmma`.
-    - `smaller` is the schedule of runs with fewer than `least_pixels` pixels.
-  }];
-  let parameters = (ins Integers:$tile, Integers:$warps, "int64_t":$channels,
-                        "int64_t":$stages, "int64_t":$blocks,
-                        OptionalParameter<Integers>:$patch,
-                        DefaultValuedParameter<"int64_t", "1">:$groups,
-                        DefaultValuedParameter<"int64_t", "1">:$splits,
-                        Wf_Flag<>:$resident,
-                        DefaultValuedParameter<"int64_t", "0">:$finishers,
-                        Wf_Flag<>:$specialized, Wf_Flag<>:$gather,
-                        Wf_Flag<>:$wgmma,
-                        DefaultValuedParameter<"int64_t", "0">:$least_pixels,
-                        OptionalParameter<"Attribute">:$smaller);
-}
-
-def Wf_ScatterAttr : Wf_Attr<"Scatter", "scatter"> {
-  let summary = "Internal: the schedule of ops that store at computed places";
-  let parameters = (ins "int64_t":$threads);
-}
-
-//===----------------------------------------------------------------------===//
-// Ops
-//===----------------------------------------------------------------------===//
-
 def Wf_FusionOp : Wf_TensorOp<"fusion", [IsolatedFromAbove, SingleBlock]> {
   let summary = "Internal: ops that run as one kernel";
   let description = [{
@@ -112,9 +14,7 @@ def Wf_FusionOp : Wf_TensorOp<"fusion", [IsolatedFromAbove, SingleBlock]> {
     `notes` why the ops that give the inputs were left out.
   }];
   let arguments = (ins Variadic<Wf_Tensor>:$inputs,
-                       OptionalAttr<AnyAttrOf<[Wf_LoopAttr, Wf_StagedAttr,
-                           Wf_BlasAttr, Wf_ContractionAttr,
-                           Wf_ScatterAttr]>>:$schedule,
+                       OptionalAttr<Wf_AnySchedule>:$schedule,
                        OptionalAttr<StrArrayAttr>:$notes);
   let results = (outs Variadic<Wf_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
@@ -223,60 +123,6 @@ def Wf_InvertIndicesOp : Wf_TensorOp<"invert_indices"> {
   let results = (outs Wf_TensorOf<[I32, I64]>:$result);
   let assemblyFormat = "$indices " # types;
   let hasVerifier = 1;
-}
-
-def Wf_GemmOp : Wf_Op<"gemm"> {
-  let summary = "Internal: a batched matrix product in cuBLAS";
-  let description = [{
-    Sets `c` to `alpha * a * b + beta * c`, where `a` is `m` by `k` and `b` is
-    `k` by `n`, each after its optional transposition. `c` is not read if `beta`
-    is zero. Matrices are row-major in flat buffers. The brackets hold the
-    offset of the first matrix, the distance between stored rows and the
-    distance between matrices, in elements. Nothing happens if `batch`, `m` or
-    `n` is zero.
-  }];
-  let arguments = (ins
-    Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemRead]>:$a,
-    Index:$a_offset, Index:$a_row_stride, Index:$a_batch_stride,
-    Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemRead]>:$b,
-    Index:$b_offset, Index:$b_row_stride, Index:$b_batch_stride,
-    Arg<MemRefRankOf<[Wf_Float], [1]>, "", [MemRead, MemWrite]>:$c,
-    Index:$c_offset, Index:$c_row_stride, Index:$c_batch_stride,
-    Index:$batch, Index:$m, Index:$n, Index:$k,
-    UnitAttr:$transpose_a, UnitAttr:$transpose_b,
-    DefaultValuedAttr<F64Attr, "1.0">:$alpha,
-    DefaultValuedAttr<F64Attr, "0.0">:$beta, UnitAttr:$allow_tf32);
-  let assemblyFormat = [{
-    $a `[` $a_offset `,` $a_row_stride `,` $a_batch_stride `]` `,`
-    $b `[` $b_offset `,` $b_row_stride `,` $b_batch_stride `]` `,`
-    $c `[` $c_offset `,` $c_row_stride `,` $c_batch_stride `]`
-    `sizes` `(` $batch `,` $m `,` $n `,` $k `)` attr-dict
-    `:` type($a) `,` type($b) `,` type($c)
-  }];
-}
-
-def Wf_TensorMapOp : Wf_Op<"tensor_map", [Pure, AttrSizedOperandSegments]> {
-  let summary = "Internal: describes a tensor to Hopper's copy engine";
-  let description = [{
-    The result is a kernel's `!llvm.ptr` argument, which the runtime encodes. All
-    lists start at the innermost axis, as CUDA's do. `offset` and `strides` are in
-    elements, and the innermost stride, which is 1, is left out. Copies swizzle
-    each row of `box` of 32, 64 or 128 bytes, and round `f32` to TF32.
-
-    With `lower` and `upper`, the corners of CUDA's im2col mode, `box` has the
-    channels and the pixels of a copy, and `steps` the strides of the window.
-  }];
-  let arguments = (ins MemRefRankOf<[F16, BF16, F32], [1]>:$buffer,
-                       Index:$offset, Variadic<Index>:$extents,
-                       Variadic<Index>:$strides, DenseI64ArrayAttr:$box,
-                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$steps,
-                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$lower,
-                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$upper);
-  let results = (outs AnyType:$result);
-  let assemblyFormat = [{
-    $buffer `[` $offset `]` `extents` `(` $extents `)` `strides` `(` $strides `)`
-    attr-dict `:` type($buffer) `->` type($result)
-  }];
 }
 
 #endif // WARPFOLD_DIALECT_WFLOWERINGOPS_TD

@@ -30,6 +30,8 @@ include "warpfold/Dialect/WfLayoutOps.td"
 include "warpfold/Dialect/WfIndexingOps.td"
 include "warpfold/Dialect/WfReductionOps.td"
 include "warpfold/Dialect/WfWindowOps.td"
+include "warpfold/Dialect/WfSchedules.td"
 include "warpfold/Dialect/WfLoweringOps.td"
+include "warpfold/Dialect/WfHostOps.td"
 
 #endif // WARPFOLD_DIALECT_WFOPS_TD

@@ -9,6 +9,18 @@
 
 include "mlir/Pass/PassBase.td"
 
+def SetDevicePass : Pass<"wf-set-device", "::mlir::ModuleOp"> {
+  let summary = "Say which GPU the later passes plan for";
+  let description = [{
+    Sets the module's `wf.device` to a [target](tools.md#targets).
+  }];
+  let options = [
+    Option<"target", "target", "::mlir::wf::Target", "Target::Host",
+           "The target", "TargetNames()">,
+  ];
+  let dependentDialects = ["::mlir::wf::WfDialect"];
+}
+
 def MergeKernelsPass : Pass<"wf-merge-kernels", "::mlir::ModuleOp"> {
   let summary = "Keep one of each set of identical kernels";
   let description = [{
@@ -34,7 +46,7 @@ def SplitKernelsPass : Pass<"wf-split-kernels", "::mlir::ModuleOp"> {
 def StartEarlyPass : Pass<"wf-start-early", "::mlir::ModuleOp"> {
   let summary = "Let short kernels start before the kernel before them ends";
   let description = [{
-    On `sm_90a`, a kernel that moves at most 8 MiB begins by waiting for the
+    From `sm_90a` on, a kernel that moves at most 8 MiB begins by waiting for the
     earlier kernels itself, so the runtime can overlap its launch with them. Its
     loads leave the read-only path, on which they could move above the wait. A
     kernel that loads after it has stored needs that path, and is left alone.
@@ -106,7 +118,7 @@ def SerializePass : Pass<"wf-serialize", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"target", "target", "::mlir::wf::Target", "Target::Host",
-           "The target that the kernels were lowered for", "getTargetNames()">,
+           "The target that the kernels were lowered for", "TargetNames()">,
     Option<"path", "path", "std::string", [{"a.wfm"}], "The file to write">,
   ];
 }

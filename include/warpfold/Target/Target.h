@@ -7,6 +7,8 @@
 #ifndef WARPFOLD_TARGET_TARGET_H
 #define WARPFOLD_TARGET_TARGET_H
 
+#include "warpfold/Devices.h"
+
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/CommandLine.h"
 
@@ -19,15 +21,18 @@ class ModuleOp;
 
 namespace mlir::wf {
 
-enum class Target { Host, Sm80, Sm90a };
+using warpfold::Target;
 
-/// The names of the targets, for a pass option.
-inline llvm::cl::ValuesClass getTargetNames() {
-  return llvm::cl::values(
-      clEnumValN(Target::Host, "host", "The CPU, with every access checked"),
-      clEnumValN(Target::Sm80, "sm_80", "Ampere and later GPUs"),
-      clEnumValN(Target::Sm90a, "sm_90a", "Hopper GPUs"));
-}
+/// Gives an option of a pass the names of the targets.
+struct TargetNames {
+  template <typename Option>
+  void apply(Option &option) const {
+    for (const warpfold::DeviceDescription &device : warpfold::kDevices)
+      option.getParser().addLiteralOption(
+          device.name, static_cast<Target>(&device - warpfold::kDevices), "");
+    option.getParser().addLiteralOption("sm_90", Target::Sm90a, "");
+  }
+};
 
 // Each of these takes the result of `buildTargetPipeline` for the same target,
 // and reports a failure as a diagnostic.

@@ -30,10 +30,11 @@ namespace {
 /// Lists the valid plans, by fixing a few of their fields at a time.
 class Enumerator {
 public:
-  Enumerator(const Geometry &geometry, EpilogueWork epilogue, bool isHopper)
-      : geometry(geometry), epilogue(epilogue), isHopper(isHopper) {
+  Enumerator(const Geometry &geometry, EpilogueWork epilogue)
+      : geometry(geometry), epilogue(epilogue),
+        machine(Machine::get(geometry.op)) {
     ContractionPlan plan;
-    plan.specialized = isHopper;
+    plan.specialized = machine.device.hasWarpgroups();
     chooseChannels(plan);
   }
 
@@ -51,7 +52,7 @@ private:
 
   const Geometry &geometry;
   EpilogueWork epilogue;
-  bool isHopper;
+  Machine machine;
 };
 
 } // namespace
@@ -102,7 +103,7 @@ void Enumerator::chooseColumns(ContractionPlan plan, bool hasHalo) {
     plan.wgmma = false;
     // Where wgmma can take the columns, mma.sync is never faster.
     size_t before = plans.size();
-    if (isHopper) {
+    if (plan.specialized) {
       plan.wgmma = true;
       chooseRows(plan, hasHalo);
     }
@@ -119,7 +120,7 @@ void Enumerator::chooseRows(ContractionPlan plan, bool hasHalo) {
   for (int64_t rowWarps : {1, 2, 3, 4, 6, 8, 12})
     for (int64_t columnWarps : {1, 2, 4, 8}) {
       int64_t warps = rowWarps * columnWarps;
-      if (warps < 4 || warps > (isHopper ? 12 : 8) ||
+      if (warps < 4 || warps > (plan.specialized ? 12 : 8) ||
           (warps % 4 != 0 && !isGiven) ||
           (plan.wgmma && (columnWarps != 1 || rowWarps % 4 != 0)))
         continue;
@@ -203,7 +204,7 @@ void Enumerator::chooseWork(ContractionPlan plan) {
   int64_t tiles = whole.getNumTiles(), steps = whole.getNumSteps();
   int64_t columnTiles = whole.getNumColumnTiles();
   for (int64_t perSm : {1, 2}) {
-    int64_t most = kNumSms * perSm;
+    int64_t most = machine.device.multiprocessors * perSm;
     Sizes splits;
     splits.insert(1);
     if (geometry.getNumPhases() == 1 && tiles < 2 * most)
@@ -213,7 +214,7 @@ void Enumerator::chooseWork(ContractionPlan plan) {
               steps,
               divideCeilSigned(steps, std::clamp(blocks / tiles, 1L, steps))));
     for (int64_t count : splits) {
-      if (perSm > 1 && tiles * count <= kNumSms)
+      if (perSm > 1 && tiles * count <= machine.device.multiprocessors)
         continue;
       plan.splits = count;
       for (bool resident : {false, true}) {
@@ -223,13 +224,13 @@ void Enumerator::chooseWork(ContractionPlan plan) {
           continue;
         plan.resident = resident;
         // Without specialized warps, only other blocks overlap a block's tiles.
-        plan.blocks = isHopper ? most : resident ? 2 * most : 4096;
+        plan.blocks = plan.specialized ? most : resident ? 2 * most : 4096;
         if (resident)
           plan.blocks -= plan.blocks % columnTiles;
         int64_t warps = plan.rowWarps * plan.columnWarps;
         for (int64_t finishers : {0, 4, 8}) {
           plan.finishers = finishers;
-          if (isHopper || finishers == 0 || finishers == warps)
+          if (plan.specialized || finishers == 0 || finishers == warps)
             chooseStages(plan);
         }
       }
@@ -245,20 +246,19 @@ void Enumerator::chooseStages(ContractionPlan plan) {
   Tiling tiling(geometry, plan);
   int64_t useful = tiling.getNumSteps() *
                    divideCeilSigned(tiling.getNumTiles(), plan.blocks);
-  for (tiling.stages = std::clamp<int64_t>(useful, 2, isHopper ? 8 : 4);
+  for (tiling.stages = std::clamp<int64_t>(useful, 2, plan.specialized ? 8 : 4);
        tiling.getSharedLayout().end > tiling.getSharedLimit();)
     --tiling.stages;
-  plans.emplace(estimateTime(tiling, epilogue), tiling);
+  plans.emplace(estimateTime(tiling, epilogue, machine), tiling);
 }
 
 std::vector<ContractionCandidate>
 wf::rankContractions(const FusionAnalysis &analysis,
-                     ArrayRef<SymbolAttr> symbols, bool isHopper,
-                     bool isExhaustive) {
+                     ArrayRef<SymbolAttr> symbols, bool isExhaustive) {
   constexpr size_t kNumRivals = 6;
   FusionOp fusion = analysis.getFusion();
   Geometry geometry(findContraction(fusion), symbols), largest(geometry.op);
-  auto plans = Enumerator(geometry, EpilogueWork(analysis), isHopper).plans;
+  auto plans = Enumerator(geometry, EpilogueWork(analysis)).plans;
 
   // The best few sizes of tile come first, and then the best of each other way
   // to work.

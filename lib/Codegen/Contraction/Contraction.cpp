@@ -15,25 +15,11 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-static RankedTensorType getPartialsType(ConvOpInterface op, int64_t splits) {
-  Builder builder(op->getContext());
-  Extents extents = getExtents(op->getResult(0).getType());
-  extents.insert(extents.begin(), builder.getAffineConstantExpr(splits));
-  return getTensorType(extents, builder.getF32Type());
-}
-
 static RankedTensorType getPartialsType(const Tiling &tiling) {
-  return getPartialsType(tiling.geometry.op, tiling.splits);
-}
-
-RankedTensorType wf::getScratchType(const FusionAnalysis &analysis,
-                                    ContractionAttr schedule) {
-  int64_t splits = 1;
-  for (const Variant &variant : listVariants(schedule))
-    splits = std::max(splits, variant.schedule.getSplits());
-  if (splits == 1)
-    return nullptr;
-  return getPartialsType(findContraction(analysis.getFusion()), splits);
+  Builder builder(tiling.geometry.op);
+  Extents extents = getExtents(tiling.geometry.op->getResult(0).getType());
+  extents.insert(extents.begin(), builder.getAffineConstantExpr(tiling.splits));
+  return getTensorType(extents, builder.getF32Type());
 }
 
 /// Returns `results`, with the bound that it has where `variant` serves.
@@ -45,25 +31,21 @@ static Index countSums(const Geometry &geometry, const Variant &variant,
                  variant.mostPixels * geometry.groups * geometry.columns);
 }
 
-Index wf::countScratch(const Program &program, const FusionAnalysis &analysis,
-                       ContractionAttr schedule) {
-  Geometry geometry(findContraction(analysis.getFusion()));
-  Index pixels = program.getExtent(geometry.countPixels());
+/// Returns room for the sums of the splits, in the runs that `variant` serves.
+static Storage allocatePartials(Program &program, const Tiling &tiling,
+                                const Variant &variant) {
+  const Geometry &geometry = tiling.geometry;
   Index results =
       product(program.getExtents(geometry.op->getResult(0).getType()));
-  Index count;
-  for (const Variant &variant : listVariants(schedule)) {
-    int64_t splits = variant.schedule.getSplits();
-    if (splits == 1)
-      continue;
-    Index sums = countSums(geometry, variant, results) * splits;
-    count = maximum(count, sums * variant.serves(pixels));
-  }
-  return count;
+  return program.allocate(
+      getPartialsType(tiling),
+      countSums(geometry, variant, results) * tiling.splits *
+          variant.serves(program.getExtent(geometry.countPixels())));
 }
 
 ContractionKernel::ContractionKernel(const PlacedFusion &placed,
-                                     const Tiling &tiling, bool startsEarly)
+                                     const Tiling &tiling,
+                                     const Storage &scratch, bool startsEarly)
     : tiling(tiling), startsEarly(startsEarly),
       emitter(placed, tiling.getWarps() * kWarpThreads), kernel(emitter.kernel),
       tiles(kernel, tiling, placed.isBackwards) {
@@ -82,7 +64,7 @@ ContractionKernel::ContractionKernel(const PlacedFusion &placed,
   if (tiling.splits == 1)
     epilogue = std::make_unique<Epilogue>(emitter);
   else
-    partials = &kernel.addOutput(placed.scratch, getPartialsType(tiling));
+    partials = &kernel.addOutput(scratch, getPartialsType(tiling));
 }
 
 Slots ContractionKernel::getSlots(Index slot, Index step) const {
@@ -109,17 +91,17 @@ void ContractionKernel::finishInPlace(const Tile &tile,
 
 /// Emits the kernel that adds the splits in order, and runs the epilogue.
 static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling,
-                            const Variant &variant) {
+                            const Storage &scratch, const Variant &variant) {
   constexpr int64_t kThreads = 128, kLoadsInFlight = 24;
   constexpr int64_t kEnoughThreads = 1 << 15;
   FusionKernel emitter(placed, kThreads);
   KernelBuilder &kernel = emitter.kernel;
   kernel.setNeeded(
       variant.serves(kernel.getExtent(tiling.geometry.countPixels())));
-  if (tiling.specialized)
+  if (tiling.specialized && tiling.geometry.device.overlapsLaunches())
     awaitEarlierKernels(kernel);
   int64_t splits = tiling.splits;
-  Buffer &partials = kernel.addInput(placed.scratch, getPartialsType(tiling));
+  Buffer &partials = kernel.addInput(scratch, getPartialsType(tiling));
   Epilogue epilogue(emitter);
   Point extents(llvm::drop_begin(partials.getLayout().extents));
   Index total = product(extents);
@@ -156,7 +138,7 @@ static void emitSumOfSplits(const PlacedFusion &placed, const Tiling &tiling,
   for (Value input : emitter.fusion.getBody()->getArguments())
     if (!llvm::is_contained(tiling.geometry.op->getOperands(), input))
       read.push_back(input.getType());
-  emitter.launch("sum of splits", read,
+  emitter.launch("splits", read,
                  ValueRange(getStoredResults(emitter.fusion)).getTypes());
 }
 
@@ -176,35 +158,59 @@ static bool isShort(const FusionAnalysis &analysis, const Tiling &tiling,
   }
   const Geometry &middle =
       served.empty() ? tiling.geometry : served[served.size() / 2];
-  return estimateTime(Tiling(middle, tiling), EpilogueWork(analysis)) <
-         kMaxMicroseconds;
+  return estimateTime(Tiling(middle, tiling), EpilogueWork(analysis),
+                      Machine::get(op)) < kMaxMicroseconds;
+}
+
+static AffineExpr countFlops(ConvOpInterface conv) {
+  int64_t depth = conv.getFilterType().getNumElements() /
+                  std::max<int64_t>(conv.getFilterExtent('o'), 1);
+  return multiplyExtents(conv.getContext(), getExtents(conv.getOutputType())) *
+         (2 * depth);
+}
+
+static ContractionPlan getPlan(ContractionAttr schedule) {
+  return ContractionPlan::get(schedule).value_or(ContractionPlan());
 }
 
 static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
                         const Variant &variant) {
-  Tiling tiling(
-      geometry,
-      ContractionPlan::get(variant.schedule).value_or(ContractionPlan()));
-  ContractionKernel parts(placed, tiling,
+  Tiling tiling(geometry, getPlan(variant.schedule));
+  Storage scratch;
+  if (tiling.splits != 1)
+    scratch = allocatePartials(placed.program, tiling, variant);
+  ContractionKernel parts(placed, tiling, scratch,
                           tiling.specialized &&
+                              geometry.device.overlapsLaunches() &&
                               isShort(placed.analysis, tiling, variant));
   parts.kernel.setNeeded(
       variant.serves(parts.kernel.getExtent(geometry.countPixels())));
+  parts.kernel.setFlops(countFlops(geometry.op), geometry.elementType);
   if (tiling.specialized)
     emitSpecializedPipeline(parts);
   else
     emitMultistagePipeline(parts);
-
   if (tiling.splits == 1)
-    return parts.emitter.launch(ContractionAttr::getMnemonic());
-  parts.emitter.launch(ContractionAttr::getMnemonic(), getPartialsType(tiling));
-  emitSumOfSplits(placed, tiling, variant);
+    return parts.emitter.launch();
+  parts.emitter.launch("", getPartialsType(tiling));
+  emitSumOfSplits(placed, tiling, scratch, variant);
 }
 
-void wf::emitSchedule(const PlacedFusion &placed, ContractionAttr schedule) {
+LogicalResult wf::emitSchedule(const PlacedFusion &placed,
+                               ContractionAttr schedule) {
   Geometry geometry(findContraction(placed.analysis.getFusion()));
   for (const Variant &variant : listVariants(schedule))
     emitVariant(placed, geometry, variant);
+  return success();
+}
+
+Estimator wf::getEstimator(const FusionAnalysis &analysis,
+                           ContractionAttr schedule) {
+  return [geometry = Geometry(findContraction(analysis.getFusion())),
+          plan = getPlan(schedule),
+          epilogue = EpilogueWork(analysis)](const Machine &machine) {
+    return estimateTime(Tiling(geometry, plan), epilogue, machine);
+  };
 }
 
 StringRef wf::findContractionFault(FusionOp fusion) {
@@ -215,12 +221,17 @@ StringRef wf::findContractionFault(FusionOp fusion) {
     return "tensor cores need one convolution of the fusion's inputs";
   if (!findResultOrder(fusion))
     return "only elementwise ops and transposes may follow a convolution";
-  if (!fusion.getScheduleAttr())
-    return {};
-  SmallVector<Variant> variants =
-      listVariants(dyn_cast<ContractionAttr>(fusion.getScheduleAttr()));
+  return {};
+}
+
+StringRef wf::findFault(const FusionAnalysis &analysis,
+                        ContractionAttr schedule) {
+  if (StringRef fault = findContractionFault(analysis.getFusion());
+      !fault.empty())
+    return fault;
+  SmallVector<Variant> variants = listVariants(schedule);
   StringRef incomplete = "a convolution needs a whole #wf.contraction";
-  Geometry geometry(convolutions.front());
+  Geometry geometry(findContraction(analysis.getFusion()));
   for (const Variant &variant : variants) {
     std::optional<ContractionPlan> plan =
         ContractionPlan::get(variant.schedule);

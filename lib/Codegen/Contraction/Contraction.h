@@ -19,15 +19,14 @@ struct ContractionCandidate {
 };
 
 /// Returns unlike schedules for the convolution of a fusion, with the fastest
-/// at the largest of `symbols` first. `isHopper` allows those of sm_90a.
-/// `isExhaustive` keeps all that are valid.
+/// at the largest of `symbols` first. `isExhaustive` keeps all that are valid.
 std::vector<ContractionCandidate>
 rankContractions(const FusionAnalysis &analysis, ArrayRef<SymbolAttr> symbols,
-                 bool isHopper, bool isExhaustive = false);
+                 bool isExhaustive = false);
 
 /// Returns a schedule that changes with the number of pixels, so that it suits
 /// the whole range of the symbols.
-ContractionAttr chooseVariants(const FusionAnalysis &analysis, bool isHopper);
+ContractionAttr chooseVariants(const FusionAnalysis &analysis);
 
 /// One schedule of such a chain, and the numbers of pixels that it serves.
 struct Variant {
@@ -41,18 +40,8 @@ struct Variant {
 /// Returns the chain from the largest down, or nothing if it is out of order.
 SmallVector<Variant> listVariants(ContractionAttr schedule);
 
-/// Says why tensor cores cannot run `fusion`, or follow any schedule it has.
+/// Says why tensor cores cannot run `fusion`.
 StringRef findContractionFault(FusionOp fusion);
-
-/// Returns a type that holds the sums of any splits, or null if there are none.
-RankedTensorType getScratchType(const FusionAnalysis &analysis,
-                                ContractionAttr schedule);
-
-/// Returns how many of its elements a run needs.
-Index countScratch(const Program &program, const FusionAnalysis &analysis,
-                   ContractionAttr schedule);
-
-void emitSchedule(const PlacedFusion &placed, ContractionAttr schedule);
 
 } // namespace mlir::wf
 

@@ -6,8 +6,7 @@
 
 // An SM's multiplying, loading and finishing overlap, and so do the SMs, the L2
 // cache and the memory. The slowest sets the time, and the others add a little.
-// The constants are least-squares fits to timings on an H100, of some thirty
-// schedules for each of 220 layers. Times are in clocks unless they say not.
+// Times are in cycles unless they say not.
 
 #include "Contraction/Estimate.h"
 
@@ -33,19 +32,12 @@ EpilogueWork::EpilogueWork(const FusionAnalysis &analysis) {
         bytes += double(getElementBytes(getElementTypeOrSelf(tensor)));
 }
 
-/// A maximum that the lesser times raise, the more so the lower `sharpness` is.
-static double overlap(double sharpness, std::initializer_list<double> times) {
-  double sum = 0;
-  for (double time : times)
-    sum += std::pow(time, sharpness);
-  return std::pow(sum, 1 / sharpness);
-}
-
 namespace {
 
-class Estimator {
+class TimeModel {
 public:
-  Estimator(const Tiling &tiling, const EpilogueWork &epilogue);
+  TimeModel(const Tiling &tiling, const EpilogueWork &epilogue,
+            const Machine &machine);
 
   double getMicroseconds() const;
 
@@ -55,13 +47,16 @@ private:
   double getFilledShare() const;
   double leaveTile() const;
   double finishTile() const;
-  double getCacheMicroseconds() const;
-  double getMemoryMicroseconds() const;
+  double getCacheCycles() const;
+  double getMemoryCycles() const;
   double countResults() const;
 
   const Tiling &tiling;
   const Geometry &geometry;
   const EpilogueWork &epilogue;
+  const Machine &machine;
+  const CostWeights &w;
+  double sms;
   Panel image, other;
   /// The bytes of the other factor that each step copies.
   double streamed;
@@ -75,29 +70,33 @@ private:
 
 } // namespace
 
-Estimator::Estimator(const Tiling &tiling, const EpilogueWork &epilogue)
+TimeModel::TimeModel(const Tiling &tiling, const EpilogueWork &epilogue,
+                     const Machine &machine)
     : tiling(tiling), geometry(tiling.geometry), epilogue(epilogue),
+      machine(machine), w(machine.weights), sms(machine.getMultiprocessors()),
       image(tiling.getImagePanel()), other(tiling.getOtherPanel()),
       streamed(tiling.resident ? 0 : double(other.getCopiedBytes())),
-      tiles(double(tiling.getNumTiles())), waves(std::ceil(tiles / kNumSms)),
+      tiles(double(tiling.getNumTiles())), waves(std::ceil(tiles / sms)),
       steps(double(tiling.getNumSteps())),
-      blocks(std::min(tiling.blocks > kNumSms ? 2.0 : 1.0, waves)),
+      blocks(std::min(double(tiling.countSharingBlocks()), waves)),
       warpgroups(blocks * double(tiling.getMultiplyingWarps()) /
                  kWarpgroupWarps),
       sums(double(tiling.rows * tiling.columns)),
       sumBytes(sums * double(tiling.splits > 1 ? 4 : geometry.elementBytes)) {}
 
 /// Returns the time of one step's products.
-double Estimator::multiply() const {
+double TimeModel::multiply() const {
   auto rows = double(tiling.rows), columns = double(tiling.columns);
   double units = double(tiling.depth) / double(geometry.getDepthUnit());
-  // A chip whose SMs are all busy lowers its clock.
-  double products = sums * units / 128 * (1 + 0.151 * tiles / waves / kNumSms);
+  // An instruction is 16 deep in 16 bits, and takes as long in TF32.
+  double products = w.productCycle * sums * units * 32 /
+                    double(machine.device.flopsPerCycle) *
+                    (1 + w.productBusyLoss * tiles / waves / sms);
   double reads = rows / 64 * (16 + columns / 4);
   if (!tiling.wgmma) {
     double perScheduler = double(tiling.getMultiplyingWarps()) / 4;
-    products *= 1.45 * (1 + 0.108 / warpgroups) * std::ceil(perScheduler) /
-                perScheduler;
+    products *= w.warpProductCost * (1 + w.warpProductLoneLoss / warpgroups) *
+                std::ceil(perScheduler) / perScheduler;
     // Single elements take twice the reads of `ldmatrix`.
     bool isWide = geometry.sumsPixels() && geometry.elementBytes == 4;
     bool hasConflicts = tiling.hasHalo() && geometry.axes.back().stride > 1;
@@ -106,84 +105,91 @@ double Estimator::multiply() const {
             columns / 4 * double(tiling.rowWarps) * (isWide ? 2 : 1);
   }
   double writes = (double(image.getCopiedBytes()) + streamed) / 128;
-  return overlap(8, {products, 1.08 * reads * units + 0.366 * writes}) + 41.6 +
-         4.29 / warpgroups;
+  return blend({products,
+                w.productRead * reads * units + w.productWrite * writes},
+               8) +
+         w.productStep + w.productLoneStep / warpgroups;
 }
 
 /// Returns how much of the slabs the channels fill.
-double Estimator::getFilledShare() const {
+double TimeModel::getFilledShare() const {
   return double(geometry.channels) /
          double(tiling.getSlabsPerTap() * tiling.channels);
 }
 
 /// Returns the time to copy a panel whose rows lie multiples of `pitch`
 /// elements apart in memory.
-double Estimator::copy(const Panel &panel, int64_t pitch,
+double TimeModel::copy(const Panel &panel, int64_t pitch,
                        double penalty) const {
   constexpr int64_t kLineBytes = 128;
   auto rows = double(panel.boxes * panel.rows);
   pitch *= panel.elementBytes;
   if (pitch % kVectorBytes != 0)
-    return 725 / blocks + 5.82 * rows * double(panel.rowLength) / 128;
+    return w.unalignedPanel / blocks +
+           w.unalignedElements * rows * double(panel.rowLength) / 128;
   // Rows cost more if they cross lines or sectors, or are cut short.
-  penalty += 0.288 * (1 - getFilledShare());
+  penalty += w.shortRowLoss * (1 - getFilledShare());
   if (panel.isSwizzled) {
     int64_t spill = panel.getRowBytes() - std::gcd(pitch, kLineBytes);
-    penalty += 1.9 * double(std::max(spill, 0L)) / kLineBytes +
-               (pitch % kSectorBytes != 0 ? 1.69 : 0);
+    penalty += w.splitLineLoss * double(std::max(spill, 0L)) / kLineBytes +
+               (pitch % kSectorBytes != 0 ? w.splitSectorLoss : 0);
   }
-  return (0.0019 * double(panel.getCopiedBytes()) +
-          1.31 * rows * (1 + penalty) + 7.31 * double(panel.boxes)) *
-         (tiling.usesTma() ? 1 : 2);
+  return (w.panelByte * double(panel.getCopiedBytes()) +
+          w.panelRow * rows * (1 + penalty) +
+          w.panelBox * double(panel.boxes)) *
+         (tiling.usesTma() ? 1 : w.gatherCost);
 }
 
 /// Returns how long the multiplying warps take to be rid of a tile.
-double Estimator::leaveTile() const {
+double TimeModel::leaveTile() const {
   if (tiling.finishers)
-    return 90 + 0.0178 * sumBytes;
-  return 90 + 0.143 * sumBytes +
-         sums * (0.0325 * epilogue.instructions + 0.0388 * epilogue.bytes);
+    return w.leaveTile + w.leaveHandedByte * sumBytes;
+  return w.leaveTile + w.leaveByte * sumBytes +
+         sums * (w.leaveInstruction * epilogue.instructions +
+                 w.leaveOtherByte * epilogue.bytes);
 }
 
-double Estimator::finishTile() const {
+double TimeModel::finishTile() const {
   if (!tiling.finishers)
     return 0;
-  double work =
-      128 + 0.0217 * sumBytes +
-      sums * (0.0215 * epilogue.instructions + 0.0608 * epilogue.bytes);
+  double work = w.finishTile + w.finishByte * sumBytes +
+                sums * (w.finishInstruction * epilogue.instructions +
+                        w.finishOtherByte * epilogue.bytes);
   int64_t rowBytes = tiling.columns * geometry.elementBytes;
   if (rowBytes % (tiling.columns < geometry.columns ? 128 : kSectorBytes) != 0)
-    work *= 1 + 0.128;
-  return work * std::pow(4 / double(tiling.finishers), 0.252);
+    work *= 1 + w.finishRaggedLoss;
+  return work * std::pow(4 / double(tiling.finishers), w.finishScaling);
 }
 
-double Estimator::getCacheMicroseconds() const {
+double TimeModel::getCacheCycles() const {
   double imageBytes = double(image.getCopiedBytes()) * getFilledShare() +
-                      30.7 * double(image.boxes * image.rows);
+                      w.cachedImageRow * double(image.boxes * image.rows);
   // Blocks that read the same lines at the same time share the cost.
   double imageReaders =
       std::ceil(double(geometry.columns) / double(tiling.getColumnsPerGroup()));
   auto across = double(tiling.getNumColumnTiles());
   double otherReaders =
       geometry.sumsPixels()
-          ? std::min(double(tiling.getNumFeatureTiles()), kNumSms / across)
+          ? std::min(double(tiling.getNumFeatureTiles()), sms / across)
           : std::min(double(tiling.getNumPixelTiles()),
-                     kNumSms / across / double(tiling.splits));
-  double step = imageBytes * (2.93e-08 + 5.49e-08 / imageReaders) +
-                streamed * (2.16e-08 + 1.33e-07 / std::max(otherReaders, 1.0));
-  return tiles *
-         (steps * step + 1.81e-07 * sumBytes * double(geometry.getNumPhases()));
+                     sms / across / double(tiling.splits));
+  double step =
+      imageBytes * (w.cachedImageByte + w.unsharedImageByte / imageReaders) +
+      streamed * (w.cachedOtherByte +
+                  w.unsharedOtherByte / std::max(otherReaders, 1.0));
+  return tiles / sms *
+         (steps * step +
+          w.cachedSumByte * sumBytes * double(geometry.getNumPhases()));
 }
 
-double Estimator::countResults() const {
+double TimeModel::countResults() const {
   return double(geometry.groups * geometry.columns) *
          double(geometry.sumsPixels()
                     ? geometry.numTaps * geometry.channels
                     : geometry.getNumPixels() * geometry.getNumPhases());
 }
 
-double Estimator::getMemoryMicroseconds() const {
-  constexpr double kCacheBytes = 5e7;
+double TimeModel::getMemoryCycles() const {
   auto pixels = double(geometry.batch);
   for (const SpatialAxis &axis : geometry.axes)
     pixels *= double(axis.imageExtent);
@@ -195,15 +201,16 @@ double Estimator::getMemoryMicroseconds() const {
   double bytes = (read + countResults()) * double(geometry.elementBytes) +
                  countResults() * epilogue.bytes;
   // Memory is slower at parts of rows.
-  double time = 3.05e-07 * bytes * std::min(1.0, bytes / kCacheBytes);
+  double time = machine.toCycles(w.productByte * bytes) *
+                std::min(1.0, bytes / machine.getCacheBytes());
   if (!geometry.sumsPixels() &&
       tiling.columns < geometry.groups * geometry.columns)
-    time *= 1 + 0.0152 * 128 / double(tiling.columns * geometry.elementBytes);
+    time *= 1 + w.partialRowLoss * 128 /
+                    double(tiling.columns * geometry.elementBytes);
   return time;
 }
 
-double Estimator::getMicroseconds() const {
-  constexpr double kClocksPerMicrosecond = 2100;
+double TimeModel::getMicroseconds() const {
   auto phases = double(geometry.getNumPhases());
   double otherCopy =
       copy(other, geometry.otherIsDepthMajor ? geometry.channels
@@ -214,31 +221,37 @@ double Estimator::getMicroseconds() const {
                        ? geometry.axes.back().image.getLargestKnownDivisor()
                        : geometry.groups);
   bool walksTaps = !tiling.hasHalo() && geometry.numTaps > 1;
-  double load = copy(image, pitch, walksTaps ? 0.0284 : 0) +
+  double load = copy(image, pitch, walksTaps ? w.tapRowLoss : 0) +
                 (tiling.resident ? 0 : otherCopy);
   double product = multiply(), finish = finishTile();
 
   // A slot is loaded, waited for and multiplied before it is free again.
-  double round = (160 + load + 2.04 * product) / double(tiling.stages) / blocks;
-  double leaving =
-      phases * leaveTile() / (1 + 0.124 * (warpgroups - 1 + 4 * (blocks - 1)));
-  double tile =
-      overlap(6.75, {steps * product + leaving, steps * load, steps * round,
-                     phases * finish / std::pow(blocks, 0.252)});
-  double friction = 0.0645 * (blocks - 1) + (tiling.wgmma ? 0 : 0.101) +
-                    (tiling.stages < 4 && !tiling.hasHalo() ? 0.0566 : 0);
-  double sm = waves * tile * (1 + friction) / kClocksPerMicrosecond;
-  double ends = 0.412 * load * blocks + 0.405 * finish +
-                (tiling.resident ? 0.783 * steps * otherCopy * blocks : 0);
-  double time =
-      2.06 + ends / kClocksPerMicrosecond +
-      overlap(2.89, {sm, getCacheMicroseconds(), getMemoryMicroseconds()});
-  if (tiling.splits > 1)
-    time += 0.674 +
-            double(tiling.splits) * (0.0117 + 5.24e-08 * 4 * countResults());
+  double round = (w.slotRound + load + w.slotProduct * product) /
+                 double(tiling.stages) / blocks;
+  double leaving = phases * leaveTile() /
+                   (1 + w.leaveHiding * (warpgroups - 1 + 4 * (blocks - 1)));
+  double tile = blend({steps * product + leaving, steps * load, steps * round,
+                       phases * finish / std::pow(blocks, w.finishScaling)},
+                      w.tileOverlap);
+  double friction =
+      w.secondBlockLoss * (blocks - 1) +
+      (tiling.wgmma ? 0 : w.warpProductLoss) +
+      (tiling.stages < 4 && !tiling.hasHalo() ? w.fewStagesLoss : 0);
+  double sm = waves * tile * (1 + friction);
+  double ends =
+      w.firstLoad * load * blocks + w.lastFinish * finish +
+      (tiling.resident ? w.residentLoad * steps * otherCopy * blocks : 0);
+  double chip = blend({sm, getCacheCycles(), getMemoryCycles()}, w.chipOverlap);
+  double time = w.productLaunch + machine.toMicroseconds(ends + chip);
+  if (tiling.splits > 1) {
+    double reading = machine.toCycles(w.splitByte * 4 * countResults());
+    time += w.splitLaunch + double(tiling.splits) *
+                                (w.splitPart + machine.toMicroseconds(reading));
+  }
   return time;
 }
 
-double wf::estimateTime(const Tiling &tiling, const EpilogueWork &epilogue) {
-  return Estimator(tiling, epilogue).getMicroseconds();
+double wf::estimateTime(const Tiling &tiling, const EpilogueWork &epilogue,
+                        const Machine &machine) {
+  return TimeModel(tiling, epilogue, machine).getMicroseconds();
 }

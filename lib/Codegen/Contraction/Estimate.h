@@ -8,6 +8,7 @@
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_ESTIMATE_H
 
 #include "Contraction/Tiling.h"
+#include "Tuning/Machine.h"
 
 namespace mlir::wf {
 
@@ -20,8 +21,9 @@ struct EpilogueWork {
   double bytes = 0;
 };
 
-/// Returns the microseconds that an H100 is expected to take.
-double estimateTime(const Tiling &tiling, const EpilogueWork &epilogue);
+/// Returns the microseconds that `tiling` is expected to take.
+double estimateTime(const Tiling &tiling, const EpilogueWork &epilogue,
+                    const Machine &machine);
 
 } // namespace mlir::wf
 

@@ -12,9 +12,10 @@ using namespace mlir;
 using namespace mlir::wf;
 
 Geometry::Geometry(ConvOpInterface op, ArrayRef<SymbolAttr> symbols)
-    : op(op), kind(isa<ConvOp>(op)            ? Kind::Forward
-                   : isa<ConvInputGradOp>(op) ? Kind::InputGradient
-                                              : Kind::FilterGradient),
+    : op(op), device(getDevice(op)),
+      kind(isa<ConvOp>(op)            ? Kind::Forward
+           : isa<ConvInputGradOp>(op) ? Kind::InputGradient
+                                      : Kind::FilterGradient),
       elementType(op.getElementType()),
       elementBytes(getElementBytes(elementType)),
       groups(int64_t(op.getGroups())),

@@ -61,6 +61,7 @@ struct Geometry {
   bool fitsIm2colMode() const;
 
   ConvOpInterface op;
+  const DeviceDescription &device;
   Kind kind;
   Type elementType;
   int64_t elementBytes;

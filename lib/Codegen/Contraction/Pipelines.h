@@ -14,7 +14,7 @@ namespace mlir::wf {
 /// The parts of a contraction's kernel, which a pipeline puts in order.
 struct ContractionKernel {
   ContractionKernel(const PlacedFusion &placed, const Tiling &tiling,
-                    bool startsEarly);
+                    const Storage &scratch, bool startsEarly);
 
   /// Returns where the panels of `step` lie if it takes `slot`.
   Slots getSlots(Index slot, Index step) const;

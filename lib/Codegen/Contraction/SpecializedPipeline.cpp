@@ -88,8 +88,9 @@ SpecializedPipeline::SpecializedPipeline(ContractionKernel &parts)
   constexpr int64_t kAlignment = 1024, kAddressBits = 18;
   // Blocks that start early go to the first SMs that are free, and two that are
   // meant for different SMs must not fit one.
-  bool needsEverySm = parts.startsEarly && tiling.getBlocksPerSm() == 1 &&
-                      2 * tiling.getNumTiles() > kNumSms;
+  bool needsEverySm =
+      parts.startsEarly && tiling.getBlocksPerSm() == 1 &&
+      2 * tiling.getNumTiles() > tiling.geometry.device.multiprocessors;
   kernel.viewShared(kernel.getI8Type(), 0,
                     std::max(tiling.getSharedLayout().end,
                              needsEverySm

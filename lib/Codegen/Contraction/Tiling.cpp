@@ -152,7 +152,8 @@ bool Tiling::usesTma() const {
   // The rows of a packed filter are not aligned.
   if (isPacked() && !resident && !geometry.sumsPixels())
     return false;
-  return specialized && !gather && staysInGroup && hasAlignedRows &&
+  return specialized && !gather && geometry.device.hasWarpgroups() &&
+         staysInGroup && hasAlignedRows &&
          (geometry.otherIsDepthMajor || geometry.columns % vector == 0) &&
          geometry.getNumPixels() <= INT32_MAX &&
          (hasHalo() ? *llvm::max_element(getHalo()) <= kMaxBoxExtent
@@ -211,7 +212,10 @@ SharedLayout Tiling::getSharedLayout() const {
 
 int64_t Tiling::getSharedLimit() const {
   // The driver keeps 1 KiB of an SM's shared memory for each block.
-  return (specialized ? 228 / getBlocksPerSm() - 1 : 99) * 1024;
+  const DeviceDescription &device = geometry.device;
+  return std::min(device.sharedKibibytes / getBlocksPerSm() - 1,
+                  device.blockSharedKibibytes) *
+         1024;
 }
 
 //===----------------------------------------------------------------------===//
@@ -235,8 +239,16 @@ int64_t Tiling::getNumSlices() const {
 }
 
 int64_t Tiling::getBlocksPerSm() const {
-  return specialized ? std::min<int64_t>(divideCeilSigned(blocks, kNumSms), 2)
-                     : 1;
+  return specialized
+             ? std::min<int64_t>(
+                   divideCeilSigned(blocks, geometry.device.multiprocessors), 2)
+             : 1;
+}
+
+int64_t Tiling::countSharingBlocks() const {
+  const DeviceDescription &device = geometry.device;
+  return std::clamp(device.countFittingBlocks(getSharedLayout().end), 1L,
+                    blocks > device.multiprocessors ? 2L : 1L);
 }
 
 int64_t Tiling::getAccumulators() const {
@@ -327,6 +339,8 @@ StringRef Tiling::findShapeFault() const {
 
 /// A descriptor can only say that groups of 8 rows are evenly spaced.
 StringRef Tiling::findWarpgroupFault() const {
+  if (!geometry.device.hasWarpgroups())
+    return "this device has no wgmma";
   Panel image = getImagePanel(), other = getOtherPanel();
   bool isEven = !hasHalo() || patch.size() == 1 ||
                 patch.end()[-2] % (geometry.sumsPixels() ? 2 : 8) == 0;

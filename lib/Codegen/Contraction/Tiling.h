@@ -19,9 +19,6 @@ inline constexpr int64_t kFragmentRows = 16, kFragmentColumns = 8;
 /// The longest row that shared memory can swizzle.
 inline constexpr int64_t kMaxRowBytes = 128;
 
-/// Those of an H100.
-inline constexpr int64_t kNumSms = 132;
-
 inline int64_t roundUp(int64_t value, int64_t multiple) {
   return llvm::divideCeilSigned(value, multiple) * multiple;
 }
@@ -35,7 +32,7 @@ struct ContractionPlan {
 
   int64_t rows = 0, columns = 0, depth = 0;
   int64_t rowWarps = 1, columnWarps = 1;
-  int64_t channels = 0, stages = 2, blocks = kNumSms;
+  int64_t channels = 0, stages = 2, blocks = 1;
   Shape patch = {};
   int64_t groups = 1, splits = 1, finishers = 0;
   bool resident = false, specialized = false, gather = false, wgmma = false;
@@ -118,7 +115,9 @@ struct Tiling : ContractionPlan {
   int64_t getWarps() const;
   /// The finishers take a tile in this many slices of rows.
   int64_t getNumSlices() const;
+  /// How many blocks must fit a multiprocessor, and how many are taken to.
   int64_t getBlocksPerSm() const;
+  int64_t countSharingBlocks() const;
 
   int64_t getAccumulators() const;
   /// Returns how many columns one `wgmma` takes.

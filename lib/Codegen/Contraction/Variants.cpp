@@ -68,8 +68,7 @@ static Chain findChain(ArrayRef<SmallVector<double>> losses) {
   return best;
 }
 
-ContractionAttr wf::chooseVariants(const FusionAnalysis &analysis,
-                                   bool isHopper) {
+ContractionAttr wf::chooseVariants(const FusionAnalysis &analysis) {
   constexpr int kNumSteps = 48, kStepsPerSearch = 6;
   constexpr size_t kPlansPerSearch = 3;
   ConvOpInterface op = findContraction(analysis.getFusion());
@@ -83,7 +82,7 @@ ContractionAttr wf::chooseVariants(const FusionAnalysis &analysis,
       sizes.push_back(geometry);
     if (step % kStepsPerSearch != 0 || geometry.getNumPixels() == 0)
       continue;
-    auto ranking = rankContractions(analysis, bounds, isHopper);
+    auto ranking = rankContractions(analysis, bounds);
     for (const auto &each : ArrayRef(ranking).take_front(kPlansPerSearch))
       if (auto plan = ContractionPlan::get(each.schedule);
           plan && !llvm::is_contained(plans, *plan))
@@ -91,10 +90,11 @@ ContractionAttr wf::chooseVariants(const FusionAnalysis &analysis,
   }
 
   EpilogueWork epilogue(analysis);
+  Machine machine = Machine::get(op);
   auto losses = llvm::map_to_vector(sizes, [&](const Geometry &geometry) {
     SmallVector<double> times;
     for (const ContractionPlan &plan : plans)
-      times.push_back(estimateTime(Tiling(geometry, plan), epilogue));
+      times.push_back(estimateTime(Tiling(geometry, plan), epilogue, machine));
     double least = *llvm::min_element(times);
     for (double &time : times)
       time /= least;

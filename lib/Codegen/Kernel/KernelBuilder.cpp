@@ -14,13 +14,12 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-static Operation *createFunction(Program &program, Location loc) {
+static Operation *createFunction(Location loc) {
   OpBuilder builder(loc.getContext());
   auto function =
       gpu::GPUFuncOp::create(builder, loc, "", builder.getFunctionType({}, {}));
   function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                     builder.getUnitAttr());
-  program.addKernel(function);
   return function;
 }
 
@@ -29,7 +28,7 @@ static Block &getBody(Operation *function) {
 }
 
 KernelBuilder::KernelBuilder(Program &program, Location loc, int64_t threads)
-    : KernelBuilder(program, loc, threads, createFunction(program, loc)) {}
+    : KernelBuilder(program, loc, threads, createFunction(loc)) {}
 
 KernelBuilder::KernelBuilder(Program &program, Location loc, int64_t threads,
                              Operation *function)
@@ -41,7 +40,7 @@ KernelBuilder::KernelBuilder(Program &program, Location loc, int64_t threads,
       0, threads - 1);
 }
 
-void KernelBuilder::launch(StringRef label, AffineExpr bytes) {
+void KernelBuilder::launch(const Twine &name, AffineExpr bytes) {
   gpu::ReturnOp::create(*this);
   auto kernel = cast<gpu::GPUFuncOp>(function);
   kernel.setFunctionType(
@@ -50,8 +49,8 @@ void KernelBuilder::launch(StringRef label, AffineExpr bytes) {
   for (unsigned i = 0; pinsLoads && i < kernel.getNumArguments(); ++i)
     kernel.removeArgAttr(i, "llvm.readonly");
   kernel.setKnownBlockSize(ArrayRef<int32_t>{int32_t(threads), 1, 1});
-  kernel->setAttr(kLabelAttr, getStringAttr(label));
-  bytesMoved = bytes;
+  program.addKernel(kernel, name);
+  launchAttrs.set(kBytesMovedAttr, getCountAttr(bytes));
   createLaunch();
 }
 
@@ -80,9 +79,17 @@ void KernelBuilder::createLaunch() {
       sharedBytes == 0 ? Value() : host.integer(getI32Type(), sharedBytes);
   auto launch = gpu::LaunchFuncOp::create(
       outside, cast<gpu::GPUFuncOp>(function), grid, block, shared, hostValues);
-  launch->setAttr(kBytesMovedAttr,
-                  AffineMapAttr::get(AffineMap::get(
-                      0, program.getSymbols().size(), bytesMoved)));
+  launch->setDiscardableAttrs(launchAttrs);
+}
+
+Attribute KernelBuilder::getCountAttr(AffineExpr count) const {
+  return AffineMapAttr::get(
+      AffineMap::get(0, program.getSymbols().size(), count));
+}
+
+void KernelBuilder::setFlops(AffineExpr count, Type factors) {
+  launchAttrs.set(kFlopsAttr, getCountAttr(count));
+  launchAttrs.set(kFlopTypeAttr, TypeAttr::get(factors));
 }
 
 //===----------------------------------------------------------------------===//

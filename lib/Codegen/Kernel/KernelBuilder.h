@@ -25,7 +25,9 @@ public:
   KernelBuilder(Program &program, Location loc, int64_t threads);
 
   /// Adds a launch to the host function, once the body is complete.
-  void launch(StringRef label, AffineExpr bytesMoved);
+  void launch(const Twine &name, AffineExpr bytesMoved);
+  /// Says what the launch does on tensor cores, for profiles.
+  void setFlops(AffineExpr count, Type factors);
 
   /// Launches the same kernel again, with other values for its parameters.
   void launchAgain(ValueRange values);
@@ -119,6 +121,7 @@ private:
                     const Point &shape, bool readOnly);
   IndexBuilder getHostBuilder();
   void createLaunch();
+  Attribute getCountAttr(AffineExpr count) const;
 
   Program &program;
   Operation *function;
@@ -129,7 +132,7 @@ private:
   Index numBlocks = 1, needed = 1;
   bool isBackwards = false, pinsLoads = false;
   int64_t sharedBytes = 0;
-  AffineExpr bytesMoved;
+  NamedAttrList launchAttrs;
 
   /// What the host passes for each argument.
   Values hostValues;

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -68,6 +69,29 @@ Program::Program(ModuleOp module, Block *host, ArrayRef<SymbolAttr> symbols)
   builder.disableNarrowing();
 }
 
+MemRefType wf::getBufferType(Type tensor, ArrayRef<SymbolAttr> symbols,
+                             DenseI64ArrayAttr strides) {
+  SmallVector<int64_t> shape = getMaxShape(tensor, symbols);
+  int64_t elements = llvm::product_of(shape);
+  if (strides && elements != 0) {
+    elements = 1;
+    for (auto [extent, stride] : llvm::zip_equal(shape, strides.asArrayRef()))
+      elements += (extent - 1) * stride;
+  }
+  return MemRefType::get(elements,
+                         getStorageType(getElementTypeOrSelf(tensor)));
+}
+
+Storage Program::allocate(Type tensor, std::optional<Index> elements) {
+  Index bytes = elements.value_or(product(getExtents(tensor))) *
+                getElementBytes(getElementTypeOrSelf(tensor));
+  Value memory = memref::AllocOp::create(
+      builder, MemRefType::get(ShapedType::kDynamic, builder.getI8Type()),
+      emit(bytes));
+  return {memref::ViewOp::create(builder, getBufferType(tensor, symbols),
+                                 memory, emit(0), ValueRange())};
+}
+
 Value Program::emit(Index index) { return builder.emitAddress(index); }
 
 /// Gives the same bytes the type of a flat buffer.
@@ -101,7 +125,8 @@ Storage Program::getConstant(ElementsAttr elements) {
   return {memref};
 }
 
-void Program::addKernel(Operation *kernel) {
-  SymbolTable::setSymbolName(kernel, "kernel" + std::to_string(numKernels++));
+void Program::addKernel(Operation *kernel, const Twine &name) {
+  SymbolTable::setSymbolName(kernel,
+                             ("wf_" + name + "_" + Twine(numKernels++)).str());
   kernels.insert(kernel);
 }

@@ -29,6 +29,10 @@ struct Storage {
   bool isCheck = false;
 };
 
+/// Returns a buffer that holds `tensor` at its largest.
+MemRefType getBufferType(Type tensor, ArrayRef<SymbolAttr> symbols,
+                         DenseI64ArrayAttr strides = {});
+
 /// The symbols of a graph, as indices over the host's values for them.
 class SymbolicExtents {
 public:
@@ -60,9 +64,11 @@ public:
 
   /// Stores each distinct constant once.
   Storage getConstant(ElementsAttr elements);
+  /// Returns a temporary, of which a run may need only some `elements`.
+  Storage allocate(Type tensor, std::optional<Index> elements = std::nullopt);
 
-  /// Adds a `gpu.func` to the module under a fresh name.
-  void addKernel(Operation *kernel);
+  /// Adds a `gpu.func` to the module under `name` and a number.
+  void addKernel(Operation *kernel, const Twine &name);
 
 private:
   SymbolTable globals;

@@ -14,7 +14,6 @@
 #include "mlir/IR/Threading.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/Format.h"
-#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::wf {
 #define GEN_PASS_DEF_CHOOSESCHEDULESPASS
@@ -59,13 +58,14 @@ static SmallVector<Operation *> findSplits(const FusionAnalysis &analysis,
   double least = llvm::min_element(places, llvm::less_second())->second;
   double read = countBytes(analysis, body->getArguments());
   double written = countBytes(analysis, fusion.getYielded());
+  Machine machine = Machine::get(fusion);
   SmallVector<Operation *> splits;
   for (double share : {1.0 / 64, 1.0 / 1024}) {
     auto [op, bytes] = *llvm::find_if(llvm::reverse(places), [&](auto place) {
       return place.second <= std::max(least, share * read);
     });
-    double ideal =
-        estimateCopyTime(read + bytes) + estimateCopyTime(bytes + written);
+    double ideal = estimateCopyTime(read + bytes, machine) +
+                   estimateCopyTime(bytes + written, machine);
     if (1.15 * ideal < time && !llvm::is_contained(splits, op))
       splits.push_back(op);
   }
@@ -161,19 +161,25 @@ struct ChooseSchedulesPass
   /// Schedules or splits `fusion`, and returns the time expected of the
   /// outcome.
   FailureOr<double> apply(FusionOp fusion, const FailureOr<Verdict> &verdict);
-  void report(const FusionAnalysis &analysis, const Plan &plan);
+  void report(const FusionAnalysis &analysis, Attribute schedule) const;
 };
 } // namespace
 
 void ChooseSchedulesPass::report(const FusionAnalysis &analysis,
-                                 const Plan &plan) {
-  if (!explain || !isRegular(analysis) || !findFault(analysis, plan).empty())
+                                 Attribute schedule) const {
+  auto model = cast<ScheduleAttrInterface>(schedule);
+  if (!explain || !model.findFault(analysis).empty())
     return;
-  Work work = estimateWork(analysis, plan);
+  Estimator estimate = model.getEstimator(analysis);
+  if (!estimate)
+    return;
   std::string text;
-  llvm::raw_string_ostream(text)
-      << plan.getAttribute(&getContext())
-      << llvm::format(" takes %.1f us:", estimateTime(work)) << work;
+  llvm::raw_string_ostream os(text);
+  os << schedule
+     << llvm::format(" takes %.1f us",
+                     estimate(Machine::get(analysis.getFusion())));
+  if (std::optional<Plan> plan = Plan::get(schedule))
+    os << ':' << estimateWork(analysis, *plan);
   emitRemark(analysis.getFusion().getLoc(), text);
 }
 
@@ -211,17 +217,15 @@ ChooseSchedulesPass::chooseContraction(const FusionAnalysis &analysis) {
   if (StringRef fault = findContractionFault(fusion); !fault.empty())
     return fusion.emitOpError("cannot be scheduled: ") << fault;
   std::vector<ContractionCandidate> ranking =
-      rankContractions(analysis, getTypicalSymbols(getSymbols(fusion)), hopper,
+      rankContractions(analysis, getTypicalSymbols(getSymbols(fusion)),
                        /*isExhaustive=*/explain);
-  if (explain)
-    for (const ContractionCandidate &each : ranking)
-      emitRemark(fusion.getLoc())
-          << each.schedule << llvm::formatv(" takes {0:f1} us", each.time);
+  for (const ContractionCandidate &each : ranking)
+    report(analysis, each.schedule);
   const ContractionCandidate &chosen = ranking[candidate % ranking.size()];
   bool varies =
       candidate == 0 &&
       !isa<AffineConstantExpr>(Geometry(findContraction(fusion)).countPixels());
-  return Verdict{varies ? chooseVariants(analysis, hopper) : chosen.schedule,
+  return Verdict{varies ? chooseVariants(analysis) : chosen.schedule,
                  chosen.time};
 }
 
@@ -231,10 +235,9 @@ FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
     return failure();
 
   if (Attribute given = fusion.getScheduleAttr()) {
-    if (failed(verifySchedule(*analysis)))
+    if (failed(getSchedule(*analysis)))
       return failure();
-    if (std::optional<Plan> plan = Plan::get(given))
-      report(*analysis, *plan);
+    report(*analysis, given);
     return Verdict{given};
   }
   if (findContraction(fusion))
@@ -253,8 +256,9 @@ FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
         FusionAnalysis::create(fusion, getTypicalSymbols(getSymbols(fusion))));
     ranking = rankPlansOverRange(*largest, *analysis);
   }
-  for (const Candidate &each : ranking)
-    report(*analysis, each.plan);
+  if (explain)
+    for (const Candidate &each : ranking)
+      report(*analysis, each.plan.getAttribute(&getContext()));
   double time = ranking.front().time;
   return Verdict{
       ranking[candidate % ranking.size()].plan.getAttribute(&getContext()),

@@ -6,11 +6,7 @@
 
 #include "warpfold/Codegen/Passes.h"
 
-#include "Contraction/Contraction.h"
-#include "Passes/StepNotes.h"
-#include "Passes/Workspace.h"
 #include "Schedules/Schedules.h"
-#include "Tuning/Plan.h"
 #include "warpfold/Dialect/Graph.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -22,9 +18,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetOperations.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::wf {
 #define GEN_PASS_DEF_CONVERTTOGPUPASS
@@ -57,7 +51,6 @@ private:
                         std::optional<Rows> rows);
   LogicalResult addViews();
   LogicalResult add(Operation *op);
-  void placeTemporaries();
   Value getOwner(Value tensor) const;
   Storage getStorage(Value tensor);
   bool chooseDirection(FusionOp fusion);
@@ -69,27 +62,12 @@ private:
   std::deque<FusionAnalysis> fusions;
   DenseMap<Value, View> views;
   DenseMap<Value, Storage> storages;
-  DenseMap<Operation *, Storage> scratches;
   /// The large tensors of the last kernel that had any, and its direction.
   DenseSet<Value> recent;
   bool wentBackwards = false;
 };
 
 } // namespace
-
-/// Returns a buffer that holds `tensor` at its largest.
-static MemRefType getBufferType(Type tensor, ArrayRef<SymbolAttr> symbols,
-                                DenseI64ArrayAttr strides = {}) {
-  SmallVector<int64_t> shape = getMaxShape(tensor, symbols);
-  int64_t elements = llvm::product_of(shape);
-  if (strides && elements != 0) {
-    elements = 1;
-    for (auto [extent, stride] : llvm::zip_equal(shape, strides.asArrayRef()))
-      elements += (extent - 1) * stride;
-  }
-  return MemRefType::get(elements,
-                         getStorageType(getElementTypeOrSelf(tensor)));
-}
 
 /// Makes the function that takes buffers, with an empty body.
 static func::FuncOp createHostFunction(func::FuncOp graph) {
@@ -179,7 +157,7 @@ LogicalResult Converter::add(Operation *op) {
   if (isEmpty(fusion.getResult(0)))
     return success();
   FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(fusion);
-  if (failed(analysis) || failed(verifySchedule(*analysis)))
+  if (failed(analysis) || failed(getSchedule(*analysis)))
     return failure();
   fusions.push_back(std::move(*analysis));
   return success();
@@ -192,64 +170,11 @@ Value Converter::getOwner(Value tensor) const {
   return view == views.end() ? tensor : view->second.parent;
 }
 
-void Converter::placeTemporaries() {
-  // Either a tensor, or the fusion that needs a scratch.
-  using Tenant = std::pair<Value, Operation *>;
-  llvm::MapVector<Tenant, Lifetime> lifetimes;
-  SmallVector<Type> types;
-  auto touch = [&](Tenant tenant, Type type, unsigned step,
-                   std::optional<Index> elements = std::nullopt) {
-    auto [entry, isNew] = lifetimes.try_emplace(tenant);
-    if (isNew) {
-      entry->second = {elements.value_or(product(program.getExtents(type))) *
-                           getElementBytes(getElementTypeOrSelf(type)),
-                       step, step};
-      types.push_back(type);
-    }
-    entry->second.last = step;
-  };
-  for (auto [step, analysis] : llvm::enumerate(fusions)) {
-    FusionOp fusion = analysis.getFusion();
-    for (ValueRange tensors :
-         {ValueRange(fusion.getInputs()), ValueRange(fusion.getResults())})
-      for (Value tensor : tensors)
-        if (Value owner = getOwner(tensor);
-            !storages.contains(owner) && !owner.getDefiningOp<ConstantOp>())
-          touch({owner, nullptr}, owner.getType(), step);
-    TypeSwitch<Attribute>(fusion.getScheduleAttr())
-        .Case([&](BlasAttr schedule) {
-          if (Type type = getScratchType(analysis, schedule))
-            touch({Value(), fusion}, type, step);
-        })
-        .Case([&](ContractionAttr schedule) {
-          if (Type type = getScratchType(analysis, schedule))
-            touch({Value(), fusion}, type, step,
-                  countScratch(program, analysis, schedule));
-        });
-  }
-  if (lifetimes.empty())
-    return;
-
-  WorkspacePlan plan =
-      planWorkspace(llvm::to_vector(llvm::make_second_range(lifetimes)));
-  IndexBuilder &builder = program.getBuilder();
-  auto workspace = memref::AllocOp::create(
-      builder, MemRefType::get(ShapedType::kDynamic, builder.getI8Type()),
-      program.emit(plan.bytes));
-  workspace->setAttr(kLiveBytesAttr, builder.getI64IntegerAttr(plan.liveBytes));
-  for (auto [tenant, type, offset] : llvm::zip_equal(
-           llvm::make_first_range(lifetimes), types, plan.offsets)) {
-    Storage &storage =
-        tenant.first ? storages[tenant.first] : scratches[tenant.second];
-    storage.memref = memref::ViewOp::create(
-        builder, getBufferType(type, program.getSymbols()), workspace,
-        program.emit(offset), ValueRange());
-  }
-}
-
 Storage Converter::getStorage(Value tensor) {
   Value owner = getOwner(tensor);
   auto constant = owner.getDefiningOp<ConstantOp>();
+  if (!constant && !storages.contains(owner))
+    storages[owner] = program.allocate(owner.getType());
   Storage storage =
       constant ? program.getConstant(constant.getValue()) : storages.at(owner);
   storage.rows = views.lookup(skipReshapes(tensor)).rows;
@@ -259,14 +184,14 @@ Storage Converter::getStorage(Value tensor) {
 /// Of tensors too large for the L2 cache, a kernel leaves there the part that
 /// it touched last. The next should start from that end.
 bool Converter::chooseDirection(FusionOp fusion) {
-  constexpr int64_t kLargeBytes = 8 << 20;
+  int64_t largeBytes = getWaveBytes(getDevice(graph)) / 2;
   DenseSet<Value> touched;
   for (ValueRange tensors :
        {ValueRange(fusion.getInputs()), ValueRange(fusion.getResults())})
     for (Value tensor : tensors)
       if (product(program.getExtents(tensor.getType())).getMax() *
               getElementBytes(getElementTypeOrSelf(tensor)) >=
-          kLargeBytes)
+          largeBytes)
         touched.insert(getOwner(tensor));
   if (touched.empty())
     return false;
@@ -276,13 +201,23 @@ bool Converter::chooseDirection(FusionOp fusion) {
   return wentBackwards;
 }
 
+static Location fuseLocations(FusionOp fusion) {
+  SmallVector<Location> locations;
+  fusion.getBody()->walk([&](Operation *op) {
+    if (!op->hasTrait<OpTrait::IsTerminator>() &&
+        !op->hasTrait<OpTrait::ConstantLike>())
+      locations.push_back(op->getLoc());
+  });
+  locations.push_back(fusion.getLoc());
+  return FusedLoc::get(fusion.getContext(), locations);
+}
+
 LogicalResult Converter::run() {
   if (failed(placeArguments()) || failed(addViews()))
     return failure();
   for (Operation &op : graph.front().without_terminator())
     if (failed(add(&op)))
       return failure();
-  placeTemporaries();
 
   for (const FusionAnalysis &analysis : fusions) {
     FusionOp fusion = analysis.getFusion();
@@ -290,21 +225,16 @@ LogicalResult Converter::run() {
       return llvm::map_to_vector(tensors,
                                  [&](Value v) { return getStorage(v); });
     };
-    PlacedFusion placed = {program,
-                           analysis,
-                           place(fusion.getInputs()),
-                           place(fusion.getResults()),
-                           scratches.lookup(fusion),
-                           chooseDirection(fusion)};
-    if (auto blas = dyn_cast<BlasAttr>(fusion.getScheduleAttr());
-        blas && failed(verifyCalls(placed, blas)))
-      return failure();
+    PlacedFusion placed = {program, analysis, place(fusion.getInputs()),
+                           place(fusion.getResults()), chooseDirection(fusion)};
     Block::iterator last = std::prev(host.front().end());
-    TypeSwitch<Attribute>(fusion.getScheduleAttr())
-        .Case<BlasAttr, ContractionAttr, LoopAttr, ScatterAttr, StagedAttr>(
-            [&](auto schedule) { emitSchedule(placed, schedule); });
-    annotateSteps(fusion, {std::next(last), host.front().end()},
-                  program.getSymbols().size());
+    if (failed(
+            cast<ScheduleAttrInterface>(fusion.getScheduleAttr()).emit(placed)))
+      return failure();
+    Location sources = fuseLocations(fusion);
+    for (Operation &op : llvm::make_range(std::next(last), host.front().end()))
+      if (isa<GemmOp, gpu::LaunchFuncOp>(op))
+        op.setLoc(sources);
   }
   func::ReturnOp::create(program.getBuilder());
   return success();

@@ -8,6 +8,7 @@
 // is made one chunk at a time by a kernel, so the workspace stays bounded.
 
 #include "Schedules/Schedules.h"
+#include "Tuning/Plan.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -101,8 +102,10 @@ static bool canCutDepth(MatmulOp op) {
   return getAccumulatorType(element) == element;
 }
 
-RankedTensorType wf::getScratchType(const FusionAnalysis &analysis,
-                                    BlasAttr schedule) {
+/// Returns the type of one chunk of the operand that the fusion computes, or
+/// null if it computes none.
+static RankedTensorType getScratchType(const FusionAnalysis &analysis,
+                                       BlasAttr schedule) {
   MatmulOp op = getMatmul(analysis);
   std::optional<Matrices> computed = getComputedOperand(op);
   if (!computed)
@@ -168,7 +171,16 @@ static Point countChunks(const FusionAnalysis &analysis, BlasAttr schedule) {
   return counts;
 }
 
-LogicalResult wf::verifyCalls(const PlacedFusion &placed, BlasAttr schedule) {
+StringRef wf::findFault(const FusionAnalysis &analysis, BlasAttr schedule) {
+  bool fits = planBlas(analysis, INT64_MAX) && schedule.getChunk() &&
+              fitsShape(schedule.getChunk(), analysis.getResultShape());
+  return fits ? "" : "cuBLAS cannot take this fusion in such chunks";
+}
+
+/// Checks that cuBLAS can follow the strides of a fusion's matrices, in a
+/// bounded number of chunks.
+static LogicalResult verifyCalls(const PlacedFusion &placed,
+                                 BlasAttr schedule) {
   constexpr int64_t kMaxChunks = 1 << 16;
   FusionOp fusion = placed.analysis.getFusion();
   MatmulOp op = getMatmul(placed.analysis);
@@ -203,13 +215,13 @@ static Point getChunkExtents(Point operand, RankedTensorType scratchType) {
 }
 
 static PlacedMatrices place(const PlacedFusion &placed,
-                            const Matrices &matrices,
+                            const Matrices &matrices, const Storage &scratch,
                             RankedTensorType scratchType) {
   Value tensor = matrices.tensor;
   auto argument = dyn_cast<BlockArgument>(tensor);
   bool isChunk = !argument && tensor != getMatmul(placed.analysis);
   const Storage &storage = argument  ? placed.inputs[argument.getArgNumber()]
-                           : isChunk ? placed.scratch
+                           : isChunk ? scratch
                                      : placed.outputs.front();
   Point extents = placed.program.getExtents(tensor.getType());
   if (isChunk)
@@ -303,7 +315,7 @@ static void emitGemms(Program &program, MatmulOp op,
 
 /// Builds and launches the kernel for the first chunk. Its parameters say which
 /// chunk it makes.
-static void emitProducer(FusionKernel &producer, const PlacedFusion &placed,
+static void emitProducer(FusionKernel &producer, const Storage &storage,
                          const Matrices &operand, RankedTensorType scratchType,
                          ArrayRef<Index> numChunks) {
   auto which = llvm::map_to_vector(numChunks, [&](Index count) {
@@ -322,8 +334,8 @@ static void emitProducer(FusionKernel &producer, const PlacedFusion &placed,
              minimum(product(ArrayRef(extents).drop_front()), 1) *
              product(ArrayRef(stored).drop_front());
   }
-  Buffer *scratch = &producer.kernel.addOutput(
-      placed.scratch, scratchType.getElementType(), stored);
+  Buffer *scratch =
+      &producer.kernel.addOutput(storage, scratchType.getElementType(), stored);
   producer.fillByVectors(
       scratch,
       [&](size_t, ArrayRef<Point> local) {
@@ -336,16 +348,19 @@ static void emitProducer(FusionKernel &producer, const PlacedFusion &placed,
         return producer.evaluator.evaluate(operand.tensor, points);
       },
       needed);
-  producer.launch(BlasAttr::getMnemonic(), scratchType);
+  producer.launch("operand", scratchType);
 }
 
-void wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
+LogicalResult wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
   constexpr int64_t kThreads = 256;
+  if (failed(verifyCalls(placed, schedule)))
+    return failure();
   Program &program = placed.program;
   MatmulOp op = getMatmul(placed.analysis);
   RankedTensorType scratchType = getScratchType(placed.analysis, schedule);
+  Storage scratch = scratchType ? program.allocate(scratchType) : Storage();
   auto all = llvm::map_to_vector(getMatrices(op), [&](const Matrices &each) {
-    return place(placed, each, scratchType);
+    return place(placed, each, scratch, scratchType);
   });
 
   // cuBLAS adds to what the result already holds.
@@ -369,7 +384,7 @@ void wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
         return program.getBuilder().emit(at, program.getBuilder().getI64Type());
       }));
     else if (std::optional<Matrices> computed = getComputedOperand(op))
-      emitProducer(producer.emplace(placed, kThreads), placed, *computed,
+      emitProducer(producer.emplace(placed, kThreads), scratch, *computed,
                    scratchType, numChunks);
 
     Point extents = program.getExtents(op.getType());
@@ -380,4 +395,5 @@ void wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
     }
     emitGemms(program, op, all, origin, extents);
   }
+  return success();
 }

@@ -4,12 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Ops/Depthwise.h"
 #include "Schedules/Schedules.h"
 
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/SetVector.h"
-#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -92,28 +89,22 @@ void FusionKernel::computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
                   evaluator.evaluate(tensor, rest.take_front(slice)));
 }
 
-/// Evaluates what `points` need of the operands that are the same all along
-/// `axis`, so that a loop along it finds them in registers.
-void FusionKernel::evaluateUnmoved(ArrayRef<Point> points, unsigned axis) {
-  for (MapOp map : fusion.getOps<MapOp>())
-    for (Value operand : map.getInputs()) {
-      const Shape &shape = placed.analysis.getShape(operand);
-      size_t fromEnd = points.front().size() - axis;
-      if (keepsPlace(placed.analysis, map) &&
-          (shape.size() < fromEnd || shape[shape.size() - fromEnd] == 1))
-        evaluator.evaluateBroadcast(operand, points);
-    }
+void FusionKernel::forEachTile(const Buffer &target, ArrayRef<int64_t> tile,
+                               function_ref<void(Point)> body) {
+  Point tiles = target.getLayout().extents;
+  for (auto [count, extent] : llvm::zip_equal(tiles, tile))
+    count = ceilDiv(count, extent);
+  kernel.spreadOverThreads(product(tiles), [&](Index id) {
+    Point corner = delinearize(id, tiles);
+    for (auto [place, extent] : llvm::zip_equal(corner, tile))
+      place = place * extent;
+    body(corner);
+  });
 }
 
-void FusionKernel::marchTile(ArrayRef<Buffer *> targets, ArrayRef<Index> corner,
-                             ArrayRef<int64_t> tile, ArrayRef<int64_t> step) {
-  auto op = cast<DepthwiseOp>(placed.analysis.getDepthwise());
-  March march = March::get(placed.analysis, tile, step);
-  SmallVector<Point> first = listPoints(corner, step);
-  evaluateUnmoved(first, march.axis);
-  emitMarch(evaluator, op, march, first, [&](ArrayRef<Point> points) {
-    for (auto [result, target] : llvm::zip_equal(fusion.getYielded(), targets))
-      storeInside(*target, points, evaluator.evaluate(result, points));
+void FusionKernel::computeByVectors() {
+  fillByVectors(addOutputs(), [&](size_t i, ArrayRef<Point> points) {
+    return evaluator.evaluate(fusion.getYielded()[i], points);
   });
 }
 
@@ -144,35 +135,19 @@ void FusionKernel::fillByVectors(
   });
 }
 
-/// Names the ops as their user wrote them.
-static std::string describeOps(FusionOp fusion) {
-  llvm::SmallSetVector<StringRef, 4> names;
-  for (Operation &op : fusion.getBody()->without_terminator()) {
-    if (auto band = dyn_cast<BandOp>(op)) {
-      StringRef name =
-          isa<WindowAttr>(band.getTaps()) ? "pool_grad" : "resample_grad";
-      names.insert(band.getTransposed() ? name : name.split('_').first);
-    } else if (!isa<CastOp, ConstantOp, ReshapeOp>(op)) {
-      names.insert(op.getName().stripDialect());
-    }
-  }
-  return names.empty() ? "copy" : llvm::join(names, "+");
+void FusionKernel::launch() {
+  launch("", ValueRange(getStoredResults(fusion)).getTypes());
 }
 
-void FusionKernel::launch(StringRef schedule) {
-  launch(schedule, ValueRange(getStoredResults(fusion)).getTypes());
+void FusionKernel::launch(StringRef part, TypeRange written) {
+  launch(part, fusion.getInputs().getTypes(), written);
 }
 
-void FusionKernel::launch(StringRef schedule, TypeRange written) {
-  launch(schedule, fusion.getInputs().getTypes(), written);
-}
-
-void FusionKernel::launch(StringRef schedule, TypeRange read,
-                          TypeRange written) {
+void FusionKernel::launch(StringRef part, TypeRange read, TypeRange written) {
   AffineExpr bytes = kernel.getAffineConstantExpr(0);
   for (TypeRange types : {read, written})
     for (Type type : types)
       bytes = bytes + multiplyExtents(type.getContext(), getExtents(type)) *
                           getElementBytes(getElementTypeOrSelf(type));
-  kernel.launch(describeOps(fusion) + " (" + schedule.str() + ")", bytes);
+  kernel.launch(nameFusion(fusion) + (part.empty() ? "" : "_") + part, bytes);
 }

@@ -87,7 +87,19 @@ static void emitUpdates(FusionKernel &emitter, Buffer &output, Op op) {
   });
 }
 
-void wf::emitSchedule(const PlacedFusion &placed, ScatterAttr schedule) {
+StringRef wf::findFault(const FusionAnalysis &analysis, ScatterAttr schedule) {
+  FusionOp fusion = analysis.getFusion();
+  Operation *last = fusion.getYielded().front().getDefiningOp();
+  if (fusion.getNumResults() != 1 || !last ||
+      llvm::any_of(*fusion.getBody(), [&](Operation &op) {
+        return storesAtComputedPlaces(&op) != (&op == last);
+      }))
+    return "the fusion must end in its only scatter";
+  return findBlockFault(schedule.getThreads());
+}
+
+LogicalResult wf::emitSchedule(const PlacedFusion &placed,
+                               ScatterAttr schedule) {
   FusionOp fusion = placed.analysis.getFusion();
   Operation *op = fusion.getYielded().front().getDefiningOp();
   auto inversion = dyn_cast<InvertIndicesOp>(op);
@@ -102,12 +114,13 @@ void wf::emitSchedule(const PlacedFusion &placed, ScatterAttr schedule) {
   });
   filler.launch("fill", fusion.getResultTypes());
   if (isEmpty(op->getOperands().back()))
-    return;
+    return success();
 
   FusionKernel updater(placed, schedule.getThreads());
   TypeSwitch<Operation *>(op)
       .Case<InvertIndicesOp, ScatterOp, ScatterElementsOp>([&](auto typed) {
         emitUpdates(updater, *updater.addOutputs().front(), typed);
       });
-  updater.launch(ScatterAttr::getMnemonic(), fusion.getResultTypes());
+  updater.launch();
+  return success();
 }

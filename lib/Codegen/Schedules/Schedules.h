@@ -8,6 +8,7 @@
 #define WARPFOLD_LIB_CODEGEN_SCHEDULES_SCHEDULES_H
 
 #include "Ops/Evaluator.h"
+#include "Tuning/Machine.h"
 
 namespace mlir::wf {
 
@@ -17,29 +18,50 @@ struct PlacedFusion {
   const FusionAnalysis &analysis;
   SmallVector<Storage> inputs;
   SmallVector<Storage> outputs;
-  /// As large as `getScratchType` asks.
-  Storage scratch;
   /// Whether to work from the end of the tensors, which the L2 cache holds.
   bool isBackwards = false;
 };
 
-void emitSchedule(const PlacedFusion &placed, BlasAttr schedule);
-void emitSchedule(const PlacedFusion &placed, LoopAttr schedule);
-void emitSchedule(const PlacedFusion &placed, ScatterAttr schedule);
-void emitSchedule(const PlacedFusion &placed, StagedAttr schedule);
+} // namespace mlir::wf
 
-/// Returns the type of one chunk of the operand that a cuBLAS fusion computes,
-/// or null if it computes none.
-RankedTensorType getScratchType(const FusionAnalysis &analysis,
-                                BlasAttr schedule);
+#include "ScheduleInterface.h.inc"
+
+namespace mlir::wf {
+
+/// Returns the fusion's schedule, or reports why an emitter cannot follow it.
+FailureOr<ScheduleAttrInterface> getSchedule(const FusionAnalysis &analysis);
+
+// The interface's methods, for each schedule. Those that take any attribute
+// serve the schedules that are a `Plan`.
+
+StringRef findFault(const FusionAnalysis &analysis, Attribute schedule);
+StringRef findFault(const FusionAnalysis &analysis, BlasAttr schedule);
+StringRef findFault(const FusionAnalysis &analysis, ContractionAttr schedule);
+StringRef findFault(const FusionAnalysis &analysis, ScatterAttr schedule);
+
+Estimator getEstimator(const FusionAnalysis &analysis, Attribute schedule);
+Estimator getEstimator(const FusionAnalysis &analysis,
+                       ContractionAttr schedule);
+
+LogicalResult emitSchedule(const PlacedFusion &placed, BlasAttr schedule);
+LogicalResult emitSchedule(const PlacedFusion &placed,
+                           ContractionAttr schedule);
+LogicalResult emitSchedule(const PlacedFusion &placed, DepthwiseAttr schedule);
+LogicalResult emitSchedule(const PlacedFusion &placed, LoopAttr schedule);
+LogicalResult emitSchedule(const PlacedFusion &placed, ScatterAttr schedule);
+LogicalResult emitSchedule(const PlacedFusion &placed, StagedAttr schedule);
+
+/// Says why a block cannot have this many threads, or returns nothing.
+inline StringRef findBlockFault(int64_t threads) {
+  return threads < 1 || threads > 1024 ? "a block has 1 to 1024 threads" : "";
+}
 
 /// Returns the schedule that hands a fusion's matmul to cuBLAS, or null if it
 /// has none that cuBLAS can take.
 BlasAttr planBlas(const FusionAnalysis &analysis, int64_t maxScratchBytes);
 
-/// Checks that cuBLAS can follow the strides of a fusion's matrices, in a
-/// bounded number of chunks.
-LogicalResult verifyCalls(const PlacedFusion &placed, BlasAttr schedule);
+/// Returns a few words for what a fusion computes, as in `conv_add_relu`.
+std::string nameFusion(FusionOp fusion);
 
 /// A kernel that reads the inputs of a fusion.
 class FusionKernel {
@@ -56,11 +78,14 @@ public:
   void computeTile(ValueRange tensors, ArrayRef<Buffer *> targets,
                    ArrayRef<Index> corner, ArrayRef<int64_t> tile);
 
-  /// The same for the results of a fusion with a `wf.depthwise`, in a loop that
-  /// finishes one `step` of the tile a turn.
-  void marchTile(ArrayRef<Buffer *> targets, ArrayRef<Index> corner,
-                 ArrayRef<int64_t> tile, ArrayRef<int64_t> step);
-
+  /// Stores those of `values` whose points lie inside `target`.
+  void storeInside(Buffer &target, ArrayRef<Point> points,
+                   ArrayRef<Value> values);
+  /// Gives each thread of the grid the corner of one tile of `target`.
+  void forEachTile(const Buffer &target, ArrayRef<int64_t> tile,
+                   function_ref<void(Point)> body);
+  /// Has each thread of the grid compute one vector of the results.
+  void computeByVectors();
   /// Gives each thread of the grid one vector of the row-major `targets`, and
   /// stores there what `compute` makes of its points. With `elements`, only
   /// that many are filled.
@@ -68,11 +93,12 @@ public:
                      function_ref<Values(size_t, ArrayRef<Point>)> compute,
                      std::optional<Index> elements = std::nullopt);
 
-  /// Reports the traffic of reading the inputs and writing `written`, which is
-  /// by default the results.
-  void launch(StringRef schedule);
-  void launch(StringRef schedule, TypeRange written);
-  void launch(StringRef schedule, TypeRange read, TypeRange written);
+  /// Names the kernel for its ops and its `part` in them. Reports the traffic
+  /// of reading the inputs and writing `written`, which is by default the
+  /// results.
+  void launch();
+  void launch(StringRef part, TypeRange written);
+  void launch(StringRef part, TypeRange read, TypeRange written);
 
   FusionOp fusion;
   KernelBuilder kernel;
@@ -80,10 +106,6 @@ public:
   SmallVector<Buffer *> inputs;
 
 private:
-  void storeInside(Buffer &target, ArrayRef<Point> points,
-                   ArrayRef<Value> values);
-  void evaluateUnmoved(ArrayRef<Point> points, unsigned axis);
-
   const PlacedFusion &placed;
 };
 

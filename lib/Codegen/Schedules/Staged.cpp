@@ -259,9 +259,11 @@ void StagedEmitter::emit() {
     storeThroughShared();
   else
     computeTiles(fusion.getYielded(), outputs, owned, schedule.getTile());
-  launch(StagedAttr::getMnemonic());
+  launch();
 }
 
-void wf::emitSchedule(const PlacedFusion &placed, StagedAttr schedule) {
+LogicalResult wf::emitSchedule(const PlacedFusion &placed,
+                               StagedAttr schedule) {
   StagedEmitter(placed, schedule).emit();
+  return success();
 }

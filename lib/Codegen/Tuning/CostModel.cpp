@@ -164,8 +164,8 @@ static double countPages(const FusionAnalysis &analysis, Value tensor,
 
 /// Counts what leaves the SMs, when each block computes `box`.
 void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
-  // About as many results as pass through the L2 cache at one time.
-  constexpr double kWaveBytes = 16 << 20;
+  const DeviceDescription &device = getDevice(fusion);
+  auto waveBytes = double(getWaveBytes(device));
   auto countParts = [&](ArrayRef<int64_t> part) {
     return double(llvm::product_of(shape)) / double(llvm::product_of(part));
   };
@@ -175,7 +175,7 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
   for (auto [extent, count, whole] : llvm::zip(wave, plan.group, shape))
     extent = std::min(extent * count, whole);
   wave = spread(wave, shape,
-                1 + int64_t(kWaveBytes * countParts(wave) /
+                1 + int64_t(waveBytes * countParts(wave) /
                             (work.readBytes + work.writtenBytes)));
   // The waves that follow each other along one axis.
   Shape series = wave;
@@ -197,7 +197,7 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
         boxes * (own.bytes / kSectorBytes + own.countRagged(kSectorBytes));
     work.readRuns += boxes * own.runs;
     work.readStreams += waves * all.runs;
-    if (bytes <= kWaveBytes)
+    if (bytes <= waveBytes)
       continue;
     // The next wave comes soon enough, so only what it does not continue is
     // lost.
@@ -210,7 +210,8 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
     double ragged = isCut ? strip.countRagged(kBurstBytes) * kBurstBytes : 0;
     work.rereadBytes +=
         std::max(countParts(series) * (strip.bytes + ragged) - bytes, 0.0);
-    if (own.bytes * std::min(boxes, kMultiprocessors * 4) > 2 * kWaveBytes)
+    if (own.bytes * std::min(boxes, double(4 * device.multiprocessors)) >
+        2 * waveBytes)
       work.rereadBytes += bytes * std::max(loadingPhases - 1, 0);
   }
   constexpr double kCacheBytesPerThread = 96;

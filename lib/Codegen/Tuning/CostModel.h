@@ -7,20 +7,13 @@
 #ifndef WARPFOLD_LIB_CODEGEN_TUNING_COSTMODEL_H
 #define WARPFOLD_LIB_CODEGEN_TUNING_COSTMODEL_H
 
+#include "Tuning/Machine.h"
 #include "Tuning/TileWork.h"
 
 namespace mlir::wf {
 
 /// Bounds the points that one thread computes at once, and so the code.
 inline constexpr int64_t kMaxTilePoints = 512;
-
-/// What a block can have on every GPU from sm_80 on.
-inline constexpr int64_t kMaxSharedBytes = 99L * 1024;
-
-/// What a multiprocessor can hold on every GPU from sm_80 on.
-inline constexpr int64_t kMaxResidentBlocks = 16, kMaxResidentThreads = 1536;
-
-inline constexpr double kMultiprocessors = 132;
 
 /// What a kernel asks of the GPU.
 struct Work {
@@ -57,8 +50,8 @@ raw_ostream &operator<<(raw_ostream &os, const Work &work);
 
 Work estimateWork(const FusionAnalysis &analysis, const Plan &plan);
 
-/// Returns the microseconds that an H100 would take.
-double estimateTime(const Work &work);
+/// Returns the microseconds that `work` is expected to take.
+double estimateTime(const Work &work, const Machine &machine);
 
 /// Returns the `resident` of a schedule: as many blocks as leave a depthwise op
 /// the registers that it needs. Left to itself, `ptxas` may spill its sums, or
@@ -66,7 +59,7 @@ double estimateTime(const Work &work);
 int64_t chooseResidentBlocks(const Work &work, int64_t threads);
 
 /// Returns the microseconds of a kernel that only moves `bytes`.
-double estimateCopyTime(double bytes);
+double estimateCopyTime(double bytes, const Machine &machine);
 
 /// Returns the bytes of `tensors` at their largest.
 double countBytes(const FusionAnalysis &analysis, ValueRange tensors);

@@ -6,7 +6,7 @@
 
 #include "Tuning/Plan.h"
 
-#include "Contraction/Contraction.h"
+#include "Contraction/Geometry.h"
 #include "Ops/Depthwise.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/CostModel.h"
@@ -22,10 +22,13 @@ static Shape toShape(DenseI64ArrayAttr array) {
 
 std::optional<Plan> Plan::get(Attribute schedule) {
   if (auto loop = dyn_cast<LoopAttr>(schedule))
+    return Plan{.threads = loop.getThreads(), .tile = toShape(loop.getTile())};
+  if (auto loop = dyn_cast<DepthwiseAttr>(schedule))
     return Plan{.threads = loop.getThreads(),
                 .tile = toShape(loop.getTile()),
                 .step = toShape(loop.getStep()),
-                .resident = loop.getResident()};
+                .resident = loop.getResident(),
+                .isDepthwise = true};
   auto staged = dyn_cast<StagedAttr>(schedule);
   if (!staged)
     return std::nullopt;
@@ -48,8 +51,11 @@ Attribute Plan::getAttribute(MLIRContext *context) const {
   auto ifAny = [&](const Shape &shape) {
     return shape.empty() ? nullptr : builder.getDenseI64ArrayAttr(shape);
   };
+  if (box.empty() && (isDepthwise || !step.empty()))
+    return DepthwiseAttr::get(context, threads, ifAny(tile), ifAny(step),
+                              resident);
   if (box.empty())
-    return LoopAttr::get(context, threads, ifAny(tile), ifAny(step), resident);
+    return LoopAttr::get(context, threads, ifAny(tile));
   ArrayAttr passesAttr;
   if (!llvm::all_of(passes, std::mem_fn(&Shape::empty)))
     passesAttr = builder.getArrayAttr(
@@ -107,7 +113,7 @@ bool wf::canShift(const FusionAnalysis &analysis, ArrayRef<int64_t> box,
              [&](Operation &op) { return analysis.getBands(&op).empty(); });
 }
 
-static bool fitsShape(ArrayRef<int64_t> part, ArrayRef<int64_t> shape) {
+bool wf::fitsShape(ArrayRef<int64_t> part, ArrayRef<int64_t> shape) {
   return part.size() == shape.size() &&
          llvm::all_of(llvm::zip(part, shape), [](auto pair) {
            return std::get<0>(pair) >= 1 &&
@@ -135,8 +141,13 @@ static bool canStep(const FusionAnalysis &analysis, const Plan &plan) {
 
 StringRef wf::findFault(const FusionAnalysis &analysis, const Plan &plan) {
   const Shape &shape = analysis.getResultShape();
-  if (plan.resident < 0 || plan.resident > kMaxResidentBlocks ||
-      plan.resident > kMaxResidentThreads / std::max(plan.threads, 1L))
+  const DeviceDescription &device = getDevice(analysis.getFusion());
+  if (StringRef fault = findBlockFault(plan.threads); !fault.empty())
+    return fault;
+  if (plan.isDepthwise && !analysis.getDepthwise())
+    return "the fusion has no depthwise op";
+  if (plan.resident < 0 || plan.resident > device.residentBlocks ||
+      plan.resident > device.residentWarps * kWarpSize / plan.threads)
     return "so many blocks do not fit a multiprocessor";
   if (plan.box.empty() && plan.tile.empty() && plan.step.empty())
     return {};
@@ -163,43 +174,28 @@ StringRef wf::findFault(const FusionAnalysis &analysis, const Plan &plan) {
   if (plan.shift &&
       (!plan.tile.empty() || !canShift(analysis, plan.box, plan.shift)))
     return "this box cannot be shifted";
-  if (estimateWork(analysis, plan).sharedBytes > kMaxSharedBytes)
+  if (estimateWork(analysis, plan).sharedBytes >
+      double(device.getBlockSharedBytes()))
     return "it needs too much shared memory";
   return {};
 }
 
-LogicalResult wf::verifySchedule(const FusionAnalysis &analysis) {
-  FusionOp fusion = analysis.getFusion();
-  Attribute schedule = fusion.getScheduleAttr();
-  if (!schedule)
-    return fusion.emitOpError("needs a schedule; run wf-choose-schedules");
+StringRef wf::findFault(const FusionAnalysis &analysis, Attribute schedule) {
+  if (findContraction(analysis.getFusion()))
+    return "a convolution needs a whole #wf.contraction";
+  if (isScatter(analysis.getFusion()))
+    return "a scatter needs #wf.scatter";
+  std::optional<Plan> plan = Plan::get(schedule);
+  if (!plan || plan->getAttribute(schedule.getContext()) != schedule)
+    return "a list is empty or of the wrong kind";
+  return findFault(analysis, *plan);
+}
 
-  StringRef fault;
-  int64_t threads = kWarpSize;
-
-  if (isa<ContractionAttr>(schedule) || findContraction(fusion)) {
-    fault = findContractionFault(fusion);
-  } else if (auto scatter = dyn_cast<ScatterAttr>(schedule)) {
-    threads = scatter.getThreads();
-    Operation *last = fusion.getYielded().front().getDefiningOp();
-    if (fusion.getNumResults() != 1 || !last || !storesAtComputedPlaces(last) ||
-        llvm::count_if(*fusion.getBody(), isScatterOp) != 1)
-      fault = "the fusion must end in its only scatter";
-  } else if (isScatter(fusion)) {
-    fault = "a scatter needs #wf.scatter";
-  } else if (std::optional<Plan> plan = Plan::get(schedule)) {
-    threads = plan->threads;
-    fault = plan->getAttribute(fusion.getContext()) == schedule
-                ? findFault(analysis, *plan)
-                : "a list is empty or of the wrong kind";
-  } else if (DenseI64ArrayAttr chunk = cast<BlasAttr>(schedule).getChunk();
-             !planBlas(analysis, INT64_MAX) || !chunk ||
-             !fitsShape(chunk, analysis.getResultShape())) {
-    fault = "cuBLAS cannot take this fusion in such chunks";
-  }
-  if (threads < 1 || threads > 1024)
-    fault = "a block has 1 to 1024 threads";
-  if (!fault.empty())
-    return fusion.emitOpError("cannot follow its schedule: ") << fault;
-  return success();
+Estimator wf::getEstimator(const FusionAnalysis &analysis, Attribute schedule) {
+  std::optional<Plan> plan = Plan::get(schedule);
+  if (!plan || !isRegular(analysis))
+    return nullptr;
+  return [work = estimateWork(analysis, *plan)](const Machine &machine) {
+    return estimateTime(work, machine);
+  };
 }

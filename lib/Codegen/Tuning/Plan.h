@@ -11,8 +11,8 @@
 
 namespace mlir::wf {
 
-/// A `#wf.staged`, or with no box a `#wf.loop`, in a form that a search can
-/// edit. An empty shape stands for an absent one.
+/// A `#wf.staged`, or with no box a `#wf.loop` or a `#wf.depthwise`, in a form
+/// that a search can edit. An empty shape stands for an absent one.
 struct Plan {
   int64_t threads = 256;
   Shape box = {};
@@ -24,6 +24,7 @@ struct Plan {
   Shape group = {};
   Shape step = {};
   int64_t resident = 0;
+  bool isDepthwise = false;
 
   /// Returns nothing for another kind of schedule.
   static std::optional<Plan> get(Attribute schedule);
@@ -49,8 +50,8 @@ size_t getRunAxis(ArrayRef<int64_t> shape, ArrayRef<int64_t> box);
 /// Returns what is wrong with `plan`, or nothing.
 StringRef findFault(const FusionAnalysis &analysis, const Plan &plan);
 
-/// Checks that the fusion has a schedule, and that an emitter can follow it.
-LogicalResult verifySchedule(const FusionAnalysis &analysis);
+/// Says whether `part` has the rank of `shape`, is not empty and fits it.
+bool fitsShape(ArrayRef<int64_t> part, ArrayRef<int64_t> shape);
 
 } // namespace mlir::wf
 

@@ -47,11 +47,12 @@ std::vector<Candidate> wf::rankPlansOverRange(const FusionAnalysis &largest,
     return {{Plan(), 0}};
   std::vector<Candidate> candidates = listCandidates(largest);
   // A plan that does not suit a shape is priced there from the default one.
-  auto estimate = [](const FusionAnalysis &analysis, const Plan &plan) {
+  Machine machine = Machine::get(largest.getFusion());
+  auto estimate = [&](const FusionAnalysis &analysis, const Plan &plan) {
     constexpr double kMisfit = 1.5;
     if (findFault(analysis, plan).empty())
-      return estimateTime(estimateWork(analysis, plan));
-    return kMisfit * estimateTime(estimateWork(analysis, Plan()));
+      return estimateTime(estimateWork(analysis, plan), machine);
+    return kMisfit * estimateTime(estimateWork(analysis, Plan()), machine);
   };
   for (const FusionAnalysis &analysis :
        sample(largest.getFusion(), {0.41, 0.5, 0.61, 0.7, 0.77, 0.85, 0.94})) {

@@ -60,6 +60,7 @@ private:
   const FusionAnalysis &analysis;
   mutable FusionOp fusion;
   const Shape &shape;
+  Machine machine;
   SmallVector<BandOp> bands;
   DenseMap<Value, Shape> periods;
   /// The most elements in a vector of any operand or result.
@@ -78,7 +79,8 @@ static void sortByTime(std::vector<Candidate> &candidates) {
 
 Search::Search(const FusionAnalysis &analysis)
     : analysis(analysis), fusion(analysis.getFusion()),
-      shape(analysis.getResultShape()), bands(fusion.getOps<BandOp>()) {
+      shape(analysis.getResultShape()), machine(Machine::get(fusion)),
+      bands(fusion.getOps<BandOp>()) {
   for (ValueRange tensors :
        {ValueRange(fusion.getInputs()), ValueRange(fusion.getResults())})
     for (Value tensor : tensors)
@@ -94,7 +96,7 @@ double Search::estimate(const Plan &plan) const {
   // Of tiles that mirror each other, the one that holds less leaves ptxas
   // freer.
   constexpr double kTieBreak = 1e-6;
-  return estimateTime(work) * std::max(work.codeSize / budget, 1.0) *
+  return estimateTime(work, machine) * std::max(work.codeSize / budget, 1.0) *
          (1 + kTieBreak * work.heldRegisters);
 }
 
@@ -446,9 +448,12 @@ std::vector<Candidate> Search::run() {
   llvm::erase_if(candidates,
                  [&](const Candidate &each) { return each.time > hopeless; });
   if (analysis.getDepthwise())
-    for (Candidate &each : candidates)
-      each.plan.resident = chooseResidentBlocks(
-          estimateWork(analysis, each.plan), each.plan.threads);
+    for (Plan &plan :
+         llvm::map_range(candidates, std::mem_fn(&Candidate::plan))) {
+      plan.isDepthwise = true;
+      plan.resident =
+          chooseResidentBlocks(estimateWork(analysis, plan), plan.threads);
+    }
   return std::move(candidates);
 }
 

@@ -1,0 +1,136 @@
+//===- WfSchedules.td - Devices and schedules -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_WFSCHEDULES_TD
+#define WARPFOLD_DIALECT_WFSCHEDULES_TD
+
+def Wf_DeviceAttr : Wf_Attr<"Device", "device"> {
+  let summary = "Internal: the GPU that a module is planned for";
+  let description = [{
+    Names a target. As a module's `wf.device`, it gives every pass that target's
+    multiprocessors, memories, instructions and cost model. A module without one
+    is planned for `host`.
+  }];
+  let parameters = (ins StringRefParameter<>:$name);
+  let assemblyFormat = "`<` $name `>`";
+  let genVerifyDecl = 1;
+}
+
+def Wf_IsSchedule : NativeAttrTrait<"IsSchedule"> {
+  let cppNamespace = "::mlir::wf";
+}
+
+class Wf_Schedule<string name, string keyword>
+    : Wf_Attr<name, keyword, [Wf_IsSchedule]>;
+
+def Wf_AnySchedule : Attr<CPred<"$_self.hasTrait<::mlir::wf::IsSchedule>()">,
+                          "a schedule"> {
+  let storageType = "::mlir::Attribute";
+  let returnType = "::mlir::Attribute";
+  let convertFromStorage = "$_self";
+}
+
+def Wf_LoopAttr : Wf_Schedule<"Loop", "loop"> {
+  let summary = "Internal: a schedule with no shared memory";
+  let description = [{
+    Each thread computes one `tile` of the results in registers. Without a tile
+    it computes one aligned vector of the flattened results.
+  }];
+  let parameters = (ins "int64_t":$threads, OptionalParameter<Integers>:$tile);
+}
+
+def Wf_DepthwiseAttr : Wf_Schedule<"Depthwise", "depthwise"> {
+  let summary = "Internal: a schedule that keeps a depthwise op's sums in registers";
+  let description = [{
+    Each thread computes one `tile` of the results, as in `#wf.loop`.
+
+    With `step`, the thread runs a loop. For a `wf.depthwise`, each turn finishes
+    that part of the tile, which is cut along one axis of the window. For a
+    `wf.depthwise_filter_grad`, each turn takes in a patch of the gradient with
+    those extents.
+
+    `resident` is how many blocks must fit a multiprocessor, which limits the
+    registers of a thread.
+  }];
+  let parameters = (ins "int64_t":$threads, OptionalParameter<Integers>:$tile,
+                        OptionalParameter<Integers>:$step,
+                        DefaultValuedParameter<"int64_t", "0">:$resident);
+}
+
+def Wf_StagedAttr : Wf_Schedule<"Staged", "staged"> {
+  let summary = "Internal: a schedule that works through shared memory";
+  let description = [{
+    Each block computes one `box` of the results, by tiles or vectors as in
+    `#wf.loop`.
+
+    - `inputs` first copies what the box needs of the operands to shared memory.
+    - `passes` has a tile for each band, in order. A band whose tile is not empty
+      is computed into shared memory by those tiles.
+    - `outputs` gathers the results in shared memory, to store whole vectors.
+    - `shift` moves each row of the box back to a multiple of that many bytes.
+    - `group` gives the shape in which consecutive blocks lie, counted in boxes.
+    - `resident` is as in `#wf.depthwise`.
+  }];
+  let parameters = (ins "int64_t":$threads, Integers:$box,
+                        OptionalParameter<Integers>:$tile, Wf_Flag<>:$inputs,
+                        OptionalParameter<"ArrayAttr">:$passes,
+                        Wf_Flag<>:$outputs,
+                        DefaultValuedParameter<"int64_t", "0">:$shift,
+                        OptionalParameter<Integers>:$group,
+                        DefaultValuedParameter<"int64_t", "0">:$resident);
+}
+
+def Wf_BlasAttr : Wf_Schedule<"Blas", "blas"> {
+  let summary = "Internal: a schedule that ends in cuBLAS";
+  let description = [{
+    If the fusion computes an operand of its matmul, only as much of it exists at
+    a time as one `chunk` of the result needs. With `depth`, the contracted axis is
+    cut too, into parts of that length whose products are added in order.
+  }];
+  let parameters = (ins OptionalParameter<Integers>:$chunk,
+                        DefaultValuedParameter<"int64_t", "0">:$depth);
+}
+
+def Wf_ContractionAttr : Wf_Schedule<"Contraction", "contraction"> {
+  let summary = "Internal: a schedule that multiplies on tensor cores";
+  let description = [{
+    At most `blocks` blocks take tiles of the product in turn. A convolution is a
+    product of its columns, which exist only in shared memory; a matmul has one
+    tap, and its rows count as pixels.
+
+    - `tile` has the rows and columns of a tile, and the depth of each step of its
+      sum. `warps` says how many warps share its rows, and how many its columns.
+    - `channels` of each tap are loaded together, `stages` steps ahead.
+    - `patch` takes the pixels as a box, whose halo is loaded once for all taps.
+    - `groups` of the convolution share a tile.
+    - `splits` cuts the sum into parts, which a second kernel adds in order.
+    - `resident` keeps the filter in shared memory.
+    - `finishers` is how many warps take the sums from shared memory to the
+      epilogue. Without them it runs on the accumulators.
+    - `specialized` has different warps load, multiply and finish, each at its
+      own pace. On `sm_90a` they load by TMA unless there is `gather`, and may use
+      `wgmma`.
+    - `smaller` is the schedule of runs with fewer than `least_pixels` pixels.
+  }];
+  let parameters = (ins Integers:$tile, Integers:$warps, "int64_t":$channels,
+                        "int64_t":$stages, "int64_t":$blocks,
+                        OptionalParameter<Integers>:$patch,
+                        DefaultValuedParameter<"int64_t", "1">:$groups,
+                        DefaultValuedParameter<"int64_t", "1">:$splits,
+                        Wf_Flag<>:$resident,
+                        DefaultValuedParameter<"int64_t", "0">:$finishers,
+                        Wf_Flag<>:$specialized, Wf_Flag<>:$gather,
+                        Wf_Flag<>:$wgmma,
+                        DefaultValuedParameter<"int64_t", "0">:$least_pixels,
+                        OptionalParameter<"Attribute">:$smaller);
+}
+
+def Wf_ScatterAttr : Wf_Schedule<"Scatter", "scatter"> {
+  let summary = "Internal: the schedule of ops that store at computed places";
+  let parameters = (ins "int64_t":$threads);
+}
+
+#endif // WARPFOLD_DIALECT_WFSCHEDULES_TD
