@@ -159,21 +159,6 @@ Attribute AttributeReader::getSampling() {
 }
 
 Attribute AttributeReader::getInherent(OperationName op, StringRef name) {
-  auto isOneOf = [&](std::initializer_list<StringRef> names) {
-    return llvm::is_contained(names, name);
-  };
-  if (isOneOf({"axes", "begin", "end", "index_axes", "interior", "permutation",
-               "starts", "steps"}))
-    return getIntegers(name);
-  if (isOneOf({"axis", "divisor", "groups", "high", "low", "tap_axis"}))
-    return getInteger(name);
-  if (isOneOf({"alpha", "beta", "epsilon", "p"}))
-    return getReal(name);
-  if (isOneOf({"allow_tf32", "count_include_pad", "log", "transpose_lhs",
-               "transpose_rhs"}))
-    return getFlag(name);
-  if (isOneOf({"filter_layout", "layout"}))
-    return getText(name);
   if (name == "value")
     return getNumber(name);
   if (name == "window")
@@ -184,13 +169,31 @@ Attribute AttributeReader::getInherent(OperationName op, StringRef name) {
     return getEnumAttr<Distribution>(name);
   if (name == "mode")
     return getEnumAttr<PadMode>(name);
-  if (name != "kind")
-    return {};
-  if (op.getStringRef() == ReduceOp::getOperationName())
+  if (name == "kind" && op.getStringRef() == ReduceOp::getOperationName())
     return getEnumAttr<ReduceKind>(name);
-  return op.stripDialect().starts_with("scatter")
-             ? getEnumAttr<ScatterKind>(name)
-             : getEnumAttr<PoolKind>(name);
+  if (name == "kind")
+    return op.stripDialect().starts_with("scatter")
+               ? getEnumAttr<ScatterKind>(name)
+               : getEnumAttr<PoolKind>(name);
+
+  // The op's own constraints say what kind any other attribute is.
+  auto takes = [&](Attribute sample) {
+    NamedAttrList list;
+    list.append(name, sample);
+    return succeeded(op.verifyInherentAttrs(list, [&] {
+      InFlightDiagnostic silent = mlir::emitError(loc);
+      silent.abandon();
+      return silent;
+    }));
+  };
+  // What has no constraint, as the sizes of operand segments, is not the user's.
+  if (takes(builder.getUnitAttr()))
+    return takes(builder.getArrayAttr({})) ? nullptr : getFlag(name);
+  if (takes(builder.getI64IntegerAttr(0)))
+    return getInteger(name);
+  if (takes(builder.getF64FloatAttr(0)))
+    return getReal(name);
+  return takes(builder.getStringAttr("")) ? Attribute(getText(name)) : getIntegers(name);
 }
 
 LogicalResult AttributeReader::finish() {

@@ -1,4 +1,8 @@
 warpfold_tablegen(
+  WarpfoldKernelOpIncGen Ops/KernelOpInterface.td
+  KernelOpInterface.h.inc -gen-op-interface-decls
+  KernelOpInterface.cpp.inc -gen-op-interface-defs)
+warpfold_tablegen(
   WarpfoldScheduleIncGen Schedules/ScheduleInterface.td
   ScheduleInterface.h.inc -gen-attr-interface-decls
   ScheduleInterface.cpp.inc -gen-attr-interface-defs)

@@ -1,8 +1,8 @@
 warpfold_add_library(
   WarpfoldDialect
+  Axes.cpp
   Graph.cpp
   Canonicalize.cpp
-  DepthwiseOps.cpp
   ElementwiseOps.cpp
   Extents.cpp
   FusionOp.cpp

@@ -6,6 +6,8 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/APSInt.h"
 
@@ -34,6 +36,11 @@ LogicalResult CastOp::verify() {
   if (getExtents(getInput().getType()) != getExtents(getType()))
     return emitOpError("cannot change the shape");
   return success();
+}
+
+double CastOp::countInstructions(double) {
+  Type element = getType().getElementType();
+  return element.isInteger() ? 5 : getElementBytes(element) == 2 ? 0.5 : 1;
 }
 
 OpFoldResult CastOp::fold(FoldAdaptor) {
@@ -104,6 +111,25 @@ LogicalResult MapOp::verifyRegions() {
                             "ops on scalars of up to 64 bits");
   }
   return success();
+}
+
+double MapOp::countInstructions(double) {
+  constexpr double kExactFunction = 12;
+  constexpr double kApproximateFunction = 4;
+  double count = 0;
+  for (Operation &scalar : getBody()->without_terminator()) {
+    bool isFunction = scalar.getName().getDialectNamespace() == "math" &&
+                      !isa<math::FmaOp>(scalar);
+    if (!isFunction && !isa<arith::DivFOp>(scalar)) {
+      count += double(scalar.getNumOperands() != 0);
+      continue;
+    }
+    auto flags = scalar.getAttrOfType<arith::FastMathFlagsAttr>("fastmath");
+    bool isApproximate = flags && bitEnumContainsAll(flags.getValue(),
+                                                     arith::FastMathFlags::afn);
+    count += isApproximate ? kApproximateFunction : kExactFunction;
+  }
+  return count;
 }
 
 OpFoldResult MapOp::fold(FoldAdaptor) {

@@ -8,8 +8,6 @@
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Bytecode/Encoding.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/ScopedPrinter.h"
@@ -21,7 +19,7 @@ static LogicalResult verifyOps(Block &block) {
   // Code generation recurses along the ops of a fusion.
   constexpr size_t kMaxFusedOps = 1000;
   for (Operation &op : block.without_terminator()) {
-    if (!op.hasTrait<ValidTensors>())
+    if (!isa<TensorOpInterface>(op))
       return op.emitOpError(
           "cannot be in a graph, which holds wf ops on tensors");
     auto fusion = dyn_cast<FusionOp>(op);
@@ -77,7 +75,7 @@ FailureOr<std::string> wf::writeSource(ModuleOp module) {
 }
 
 bool wf::isEmpty(Value tensor) {
-  return llvm::is_contained(cast<ShapedType>(tensor.getType()).getShape(), 0);
+  return llvm::is_contained(getShape(tensor), 0);
 }
 
 bool wf::isStatic(FusionOp fusion) {
@@ -104,7 +102,7 @@ DenseI64ArrayAttr wf::getArgumentStrides(Value tensor) {
 
 bool wf::hasDenseRows(Value matrices) {
   DenseI64ArrayAttr strides = getArgumentStrides(matrices);
-  int64_t columns = cast<ShapedType>(matrices.getType()).getShape().back();
+  int64_t columns = getShape(matrices).back();
   return !strides || (strides[strides.size() - 1] == 1 &&
                       strides[strides.size() - 2] >= std::max(columns, 1L));
 }
@@ -121,11 +119,8 @@ SmallVector<Value> wf::getUsedResults(Operation *op) {
 }
 
 bool wf::isProduct(Operation *op) {
-  return isa<ConvOpInterface, DepthwiseOp, MatmulOp>(op);
-}
-
-bool wf::movesElements(Operation *op) {
-  return isa<BroadcastOp, ConcatOp, PadOp, ReshapeOp, SliceOp, TransposeOp>(op);
+  auto tensorOp = dyn_cast<TensorOpInterface>(op);
+  return tensorOp && tensorOp.getNumerics() == Numerics::Multiplies;
 }
 
 bool wf::isCheck(Value result) {
@@ -137,10 +132,6 @@ bool wf::isCheck(Value result) {
   auto end = dyn_cast<func::ReturnOp>(use.getOwner());
   return end &&
          end.getParentOp().getResultAttr(use.getOperandNumber(), kCheckAttr);
-}
-
-bool wf::storesAtComputedPlaces(Operation *op) {
-  return isa<InvertIndicesOp, ScatterOp, ScatterElementsOp>(op);
 }
 
 bool wf::suitsTensorCores(ConvOpInterface op) {
@@ -181,25 +172,6 @@ bool wf::keepsAxes(ReshapeOp op) {
     return extents;
   };
   return squeeze(op.getInput().getType()) == squeeze(op.getType());
-}
-
-double wf::countInstructions(MapOp op) {
-  constexpr double kExactFunction = 12;
-  constexpr double kApproximateFunction = 4;
-  double count = 0;
-  for (Operation &scalar : op.getBody()->without_terminator()) {
-    bool isFunction = scalar.getName().getDialectNamespace() == "math" &&
-                      !isa<math::FmaOp>(scalar);
-    if (!isFunction && !isa<arith::DivFOp>(scalar)) {
-      count += double(scalar.getNumOperands() != 0);
-      continue;
-    }
-    auto flags = scalar.getAttrOfType<arith::FastMathFlagsAttr>("fastmath");
-    bool isApproximate = flags && bitEnumContainsAll(flags.getValue(),
-                                                     arith::FastMathFlags::afn);
-    count += isApproximate ? kApproximateFunction : kExactFunction;
-  }
-  return count;
 }
 
 llvm::hash_code wf::hashRegion(Region &region) {

@@ -11,11 +11,11 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-/// Each of the next two returns a null type after an error.
-static Type inferSlices(std::optional<Location> loc, Type input, Type indices,
-                        int64_t axis) {
+static FailureOr<RankedTensorType> inferSlices(std::optional<Location> loc,
+                                               Type input, Type indices,
+                                               int64_t axis) {
   if (failed(verifyAxes(loc, axis, cast<ShapedType>(input).getRank())))
-    return {};
+    return failure();
   Extents extents = getExtents(input);
   Extents inserted = getExtents(indices);
   extents.insert(extents.erase(&extents[axis]), inserted.begin(),
@@ -23,57 +23,50 @@ static Type inferSlices(std::optional<Location> loc, Type input, Type indices,
   return getTensorType(extents, getElementTypeOrSelf(input));
 }
 
-static Type inferElements(std::optional<Location> loc, Type input, Type indices,
-                          int64_t axis) {
+static FailureOr<RankedTensorType> inferElements(std::optional<Location> loc,
+                                                 Type input, Type indices,
+                                                 int64_t axis) {
   for (Type tensor : {input, indices})
     if (failed(verifyAxes(loc, axis, cast<ShapedType>(tensor).getRank())))
-      return {};
+      return failure();
   Extents extents = getExtents(input);
   extents[axis] = getExtents(indices)[axis];
-  if (extents != getExtents(indices)) {
-    (void)emitOptionalError(
+  if (extents != getExtents(indices))
+    return emitOptionalError(
         loc, "the indices differ from the indexed tensor in more than axis ",
         axis);
-    return {};
-  }
   return getTensorType(extents, getElementTypeOrSelf(input));
 }
 
 /// `gathered` is what the matching gather gives.
 template <typename Adaptor>
-static LogicalResult inferScattered(std::optional<Location> loc,
-                                    Adaptor scatter, Type gathered,
-                                    SmallVectorImpl<Type> &types) {
-  if (!gathered || failed(verifyStaticAxes(loc, scatter.getAxisAttr().getInt(),
-                                           scatter.getBase().getType())))
+static FailureOr<RankedTensorType>
+inferScattered(std::optional<Location> loc, Adaptor scatter,
+               const FailureOr<RankedTensorType> &gathered) {
+  if (failed(gathered) ||
+      failed(verifyStaticAxes(loc, scatter.getAxisAttr().getInt(),
+                              scatter.getBase().getType())))
     return failure();
-  if (scatter.getUpdates().getType() != gathered)
-    return emitOptionalError(loc, "the updates must be ", gathered);
+  if (scatter.getUpdates().getType() != *gathered)
+    return emitOptionalError(loc, "the updates must be ", *gathered);
   if (scatter.getKind() == ScatterKind::Add &&
-      getElementTypeOrSelf(gathered).isInteger(1))
+      gathered->getElementType().isInteger(1))
     return emitOptionalError(loc, "add does not take i1");
-  types.push_back(scatter.getBase().getType());
-  return success();
+  return cast<RankedTensorType>(scatter.getBase().getType());
 }
 
-LogicalResult GatherOp::inferReturnTypes(MLIRContext *,
-                                         std::optional<Location> loc,
-                                         Adaptor adaptor,
-                                         SmallVectorImpl<Type> &types) {
-  types.push_back(inferSlices(loc, adaptor.getInput().getType(),
-                              adaptor.getIndices().getType(),
-                              adaptor.getAxisAttr().getInt()));
-  return success(types.back() != nullptr);
+FailureOr<RankedTensorType> GatherOp::inferType(std::optional<Location> loc,
+                                                Adaptor adaptor) {
+  return inferSlices(loc, adaptor.getInput().getType(),
+                     adaptor.getIndices().getType(),
+                     adaptor.getAxisAttr().getInt());
 }
 
-LogicalResult GatherElementsOp::inferReturnTypes(MLIRContext *,
-                                                 std::optional<Location> loc,
-                                                 Adaptor adaptor,
-                                                 SmallVectorImpl<Type> &types) {
-  types.push_back(inferElements(loc, adaptor.getInput().getType(),
-                                adaptor.getIndices().getType(),
-                                adaptor.getAxisAttr().getInt()));
-  return success(types.back() != nullptr);
+FailureOr<RankedTensorType>
+GatherElementsOp::inferType(std::optional<Location> loc, Adaptor adaptor) {
+  return inferElements(loc, adaptor.getInput().getType(),
+                       adaptor.getIndices().getType(),
+                       adaptor.getAxisAttr().getInt());
 }
 
 LogicalResult GatherOp::verify() {
@@ -84,27 +77,23 @@ LogicalResult GatherElementsOp::verify() {
   return verifyFilledAxes(*this, getAxis(), {getInput().getType()});
 }
 
-LogicalResult ScatterOp::inferReturnTypes(MLIRContext *,
-                                          std::optional<Location> loc,
-                                          Adaptor adaptor,
-                                          SmallVectorImpl<Type> &types) {
+FailureOr<RankedTensorType> ScatterOp::inferType(std::optional<Location> loc,
+                                                 Adaptor adaptor) {
   auto indices = cast<RankedTensorType>(adaptor.getIndices().getType());
   if (!indices.hasStaticShape())
     return emitOptionalError(loc, "the indices must be static");
-  Type gathered = inferSlices(loc, adaptor.getBase().getType(), indices,
-                              adaptor.getAxisAttr().getInt());
-  return inferScattered(loc, adaptor, gathered, types);
+  return inferScattered(loc, adaptor,
+                        inferSlices(loc, adaptor.getBase().getType(), indices,
+                                    adaptor.getAxisAttr().getInt()));
 }
 
-LogicalResult
-ScatterElementsOp::inferReturnTypes(MLIRContext *, std::optional<Location> loc,
-                                    Adaptor adaptor,
-                                    SmallVectorImpl<Type> &types) {
+FailureOr<RankedTensorType>
+ScatterElementsOp::inferType(std::optional<Location> loc, Adaptor adaptor) {
   if (failed(verifyStaticAxes(loc, adaptor.getAxisAttr().getInt(),
                               adaptor.getIndices().getType())))
     return failure();
-  Type gathered = inferElements(loc, adaptor.getBase().getType(),
-                                adaptor.getIndices().getType(),
-                                adaptor.getAxisAttr().getInt());
-  return inferScattered(loc, adaptor, gathered, types);
+  return inferScattered(loc, adaptor,
+                        inferElements(loc, adaptor.getBase().getType(),
+                                      adaptor.getIndices().getType(),
+                                      adaptor.getAxisAttr().getInt()));
 }

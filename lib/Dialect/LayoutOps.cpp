@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "warpfold/Dialect/WfOps.h"
+#include "warpfold/Dialect/Graph.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -22,6 +22,18 @@ static Attribute resizeSplat(Attribute input, RankedTensorType type) {
   return splat.resizeSplat(type);
 }
 
+/// Folds an op that gives the same result from its producer's input.
+template <typename Op>
+static OpFoldResult foldView(Op op, Attribute constant) {
+  if (op.getInput().getType() == op.getType())
+    return op.getInput();
+  auto producer = op.getInput().template getDefiningOp<Op>();
+  if (constant || !producer)
+    return constant;
+  op.getInputMutable().assign(producer.getInput());
+  return op.getResult();
+}
+
 static LogicalResult verifyListSize(std::optional<Location> loc, StringRef name,
                                     ArrayRef<int64_t> list, int64_t rank) {
   if (std::ssize(list) != rank)
@@ -34,20 +46,33 @@ static LogicalResult verifyListSize(std::optional<Location> loc, StringRef name,
 // TransposeOp and ReshapeOp
 //===----------------------------------------------------------------------===//
 
-LogicalResult TransposeOp::inferReturnTypes(MLIRContext *,
-                                            std::optional<Location> loc,
-                                            Adaptor adaptor,
-                                            SmallVectorImpl<Type> &types) {
+FailureOr<RankedTensorType> TransposeOp::inferType(std::optional<Location> loc,
+                                                   Adaptor adaptor) {
   auto input = cast<RankedTensorType>(adaptor.getInput().getType());
   ArrayRef<int64_t> permutation = adaptor.getPermutation();
   if (failed(verifyListSize(loc, "the permutation", permutation,
                             input.getRank())) ||
       failed(verifyAxes(loc, permutation, input.getRank())))
     return failure();
-  types.push_back(
-      getTensorType(applyPermutation(getExtents(input), permutation),
-                    input.getElementType()));
-  return success();
+  return getTensorType(applyPermutation(getExtents(input), permutation),
+                       input.getElementType());
+}
+
+std::optional<OpAxes> TransposeOp::describeAxes() {
+  OpAxes axes(*this);
+  axes.tensors[1] = llvm::to_vector(getPermutation());
+  return axes;
+}
+
+void TransposeOp::renumberAxes(ArrayRef<AxisMap> maps) {
+  setPermutation(
+      moveEntries(applyPermutation(maps[0], getPermutation()), maps[1]));
+}
+
+/// Small elements are shuffled within registers.
+double TransposeOp::countInstructions(double) {
+  int64_t bytes = getElementBytes(getType().getElementType());
+  return bytes < 4 ? 1 / double(bytes) : 0;
 }
 
 OpFoldResult TransposeOp::fold(FoldAdaptor adaptor) {
@@ -70,16 +95,26 @@ LogicalResult ReshapeOp::verify() {
   return success();
 }
 
+/// Describes a reshape that only adds or drops axes of extent 1.
+std::optional<OpAxes> ReshapeOp::describeAxes() {
+  if (!keepsAxes(*this))
+    return std::nullopt;
+  OpAxes axes(*this);
+  ArrayRef<int64_t> shape = getType().getShape();
+  axes.roles.resize(shape.size() - llvm::count(shape, 1));
+  for (auto [tensor, labels] : llvm::zip_equal(axes.values, axes.tensors)) {
+    int64_t shared = 0;
+    for (auto [extent, label] : llvm::zip_equal(getShape(tensor), labels))
+      label = extent == 1 ? axes.addLabel(AxisRole::Carried) : shared++;
+  }
+  return axes;
+}
+
+void ReshapeOp::renumberAxes(ArrayRef<AxisMap>) {}
+
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
-  if (getInput().getType() == getType())
-    return getInput();
-  if (auto dense = dyn_cast_or_null<DenseElementsAttr>(adaptor.getInput()))
-    return dense.reshape(getType());
-  auto producer = getInput().getDefiningOp<ReshapeOp>();
-  if (!producer)
-    return {};
-  getInputMutable().assign(producer.getInput());
-  return getResult();
+  auto dense = dyn_cast_or_null<DenseElementsAttr>(adaptor.getInput());
+  return foldView(*this, dense ? dense.reshape(getType()) : Attribute());
 }
 
 //===----------------------------------------------------------------------===//
@@ -93,15 +128,7 @@ LogicalResult BroadcastOp::verify() {
 }
 
 OpFoldResult BroadcastOp::fold(FoldAdaptor adaptor) {
-  if (getInput().getType() == getType())
-    return getInput();
-  if (Attribute splat = resizeSplat(adaptor.getInput(), getType()))
-    return splat;
-  auto producer = getInput().getDefiningOp<BroadcastOp>();
-  if (!producer)
-    return {};
-  getInputMutable().assign(producer.getInput());
-  return getResult();
+  return foldView(*this, resizeSplat(adaptor.getInput(), getType()));
 }
 
 //===----------------------------------------------------------------------===//
@@ -172,6 +199,21 @@ LogicalResult SliceOp::verify() {
       return emitOpError("reads outside the input along axis ") << axis;
   }
   return success();
+}
+
+std::optional<OpAxes> SliceOp::describeAxes() {
+  OpAxes axes(*this);
+  // A start that counts from a symbolic end may lie anywhere.
+  for (auto [axis, start, step] :
+       llvm::zip_equal(axes.tensors[0], getStarts(), getSteps()))
+    if (!takesWhole(axis))
+      axes.shift(0, axis, {step, start, /*isWhole=*/start < 0});
+  return axes;
+}
+
+void SliceOp::renumberAxes(ArrayRef<AxisMap> maps) {
+  setStarts(moveEntries(getStarts(), maps[0]));
+  setSteps(moveEntries(getSteps(), maps[0], /*neutral=*/1));
 }
 
 OpFoldResult SliceOp::fold(FoldAdaptor adaptor) {
@@ -254,16 +296,33 @@ static LogicalResult verifySymbolicAxes(Pad op, RankedTensorType unpadded) {
   return success();
 }
 
-LogicalResult PadOp::inferReturnTypes(MLIRContext *,
-                                      std::optional<Location> loc,
-                                      Adaptor adaptor,
-                                      SmallVectorImpl<Type> &types) {
-  FailureOr<RankedTensorType> type =
-      inferPaddedType(loc, adaptor.getInput().getType(), adaptor);
-  if (failed(type))
-    return failure();
-  types.push_back(*type);
-  return success();
+template <typename Pad>
+static SmallVector<int64_t> getPaddedAxes(Pad op) {
+  return llvm::filter_to_vector(llvm::seq(getRank(op)), [&](int64_t axis) {
+    return getExtent(op.getOperand().getType(), axis) !=
+           getExtent(op.getType(), axis);
+  });
+}
+
+template <typename Pad>
+static void renumberPadding(Pad op, const AxisMap &map) {
+  op.setBegin(moveEntries(op.getBegin(), map));
+  op.setEnd(moveEntries(op.getEnd(), map));
+  DenseI64ArrayAttr gaps = op.getInteriorAttr();
+  if (!gaps)
+    return;
+  // Interior padding of an axis that it cannot change would spread to the axes
+  // that this one merges with.
+  SmallVector<int64_t> moved = moveEntries(gaps, map);
+  SmallVector<int64_t> interior(moved.size());
+  for (int64_t axis : getPaddedAxes(op))
+    interior[axis] = moved[axis];
+  op.setInterior(interior);
+}
+
+FailureOr<RankedTensorType> PadOp::inferType(std::optional<Location> loc,
+                                             Adaptor adaptor) {
+  return inferPaddedType(loc, adaptor.getInput().getType(), adaptor);
 }
 
 LogicalResult PadOp::verify() {
@@ -316,6 +375,24 @@ TypedAttr PadOp::getPaddingScalar() {
   return FloatAttr::get(element, number);
 }
 
+Numerics PadOp::getNumerics() {
+  return getValue() ? Numerics::Mixes : Numerics::Selects;
+}
+
+std::optional<OpAxes> PadOp::describeAxes() {
+  OpAxes axes(*this);
+  for (int64_t axis : getPaddedAxes(*this)) {
+    bool isWhole = getMode() != PadMode::Constant ||
+                   (getInterior() && getInteriorAttr()[axis] != 0);
+    axes.shift(0, axis, {1, -getBegin()[axis], isWhole});
+  }
+  return axes;
+}
+
+void PadOp::renumberAxes(ArrayRef<AxisMap> maps) {
+  renumberPadding(*this, maps[0]);
+}
+
 OpFoldResult PadOp::fold(FoldAdaptor adaptor) {
   if (getInput().getType() == getType())
     return getInput();
@@ -334,6 +411,14 @@ LogicalResult PadGradOp::verify() {
   return verifySymbolicAxes(*this, getType());
 }
 
+std::optional<OpAxes> PadGradOp::describeAxes() {
+  return OpAxes(*this).actOn(getPaddedAxes(*this));
+}
+
+void PadGradOp::renumberAxes(ArrayRef<AxisMap> maps) {
+  renumberPadding(*this, maps[0]);
+}
+
 OpFoldResult PadGradOp::fold(FoldAdaptor) {
   return getGradient().getType() == getType() ? getGradient() : Value();
 }
@@ -342,16 +427,14 @@ OpFoldResult PadGradOp::fold(FoldAdaptor) {
 // ConcatOp
 //===----------------------------------------------------------------------===//
 
-LogicalResult ConcatOp::inferReturnTypes(MLIRContext *context,
-                                         std::optional<Location> loc,
-                                         Adaptor adaptor,
-                                         SmallVectorImpl<Type> &types) {
+FailureOr<RankedTensorType> ConcatOp::inferType(std::optional<Location> loc,
+                                                Adaptor adaptor) {
   if (adaptor.getInputs().empty())
     return emitOptionalError(loc, "there is nothing to concatenate");
   int64_t axis = adaptor.getAxisAttr().getInt();
   Type first = adaptor.getInputs().front().getType();
   Extents extents = getExtents(first);
-  AffineExpr total = getAffineConstantExpr(0, context);
+  AffineExpr total = getAffineConstantExpr(0, first.getContext());
   for (auto [i, input] : llvm::enumerate(adaptor.getInputs())) {
     auto type = cast<RankedTensorType>(input.getType());
     if (failed(verifyAxes(loc, axis,
@@ -364,8 +447,23 @@ LogicalResult ConcatOp::inferReturnTypes(MLIRContext *context,
     total = total + extents[axis];
   }
   extents[axis] = total;
-  types.push_back(getTensorType(extents, getElementTypeOrSelf(first)));
-  return success();
+  return getTensorType(extents, getElementTypeOrSelf(first));
+}
+
+std::optional<OpAxes> ConcatOp::describeAxes() {
+  OpAxes axes(*this);
+  SmallVector<SymbolAttr> symbols = getSymbols(*this);
+  AxisShift next;
+  for (auto [operand, input] : llvm::enumerate(getInputs())) {
+    axes.shift(operand, int64_t(getAxis()), next);
+    next.offset -= getMaxShape(input.getType(), symbols)[getAxis()];
+    next.isWhole |= ShapedType::isDynamic(getShape(input)[getAxis()]);
+  }
+  return axes;
+}
+
+void ConcatOp::renumberAxes(ArrayRef<AxisMap> maps) {
+  setAxis(maps[0][getAxis()]);
 }
 
 OpFoldResult ConcatOp::fold(FoldAdaptor) {
@@ -374,8 +472,7 @@ OpFoldResult ConcatOp::fold(FoldAdaptor) {
       return input;
   auto filled =
       llvm::filter_to_vector(ValueRange(getInputs()), [&](Value input) {
-        return cast<RankedTensorType>(input.getType()).getDimSize(getAxis()) !=
-               0;
+        return getShape(input)[getAxis()] != 0;
       });
   if (filled.size() == getInputs().size())
     return {};

@@ -65,6 +65,12 @@ LogicalResult ReduceOp::verify() {
   return success();
 }
 
+Numerics ReduceOp::getNumerics() {
+  return getKind() == ReduceKind::Sum       ? Numerics::Sums
+         : getKind() == ReduceKind::Product ? Numerics::Computes
+                                            : Numerics::Selects;
+}
+
 OpFoldResult ReduceOp::fold(FoldAdaptor) {
   if (getExtents(getInput().getType()) != getExtents(getType()))
     return {};
@@ -116,10 +122,8 @@ void MatmulOp::build(OpBuilder &builder, OperationState &state, Value lhs,
         flag(allowTf32));
 }
 
-LogicalResult MatmulOp::inferReturnTypes(MLIRContext *,
-                                         std::optional<Location> loc,
-                                         Adaptor adaptor,
-                                         SmallVectorImpl<Type> &types) {
+FailureOr<RankedTensorType> MatmulOp::inferType(std::optional<Location> loc,
+                                                Adaptor adaptor) {
   Type element = getElementTypeOrSelf(adaptor.getLhs());
   if (element != getElementTypeOrSelf(adaptor.getRhs()))
     return emitOptionalError(loc, "the operands' element types differ");
@@ -142,8 +146,7 @@ LogicalResult MatmulOp::inferReturnTypes(MLIRContext *,
   if (failed(batch))
     return emitOptionalError(loc, "the batch axes do not broadcast together");
   batch->append({rows, columns});
-  types.push_back(getTensorType(*batch, element));
-  return success();
+  return getTensorType(*batch, element);
 }
 
 LogicalResult MatmulOp::verify() {

@@ -25,6 +25,14 @@ static LogicalResult verifyType(Operation *op, StringRef what, Value value,
   return success();
 }
 
+static LogicalResult verifyPooled(Operation *op, StringRef what, Type image,
+                                  Value pooled, WindowAttr window) {
+  if (failed(verifyType(op, what, pooled,
+                        inferWindowedType(op->getLoc(), image, window))))
+    return failure();
+  return verifyFilledAxes(op, window.getAxes(), {image, pooled.getType()});
+}
+
 static LogicalResult verifySameShape(Operation *op, Value indices, Value data) {
   return verifyType(
       op, "the indices", indices,
@@ -71,11 +79,7 @@ static LogicalResult verifyPoolIndices(Op op, RankedTensorType image,
 template <typename Op>
 static LogicalResult verifyPool(Op op, RankedTensorType image, Value pooled,
                                 StringRef pooledName) {
-  if (failed(
-          verifyType(op, pooledName, pooled,
-                     inferWindowedType(op.getLoc(), image, op.getWindow()))) ||
-      failed(verifyFilledAxes(op, op.getWindow().getAxes(),
-                              {image, pooled.getType()})))
+  if (failed(verifyPooled(op, pooledName, image, pooled, op.getWindow())))
     return failure();
   if (op.getWindow().getAdaptive())
     for (const AxisWindow &along : op.getWindow().getAxisWindows())
@@ -109,6 +113,12 @@ static LogicalResult verifyPool(Op op, RankedTensorType image, Value pooled,
 
 LogicalResult PoolOp::verify() {
   return verifyPool(*this, getInput().getType(), getResult(), "the result");
+}
+
+Numerics PoolOp::getNumerics() {
+  if (getKind() == PoolKind::Max)
+    return Numerics::Selects;
+  return getP() || getDivisor() ? Numerics::Sums : Numerics::Mixes;
 }
 
 LogicalResult PoolGradOp::verify() {
@@ -170,25 +180,14 @@ LogicalResult InvertIndicesOp::verify() {
 // ResampleOp, ResampleGradOp and BandOp
 //===----------------------------------------------------------------------===//
 
-static LogicalResult appendType(const FailureOr<RankedTensorType> &type,
-                                SmallVectorImpl<Type> &types) {
-  if (failed(type))
-    return failure();
-  types.push_back(*type);
-  return success();
-}
-
-LogicalResult ResampleOp::inferReturnTypes(MLIRContext *,
-                                           std::optional<Location> loc,
-                                           Adaptor adaptor,
-                                           SmallVectorImpl<Type> &types) {
+FailureOr<RankedTensorType> ResampleOp::inferType(std::optional<Location> loc,
+                                                  Adaptor adaptor) {
   Type element = getElementTypeOrSelf(adaptor.getInput());
   if (adaptor.getSampling().getMode() != SamplingMode::Nearest &&
       element.isInteger() && !element.isInteger(8) && !element.isInteger(16))
     return emitOptionalError(loc, "only nearest mode can resample ", element);
-  return appendType(inferSampledType(loc, adaptor.getInput().getType(),
-                                     adaptor.getSampling()),
-                    types);
+  return inferSampledType(loc, adaptor.getInput().getType(),
+                          adaptor.getSampling());
 }
 
 static LogicalResult verifySampledAxes(Operation *op, SamplingAttr sampling,
@@ -214,6 +213,11 @@ LogicalResult ResampleOp::verify() {
                            getType());
 }
 
+Numerics ResampleOp::getNumerics() {
+  bool overshoots = getSampling().getMode() == SamplingMode::Cubic;
+  return overshoots ? Numerics::Sums : Numerics::Mixes;
+}
+
 LogicalResult ResampleGradOp::verify() {
   if (failed(verifyType(*this, "the gradient", getGradient(),
                         inferSampledType(getLoc(), getType(), getSampling()))))
@@ -236,6 +240,15 @@ Value BandOp::getIndices() {
 
 Value BandOp::getInputIndices() {
   return findsExtreme() && getNumOperands() > 1 ? getOperand(1) : Value();
+}
+
+double BandOp::countInstructions(double points) {
+  bool packs = getElementBytes(getElementTypeOrSelf(getResult())) == 2;
+  if (getKind() == BandKind::Moments)
+    return 3 + double(getNumOperands());
+  if (getIndices())
+    return getFirstNan() && packs && points > 1 ? 4 : 7;
+  return findsExtreme() && packs ? 0.5 : 1;
 }
 
 static LogicalResult verifyCompanions(BandOp op) {
@@ -347,13 +360,10 @@ static FailureOr<RankedTensorType> inferColumnsType(std::optional<Location> loc,
   return getTensorType(extents, pooled->getElementType());
 }
 
-LogicalResult Im2colOp::inferReturnTypes(MLIRContext *,
-                                         std::optional<Location> loc,
-                                         Adaptor adaptor,
-                                         SmallVectorImpl<Type> &types) {
-  return appendType(inferColumnsType(loc, adaptor.getInput().getType(),
-                                     adaptor.getWindow(), adaptor.getTapAxis()),
-                    types);
+FailureOr<RankedTensorType> Im2colOp::inferType(std::optional<Location> loc,
+                                                Adaptor adaptor) {
+  return inferColumnsType(loc, adaptor.getInput().getType(),
+                          adaptor.getWindow(), adaptor.getTapAxis());
 }
 
 static LogicalResult verifyWindowFits(Operation *op, Type image,
@@ -456,15 +466,11 @@ inferConvType(std::optional<Location> loc, Op op, RankedTensorType input,
   return getTensorType(extents, input.getElementType());
 }
 
-LogicalResult ConvOp::inferReturnTypes(MLIRContext *,
-                                       std::optional<Location> loc,
-                                       Adaptor adaptor,
-                                       SmallVectorImpl<Type> &types) {
-  return appendType(
-      inferConvType(loc, adaptor,
-                    cast<RankedTensorType>(adaptor.getInput().getType()),
-                    cast<RankedTensorType>(adaptor.getFilter().getType())),
-      types);
+FailureOr<RankedTensorType> ConvOp::inferType(std::optional<Location> loc,
+                                              Adaptor adaptor) {
+  return inferConvType(loc, adaptor,
+                       cast<RankedTensorType>(adaptor.getInput().getType()),
+                       cast<RankedTensorType>(adaptor.getFilter().getType()));
 }
 
 LogicalResult ConvOp::verify() {
@@ -500,4 +506,94 @@ bool ConvOpInterface::allowsTensorCores() {
   Type element = getElementType();
   return element.isF16() || element.isBF16() ||
          (element.isF32() && getAllowTf32());
+}
+
+void ConvOpInterface::permuteLayouts(ArrayRef<AxisMap> maps) {
+  auto permute = [&](StringRef letters, const AxisMap &map) {
+    std::string moved(letters);
+    for (auto [letter, axis] : llvm::zip_equal(letters, map))
+      moved[axis] = letter;
+    return StringAttr::get(getContext(), moved);
+  };
+  Operation *op = *this;
+  const AxisMap &filter = isa<ConvFilterGradOp>(op) ? maps[2] : maps[1];
+  op->setAttr("window", renumber(getWindow(), maps[0]));
+  op->setAttr("layout", permute(getLayout(), maps[0]));
+  op->setAttr("filter_layout", permute(getFilterLayout(), filter));
+}
+
+//===----------------------------------------------------------------------===//
+// DepthwiseOp and DepthwiseFilterGradOp
+//===----------------------------------------------------------------------===//
+
+/// Checks that `filter` has the taps of `window`, and broadcasts to `image`
+/// along the other axes.
+static LogicalResult verifyFilter(Operation *op, RankedTensorType image,
+                                  ArrayRef<AffineExpr> filter,
+                                  WindowAttr window) {
+  if (window.getAdaptive())
+    return op->emitOpError("takes no adaptive window");
+  if (failed(verifyFilledAxes(op, window.getAxes(), {image})))
+    return failure();
+  Extents expected = getExtents(image);
+  for (auto [extent, given] : llvm::zip(expected, filter))
+    extent = given == 1 ? given : extent;
+  for (const AxisWindow &along : window.getAxisWindows())
+    expected[along.axis] = getAffineConstantExpr(along.size, op->getContext());
+  if (ArrayRef(expected) != filter)
+    return op->emitOpError("needs a filter that has the window's size, and "
+                           "broadcasts to the input along the other axes");
+  return success();
+}
+
+LogicalResult DepthwiseOp::verify() {
+  RankedTensorType input = getInput().getType();
+  if (failed(verifyFilter(*this, input, getExtents(getFilter().getType()),
+                          getWindow())))
+    return failure();
+  if (!getTransposed())
+    return verifyPooled(*this, "the pooled side", input, getResult(),
+                        getWindow());
+
+  if (failed(
+          verifyFilledAxes(*this, getWindow().getAxes(), {input, getType()})))
+    return failure();
+  Extents expected = getExtents(input), actual = getExtents(getType());
+  for (int64_t axis : getWindow().getAxes().asArrayRef())
+    expected[axis] = actual[axis];
+  if (expected != actual)
+    return emitOpError("can change only the axes of its window");
+  return success();
+}
+
+std::optional<OpAxes> DepthwiseOp::describeAxes() {
+  OpAxes axes(*this);
+  for (int64_t axis : getWindow().getAxes().asArrayRef())
+    axes.tensors[1][axis] = axes.addLabel(AxisRole::Acted);
+  return axes.actOn(getWindow().getAxes()).broadcast();
+}
+
+void DepthwiseOp::renumberAxes(ArrayRef<AxisMap> maps) {
+  setWindowAttr(renumber(getWindow(), maps[0]));
+}
+
+LogicalResult DepthwiseFilterGradOp::verify() {
+  RankedTensorType input = getInput().getType();
+  Type wide = getAccumulatorType(input.getElementType());
+  if (!getType().hasStaticShape() || getType().getElementType() != wide)
+    return emitOpError("needs a static result of ") << wide;
+  Extents filter = getExtents(getType());
+  if (getPartAxis() >= filter.size() || filter[getPartAxis()] == 0)
+    return emitOpError("needs 'part_axis' to name an axis that is not empty");
+  filter.erase(filter.begin() + getPartAxis());
+  if (failed(verifyFilter(*this, input, filter, getWindow())))
+    return failure();
+  return verifyPooled(*this, "the pooled side", input, getGradient(),
+                      getWindow());
+}
+
+bool DepthwiseFilterGradOp::sumsAlong(int64_t axis) {
+  return llvm::is_contained(getWindow().getAxes().asArrayRef(), axis) ||
+         getType().getDimSize(axis + int64_t(axis >= int64_t(getPartAxis()))) ==
+             1;
 }

@@ -33,6 +33,7 @@ void wf::registerDialects(DialectRegistry &registry) {
                   memref::MemRefDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect,
                   LLVM::LLVMDialect, scf::SCFDialect, ub::UBDialect,
                   vector::VectorDialect, WfDialect>();
+  registerKernelOpModels(registry);
   registerScheduleModels(registry);
   registerTargetTranslations(registry);
 }

@@ -37,7 +37,8 @@ forEachCopy(Op op, const Point &columnsShape, const Point &imageShape,
   });
 }
 
-HostTensor reference::compute(Im2colOp op, const Frame &frame) {
+template <>
+Results reference::compute(Im2colOp op, const Frame &frame) {
   auto image = load<int64_t>(frame[op.getInput()]);
   Array<int64_t> columns(frame.result.getShape());
   forEachCopy(op, columns.shape, image.shape,
@@ -58,7 +59,8 @@ static HostTensor sumColumns(Col2imOp op, const Frame &frame) {
   return store(image, frame.result.getElementType());
 }
 
-HostTensor reference::compute(Col2imOp op, const Frame &frame) {
+template <>
+Results reference::compute(Col2imOp op, const Frame &frame) {
   return frame.givesFloats() ? sumColumns<double>(op, frame)
                              : sumColumns<uint64_t>(op, frame);
 }
@@ -67,14 +69,21 @@ HostTensor reference::compute(Col2imOp op, const Frame &frame) {
 // Products
 //===----------------------------------------------------------------------===//
 
-/// Visits each product of a convolution by its three points. The input's is
-/// null in the padding.
-static void
-forEachProduct(ConvOpInterface op, const Point &outputShape,
-               const Point &imageShape,
-               function_ref<void(const Point &output, const Point *pixel,
-                                 const Point &weight)>
-                   visit) {
+/// Adds up each product of a convolution in whichever of its three tensors is
+/// the op's result.
+template <typename T>
+static HostTensor convolve(ConvOpInterface op, const Frame &frame) {
+  Value result = op->getResult(0);
+  auto get = [&](Value tensor) {
+    return tensor == result ? Array<T>(frame.result.getShape())
+                            : load<T>(frame[tensor]);
+  };
+  Array<T> image = get(op.getForwardInput());
+  Array<T> filter = get(op.getForwardFilter());
+  Array<T> outputs = get(op.getForwardOutput());
+  bool givesImage = op.getForwardInput() == result;
+  bool givesFilter = op.getForwardFilter() == result;
+
   StringRef layout = op.getLayout();
   StringRef filterLayout = op.getFilterLayout();
   size_t channelAxis = layout.find('c');
@@ -84,74 +93,55 @@ forEachProduct(ConvOpInterface op, const Point &outputShape,
   Point tapAxes;
   for (const AxisWindow &window : windows)
     tapAxes.push_back(std::ptrdiff_t(filterLayout.find(layout[window.axis])));
-  ArrayRef<int64_t> filterShape = op.getFilterType().getShape();
-  int64_t groupInputs = filterShape[inAxis];
-  int64_t groupOutputs = filterShape[outAxis] / op.getGroups();
+  int64_t groupInputs = filter.shape[inAxis];
+  int64_t groupOutputs = filter.shape[outAxis] / op.getGroups();
 
-  forEachPoint(outputShape, [&](const Point &output) {
+  forEachPoint(outputs.shape, [&](const Point &output) {
     int64_t group = output[channelAxis] / groupOutputs;
     Point pixel = output;
-    Point weight(filterShape.size());
+    Point weight(filter.shape.size());
     weight[outAxis] = output[channelAxis];
-    forEachPoint(pick(filterShape, tapAxes), [&](const Point &tap) {
+    forEachPoint(pick(filter.shape, tapAxes), [&](const Point &tap) {
       bool inside = true;
       for (size_t i = 0; i < windows.size(); ++i) {
         const AxisWindow &window = windows[i];
         int64_t at = output[window.axis] * window.stride - window.padBegin +
                      tap[i] * window.dilation;
-        inside = inside && at >= 0 && at < imageShape[window.axis];
+        inside = inside && at >= 0 && at < image.shape[window.axis];
         pixel[window.axis] = at;
         weight[tapAxes[i]] = tap[i];
       }
       for (int64_t channel = 0; channel < groupInputs; ++channel) {
         pixel[channelAxis] = group * groupInputs + channel;
         weight[inAxis] = channel;
-        visit(output, inside ? &pixel : nullptr, weight);
+        // Padding is zero, so an infinite factor makes NaN of it.
+        if (givesFilter)
+          filter[weight] += (inside ? image[pixel] : 0) * outputs[output];
+        else if (!givesImage)
+          outputs[output] += (inside ? image[pixel] : 0) * filter[weight];
+        else if (inside)
+          image[pixel] += outputs[output] * filter[weight];
       }
     });
   });
+  return store(givesImage    ? image
+               : givesFilter ? filter
+                             : outputs,
+               frame.result.getElementType());
 }
 
-template <typename T>
-static HostTensor convolve(ConvOp op, const Frame &frame) {
-  auto image = load<T>(frame[op.getInput()]);
-  auto filter = load<T>(frame[op.getFilter()]);
-  Array<T> result(frame.result.getShape());
-  forEachProduct(
-      op, result.shape, image.shape,
-      [&](const Point &output, const Point *pixel, const Point &weight) {
-        // Padding is zero, so an infinite weight makes NaN of it.
-        result[output] += (pixel ? image[*pixel] : 0) * filter[weight];
-      });
-  return store(result, frame.result.getElementType());
-}
-
-HostTensor reference::compute(ConvOp op, const Frame &frame) {
+template <>
+Results reference::compute(ConvOp op, const Frame &frame) {
   return frame.givesFloats() ? convolve<double>(op, frame)
                              : convolve<uint64_t>(op, frame);
 }
 
-HostTensor reference::compute(ConvInputGradOp op, const Frame &frame) {
-  auto gradient = load<double>(frame[op.getGradient()]);
-  auto filter = load<double>(frame[op.getFilter()]);
-  Array<double> image(frame.result.getShape());
-  forEachProduct(
-      op, gradient.shape, image.shape,
-      [&](const Point &output, const Point *pixel, const Point &weight) {
-        if (pixel)
-          image[*pixel] += gradient[output] * filter[weight];
-      });
-  return store(image, frame.result.getElementType());
+template <>
+Results reference::compute(ConvInputGradOp op, const Frame &frame) {
+  return convolve<double>(op, frame);
 }
 
-HostTensor reference::compute(ConvFilterGradOp op, const Frame &frame) {
-  auto image = load<double>(frame[op.getInput()]);
-  auto gradient = load<double>(frame[op.getGradient()]);
-  Array<double> filter(frame.result.getShape());
-  forEachProduct(
-      op, gradient.shape, image.shape,
-      [&](const Point &output, const Point *pixel, const Point &weight) {
-        filter[weight] += (pixel ? image[*pixel] : 0) * gradient[output];
-      });
-  return store(filter, frame.result.getElementType());
+template <>
+Results reference::compute(ConvFilterGradOp op, const Frame &frame) {
+  return convolve<double>(op, frame);
 }

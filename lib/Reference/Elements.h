@@ -9,6 +9,7 @@
 
 #include "warpfold/Reference/Interpreter.h"
 
+#include "mlir/IR/Value.h"
 #include "llvm/ADT/APInt.h"
 
 namespace mlir::wf::reference {
@@ -29,6 +30,12 @@ APInt fromReal(double value, Type type);
 
 /// Truncates and saturates. NaN becomes 0.
 APInt saturate(double value, unsigned width, bool isUnsigned);
+
+/// Gives the bits of a result from the bits of its op's operands.
+using ScalarFunction = std::function<APInt(ArrayRef<APInt>)>;
+
+/// Returns null for an op that has no definition here.
+ScalarFunction getScalarFunction(OpResult result);
 
 } // namespace mlir::wf::reference
 

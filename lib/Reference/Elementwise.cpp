@@ -4,15 +4,14 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Array.h"
 #include "Ops.h"
-#include "Scalars.h"
 
 using namespace mlir;
 using namespace mlir::wf;
 using namespace mlir::wf::reference;
 
-FailureOr<HostTensor> reference::compute(ConstantOp op, const Frame &frame) {
+template <>
+Results reference::compute(ConstantOp op, const Frame &frame) {
   HostTensor result = makeTensor(frame.result);
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue())) {
     ArrayRef<char> bytes = resource.getData();
@@ -49,7 +48,8 @@ static APInt convert(const APInt &bits, Type from, Type to) {
   return APInt(64, value).trunc(to.getIntOrFloatBitWidth());
 }
 
-HostTensor reference::compute(CastOp op, const Frame &frame) {
+template <>
+Results reference::compute(CastOp op, const Frame &frame) {
   const HostTensor &input = frame[op.getInput()];
   Type from = input.type.getElementType();
   Type to = frame.result.getElementType();
@@ -59,16 +59,13 @@ HostTensor reference::compute(CastOp op, const Frame &frame) {
   return result;
 }
 
-HostTensor reference::compute(IotaOp op, const Frame &frame) {
+template <>
+Results reference::compute(IotaOp op, const Frame &frame) {
   Type from = IntegerType::get(op.getContext(), 64);
   Type to = frame.result.getElementType();
-  HostTensor result = makeTensor(frame.result);
-  size_t position = 0;
-  forEachPoint(frame.result.getShape(), [&](const Point &point) {
-    setElement(result, position++,
-               convert(APInt(64, point[op.getAxis()]), from, to));
+  return frame.tabulate([&](const Point &point) {
+    return convert(APInt(64, point[op.getAxis()]), from, to).getZExtValue();
   });
-  return result;
 }
 
 namespace {
@@ -80,7 +77,8 @@ struct Step {
 };
 } // namespace
 
-FailureOr<HostTensor> reference::compute(MapOp op, const Frame &frame) {
+template <>
+Results reference::compute(MapOp op, const Frame &frame) {
   DenseMap<Value, unsigned> numbers;
   for (Value argument : op.getBody()->getArguments())
     numbers.try_emplace(argument, numbers.size());
@@ -97,9 +95,7 @@ FailureOr<HostTensor> reference::compute(MapOp op, const Frame &frame) {
   }
   unsigned yielded = numbers.at(op.getBody()->back().getOperand(0));
 
-  HostTensor result = makeTensor(frame.result);
-  ArrayRef<int64_t> shape = frame.result.getShape();
-  forEachPoint(shape, [&](const Point &point) {
+  return frame.tabulate([&](const Point &point) {
     SmallVector<APInt, 16> values;
     for (Value operand : op.getInputs()) {
       const HostTensor &input = frame[operand];
@@ -113,7 +109,6 @@ FailureOr<HostTensor> reference::compute(MapOp op, const Frame &frame) {
         operands.push_back(values[number]);
       values.push_back(step.function(operands));
     }
-    setElement(result, getPosition(point, shape), values[yielded]);
+    return values[yielded].getZExtValue();
   });
-  return result;
 }

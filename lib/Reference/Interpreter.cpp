@@ -6,7 +6,6 @@
 
 #include "warpfold/Reference/Interpreter.h"
 
-#include "Array.h"
 #include "Ops.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -15,7 +14,7 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-using Results = FailureOr<std::vector<HostTensor>>;
+using reference::Results;
 
 namespace {
 class Interpreter {
@@ -129,15 +128,8 @@ LogicalResult Interpreter::bind(func::FuncOp graph,
   return success();
 }
 
-static Results asList(FailureOr<HostTensor> tensor) {
-  if (failed(tensor))
-    return failure();
-  std::vector<HostTensor> list;
-  list.push_back(std::move(*tensor));
-  return list;
-}
-
 Results Interpreter::runBody(FusionOp fusion) {
+  std::vector<HostTensor> results;
   Interpreter inner;
   inner.symbolValues = symbolValues;
   for (auto [argument, input] :
@@ -145,40 +137,36 @@ Results Interpreter::runBody(FusionOp fusion) {
     inner.tensors[argument] = tensors.at(input);
   for (Operation &op : fusion.getBody()->without_terminator())
     if (failed(inner.run(&op)))
-      return failure();
-  std::vector<HostTensor> results;
+      return results;
   for (Value value : fusion.getYielded())
     results.push_back(inner.tensors.at(value));
   return results;
 }
 
 LogicalResult Interpreter::run(Operation *op) {
-  auto compute = [&](auto known) -> Results {
-    reference::Frame frame = {tensors, getStaticType(op->getResultTypes()[0])};
-    if (failed(checkSize(op, frame.result)))
-      return failure();
-    if constexpr (llvm::is_one_of<decltype(known), MomentsOp, PoolOp>::value)
-      return reference::compute(known, frame);
-    else
-      return asList(reference::compute(known, frame));
-  };
-  Results results =
-      TypeSwitch<Operation *, Results>(op)
-          .Case<ConstantOp, CastOp, MapOp, IotaOp, RandomOp, TransposeOp,
-                ReshapeOp, BroadcastOp, SliceOp, PadOp, PadGradOp, ConcatOp,
-                GatherOp, GatherElementsOp, ScatterOp, ScatterElementsOp,
-                ReduceOp, MomentsOp, NormalizeOp, SoftmaxOp, PoolOp, PoolGradOp,
-                UnpoolOp, UnpoolGradOp, ResampleOp, ResampleGradOp, Im2colOp,
-                Col2imOp, ConvOp, ConvInputGradOp, ConvFilterGradOp, MatmulOp>(
-              compute)
-          .Case([&](FusionOp fusion) { return runBody(fusion); })
-          .Default([](Operation *unknown) {
-            return unknown->emitOpError(
-                "is unknown to the reference interpreter");
-          });
-  if (failed(results))
+  if (isa<TensorOpInterface>(op) &&
+      failed(checkSize(op, getStaticType(op->getResultTypes()[0]))))
     return failure();
-  for (auto [value, tensor] : llvm::zip_equal(op->getResults(), *results))
+  auto refuse = [](Operation *unknown) -> Results {
+    return unknown->emitOpError("is unknown to the reference interpreter");
+  };
+  auto compute = [&]<typename Op>(Op typed) -> Results {
+    if constexpr (Op::template hasTrait<TensorOpInterface::Trait>() &&
+                  !Op::template hasTrait<Internal>())
+      return reference::compute(
+          typed, {tensors, getStaticType(op->getResultTypes()[0])});
+    return refuse(op);
+  };
+  Results results = TypeSwitch<Operation *, Results>(op)
+                        .Case([&](FusionOp fusion) { return runBody(fusion); })
+                        .Case<
+#define GET_OP_LIST
+#include "warpfold/Dialect/WfOps.cpp.inc"
+                            >(compute)
+                        .Default(refuse);
+  if (results.empty())
+    return failure();
+  for (auto [value, tensor] : llvm::zip_equal(op->getResults(), results))
     tensors[value] = std::move(tensor);
   return success();
 }
@@ -190,7 +178,8 @@ static bool passesCheck(const HostTensor &tensor) {
                        [](double element) { return std::isinf(element); });
 }
 
-Results wf::evaluate(func::FuncOp graph, std::vector<HostTensor> inputs) {
+FailureOr<std::vector<HostTensor>>
+wf::evaluate(func::FuncOp graph, std::vector<HostTensor> inputs) {
   Interpreter interpreter;
   if (failed(interpreter.bind(graph, std::move(inputs))))
     return failure();

@@ -4,50 +4,42 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Array.h"
 #include "Ops.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 using namespace mlir::wf;
 using namespace mlir::wf::reference;
 
-HostTensor reference::compute(TransposeOp op, const Frame &frame) {
-  auto input = load<int64_t>(frame[op.getInput()]);
-  Array<int64_t> result(frame.result.getShape());
-  ArrayRef<int64_t> permutation = op.getPermutation();
-  forEachPoint(input.shape, [&](const Point &point) {
-    result[pick(point, permutation)] = input[point];
-  });
-  return store(result, frame.result.getElementType());
+template <>
+Results reference::compute(TransposeOp op, const Frame &frame) {
+  SmallVector<int64_t> inverse = invertPermutationVector(op.getPermutation());
+  return frame.copy(op.getInput(),
+                    [&](const Point &point) { return pick(point, inverse); });
 }
 
-HostTensor reference::compute(ReshapeOp op, const Frame &frame) {
-  return {frame.result, frame[op.getInput()].bytes};
+template <>
+Results reference::compute(ReshapeOp op, const Frame &frame) {
+  return HostTensor{frame.result, frame[op.getInput()].bytes};
 }
 
-HostTensor reference::compute(BroadcastOp op, const Frame &frame) {
-  auto input = load<int64_t>(frame[op.getInput()]);
-  Array<int64_t> result(frame.result.getShape());
-  forEachPoint(result.shape, [&](const Point &point) {
-    result[point] = input[unbroadcast(point, input.shape)];
+template <>
+Results reference::compute(BroadcastOp op, const Frame &frame) {
+  return frame.copy(op.getInput(), [&](const Point &point) {
+    return unbroadcast(point, frame.getShape(op.getInput()));
   });
-  return store(result, frame.result.getElementType());
 }
 
-HostTensor reference::compute(SliceOp op, const Frame &frame) {
-  auto input = load<int64_t>(frame[op.getInput()]);
-  Array<int64_t> result(frame.result.getShape());
-  Point starts(op.getStarts());
-  for (auto [start, extent] : llvm::zip_equal(starts, input.shape))
-    start += start < 0 ? extent : 0;
-  ArrayRef<int64_t> steps = op.getSteps();
-  forEachPoint(result.shape, [&](const Point &point) {
-    Point source;
-    for (auto [output, start, step] : llvm::zip_equal(point, starts, steps))
-      source.push_back(start + output * step);
-    result[point] = input[source];
+template <>
+Results reference::compute(SliceOp op, const Frame &frame) {
+  return frame.copy(op.getInput(), [&](Point point) {
+    for (auto [at, start, step, extent] :
+         llvm::zip_equal(point, op.getStarts(), op.getSteps(),
+                         frame.getShape(op.getInput())))
+      at = (start < 0 ? extent : 0) + start + at * step;
+    return point;
   });
-  return store(result, frame.result.getElementType());
 }
 
 /// Returns which of `extent` inputs, `spacing` apart, is seen at `distance`
@@ -72,54 +64,47 @@ static std::optional<int64_t> unpad(PadMode mode, int64_t distance,
   llvm_unreachable("unknown mode");
 }
 
-/// Visits each point of `padded` that copies a point of `unpadded`, with that
-/// point.
+/// Returns the point of `unpadded` that a padded `point` copies, if any.
 template <typename Pad>
-static void
-forEachCopy(Pad op, ArrayRef<int64_t> padded, ArrayRef<int64_t> unpadded,
-            function_ref<void(const Point &, const Point &)> visit) {
-  PadMode mode = op.getMode();
-  ArrayRef<int64_t> begin = op.getBegin();
+static std::optional<Point> findSource(Pad op, Point point,
+                                       ArrayRef<int64_t> unpadded) {
   std::optional<ArrayRef<int64_t>> interior = op.getInterior();
-  forEachPoint(padded, [&](const Point &point) {
-    Point source;
-    for (auto [axis, extent] : llvm::enumerate(unpadded)) {
-      std::optional<int64_t> input =
-          unpad(mode, point[axis] - begin[axis], extent,
-                interior ? (*interior)[axis] + 1 : 1);
-      if (!input)
-        return;
-      source.push_back(*input);
-    }
-    visit(point, source);
-  });
+  for (auto [axis, begin, extent] : llvm::enumerate(op.getBegin(), unpadded)) {
+    std::optional<int64_t> input =
+        unpad(op.getMode(), point[axis] - begin, extent,
+              interior ? (*interior)[axis] + 1 : 1);
+    if (!input)
+      return std::nullopt;
+    point[axis] = *input;
+  }
+  return point;
 }
 
-HostTensor reference::compute(PadOp op, const Frame &frame) {
+template <>
+Results reference::compute(PadOp op, const Frame &frame) {
   TypedAttr scalar = op.getPaddingScalar();
   APInt padding = isa<FloatAttr>(scalar)
                       ? cast<FloatAttr>(scalar).getValue().bitcastToAPInt()
                       : cast<IntegerAttr>(scalar).getValue();
-  auto input = load<int64_t>(frame[op.getInput()]);
-  Array<int64_t> result(frame.result.getShape(), padding.getSExtValue());
-  forEachCopy(op, result.shape, input.shape,
-              [&](const Point &point, const Point &source) {
-                result[point] = input[source];
-              });
-  return store(result, frame.result.getElementType());
+  auto find = [&](const Point &point) {
+    return findSource(op, point, frame.getShape(op.getInput()));
+  };
+  return frame.copy(op.getInput(), find, padding.getSExtValue());
 }
 
-HostTensor reference::compute(PadGradOp op, const Frame &frame) {
+template <>
+Results reference::compute(PadGradOp op, const Frame &frame) {
   auto gradient = load<double>(frame[op.getGradient()]);
   Array<double> result(frame.result.getShape());
-  forEachCopy(op, gradient.shape, result.shape,
-              [&](const Point &point, const Point &source) {
-                result[source] += gradient[point];
-              });
+  forEachPoint(gradient.shape, [&](const Point &point) {
+    if (std::optional<Point> source = findSource(op, point, result.shape))
+      result[*source] += gradient[point];
+  });
   return store(result, frame.result.getElementType());
 }
 
-HostTensor reference::compute(ConcatOp op, const Frame &frame) {
+template <>
+Results reference::compute(ConcatOp op, const Frame &frame) {
   Array<int64_t> result(frame.result.getShape());
   size_t axis = op.getAxis();
   int64_t start = 0;

@@ -7,8 +7,9 @@
 #ifndef WARPFOLD_LIB_REFERENCE_OPS_H
 #define WARPFOLD_LIB_REFERENCE_OPS_H
 
+#include "Array.h"
+
 #include "warpfold/Dialect/WfOps.h"
-#include "warpfold/Reference/Interpreter.h"
 
 namespace mlir::wf::reference {
 
@@ -18,51 +19,50 @@ struct Frame {
     return tensors.at(operand);
   }
 
+  ArrayRef<int64_t> getShape(Value operand) const {
+    return tensors.at(operand).type.getShape();
+  }
+
   bool givesFloats() const { return isa<FloatType>(result.getElementType()); }
+
+  /// Returns a result whose element at each point is `get(point)`, which is
+  /// called in row-major order.
+  template <typename Get>
+  HostTensor tabulate(Get get) const {
+    Array<decltype(get(Point()))> values(result.getShape());
+    auto next = values.elements.begin();
+    forEachPoint(values.shape, [&](const Point &at) { *next++ = get(at); });
+    return store(values, result.getElementType());
+  }
+
+  /// Returns a result whose element at each point is that of `operand` at
+  /// `find(point)`, or the bits `fill` if that gives nothing.
+  HostTensor copy(Value operand,
+                  function_ref<std::optional<Point>(const Point &)> find,
+                  int64_t fill = 0) const {
+    auto input = load<int64_t>(tensors.at(operand));
+    return tabulate([&](const Point &point) {
+      std::optional<Point> source = find(point);
+      return source ? input[*source] : fill;
+    });
+  }
 
   const DenseMap<Value, HostTensor> &tensors;
   /// The type of the op's first result, with a static shape.
   RankedTensorType result;
 };
 
-FailureOr<HostTensor> compute(ConstantOp op, const Frame &frame);
-HostTensor compute(CastOp op, const Frame &frame);
-FailureOr<HostTensor> compute(MapOp op, const Frame &frame);
-HostTensor compute(IotaOp op, const Frame &frame);
-HostTensor compute(RandomOp op, const Frame &frame);
+/// What an op gives: its tensors, or none after an error.
+struct Results : std::vector<HostTensor> {
+  Results(HostTensor tensor) { push_back(std::move(tensor)); }
+  Results(vector tensors) : vector(std::move(tensors)) {}
+  Results(const InFlightDiagnostic &) {}
+};
 
-HostTensor compute(TransposeOp op, const Frame &frame);
-HostTensor compute(ReshapeOp op, const Frame &frame);
-HostTensor compute(BroadcastOp op, const Frame &frame);
-HostTensor compute(SliceOp op, const Frame &frame);
-HostTensor compute(PadOp op, const Frame &frame);
-HostTensor compute(PadGradOp op, const Frame &frame);
-HostTensor compute(ConcatOp op, const Frame &frame);
-
-HostTensor compute(GatherOp op, const Frame &frame);
-HostTensor compute(GatherElementsOp op, const Frame &frame);
-HostTensor compute(ScatterOp op, const Frame &frame);
-HostTensor compute(ScatterElementsOp op, const Frame &frame);
-
-HostTensor compute(ReduceOp op, const Frame &frame);
-std::vector<HostTensor> compute(MomentsOp op, const Frame &frame);
-HostTensor compute(NormalizeOp op, const Frame &frame);
-HostTensor compute(SoftmaxOp op, const Frame &frame);
-HostTensor compute(MatmulOp op, const Frame &frame);
-
-std::vector<HostTensor> compute(PoolOp op, const Frame &frame);
-HostTensor compute(PoolGradOp op, const Frame &frame);
-HostTensor compute(UnpoolOp op, const Frame &frame);
-HostTensor compute(UnpoolGradOp op, const Frame &frame);
-
-HostTensor compute(ResampleOp op, const Frame &frame);
-HostTensor compute(ResampleGradOp op, const Frame &frame);
-
-HostTensor compute(Im2colOp op, const Frame &frame);
-HostTensor compute(Col2imOp op, const Frame &frame);
-HostTensor compute(ConvOp op, const Frame &frame);
-HostTensor compute(ConvInputGradOp op, const Frame &frame);
-HostTensor compute(ConvFilterGradOp op, const Frame &frame);
+/// Defines an op. The interpreter does not link until every op that is not
+/// `Internal` specializes this.
+template <typename Op>
+Results compute(Op op, const Frame &frame);
 
 } // namespace mlir::wf::reference
 

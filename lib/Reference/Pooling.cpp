@@ -86,7 +86,8 @@ static std::vector<HostTensor> poolMax(PoolOp op, const Frame &frame,
   return results;
 }
 
-std::vector<HostTensor> reference::compute(PoolOp op, const Frame &frame) {
+template <>
+Results reference::compute(PoolOp op, const Frame &frame) {
   Type element = frame.result.getElementType();
   if (element.isUnsignedInteger())
     return poolMax<int64_t>(op, frame, 0);
@@ -97,21 +98,18 @@ std::vector<HostTensor> reference::compute(PoolOp op, const Frame &frame) {
 
   auto image = load<double>(frame[op.getInput()]);
   Windows windows(op.getWindow(), image.shape);
-  Array<double> result(frame.result.getShape());
-  forEachPoint(result.shape, [&](const Point &output) {
-    if (FloatAttr p = op.getPAttr()) {
-      result[output] = getNorm(image, windows, output, p.getValueAsDouble());
-      return;
-    }
+  return frame.tabulate([&](const Point &output) {
+    if (FloatAttr p = op.getPAttr())
+      return getNorm(image, windows, output, p.getValueAsDouble());
     double sum = 0;
     windows.forEachTap(output,
                        [&](const Tap &tap) { sum += image[tap.input]; });
-    result[output] = sum / getDivisor(op, windows, output);
+    return sum / getDivisor(op, windows, output);
   });
-  return {store(result, element)};
 }
 
-HostTensor reference::compute(PoolGradOp op, const Frame &frame) {
+template <>
+Results reference::compute(PoolGradOp op, const Frame &frame) {
   auto gradient = load<double>(frame[op.getGradient()]);
   Array<double> result(frame.result.getShape());
   Windows windows(op.getWindow(), result.shape);
@@ -159,7 +157,7 @@ HostTensor reference::compute(PoolGradOp op, const Frame &frame) {
 /// Moves `point` along `axes` to position `index` of `shape`, if there is one.
 static std::optional<Point> followIndex(Point point, int64_t index,
                                         ArrayRef<int64_t> axes,
-                                        const Point &shape) {
+                                        ArrayRef<int64_t> shape) {
   if (index < 0 || index >= llvm::product_of(pick(shape, axes)))
     return std::nullopt;
   for (int64_t axis : llvm::reverse(axes)) {
@@ -169,7 +167,8 @@ static std::optional<Point> followIndex(Point point, int64_t index,
   return point;
 }
 
-HostTensor reference::compute(UnpoolOp op, const Frame &frame) {
+template <>
+Results reference::compute(UnpoolOp op, const Frame &frame) {
   auto input = load<int64_t>(frame[op.getInput()]);
   auto indices = load<int64_t>(frame[op.getIndices()]);
   ArrayRef<int64_t> axes = op.getIndexAxes();
@@ -187,14 +186,11 @@ HostTensor reference::compute(UnpoolOp op, const Frame &frame) {
   return store(result, frame.result.getElementType());
 }
 
-HostTensor reference::compute(UnpoolGradOp op, const Frame &frame) {
-  auto input = load<int64_t>(frame[op.getInput()]);
+template <>
+Results reference::compute(UnpoolGradOp op, const Frame &frame) {
   auto indices = load<int64_t>(frame[op.getIndices()]);
-  Array<int64_t> result(indices.shape);
-  forEachPoint(result.shape, [&](const Point &point) {
-    if (std::optional<Point> source =
-            followIndex(point, indices[point], op.getIndexAxes(), input.shape))
-      result[point] = input[*source];
+  return frame.copy(op.getInput(), [&](const Point &point) {
+    return followIndex(point, indices[point], op.getIndexAxes(),
+                       frame.getShape(op.getInput()));
   });
-  return store(result, frame.result.getElementType());
 }

@@ -4,7 +4,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Array.h"
 #include "Ops.h"
 
 #include <cmath>
@@ -66,24 +65,21 @@ static double drawNormal(uint64_t seed, uint64_t number, Type element) {
          (number == even ? std::cos(angle) : std::sin(angle));
 }
 
-HostTensor reference::compute(RandomOp op, const Frame &frame) {
+template <>
+Results reference::compute(RandomOp op, const Frame &frame) {
   uint64_t seed = getElement(frame[op.getSeed()], 0).getZExtValue();
   uint64_t number = getElement(frame[op.getOffset()], 0).getZExtValue();
   Type element = frame.result.getElementType();
-  if (frame.givesFloats()) {
-    bool isNormal = op.getDistribution() == Distribution::Normal;
-    Array<double> result(frame.result.getShape());
-    for (double &value : result.elements)
-      value = (isNormal ? drawNormal : drawUniform)(seed, number++, element);
-    return store(result, element);
-  }
+  bool isNormal = op.getDistribution() == Distribution::Normal;
+  if (frame.givesFloats())
+    return frame.tabulate([&](const Point &) {
+      return (isNormal ? drawNormal : drawUniform)(seed, number++, element);
+    });
 
   APInt low = op.getLowAttr().getValue();
   APInt range = op.getHighAttr().getValue() - low;
-  Array<uint64_t> result(frame.result.getShape());
-  for (uint64_t &value : result.elements) {
+  return frame.tabulate([&](const Point &) {
     APInt bits(64, draw(seed, number++, element));
-    value = (low + llvm::APIntOps::mulhu(bits, range)).getZExtValue();
-  }
-  return store(result, element);
+    return (low + llvm::APIntOps::mulhu(bits, range)).getZExtValue();
+  });
 }

@@ -4,7 +4,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Array.h"
 #include "Ops.h"
 
 #include <cmath>
@@ -31,13 +30,12 @@ template <typename T>
 static HostTensor accumulate(ReduceOp op, const Frame &frame) {
   auto input = load<T>(frame[op.getInput()]);
   bool adds = op.getKind() == ReduceKind::Sum;
-  Array<T> result(frame.result.getShape(), adds ? 0 : 1);
-  forEachPoint(result.shape, [&](const Point &output) {
-    T &total = result[output];
+  return frame.tabulate([&](const Point &output) {
+    T total = adds ? 0 : 1;
     for (T element : collect(input, output, op.getAxes()))
       total = adds ? total + element : total * element;
+    return total;
   });
-  return store(result, frame.result.getElementType());
 }
 
 template <typename T>
@@ -63,7 +61,8 @@ static HostTensor findExtreme(ReduceOp op, const Frame &frame, T lowest,
                              : store(values, element);
 }
 
-HostTensor reference::compute(ReduceOp op, const Frame &frame) {
+template <>
+Results reference::compute(ReduceOp op, const Frame &frame) {
   if (op.getKind() == ReduceKind::Sum || op.getKind() == ReduceKind::Product)
     return frame.givesFloats() ? accumulate<double>(op, frame)
                                : accumulate<uint64_t>(op, frame);
@@ -107,27 +106,29 @@ static double findVariance(ArrayRef<double> row) {
   return total / static_cast<double>(row.size());
 }
 
-std::vector<HostTensor> reference::compute(MomentsOp op, const Frame &frame) {
+template <>
+Results reference::compute(MomentsOp op, const Frame &frame) {
   auto input = load<double>(frame[op.getInput()]);
   Type element = frame.result.getElementType();
-  return {store(summarizeRows(input, op.getAxes(), findMean), element),
-          store(summarizeRows(input, op.getAxes(), findVariance), element)};
+  return std::vector{
+      store(summarizeRows(input, op.getAxes(), findMean), element),
+      store(summarizeRows(input, op.getAxes(), findVariance), element)};
 }
 
-HostTensor reference::compute(NormalizeOp op, const Frame &frame) {
+template <>
+Results reference::compute(NormalizeOp op, const Frame &frame) {
   auto values = load<double>(frame[op.getInput()]);
   Array<double> means = summarizeRows(values, op.getAxes(), findMean);
   Array<double> variances = summarizeRows(values, op.getAxes(), findVariance);
   double epsilon = op.getEpsilon().convertToDouble();
-  forEachPoint(values.shape, [&](const Point &point) {
+  return frame.tabulate([&](const Point &point) {
     Point row = unbroadcast(point, means.shape);
-    values[point] =
-        (values[point] - means[row]) / std::sqrt(variances[row] + epsilon);
+    return (values[point] - means[row]) / std::sqrt(variances[row] + epsilon);
   });
-  return store(values, frame.result.getElementType());
 }
 
-HostTensor reference::compute(SoftmaxOp op, const Frame &frame) {
+template <>
+Results reference::compute(SoftmaxOp op, const Frame &frame) {
   auto values = load<double>(frame[op.getInput()]);
   Array<double> largest =
       summarizeRows(values, op.getAxes(), [](ArrayRef<double> row) {
@@ -143,19 +144,17 @@ HostTensor reference::compute(SoftmaxOp op, const Frame &frame) {
           total += std::exp(element);
         return static_cast<double>(std::log(total));
       });
-  forEachPoint(values.shape, [&](const Point &point) {
+  return frame.tabulate([&](const Point &point) {
     double logarithm =
         values[point] - logSums[unbroadcast(point, logSums.shape)];
-    values[point] = op.getLog() ? logarithm : std::exp(logarithm);
+    return op.getLog() ? logarithm : std::exp(logarithm);
   });
-  return store(values, frame.result.getElementType());
 }
 
 template <typename T>
 static HostTensor multiply(MatmulOp op, const Frame &frame) {
   auto lhs = load<T>(frame[op.getLhs()]);
   auto rhs = load<T>(frame[op.getRhs()]);
-  Array<T> result(frame.result.getShape());
   auto alpha = static_cast<T>(op.getAlpha().convertToDouble());
   auto beta = static_cast<T>(op.getBeta().convertToDouble());
   Array<T> addend = op.getAddend() && beta != 0 ? load<T>(frame[op.getAddend()])
@@ -170,7 +169,7 @@ static HostTensor multiply(MatmulOp op, const Frame &frame) {
   if (op.getTransposeRhs())
     std::swap(columnAxis, rhsDepthAxis);
 
-  forEachPoint(result.shape, [&](const Point &output) {
+  return frame.tabulate([&](const Point &output) {
     Point left = unbroadcast(output, lhs.shape);
     Point right = unbroadcast(output, rhs.shape);
     left[rowAxis] = output[output.size() - 2];
@@ -180,13 +179,12 @@ static HostTensor multiply(MatmulOp op, const Frame &frame) {
       left[lhsDepthAxis] = right[rhsDepthAxis] = k;
       sum += lhs[left] * rhs[right];
     }
-    result[output] =
-        alpha * sum + beta * addend[unbroadcast(output, addend.shape)];
+    return alpha * sum + beta * addend[unbroadcast(output, addend.shape)];
   });
-  return store(result, frame.result.getElementType());
 }
 
-HostTensor reference::compute(MatmulOp op, const Frame &frame) {
+template <>
+Results reference::compute(MatmulOp op, const Frame &frame) {
   return frame.givesFloats() ? multiply<double>(op, frame)
                              : multiply<uint64_t>(op, frame);
 }

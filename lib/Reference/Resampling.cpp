@@ -4,7 +4,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Array.h"
 #include "Ops.h"
 
 #include <cmath>
@@ -245,47 +244,35 @@ static bool isExtrapolated(ArrayRef<SampledAxis> axes, const Point &output) {
   });
 }
 
-static HostTensor copyNearest(ResampleOp op, const Frame &frame) {
-  Type element = frame.result.getElementType();
-  auto image = load<int64_t>(frame[op.getInput()]);
-  SmallVector<SampledAxis, 3> axes =
-      getAxes(op.getSampling(), image.shape, frame.result.getShape());
-  APInt outside =
-      fromReal(op.getSampling().getExtrapolationValueOrDefault(), element);
-  Array<int64_t> result(frame.result.getShape(), outside.getSExtValue());
-  forEachPoint(result.shape, [&](const Point &output) {
-    if (isExtrapolated(axes, output))
-      return;
-    Point input = output;
-    for (const SampledAxis &along : axes)
-      input[along.axis] = along.getNearest(output[along.axis]);
-    result[output] = image[input];
-  });
-  return store(result, element);
-}
-
-HostTensor reference::compute(ResampleOp op, const Frame &frame) {
+template <>
+Results reference::compute(ResampleOp op, const Frame &frame) {
   SamplingAttr sampling = op.getSampling();
-  if (sampling.getMode() == SamplingMode::Nearest)
-    return copyNearest(op, frame);
-
   Type element = frame.result.getElementType();
-  auto values = load<double>(frame[op.getInput()]);
+  double outside = sampling.getExtrapolationValueOrDefault();
   SmallVector<SampledAxis, 3> axes =
-      getAxes(sampling, values.shape, frame.result.getShape());
+      getAxes(sampling, frame.getShape(op.getInput()), frame.result.getShape());
+  auto findNearest = [&](Point point) -> std::optional<Point> {
+    if (isExtrapolated(axes, point))
+      return std::nullopt;
+    for (const SampledAxis &along : axes)
+      point[along.axis] = along.getNearest(point[along.axis]);
+    return point;
+  };
+  if (sampling.getMode() == SamplingMode::Nearest)
+    return frame.copy(op.getInput(), findNearest,
+                      fromReal(outside, element).getSExtValue());
+
+  auto values = load<double>(frame[op.getInput()]);
   for (const SampledAxis &along : axes)
     values = applyWeights(values, along, /*transposed=*/false);
-  forEachPoint(values.shape, [&](const Point &output) {
-    double &value = values[output];
-    if (isExtrapolated(axes, output))
-      value = sampling.getExtrapolationValueOrDefault();
-    if (isa<IntegerType>(element))
-      value = std::nearbyint(static_cast<float>(value));
+  return frame.tabulate([&](const Point &output) {
+    double value = isExtrapolated(axes, output) ? outside : values[output];
+    return element.isInteger() ? std::nearbyint(float(value)) : value;
   });
-  return store(values, element);
 }
 
-HostTensor reference::compute(ResampleGradOp op, const Frame &frame) {
+template <>
+Results reference::compute(ResampleGradOp op, const Frame &frame) {
   auto values = load<double>(frame[op.getGradient()]);
   SmallVector<SampledAxis, 3> axes =
       getAxes(op.getSampling(), frame.result.getShape(), values.shape);

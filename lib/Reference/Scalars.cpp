@@ -4,8 +4,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Scalars.h"
-
 #include "Elements.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

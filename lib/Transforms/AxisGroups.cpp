@@ -8,24 +8,16 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
-#include "mlir/IR/BuiltinTypes.h"
-
 using namespace mlir;
 using namespace mlir::wf;
 
-static ArrayRef<int64_t> getShape(Value tensor) {
-  return cast<RankedTensorType>(tensor.getType()).getShape();
-}
-
 /// Describes an op whose tensors must keep their shapes.
-static OpAxes describeFixed(ArrayRef<Value> tensors) {
-  OpAxes axes;
-  for (Value tensor : tensors) {
-    int64_t first = std::ssize(axes.roles);
-    axes.roles.append(getShape(tensor).size(), AxisRole::Acted);
-    axes.tensors.push_back(
-        llvm::to_vector(llvm::seq(first, std::ssize(axes.roles))));
-  }
+static OpAxes describeFixed(Operation *op) {
+  OpAxes axes(op);
+  axes.roles.clear();
+  for (OpAxes::Labels &labels : axes.tensors)
+    for (int64_t &label : labels)
+      label = axes.addLabel(AxisRole::Acted);
   return axes;
 }
 
@@ -42,16 +34,14 @@ AxisGroups::AxisGroups(ArrayRef<Operation *> ops) {
 }
 
 void AxisGroups::add(Operation *source) {
-  DescribedOp &op = described.emplace_back();
-  op.tensors = getTensors(source);
-  std::optional<OpAxes> axes = isa<ReshapeOp>(source)
-                                   ? describeUnitReshape(source)
-                                   : describeAxes(source);
-  op.axes = axes ? std::move(*axes) : describeFixed(op.tensors);
+  std::optional<OpAxes> axes = describeAxes(source);
+  DescribedOp &op = described.emplace_back(
+      DescribedOp{axes ? std::move(*axes) : describeFixed(source)});
 
   constexpr unsigned kNone = ~0U;
   op.members.assign(op.axes.roles.size(), kNone);
-  for (auto [tensor, labels] : llvm::zip_equal(op.tensors, op.axes.tensors)) {
+  for (auto [tensor, labels] :
+       llvm::zip_equal(op.axes.values, op.axes.tensors)) {
     auto [entry, isNew] = firstAxes.try_emplace(tensor, numAxes);
     if (isNew)
       dimensions.grow(numAxes += labels.size());
@@ -81,7 +71,7 @@ void AxisGroups::findNeighbours() {
   SmallVector<std::pair<unsigned, unsigned>> pairs;
   for (Value tensor : getValues()) {
     std::optional<unsigned> previous;
-    for (int64_t axis : llvm::seq(std::ssize(getShape(tensor)))) {
+    for (int64_t axis : llvm::seq(getRank(tensor))) {
       unsigned dimension = getDimension(tensor, axis);
       if (!needed[dimension])
         continue;
@@ -125,7 +115,8 @@ void AxisGroups::separate(const DescribedOp &op) {
     }
     if (!op.axes.broadcasts)
       return true;
-    for (auto [tensor, labels] : llvm::zip_equal(op.tensors, op.axes.tensors)) {
+    for (auto [tensor, labels] :
+         llvm::zip_equal(op.axes.values, op.axes.tensors)) {
       auto isUnit = [&](int64_t label) {
         const int64_t *at = llvm::find(labels, label);
         return at == labels.end() || getShape(tensor)[at - labels.begin()] == 1;
@@ -146,7 +137,7 @@ void AxisGroups::separate(const DescribedOp &op) {
 AxisMap AxisGroups::getMap(Value tensor) const {
   AxisMap map;
   int64_t group = 0;
-  for (int64_t axis : llvm::seq(std::ssize(getShape(tensor)))) {
+  for (int64_t axis : llvm::seq(getRank(tensor))) {
     unsigned dimension = getDimension(tensor, axis);
     map.push_back(needed[dimension] ? group : kDroppedAxis);
     if (needed[dimension] && endsGroup[dimension])

@@ -7,7 +7,7 @@
 #ifndef WARPFOLD_LIB_TRANSFORMS_AXISGROUPS_H
 #define WARPFOLD_LIB_TRANSFORMS_AXISGROUPS_H
 
-#include "Axes.h"
+#include "warpfold/Dialect/Axes.h"
 
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/IntEqClasses.h"
@@ -29,10 +29,9 @@ public:
 
 private:
   struct DescribedOp {
-    SmallVector<Value> tensors;
     OpAxes axes;
     /// By label: one of the axes that have it.
-    SmallVector<unsigned> members;
+    SmallVector<unsigned> members = {};
   };
 
   void add(Operation *op);

@@ -1,6 +1,5 @@
 warpfold_add_library(
   WarpfoldTransforms
-  Axes.cpp
   AxisGroups.cpp
   ChooseLayouts.cpp
   CollapseLayout.cpp

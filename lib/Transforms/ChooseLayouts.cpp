@@ -6,11 +6,11 @@
 
 #include "warpfold/Transforms/Passes.h"
 
-#include "Axes.h"
 #include "LayoutGraph.h"
 #include "Utils.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "warpfold/Dialect/Graph.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <map>
@@ -204,7 +204,7 @@ static void connectUses(const LayoutGraph &graph) {
           applyPermutation(
               invertPermutationVector(use.tensor->getStoredOrder()), order));
     use.operand->set(view);
-    if (use.user && !use.swaps && isa<BroadcastOp, MapOp, MatmulOp>(user))
+    if (use.user && !use.swaps && use.user->broadcasts)
       use.operand->set(
           reshape(builder, view,
                   alignToLayout(getExtents(view.getType()), use.user->layout)));
@@ -231,31 +231,14 @@ static void permuteAttributes(const Node &node) {
   });
   maps.append(node.results.size(),
               invertPermutationVector(node.getResultOrder()));
-  renumberAxes(node.op, maps);
-}
-
-/// Anything else is left for code generation to refuse.
-static bool isTensorGraph(func::FuncOp function) {
-  auto isSupported = [&](Type type) {
-    auto ignore = [&] {
-      InFlightDiagnostic diagnostic = function.emitError();
-      diagnostic.abandon();
-      return diagnostic;
-    };
-    return succeeded(verifyTensorType(ignore, type, getSymbols(function)));
-  };
-  return function.getBody().hasOneBlock() &&
-         llvm::all_of(function.getArgumentTypes(), isSupported) &&
-         llvm::all_of(function.front().without_terminator(), [](Operation &op) {
-           return op.hasTrait<ValidTensors>();
-         });
+  cast<TensorOpInterface>(node.op).renumberAxes(maps);
 }
 
 namespace {
 struct ChooseLayoutsPass : wf::impl::ChooseLayoutsPassBase<ChooseLayoutsPass> {
   void runOnOperation() override {
-    if (!isTensorGraph(getOperation()))
-      return;
+    if (failed(verifyGraph(getOperation())))
+      return signalPassFailure();
     Block &body = getOperation().front();
     auto transposes = llvm::to_vector(body.getOps<TransposeOp>());
     LayoutGraph graph(body);

@@ -29,10 +29,9 @@ using namespace mlir::wf;
 static Type getAlignedType(OpOperand &use) {
   Operation *user = use.getOwner();
   Extents extents = getExtents(use.get().getType());
-  if (isa<BroadcastOp, MapOp>(user))
+  if (std::optional<OpAxes> axes = describeAxes(user); axes && axes->broadcasts)
     extents.insert(extents.begin(),
-                   getExtents(user->getResult(0).getType()).size() -
-                       extents.size(),
+                   getRank(user->getResult(0)) - extents.size(),
                    getAffineConstantExpr(1, user->getContext()));
   return getTensorType(extents, getElementTypeOrSelf(use.get()));
 }
@@ -86,9 +85,9 @@ static void collapseFenced(ArrayRef<Operation *> ops) {
     value.setType(
         collapseType(value.getType(), maps[value] = groups.getMap(value)));
   for (Operation *op : ops)
-    renumberAxes(op, llvm::map_to_vector(getTensors(op), [&](Value value) {
-                   return maps.at(value);
-                 }));
+    if (auto described = dyn_cast<TensorOpInterface>(op))
+      described.renumberAxes(llvm::map_to_vector(
+          OpAxes(op).values, [&](Value value) { return maps.at(value); }));
 }
 
 static void collapseAlone(Operation *op) {
@@ -212,7 +211,7 @@ struct CollapseLayoutPass
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
       if (auto fusion = dyn_cast<FusionOp>(op))
         collapseFusion(fusion);
-      else if (!isa<ConstantOp>(op) && describeAxes(&op))
+      else if (!isa<ConstantOp, ReshapeOp>(op) && describeAxes(&op))
         collapseAlone(&op);
     }
   }

@@ -8,7 +8,8 @@
 
 #include "Utils.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "warpfold/Dialect/MapBuilder.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -28,8 +29,8 @@ namespace {
 class DrawBuilder {
 public:
   /// `number` says which draw of the stream.
-  DrawBuilder(OpBuilder &body, RandomOp op, Value number)
-      : builder(op.getLoc(), body), op(op), number(number) {}
+  DrawBuilder(MapBuilder &builder, RandomOp op, Value number)
+      : builder(builder), op(op), number(number) {}
 
   Value build(Value seed);
 
@@ -62,7 +63,7 @@ private:
   Value toNormal(Value evenBits, Value oddBits, Type type);
   Value toInteger(Value bits, Type type);
 
-  ImplicitLocOpBuilder builder;
+  MapBuilder &builder;
   RandomOp op;
   Value number;
 };
@@ -158,20 +159,17 @@ Value DrawBuilder::build(Value seed) {
 }
 
 static void expand(RandomOp op) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  MapBuilder builder(op);
   Extents extents = getExtents(op.getType());
   Type flat = getTensorType(multiplyExtents(op.getContext(), extents),
                             builder.getI64Type());
   Value positions = reshape(
       builder, IotaOp::create(builder, flat, /*axis=*/uint64_t{0}), extents);
-  Value map = MapOp::create(
-      builder, {op.getSeed(), op.getOffset(), positions},
-      op.getType().getElementType(),
-      [&](OpBuilder &body, Location loc, ValueRange scalars) {
-        Value number = arith::AddIOp::create(body, loc, scalars[1], scalars[2]);
-        return DrawBuilder(body, op, number).build(scalars[0]);
-      });
-  op.replaceAllUsesWith(map);
+  auto draw = [&](ValueRange x) {
+    Value number = arith::AddIOp::create(builder, x[1], x[2]);
+    return DrawBuilder(builder, op, number).build(x[0]);
+  };
+  op.replaceAllUsesWith(builder.map({op.getSeed(), op.getOffset(), positions}, draw, op.getType().getElementType()));
   op.erase();
 }
 

@@ -10,6 +10,7 @@
 #include "Utils.h"
 #include "Weights.h"
 
+#include "warpfold/Dialect/Graph.h"
 #include "warpfold/Reference/Interpreter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -51,11 +52,11 @@ static double countTaps(WindowAttr window, RankedTensorType image) {
 /// Estimates the interpreter's work besides reading and writing the tensors.
 /// Gives nothing for an op that does not fold.
 static std::optional<double> countSteps(Operation *op) {
-  return TypeSwitch<Operation *, std::optional<double>>(op)
-      .Case<CastOp, TransposeOp, ReshapeOp, UnpoolOp, UnpoolGradOp, ResampleOp,
-            ResampleGradOp, Im2colOp, Col2imOp, SliceOp, PadOp, PadGradOp,
-            ConcatOp, GatherOp, GatherElementsOp, ScatterOp, ScatterElementsOp,
-            ReductionOpInterface>([](auto) { return 0; })
+  // What is generated or broadcast is cheaper to compute than to store.
+  if (!isa<TensorOpInterface>(op) || op->hasTrait<Internal>() ||
+      fusesAs<FusionKind::Generator, FusionKind::View>(op))
+    return std::nullopt;
+  return TypeSwitch<Operation *, double>(op)
       .Case([](MapOp map) {
         auto size = map.getBody()->getOperations().size();
         return countElements(map) * static_cast<double>(size - 1);
@@ -79,7 +80,7 @@ static std::optional<double> countSteps(Operation *op) {
         int64_t depth = lhs[lhs.size() - (matmul.getTransposeLhs() ? 2 : 1)];
         return countElements(matmul) * static_cast<double>(depth);
       })
-      .Default(std::nullopt);
+      .Default(0.0);
 }
 
 static bool shouldInterpret(Operation *op, int64_t maxSteps) {

@@ -82,10 +82,6 @@ static AffineExpr getRun(Value tensor, size_t axis) {
       ArrayRef(getExtents(tensor.getType())).drop_front(axis + 1));
 }
 
-static ArrayRef<int64_t> getShape(Value tensor) {
-  return cast<RankedTensorType>(tensor.getType()).getShape();
-}
-
 static Channels getChannelsAlong(Value tensor, size_t axis) {
   return {getShape(tensor)[axis], getRun(tensor, axis)};
 }

@@ -282,7 +282,7 @@ static std::optional<SmallVector<Attribute>> getReadPattern(FusionOp fusion) {
       pattern.push_back(reduce.getAxesAttr());
     else if (auto pool = dyn_cast<PoolOp>(op))
       pattern.push_back(pool.getWindow());
-    else if (!isa<CastOp, ConstantOp, MapOp>(op) && !isCheapView(op))
+    else if (!isElementwise(&op) && !isa<ConstantOp>(op) && !isCheapView(op))
       return std::nullopt;
   }
   pattern.erase(llvm::unique(pattern), pattern.end());

@@ -10,6 +10,7 @@
 
 using namespace mlir;
 using namespace mlir::wf;
+using enum FusionKind;
 
 // These bound the code of a kernel, and the search for its schedule.
 static constexpr size_t kMaxOps = 40;
@@ -29,25 +30,18 @@ bool wf::isSplat(Value tensor) {
   return constant && isa<SplatElementsAttr>(constant.getValue());
 }
 
-static bool isElementwise(Operation *op) { return isa<CastOp, MapOp>(op); }
-
-static bool isIndexOnly(Operation *op) {
-  return movesElements(op) || isa<IotaOp>(op);
-}
+static constexpr auto isIndexOnly = fusesAs<Generator, View, Move>;
+static constexpr auto isWindow = fusesAs<Window>;
+static constexpr auto isReduction = fusesAs<Reduction>;
 
 static bool isDepthwise(Operation *op) {
   return isa<DepthwiseFilterGradOp, DepthwiseOp>(op);
 }
 
-static bool isWindow(Operation *op) {
-  return isDepthwise(op) || isa<Col2imOp, Im2colOp, PadGradOp, PoolOp,
-                                PoolGradOp, ResampleOp, ResampleGradOp>(op);
-}
-
 static double estimateInstructions(Operation *op) {
   constexpr double kWindowInstructions = 30;
   if (auto map = dyn_cast<MapOp>(op))
-    return countInstructions(map);
+    return map.countInstructions(/*points=*/1);
   return isWindow(op) ? kWindowInstructions : 1;
 }
 
@@ -131,7 +125,7 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
   if (!isOwned && isElementwise(op))
     copiedInstructions += estimateInstructions(op);
   numWindows += unsigned(isWindow(op));
-  numReductions += unsigned(isa<ReductionOpInterface>(op));
+  numReductions += unsigned(isReduction(op));
   Value result = op->getResult(0);
   auto reshape = dyn_cast<ReshapeOp>(op);
   for (OpOperand &use : op->getOpOperands()) {
@@ -145,19 +139,18 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
       inner.reuse *=
           std::max(countElements(result) / countElements(operand), 1.0);
     // What a reduction gives back to its own row waits in shared memory.
-    if (isa<ReductionOpInterface>(op))
+    if (isReduction(op))
       inner.reuse = 1;
     inner.isAligned &= isElementwise(op) && haveOneShape(operand, result);
     inner.isScrambled |= reshape && demand.isMoved && !keepsAxes(reshape);
-    inner.isScrambled |= isa<GatherOp, GatherElementsOp, UnpoolGradOp>(op) ||
-                         storesAtComputedPlaces(op);
+    inner.isScrambled |= fusesAs<Gather, Scatter>(op);
     inner.isMoved |= !isElementwise(op) && !reshape;
     inner.hasTranspose |= isa<TransposeOp>(op);
     inner.hasReshape |= bool(reshape);
     inner.isEpilogue &= isa<ReshapeOp, TransposeOp>(op) ||
                         (isElementwise(op) && haveOneShape(operand, result));
     inner.isGathered |=
-        isWindow(op) || (isa<ReductionOpInterface>(op) && !sumsMultiplier(op));
+        isWindow(op) || (isReduction(op) && !sumsMultiplier(op));
     if (isDepthwise(op)) {
       bool isFilter = isa<DepthwiseOp>(op) && use.getOperandNumber() == 1;
       (isFilter ? inner.isFilter : inner.isImage) = true;
@@ -165,8 +158,7 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
       inner.reuse *= isFilter ? 1 : 2;
     }
     // Windows and reductions have limits of their own.
-    if (isa<ConcatOp, GatherOp, GatherElementsOp, PadOp, SliceOp, TransposeOp,
-            UnpoolGradOp>(op))
+    if (fusesAs<Move, Gather>(op))
       for (size_t &path : inner.paths)
         path = llvm::hash_combine(path, &use);
     pending.try_emplace(producer, inner).first->second.join(inner);
@@ -177,11 +169,11 @@ void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
 static bool followsReduction(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   for (size_t i = 0;
-       i < kMaxOps && isa_and_present<CastOp, MapOp, ReshapeOp>(op) &&
+       i < kMaxOps && (isElementwise(op) || isa_and_present<ReshapeOp>(op)) &&
        op->getNumOperands() != 0;
        ++i)
     op = op->getOperand(0).getDefiningOp();
-  return isa_and_present<ReductionOpInterface>(op);
+  return isReduction(op);
 }
 
 /// Returns the convolution whose epilogue `op` could end, if only elementwise
@@ -218,8 +210,7 @@ StringRef FusionGroup::findContractionObstacle(Operation *op,
                                                const Demand &demand) const {
   if (contraction && llvm::is_contained(op->getUsers(), contraction))
     return "tensor cores read their factors from memory";
-  if (contraction &&
-      (isContraction(op) || isWindow(op) || isa<ReductionOpInterface>(op)))
+  if (contraction && (isContraction(op) || isWindow(op) || isReduction(op)))
     return "an epilogue has no window, reduction or second convolution";
   bool canLead = !contraction && numWindows + numReductions == 0 &&
                  demand.isEpilogue && demand.paths.size() == 1 &&
@@ -244,7 +235,7 @@ StringRef FusionGroup::findDepthwiseObstacle(Operation *op,
     return "a depthwise convolution needs tiles of its own";
   if (demand.isFilter && !isIndexOnly(op) && !isa<CastOp>(op))
     return "each thread would compute its weights again";
-  if (demand.isImage && (isWindow(op) || isa<ReductionOpInterface>(op)))
+  if (demand.isImage && (isWindow(op) || isReduction(op)))
     return "the halos of a depthwise convolution would compute it again";
   return {};
 }
@@ -261,15 +252,15 @@ StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
     return "a scatter must finish before its result is read";
   if (size + measure(op, demand) > kMaxOps ||
       (isWindow(op) && numWindows >= kMaxWindows) ||
-      (isa<ReductionOpInterface>(op) && numReductions >= kMaxReductions))
+      (isReduction(op) && numReductions >= kMaxReductions))
     return "the kernel is as large as it may be";
-  bool needsTiles = isWindow(op) || isa<ReductionOpInterface, TransposeOp>(op);
+  bool needsTiles = isWindow(op) || isReduction(op) || isa<TransposeOp>(op);
   if (needsTiles && demand.isScrambled)
     return "a reshape or an index scatters the tiles that it needs";
 
   // The arithmetic on a reduced row is judged with the reduction, once the
   // schedule is known.
-  if (isIndexOnly(op) || isa<ReductionOpInterface>(op) || demand.reuse <= 1 ||
+  if (isIndexOnly(op) || isReduction(op) || demand.reuse <= 1 ||
       llvm::any_of(op->getOperands(), followsReduction))
     return {};
   // One vector of results shares its operands, and a small kernel is not free.
@@ -300,7 +291,7 @@ bool FusionGroup::isWorthCopying(Operation *op) const {
   constexpr double kCheapInstructions = 8;
   // Or each reader of a long chain would compute all of it.
   constexpr double kMaxCopiedInstructions = 16;
-  if (isa<BroadcastOp, IotaOp, ReshapeOp>(op))
+  if (fusesAs<Generator, View>(op))
     return true;
   if (mustBeStored(op) || endsAnEpilogue(op))
     return false;

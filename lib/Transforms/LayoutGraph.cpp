@@ -6,7 +6,6 @@
 
 #include "LayoutGraph.h"
 
-#include "Axes.h"
 #include "Utils.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -29,10 +28,6 @@ constexpr double kDepthwiseChannelsFirstPasses = 1.0 / 16;
 /// Only breaks ties, against a reshape in the middle of a kernel.
 constexpr double kReshapeCost = 1.0 / 16;
 
-static int64_t getRank(Value value) {
-  return cast<RankedTensorType>(value.getType()).getRank();
-}
-
 static Order getIdentity(int64_t rank) {
   return llvm::to_vector(llvm::seq(rank));
 }
@@ -42,12 +37,11 @@ static Order getIdentity(int64_t rank) {
 //===----------------------------------------------------------------------===//
 
 /// Whether the tensors of `op` can all be permuted alike.
-static bool hasLayouts(Operation *op) {
+static bool hasLayouts(Operation *op, const std::optional<OpAxes> &axes) {
   if (op->getNumResults() == 0 || getRank(op->getResult(0)) < 2)
     return false;
   if (isa<ConvOpInterface, MatmulOp>(op))
     return true;
-  std::optional<OpAxes> axes = describeAxes(op);
   return axes && llvm::all_of(axes->tensors, [&](ArrayRef<int64_t> labels) {
            return axes->broadcasts || labels.size() == 1 ||
                   std::ssize(labels) == getRank(op->getResult(0));
@@ -264,14 +258,17 @@ void LayoutGraph::addOp(Operation &op) {
 
   auto conv = dyn_cast<ConvOpInterface>(op);
   bool isDepthwise = conv && conv.isDepthwise();
+  std::optional<OpAxes> axes =
+      isa<ReshapeOp>(op) ? std::nullopt : describeAxes(&op);
   Node *node = nullptr;
-  if (!isConstant && hasLayouts(&op)) {
-    node = &nodes.emplace_back(
-        Node{.op = &op, .layout = {}, .isDepthwise = isDepthwise});
+  if (!isConstant && hasLayouts(&op, axes)) {
+    node = &nodes.emplace_back(Node{.op = &op,
+                                    .isDepthwise = isDepthwise,
+                                    .broadcasts = !axes || axes->broadcasts});
     node->layout =
         getClosestLayout(*node, getIdentity(getRank(op.getResult(0))));
   }
-  bool fuses = isDepthwise || describeAxes(&op).has_value();
+  bool fuses = isDepthwise || axes.has_value();
   for (OpOperand &operand : op.getOpOperands()) {
     addUse(operand, node);
     uses.back().fuses = fuses;

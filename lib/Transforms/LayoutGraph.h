@@ -64,11 +64,11 @@ public:
 
   struct Node {
     Operation *op;
-    Order layout;
+    Order layout = {};
     SmallVector<Use *, 2> operands = {};
     SmallVector<Tensor *, 1> results = {};
     /// Kept here, as the op cannot say while its types are being permuted.
-    bool isDepthwise = false;
+    bool isDepthwise = false, broadcasts = false;
 
     Order getResultOrder() const;
   };

@@ -8,7 +8,7 @@
 
 #include "ConstantPool.h"
 
-#include "warpfold/Dialect/WfOps.h"
+#include "warpfold/Dialect/Graph.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -188,18 +188,20 @@ static Magnitude estimateMap(MapOp op, function_ref<Magnitude(Value)> get) {
   return lookUp(op.getBody()->back().getOperand(0));
 }
 
-Magnitude wf::estimateMagnitude(OpResult result,
-                                function_ref<Magnitude(Value)> getOperand) {
+FailureOr<Magnitude>
+wf::estimateMagnitude(OpResult result,
+                      function_ref<Magnitude(Value)> getOperand) {
   Operation *op = result.getOwner();
-  if (!isa<FloatType>(getElementTypeOrSelf(result)))
-    return {};
+  // Products are the source of activations.
+  if (!isa<FloatType>(getElementTypeOrSelf(result)) || isProduct(op))
+    return Magnitude();
   Magnitude x = joinFloats(op->getOperands(), getOperand);
   auto orNumber = [&](Attribute attribute) {
     auto number = dyn_cast_if_present<FloatAttr>(attribute);
     double value = number ? number.getValueAsDouble() : 0;
     return join(x, between(value, value));
   };
-  return TypeSwitch<Operation *, Magnitude>(op)
+  return TypeSwitch<Operation *, FailureOr<Magnitude>>(op)
       .Case([](ConstantOp constant) { return measure(constant); })
       .Case([&](MapOp map) { return estimateMap(map, getOperand); })
       .Case([&](CastOp cast) {
@@ -224,5 +226,10 @@ Magnitude wf::estimateMagnitude(OpResult result,
       .Case([&](SoftmaxOp softmax) {
         return softmax.getLog() ? join(x, Magnitude()) : kBounded;
       })
-      .Default(x);
+      .Default([&](Operation *) -> FailureOr<Magnitude> {
+        if (cast<TensorOpInterface>(op).getNumerics() == Numerics::Computes &&
+            !fusesAs<FusionKind::Generator>(op))
+          return op->emitOpError("has no rule for the magnitude of its result");
+        return x;
+      });
 }

@@ -30,9 +30,9 @@ struct Magnitude {
 };
 
 /// Estimates a result, given the estimates for the operands of its op.
-/// Products are the source of activations, so they are not for this function.
-Magnitude estimateMagnitude(OpResult result,
-                            function_ref<Magnitude(Value)> getOperand);
+/// Emits an error for an op that computes something unknown.
+FailureOr<Magnitude>
+estimateMagnitude(OpResult result, function_ref<Magnitude(Value)> getOperand);
 
 } // namespace mlir::wf
 

@@ -38,11 +38,10 @@ public:
   Narrower(func::FuncOp graph, Type element)
       : graph(graph), element(element), symbols(getSymbols(graph)) {}
 
-  /// Returns whether it narrowed anything.
-  bool run(const DenseSet<Operation *> &kept);
+  LogicalResult run(const DenseSet<Operation *> &kept);
 
 private:
-  void describe(Operation *op, bool isKept);
+  LogicalResult describe(Operation *op, bool isKept);
   bool mayRound(Value tensor) const;
   bool canMultiplyNarrow(Operation *op);
   bool canMoveNarrow(Operation *op) const;
@@ -66,28 +65,6 @@ static auto getWideOperands(Operation *op) {
   return llvm::make_filter_range(op->getOperands(), isWide);
 }
 
-/// Says whether each result of `op` is one of its operands' elements.
-static bool selectsElements(Operation *op) {
-  if (auto pad = dyn_cast<PadOp>(op))
-    return !pad.getValue();
-  if (auto pool = dyn_cast<PoolOp>(op))
-    return pool.getKind() == PoolKind::Max;
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    return reduce.getKind() != ReduceKind::Sum &&
-           reduce.getKind() != ReduceKind::Product;
-  return movesElements(op) ||
-         isa<GatherOp, GatherElementsOp, Im2colOp, UnpoolOp>(op);
-}
-
-/// Says whether each result lies between some of those, and so cannot overflow.
-static bool mixesElements(Operation *op) {
-  if (auto pool = dyn_cast<PoolOp>(op))
-    return pool.getKind() == PoolKind::Average && !pool.getDivisor();
-  if (auto resample = dyn_cast<ResampleOp>(op))
-    return resample.getSampling().getMode() != SamplingMode::Cubic;
-  return isa<PadOp>(op);
-}
-
 /// Says whether at most one further map reads `tensor`, which therefore stays
 /// in registers.
 static bool continuesChain(Value tensor) {
@@ -98,26 +75,26 @@ static bool continuesChain(Value tensor) {
     if (users.empty() || !llvm::all_equal(users))
       return users.empty();
     if (!isa<ReshapeOp>(users.front()))
-      return isa<MapOp, CastOp>(users.front());
+      return isElementwise(users.front());
     tensor = users.front()->getResult(0);
   }
 }
 
-void Narrower::describe(Operation *op, bool isKept) {
+LogicalResult Narrower::describe(Operation *op, bool isKept) {
   bool isConstant = llvm::all_of(op->getOperands(), [&](Value operand) {
     return facts.lookup(operand).isConstant;
   });
   for (OpResult result : op->getResults()) {
-    Magnitude magnitude;
-    if (!isProduct(op))
-      magnitude = estimateMagnitude(result, [&](Value operand) {
-        return facts.lookup(operand).magnitude;
-      });
-    if (isKept && magnitude.order > 0)
-      magnitude.order = std::max(magnitude.order, Magnitude::kSparedOrder);
-    facts[result].magnitude = magnitude;
+    FailureOr<Magnitude> magnitude = estimateMagnitude(
+        result, [&](Value operand) { return facts.lookup(operand).magnitude; });
+    if (failed(magnitude))
+      return failure();
+    if (isKept && magnitude->order > 0)
+      magnitude->order = std::max(magnitude->order, Magnitude::kSparedOrder);
+    facts[result].magnitude = *magnitude;
     facts[result].isConstant = isConstant;
   }
+  return success();
 }
 
 bool Narrower::mayRound(Value tensor) const {
@@ -150,10 +127,11 @@ bool Narrower::canMoveNarrow(Operation *op) const {
   };
   if (llvm::none_of(op->getOperands(), isNarrow))
     return false;
-  if (selectsElements(op) && llvm::all_of(getWideOperands(op), isNarrow))
+  Numerics numerics = cast<TensorOpInterface>(op).getNumerics();
+  bool selects = numerics == Numerics::Selects;
+  if (selects && llvm::all_of(getWideOperands(op), isNarrow))
     return true;
-  return (selectsElements(op) || mixesElements(op)) &&
-         mayRound(op->getResult(0));
+  return (selects || numerics == Numerics::Mixes) && mayRound(op->getResult(0));
 }
 
 bool Narrower::followsNarrow(Operation *op) const {
@@ -225,14 +203,15 @@ static void hideOwnRoundings(func::FuncOp graph) {
   }
 }
 
-bool Narrower::run(const DenseSet<Operation *> &kept) {
+LogicalResult Narrower::run(const DenseSet<Operation *> &kept) {
   for (auto [value, sensitivity] : findSensitivities(graph.front()))
     facts[value].sensitivity = sensitivity;
 
   for (Operation *op : llvm::to_vector(
            llvm::make_pointer_range(graph.front().without_terminator()))) {
     bool isKept = kept.contains(op);
-    describe(op, isKept);
+    if (failed(describe(op, isKept)))
+      return failure();
     if (getWideOperands(op).empty())
       continue;
     if (!isKept &&
@@ -254,7 +233,9 @@ bool Narrower::run(const DenseSet<Operation *> &kept) {
   for (Operation *op : widenings)
     if (op->use_empty())
       op->erase();
-  return !widenings.empty();
+  if (!widenings.empty() && element.isF16())
+    graph->setAttr(kCheckOverflowAttr, UnitAttr::get(graph.getContext()));
+  return success();
 }
 
 static bool hasName(Operation &op, StringRef pattern) {
@@ -290,8 +271,8 @@ struct NarrowPrecisionPass
 
     Builder builder(graph);
     Type element = useBF16 ? builder.getBF16Type() : builder.getF16Type();
-    if (Narrower(graph, element).run(keptOps) && !useBF16)
-      graph->setAttr(kCheckOverflowAttr, builder.getUnitAttr());
+    if (failed(Narrower(graph, element).run(keptOps)))
+      signalPassFailure();
   }
 };
 } // namespace

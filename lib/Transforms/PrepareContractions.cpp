@@ -150,7 +150,7 @@ static bool hasEpilogue(Value product) {
     product = product.user_begin()->getResult(0);
   return !product.use_empty() &&
          llvm::all_of(product.getUsers(), [&](Operation *user) {
-           return isa<CastOp, MapOp>(user) &&
+           return isElementwise(user) &&
                   getExtents(user->getResult(0).getType()) ==
                       getExtents(product.getType());
          });

@@ -70,9 +70,8 @@ Value Unifier::express(Value tensor, const Extents &shape) {
   if (Value earlier = known.lookup(key))
     return earlier;
   Operation *op = tensor.getDefiningOp();
-  Value result = isa_and_present<CastOp, MapOp>(op)
-                     ? rebuild(op, shape)
-                     : reshapeAfter(tensor, shape);
+  Value result =
+      isElementwise(op) ? rebuild(op, shape) : reshapeAfter(tensor, shape);
   return known[key] = result;
 }
 
@@ -83,13 +82,13 @@ static std::optional<Extents> findMovedShape(Value tensor,
   if (!op || isa<ConstantOp>(op) || !visited.insert(tensor).second)
     return std::nullopt;
   Extents own = getExtents(tensor.getType());
-  if (!isa<CastOp, MapOp, ReshapeOp>(op))
+  if (!isElementwise(op) && !isa<ReshapeOp>(op))
     return own;
   for (Value operand : op->getOperands()) {
     std::optional<Extents> found = findMovedShape(operand, visited);
     if (found)
-      return isa<MapOp>(op) && getExtents(operand.getType()) != own ? own
-                                                                    : found;
+      return isElementwise(op) && getExtents(operand.getType()) != own ? own
+                                                                       : found;
   }
   return std::nullopt;
 }
@@ -107,7 +106,7 @@ void wf::unifyShapes(FusionOp fusion) {
   Unifier unifier;
   for (Operation *op :
        llvm::to_vector(llvm::make_pointer_range(body.without_terminator())))
-    if (!isa<CastOp, MapOp, ReshapeOp>(op))
+    if (!isElementwise(op) && !isa<ReshapeOp>(op))
       for (OpOperand &use : op->getOpOperands())
         use.set(unifier.express(use.get(), getExtents(use.get().getType())));
 

@@ -20,12 +20,6 @@ using namespace mlir::wf::test;
 
 using Shape = SmallVector<int64_t>;
 
-static Shape getShape(Value value) {
-  return Shape(cast<ShapedType>(value.getType()).getShape());
-}
-
-static int64_t getRank(Value value) { return std::ssize(getShape(value)); }
-
 namespace {
 class Generator {
 public:
@@ -109,7 +103,7 @@ Value Generator::makeLeaf(const Shape &shape) {
 Value Generator::getTensor(const Shape &shape) {
   for (Value value : values) {
     Shape order = shuffle(getRank(value));
-    if (getShape(value) == shape && chance(0.4))
+    if (llvm::equal(getShape(value), shape) && chance(0.4))
       return value;
     if (applyPermutation(getShape(value), order) == shape && chance(0.5))
       return TransposeOp::create(b, value, order);
@@ -118,7 +112,7 @@ Value Generator::getTensor(const Shape &shape) {
 }
 
 Shape Generator::drawBroadcastSource(Value x) {
-  Shape shape = getShape(x);
+  Shape shape(getShape(x));
   if (chance(0.4))
     return shape;
   for (int64_t &extent : shape)
@@ -152,7 +146,7 @@ Value Generator::addMap(Value x) {
 }
 
 Value Generator::addReshape(Value x) {
-  Shape shape = getShape(x);
+  Shape shape(getShape(x));
   if (int64_t axis = draw(0, getRank(x) - 1); axis > 0 && chance(0.5)) {
     shape[axis - 1] *= shape[axis];
     shape.erase(shape.begin() + axis);
@@ -165,7 +159,7 @@ Value Generator::addReshape(Value x) {
 }
 
 Value Generator::addSlice(Value x) {
-  Shape shape = getShape(x), starts(shape.size(), 0), steps(shape.size(), 1);
+  Shape shape(getShape(x)), starts(shape.size(), 0), steps(shape.size(), 1);
   for (int64_t axis : drawAxes(x)) {
     starts[axis] = draw(0, shape[axis] - 1);
     steps[axis] = chance(0.5) ? -1 : draw(1, 2);
@@ -197,7 +191,7 @@ Value Generator::addPad(Value x) {
 Value Generator::addLookup(Value x) {
   int64_t axis = draw(0, getRank(x) - 1);
   auto kind = static_cast<ScatterKind>(draw(0, 1));
-  Shape shape = getShape(x);
+  Shape shape(getShape(x));
   shape[axis] = draw(1, 3);
   if (chance(0.3))
     return ConcatOp::create(b, ValueRange{x, getTensor(shape)}, axis);
@@ -335,7 +329,7 @@ Value Generator::addConv(Value x) {
 
 Value Generator::addMatmul(Value x) {
   bool xIsLhs = chance(0.5), flipX = chance(0.5), flipOther = chance(0.5);
-  Shape shape = getShape(x);
+  Shape shape(getShape(x));
   int64_t depth = shape[getRank(x) - (xIsLhs != flipX ? 1 : 2)];
   shape.pop_back_n(2);
   shape.erase(shape.begin(), shape.begin() + draw(0, std::ssize(shape)));

@@ -38,3 +38,13 @@ func.func @angles(%x: !t) -> !t {
   }
   return %y : !t
 }
+
+// Every gather only selects elements, and so stays in 16 bits.
+// CHECK-LABEL: @gathers
+// CHECK: wf.unpool_grad {{.*}} -> tensor<4x2xf16>
+func.func @gathers(%x: !t, %i: tensor<4x2xi32>) -> tensor<4x2xf32> {
+  %0 = wf.matmul %x, %x : (!t, !t) -> !t
+  %1 = wf.unpool_grad %0, %i {index_axes = array<i64: 1>}
+      : (!t, tensor<4x2xi32>) -> tensor<4x2xf32>
+  return %1 : tensor<4x2xf32>
+}

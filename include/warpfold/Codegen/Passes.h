@@ -15,6 +15,9 @@ namespace mlir::wf {
 #define GEN_PASS_REGISTRATION
 #include "warpfold/Codegen/Passes.h.inc"
 
+/// Gives the ops their emitters, without which they cannot be in a kernel.
+void registerKernelOpModels(DialectRegistry &registry);
+
 /// Gives each schedule the interface that these passes ask.
 void registerScheduleModels(DialectRegistry &registry);
 

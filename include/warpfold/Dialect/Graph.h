@@ -45,14 +45,17 @@ SmallVector<Value> getUsedResults(Operation *op);
 /// Says whether `op` is a matmul, or a convolution in any of its forms.
 bool isProduct(Operation *op);
 
-/// Says whether `op` only moves elements, to places that no data decides.
-bool movesElements(Operation *op);
+/// Says whether `op`, which may be null, fuses as one of `Kinds`.
+template <FusionKind... Kinds>
+bool fusesAs(Operation *op) {
+  auto tensorOp = dyn_cast_if_present<TensorOpInterface>(op);
+  return tensorOp && ((tensorOp.getFusionKind() == Kinds) || ...);
+}
+inline constexpr auto isElementwise = fusesAs<FusionKind::Elementwise>;
+inline constexpr auto storesAtComputedPlaces = fusesAs<FusionKind::Scatter>;
 
 /// Says whether a result of a fusion is returned as a `wf.check`.
 bool isCheck(Value result);
-
-/// Says whether data decides where `op` stores each element.
-bool storesAtComputedPlaces(Operation *op);
 
 /// Says whether a convolution is better run on tensor cores than by cuBLAS.
 bool suitsTensorCores(ConvOpInterface op);
@@ -62,9 +65,6 @@ bool isContraction(Operation *op);
 
 /// Says whether a reshape only adds or drops axes of extent 1.
 bool keepsAxes(ReshapeOp op);
-
-/// Returns about how many instructions one element of `op` takes.
-double countInstructions(MapOp op);
 
 /// Builds a fusion that computes `results`. `getInput` returns what to pass for
 /// a value, or null to have its op copied into the fusion.

@@ -10,6 +10,7 @@
 #include "warpfold/Dialect/Extents.h"
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Value.h"
 
 namespace mlir::wf {
 
@@ -53,6 +54,11 @@ using Extents = SmallVector<AffineExpr>;
 Extents getExtents(Type tensor);
 
 AffineExpr getExtent(Type tensor, int64_t axis);
+
+inline ArrayRef<int64_t> getShape(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getShape();
+}
+inline int64_t getRank(Value tensor) { return std::ssize(getShape(tensor)); }
 
 /// Puts the extents in their normal form.
 RankedTensorType getTensorType(ArrayRef<AffineExpr> extents, Type elementType);

@@ -7,7 +7,7 @@
 #ifndef WARPFOLD_DIALECT_WFELEMENTWISEOPS_TD
 #define WARPFOLD_DIALECT_WFELEMENTWISEOPS_TD
 
-def Wf_ConstantOp : Wf_TensorOp<"constant",
+def Wf_ConstantOp : Wf_TensorOp<"constant", "Generator",
     [ConstantLike, AllTypesMatch<["value", "result"]>]> {
   let summary = "A tensor known at compile time";
   let description = [{
@@ -17,12 +17,12 @@ def Wf_ConstantOp : Wf_TensorOp<"constant",
   }];
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Wf_Tensor:$result);
+  let axes = CarriesAxes;
   let assemblyFormat = "attr-dict $value";
   let hasFolder = 1;
-  let hasVerifier = 1;
 }
 
-def Wf_CastOp : Wf_TensorOp<"cast"> {
+def Wf_CastOp : Wf_TensorOp<"cast", "Elementwise"> {
   let summary = "Converts each element";
   let description = [{
     A float becomes an integer by truncation, saturating, and NaN becomes 0.
@@ -37,12 +37,14 @@ def Wf_CastOp : Wf_TensorOp<"cast"> {
   let results = (outs Wf_Tensor:$result);
   let builders = [OpBuilder<(ins "Value":$input, "Type":$elementType)>];
   let skipDefaultBuilders = 1;
+  let axes = CarriesAxes;
+  let instructions = "";
   let assemblyFormat = "$input " # types;
   let hasFolder = 1;
-  let hasVerifier = 1;
 }
 
-def Wf_MapOp : Wf_TensorOp<"map", [IsolatedFromAbove, SingleBlock]> {
+def Wf_MapOp : Wf_TensorOp<"map", "Elementwise",
+    [IsolatedFromAbove, SingleBlock]> {
   let summary = "Applies a scalar function, with broadcasting";
   let description = [{
     The inputs broadcast as in NumPy. The body holds scalar `arith` and `math`
@@ -66,7 +68,10 @@ def Wf_MapOp : Wf_TensorOp<"map", [IsolatedFromAbove, SingleBlock]> {
   let regions = (region SizedRegion<1>:$region);
   let builders = [OpBuilder<(ins "ValueRange":$inputs, "Type":$elementType,
       "function_ref<Value(OpBuilder &, Location, ValueRange)>":$buildBody)>];
+  let axes = Broadcasts;
+  let instructions = "";
   let assemblyFormat = "$inputs " # types # " $region";
+  let hasVerifier = 0;
   let hasFolder = 1;
   let hasRegionVerifier = 1;
 }
@@ -78,7 +83,7 @@ def Wf_YieldOp : Wf_Op<"yield",
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
-def Wf_IotaOp : Wf_TensorOp<"iota"> {
+def Wf_IotaOp : Wf_TensorOp<"iota", "Generator"> {
   let summary = "Gives each element its position along an axis";
   let description = [{
     Positions are converted from `i64` as in `wf.cast`. The axis may be symbolic.
@@ -89,9 +94,10 @@ def Wf_IotaOp : Wf_TensorOp<"iota"> {
   }];
   let arguments = (ins I64Attr:$axis);
   let results = (outs Wf_NumberTensor:$result);
+  let axes = ActsAlongAxis;
+  let instructions = "2";
   let assemblyFormat = "attr-dict `:` type($result)";
   let hasFolder = 1;
-  let hasVerifier = 1;
 }
 
 def Wf_Distribution : Wf_Enum<"Distribution", "What a random fill draws", [
@@ -101,7 +107,7 @@ def Wf_Distribution : Wf_Enum<"Distribution", "What a random fill draws", [
 def Wf_Word : 0DTensorOf<[I64]>,
     BuildableType<"::mlir::RankedTensorType::get({}, $_builder.getI64Type())">;
 
-def Wf_RandomOp : Wf_TensorOp<"random"> {
+def Wf_RandomOp : Wf_TensorOp<"random", "Generator", [Wf_NoEmitter]> {
   let summary = "Draws from a counter-based generator";
   let description = [{
     Element `i`, in row-major order, is draw `offset + i` of the stream of `seed`,
@@ -129,9 +135,9 @@ def Wf_RandomOp : Wf_TensorOp<"random"> {
                        Wf_Word:$offset, OptionalAttr<I64Attr>:$low,
                        OptionalAttr<I64Attr>:$high);
   let results = (outs Wf_NumberTensor:$result);
+  let axes = FixedAxes;
   let assemblyFormat =
       "$distribution $seed `,` $offset attr-dict `:` type($result)";
-  let hasVerifier = 1;
 }
 
 #endif // WARPFOLD_DIALECT_WFELEMENTWISEOPS_TD

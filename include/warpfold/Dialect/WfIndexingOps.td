@@ -7,12 +7,15 @@
 #ifndef WARPFOLD_DIALECT_WFINDEXINGOPS_TD
 #define WARPFOLD_DIALECT_WFINDEXINGOPS_TD
 
-class Wf_GatherBase<string mnemonic> : Wf_TensorOp<mnemonic, [Inferred]> {
+defvar LooksUpSlices = Wf_Axes<"OpAxes(*this).lookUp(getAxis())",
+                               "setAxis(maps[0][getAxis()]);">.ret;
+
+class Wf_GatherBase<string mnemonic>
+    : Wf_TensorOp<mnemonic, "Gather", [Inferred]> {
   let arguments = (ins Wf_Tensor:$input, Wf_TensorOf<[Wf_Signed]>:$indices,
                        I64Attr:$axis);
   let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input `,` $indices " # types;
-  let hasVerifier = 1;
 }
 
 def Wf_GatherOp : Wf_GatherBase<"gather"> {
@@ -27,6 +30,7 @@ def Wf_GatherOp : Wf_GatherBase<"gather"> {
         : (tensor<100x8xf32>, tensor<4x6xi64>) -> tensor<4x6x8xf32>
     ```
   }];
+  let axes = LooksUpSlices;
 }
 
 def Wf_GatherElementsOp : Wf_GatherBase<"gather_elements"> {
@@ -41,18 +45,22 @@ def Wf_GatherElementsOp : Wf_GatherBase<"gather_elements"> {
         : (tensor<4x10xf32>, tensor<4x1xi64>) -> tensor<4x1xf32>
     ```
   }];
+  let axes = ActsAlongAxis;
 }
 
 def Wf_ScatterKind : Wf_Enum<"ScatterKind", "What an update does", [
   I32EnumAttrCase<"Replace", 0, "replace">,
   I32EnumAttrCase<"Add", 1, "add">]>;
 
-class Wf_ScatterBase<string mnemonic> : Wf_TensorOp<mnemonic, [Inferred]> {
+class Wf_ScatterBase<string mnemonic>
+    : Wf_TensorOp<mnemonic, "Scatter", [Inferred]> {
   let arguments = (ins Wf_ScatterKind:$kind, Wf_Tensor:$base,
                        Wf_TensorOf<[Wf_Signed]>:$indices, Wf_Tensor:$updates,
                        I64Attr:$axis);
   let results = (outs Wf_Tensor:$result);
+  let numerics = "Sums";
   let assemblyFormat = "$kind $base `,` $indices `,` $updates " # types;
+  let hasVerifier = 0;
 }
 
 def Wf_ScatterOp : Wf_ScatterBase<"scatter"> {
@@ -69,6 +77,7 @@ def Wf_ScatterOp : Wf_ScatterBase<"scatter"> {
         : (tensor<100x8xf32>, tensor<6xi64>, tensor<6x8xf32>) -> tensor<100x8xf32>
     ```
   }];
+  let axes = LooksUpSlices;
 }
 
 def Wf_ScatterElementsOp : Wf_ScatterBase<"scatter_elements"> {
@@ -82,6 +91,7 @@ def Wf_ScatterElementsOp : Wf_ScatterBase<"scatter_elements"> {
         : (tensor<4x10xf32>, tensor<4x1xi64>, tensor<4x1xf32>) -> tensor<4x10xf32>
     ```
   }];
+  let axes = ActsAlongAxis;
 }
 
 #endif // WARPFOLD_DIALECT_WFINDEXINGOPS_TD

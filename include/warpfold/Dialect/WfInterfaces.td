@@ -9,6 +9,28 @@
 
 include "mlir/IR/OpBase.td"
 
+def Wf_TensorOpInterface : OpInterface<"TensorOpInterface"> {
+  let cppNamespace = "::mlir::wf";
+  let description = [{
+    An op that may be in a graph. Passes ask it these questions in place of
+    testing its type.
+  }];
+  let methods = [
+    InterfaceMethod<"", "::mlir::wf::FusionKind", "getFusionKind", (ins),
+                    "return ConcreteOp::kFusionKind;">,
+    InterfaceMethod<"", "::mlir::wf::Numerics", "getNumerics">,
+    InterfaceMethod<"For each of a thread's `points`, or each tap of a window.",
+                    "double", "countInstructions", (ins "double":$points)>,
+    InterfaceMethod<"Gives nothing if the axes are tied to their positions.",
+                    "std::optional<::mlir::wf::OpAxes>", "describeAxes">,
+    InterfaceMethod<[{
+        Updates the attributes, once the tensors have their new types. `maps`
+        has an entry for each operand, and then for each result.
+      }], "void", "renumberAxes",
+      (ins "::llvm::ArrayRef<::mlir::wf::AxisMap>":$maps)>];
+  let verify = [{ return ::mlir::wf::verifyTensorTypes($_op); }];
+}
+
 def Wf_ConvOpInterface : OpInterface<"ConvOpInterface"> {
   let cppNamespace = "::mlir::wf";
   let description = [{
@@ -41,6 +63,9 @@ def Wf_ConvOpInterface : OpInterface<"ConvOpInterface"> {
 
     /// Whether the elements are 16-bit floats, or `f32` with `allow_tf32`.
     bool allowsTensorCores();
+
+    /// Permutes the window and the layouts, as `renumberAxes` must.
+    void permuteLayouts(ArrayRef<AxisMap> maps);
   }];
 }
 
@@ -51,9 +76,7 @@ def Wf_ReductionOpInterface : OpInterface<"ReductionOpInterface"> {
   }];
   let methods = [
     InterfaceMethod<"", "::llvm::ArrayRef<int64_t>", "getAxes">,
-    InterfaceMethod<"", "::mlir::DenseI64ArrayAttr", "getAxesAttr">,
-    InterfaceMethod<"", "void", "setAxes",
-                    (ins "::llvm::ArrayRef<int64_t>":$axes)>];
+    InterfaceMethod<"", "::mlir::DenseI64ArrayAttr", "getAxesAttr">];
 }
 
 #endif // WARPFOLD_DIALECT_WFINTERFACES_TD

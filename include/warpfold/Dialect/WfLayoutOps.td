@@ -7,7 +7,8 @@
 #ifndef WARPFOLD_DIALECT_WFLAYOUTOPS_TD
 #define WARPFOLD_DIALECT_WFLAYOUTOPS_TD
 
-def Wf_TransposeOp : Wf_TensorOp<"transpose", [Inferred]> {
+def Wf_TransposeOp : Wf_TensorOp<"transpose", "Move",
+    [Inferred, Wf_ReadsAll, Wf_ReadsOnce]> {
   let summary = "Permutes axes";
   let description = [{
     Axis `i` of the result is axis `permutation[i]` of the input.
@@ -18,11 +19,14 @@ def Wf_TransposeOp : Wf_TensorOp<"transpose", [Inferred]> {
   }];
   let arguments = (ins Wf_Tensor:$input, DenseI64ArrayAttr:$permutation);
   let results = (outs Wf_Tensor:$result);
+  let instructions = "";
   let assemblyFormat = "$input $permutation " # types;
+  let hasVerifier = 0;
   let hasFolder = 1;
 }
 
-def Wf_ReshapeOp : Wf_TensorOp<"reshape", [KeepsElements]> {
+def Wf_ReshapeOp : Wf_TensorOp<"reshape", "View",
+    [KeepsElements, Wf_ReadsAll, Wf_ReadsOnce]> {
   let summary = "Gives the same elements, in row-major order, another shape";
   let description = [{
     ```mlir
@@ -33,10 +37,10 @@ def Wf_ReshapeOp : Wf_TensorOp<"reshape", [KeepsElements]> {
   let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input " # types;
   let hasFolder = 1;
-  let hasVerifier = 1;
 }
 
-def Wf_BroadcastOp : Wf_TensorOp<"broadcast", [KeepsElements]> {
+def Wf_BroadcastOp : Wf_TensorOp<"broadcast", "View",
+    [KeepsElements, Wf_ReadsAll]> {
   let summary = "Repeats elements to fill a larger shape";
   let description = [{
     The input broadcasts to the result as in NumPy. To fill a tensor with a number
@@ -48,12 +52,12 @@ def Wf_BroadcastOp : Wf_TensorOp<"broadcast", [KeepsElements]> {
   }];
   let arguments = (ins Wf_Tensor:$input);
   let results = (outs Wf_Tensor:$result);
+  let axes = Broadcasts;
   let assemblyFormat = "$input " # types;
   let hasFolder = 1;
-  let hasVerifier = 1;
 }
 
-def Wf_SliceOp : Wf_TensorOp<"slice", [KeepsElements]> {
+def Wf_SliceOp : Wf_TensorOp<"slice", "Move", [KeepsElements, Wf_ReadsOnce]> {
   let summary = "Takes evenly spaced elements along each axis";
   let description = [{
     Each list has one entry for each axis. Output `o` is input `start + o * step`,
@@ -70,7 +74,6 @@ def Wf_SliceOp : Wf_TensorOp<"slice", [KeepsElements]> {
   let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input " # types;
   let hasFolder = 1;
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// Returns the input that the first output along `axis` takes.
     AffineExpr getFirst(int64_t axis);
@@ -89,7 +92,7 @@ defvar PadAttributes = (ins Wf_PadMode:$mode, DenseI64ArrayAttr:$begin,
                             DenseI64ArrayAttr:$end,
                             OptionalAttr<DenseI64ArrayAttr>:$interior);
 
-def Wf_PadOp : Wf_TensorOp<"pad", [Inferred]> {
+def Wf_PadOp : Wf_TensorOp<"pad", "Move", [Inferred, Wf_ReadsAll]> {
   let summary = "Adds elements before and after each axis";
   let description = [{
     Each list has one entry for each axis, which is not negative and may exceed
@@ -115,16 +118,17 @@ def Wf_PadOp : Wf_TensorOp<"pad", [Inferred]> {
   let arguments = !con((ins Wf_Tensor:$input), PadAttributes,
                        (ins OptionalAttr<TypedAttrInterface>:$value));
   let results = (outs Wf_Tensor:$result);
+  let numerics = "";
+  let instructions = "2";
   let assemblyFormat = "$mode $input " # types;
   let hasFolder = 1;
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// Returns what `constant` pads with, in the scalar type of the elements.
     TypedAttr getPaddingScalar();
   }];
 }
 
-def Wf_PadGradOp : Wf_TensorOp<"pad_grad"> {
+def Wf_PadGradOp : Wf_TensorOp<"pad_grad", "Window"> {
   let summary = "The gradient of `wf.pad` with respect to its input";
   let description = [{
     The attributes are those of the pad, and the result has the type of its input.
@@ -136,12 +140,13 @@ def Wf_PadGradOp : Wf_TensorOp<"pad_grad"> {
   }];
   let arguments = !con((ins Wf_FloatTensor:$gradient), PadAttributes);
   let results = (outs Wf_FloatTensor:$result);
+  let numerics = "Sums";
   let assemblyFormat = "$mode $gradient " # types;
   let hasFolder = 1;
-  let hasVerifier = 1;
 }
 
-def Wf_ConcatOp : Wf_TensorOp<"concat", [Inferred]> {
+def Wf_ConcatOp : Wf_TensorOp<"concat", "Move",
+    [Inferred, Wf_ReadsAll, Wf_ReadsOnce]> {
   let summary = "Joins tensors along an axis";
   let description = [{
     The inputs agree along all the other axes.
@@ -154,6 +159,7 @@ def Wf_ConcatOp : Wf_TensorOp<"concat", [Inferred]> {
   let arguments = (ins Variadic<Wf_Tensor>:$inputs, I64Attr:$axis);
   let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$inputs " # types;
+  let hasVerifier = 0;
   let hasFolder = 1;
 }
 

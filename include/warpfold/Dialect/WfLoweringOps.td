@@ -7,7 +7,8 @@
 #ifndef WARPFOLD_DIALECT_WFLOWERINGOPS_TD
 #define WARPFOLD_DIALECT_WFLOWERINGOPS_TD
 
-def Wf_FusionOp : Wf_TensorOp<"fusion", [IsolatedFromAbove, SingleBlock]> {
+def Wf_FusionOp : Wf_TensorOp<"fusion", "Composite",
+    [IsolatedFromAbove, SingleBlock, Wf_Internal, Wf_NoEmitter]> {
   let summary = "Internal: ops that run as one kernel";
   let description = [{
     The results have one shape. `schedule` says how threads share the work, and
@@ -18,7 +19,9 @@ def Wf_FusionOp : Wf_TensorOp<"fusion", [IsolatedFromAbove, SingleBlock]> {
                        OptionalAttr<StrArrayAttr>:$notes);
   let results = (outs Variadic<Wf_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
+  let axes = FixedAxes;
   let assemblyFormat = "$inputs " # types # " $region";
+  let hasVerifier = 0;
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     OperandRange getYielded() { return getBody()->back().getOperands(); }
@@ -34,7 +37,7 @@ def Wf_BandKind : Wf_Enum<"BandKind", "How a band combines its taps", [
   I32EnumAttrCase<"Product", 5, "product">,
   I32EnumAttrCase<"Moments", 6, "moments">]>;
 
-def Wf_BandOp : Wf_TensorOp<"band"> {
+def Wf_BandOp : Wf_TensorOp<"band", "Window", [Wf_Internal]> {
   let summary = "Internal: pools or resamples along one axis";
   let description = [{
     `taps` is a window or a sampling of one axis, and so a banded matrix, which
@@ -64,8 +67,9 @@ def Wf_BandOp : Wf_TensorOp<"band"> {
                        DefaultValuedAttr<I64Attr, "1">:$lanes,
                        UnitAttr:$ordered);
   let results = (outs Wf_Tensor:$result, Variadic<Wf_Tensor>:$companions);
+  let instructions = "";
+  let axes = FixedAxes;
   let assemblyFormat = "$kind $input (`,` $input_companions^)? " # types;
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     int64_t getAxis();
     bool findsExtreme() {
@@ -78,8 +82,8 @@ def Wf_BandOp : Wf_TensorOp<"band"> {
   }];
 }
 
-def Wf_DepthwiseOp : Wf_TensorOp<"depthwise",
-    [AllElementTypesMatch<["input", "filter", "result"]>]> {
+def Wf_DepthwiseOp : Wf_TensorOp<"depthwise", "Window",
+    [AllElementTypesMatch<["input", "filter", "result"]>, Wf_Internal]> {
   let summary = "Internal: the weighted sum of each window";
   let description = [{
     The filter has the axes of the input. It holds the taps along those of the
@@ -91,11 +95,12 @@ def Wf_DepthwiseOp : Wf_TensorOp<"depthwise",
   let arguments = (ins Wf_FloatTensor:$input, Wf_FloatTensor:$filter,
                        Wf_WindowAttr:$window, UnitAttr:$transposed);
   let results = (outs Wf_FloatTensor:$result);
+  let numerics = "Multiplies";
   let assemblyFormat = "$input `,` $filter $window " # types;
-  let hasVerifier = 1;
 }
 
-def Wf_DepthwiseFilterGradOp : Wf_TensorOp<"depthwise_filter_grad"> {
+def Wf_DepthwiseFilterGradOp : Wf_TensorOp<"depthwise_filter_grad", "Window",
+    [Wf_Internal]> {
   let summary = "Internal: partial sums of the filter gradient of `wf.depthwise`";
   let description = [{
     The result has the shape of the filter with one more axis at `part_axis`, and
@@ -105,15 +110,16 @@ def Wf_DepthwiseFilterGradOp : Wf_TensorOp<"depthwise_filter_grad"> {
   let arguments = (ins Wf_FloatTensor:$input, Wf_FloatTensor:$gradient,
                        Wf_WindowAttr:$window, I64Attr:$part_axis);
   let results = (outs Wf_FloatTensor:$result);
+  let axes = FixedAxes;
   let assemblyFormat = "$input `,` $gradient $window " # types;
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// Says whether the products are summed along this axis of the gradient.
     bool sumsAlong(int64_t axis);
   }];
 }
 
-def Wf_InvertIndicesOp : Wf_TensorOp<"invert_indices"> {
+def Wf_InvertIndicesOp : Wf_TensorOp<"invert_indices", "Scatter",
+    [Wf_Internal]> {
   let summary = "Internal: finds the element that `wf.unpool` puts at each place";
   let description = [{
     Gives the highest position whose index names this place, or -1.
@@ -121,8 +127,8 @@ def Wf_InvertIndicesOp : Wf_TensorOp<"invert_indices"> {
   let arguments = (ins Wf_TensorOf<[Wf_Signed]>:$indices,
                        DenseI64ArrayAttr:$index_axes);
   let results = (outs Wf_TensorOf<[I32, I64]>:$result);
+  let axes = IndexesAxes;
   let assemblyFormat = "$indices " # types;
-  let hasVerifier = 1;
 }
 
 #endif // WARPFOLD_DIALECT_WFLOWERINGOPS_TD

@@ -7,6 +7,7 @@
 #ifndef WARPFOLD_DIALECT_WFOPS_H
 #define WARPFOLD_DIALECT_WFOPS_H
 
+#include "warpfold/Dialect/Axes.h"
 #include "warpfold/Dialect/Shapes.h"
 #include "warpfold/Dialect/WfAttrs.h"
 
@@ -21,12 +22,52 @@ namespace mlir::wf {
 /// Applies `verifyTensorType` to the operands and results of `op`.
 LogicalResult verifyTensorTypes(Operation *op);
 
-template <typename Op>
-struct ValidTensors : OpTrait::TraitBase<Op, ValidTensors> {
-  static LogicalResult verifyTrait(Operation *op) {
-    return verifyTensorTypes(op);
-  }
+/// How an op reads its operands, which decides what shares its kernel.
+enum class FusionKind : uint8_t {
+  Generator,   ///< Computes each element from its position.
+  Elementwise, ///< Reads each operand at the element's own place.
+  View,        ///< Gives the elements in their order, in another shape.
+  Move,        ///< Copies elements from places that no data decides.
+  Gather,      ///< Reads its first operand at places that the others give.
+  Scatter,     ///< Stores elements at places that data decides.
+  Window,      ///< Combines nearby elements.
+  Reduction,   ///< Combines whole axes.
+  Contraction, ///< Runs on tensor cores or in cuBLAS.
+  Composite,   ///< Stands for other ops.
 };
+
+template <FusionKind Kind>
+struct FusesAs {
+  template <typename Op>
+  struct Impl : OpTrait::TraitBase<Op, Impl> {
+    static constexpr FusionKind kFusionKind = Kind;
+  };
+};
+
+/// What an op does to the values of elements, which decides its precision.
+enum class Numerics : uint8_t {
+  Selects,    ///< Gives an element of an operand, or zero.
+  Mixes,      ///< Gives a value between some of those, so it cannot overflow.
+  Sums,       ///< Adds some of them.
+  Multiplies, ///< Sums products of two operands.
+  Computes,   ///< Anything else.
+};
+
+/// Only passes make the op, so the reference interpreter need not define it.
+template <typename Op>
+struct Internal : OpTrait::TraitBase<Op, Internal> {};
+
+/// A pass rewrites the op, or a schedule of its own computes it.
+template <typename Op>
+struct NoEmitter : OpTrait::TraitBase<Op, NoEmitter> {};
+
+/// The op moves every element of its operands to its result.
+template <typename Op>
+struct ReadsAll : OpTrait::TraitBase<Op, ReadsAll> {};
+
+/// The op moves no element to two places.
+template <typename Op>
+struct ReadsOnce : OpTrait::TraitBase<Op, ReadsOnce> {};
 
 } // namespace mlir::wf
 

@@ -15,7 +15,12 @@ def Wf_ReduceKind : Wf_Enum<"ReduceKind", "How axes are reduced", [
   I32EnumAttrCase<"ArgMin", 4, "argmin">,
   I32EnumAttrCase<"ArgMax", 5, "argmax">]>;
 
-def Wf_ReduceOp : Wf_TensorOp<"reduce", [Wf_ReductionOpInterface]> {
+class ReducesAxes<code ordered>
+    : Wf_Axes<"OpAxes(*this).reduce(getAxes(), " # ordered # ")",
+              "setAxes(renumber(getAxes(), maps[0]));">;
+
+def Wf_ReduceOp : Wf_TensorOp<"reduce", "Reduction",
+    [Wf_ReductionOpInterface, Wf_NoEmitter]> {
   let summary = "Reduces some axes to one element";
   let description = [{
     The axes stay, with an extent of 1. Every run gives the same bits.
@@ -39,9 +44,10 @@ def Wf_ReduceOp : Wf_TensorOp<"reduce", [Wf_ReductionOpInterface]> {
   let results = (outs Wf_Tensor:$result);
   let builders = [OpBuilder<(ins "ReduceKind":$kind, "Value":$input,
       "ArrayRef<int64_t>":$axes, CArg<"Type", "{}">:$positionType)>];
+  let axes = ReducesAxes<"/*ordered=*/givesPositions()">.ret;
+  let numerics = "";
   let assemblyFormat = "$kind $input $axes " # types;
   let hasFolder = 1;
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     bool givesPositions() {
       return getKind() == ReduceKind::ArgMin || getKind() == ReduceKind::ArgMax;
@@ -52,8 +58,8 @@ def Wf_ReduceOp : Wf_TensorOp<"reduce", [Wf_ReductionOpInterface]> {
   }];
 }
 
-def Wf_MomentsOp : Wf_TensorOp<"moments",
-    [Inferred, Wf_ReductionOpInterface]> {
+def Wf_MomentsOp : Wf_TensorOp<"moments", "Reduction",
+    [InferTypeOpAdaptor, Wf_ReductionOpInterface, Wf_NoEmitter]> {
   let summary = "Gives the mean and the variance over some axes";
   let description = [{
     The axes stay, with an extent of 1. The variance is the mean squared distance
@@ -70,17 +76,18 @@ def Wf_MomentsOp : Wf_TensorOp<"moments",
   }];
   let arguments = (ins Wf_FloatTensor:$input, DenseI64ArrayAttr:$axes);
   let results = (outs Wf_FloatTensor:$mean, Wf_FloatTensor:$variance);
+  let axes = ReducesAxes<"/*ordered=*/false">.ret;
   let assemblyFormat = "$input $axes " # types;
-  let hasVerifier = 1;
 }
 
 class Wf_NormalizationBase<string mnemonic, dag attributes>
-    : Wf_TensorOp<mnemonic, [SameOperandsAndResultType]> {
+    : Wf_TensorOp<mnemonic, "Composite",
+                  [SameOperandsAndResultType, Wf_NoEmitter]> {
   let arguments = !con((ins Wf_FloatTensor:$input, DenseI64ArrayAttr:$axes),
                        attributes);
   let results = (outs Wf_FloatTensor:$result);
+  let axes = FixedAxes;
   let assemblyFormat = "$input $axes " # types;
-  let hasVerifier = 1;
 }
 
 def Wf_NormalizeOp : Wf_NormalizationBase<"normalize", (ins F64Attr:$epsilon)> {
@@ -110,7 +117,7 @@ def Wf_SoftmaxOp : Wf_NormalizationBase<"softmax", (ins UnitAttr:$log)> {
   }];
 }
 
-def Wf_MatmulOp : Wf_TensorOp<"matmul", [Inferred]> {
+def Wf_MatmulOp : Wf_TensorOp<"matmul", "Contraction", [Inferred]> {
   let summary = "Multiplies batches of matrices";
   let description = [{
     Gives `alpha * lhs * rhs + beta * addend`. The last two axes of
@@ -142,9 +149,9 @@ def Wf_MatmulOp : Wf_TensorOp<"matmul", [Inferred]> {
   let builders = [OpBuilder<(ins "Value":$lhs, "Value":$rhs,
       "bool":$transpose_lhs, "bool":$transpose_rhs,
       CArg<"bool", "false">:$allow_tf32)>];
+  let axes = FixedAxes;
   let assemblyFormat = "$lhs `,` $rhs (`,` $addend^)? " # types;
   let hasFolder = 1;
-  let hasVerifier = 1;
 }
 
 #endif // WARPFOLD_DIALECT_WFREDUCTIONOPS_TD

@@ -17,7 +17,14 @@ defvar PoolAttributes = (ins Wf_PoolKind:$kind, Wf_WindowAttr:$window,
                              OptionalAttr<F64Attr>:$p,
                              OptionalAttr<DenseI64ArrayAttr>:$index_axes);
 
-def Wf_PoolOp : Wf_TensorOp<"pool"> {
+class PoolsAxes<code image> : Wf_Axes<
+    "OpAxes(*this).slide(getWindow(), " # image # ", getIndexAxes())", [{
+      setWindowAttr(renumber(getWindow(), maps[0]));
+      if (getIndexAxes())
+        setIndexAxes(renumber(*getIndexAxes(), maps[0]));
+    }]>;
+
+def Wf_PoolOp : Wf_TensorOp<"pool", "Window", [Wf_NoEmitter]> {
   let summary = "Reduces each window";
   let description = [{
     Taps in the padding are left out.
@@ -45,11 +52,13 @@ def Wf_PoolOp : Wf_TensorOp<"pool"> {
   let arguments = !con((ins Wf_NumberTensor:$input), PoolAttributes);
   let results = (outs Wf_NumberTensor:$result,
                       Optional<Wf_TensorOf<[Wf_Signed]>>:$indices);
+  let axes = PoolsAxes<"getInput()">.ret;
+  let numerics = "";
   let assemblyFormat = "$kind $input $window " # types;
-  let hasVerifier = 1;
 }
 
-def Wf_PoolGradOp : Wf_TensorOp<"pool_grad", [AttrSizedOperandSegments]> {
+def Wf_PoolGradOp : Wf_TensorOp<"pool_grad", "Window",
+    [AttrSizedOperandSegments]> {
   let summary = "The gradient of `wf.pool` with respect to its input";
   let description = [{
     The attributes are those of the pool, and the result has the type of its
@@ -69,22 +78,29 @@ def Wf_PoolGradOp : Wf_TensorOp<"pool_grad", [AttrSizedOperandSegments]> {
                             Optional<Wf_TensorOf<[Wf_Signed]>>:$indices),
                        PoolAttributes);
   let results = (outs Wf_FloatTensor:$result);
+  let axes = PoolsAxes<"getResult()">.ret;
+  let numerics = "Sums";
+  let instructions = "4";
   let assemblyFormat = [{
     $kind $gradient (`input` `(` $input^ `)`)? (`indices` `(` $indices^ `)`)?
     $window }] # types;
-  let hasVerifier = 1;
 }
 
-class Wf_IndexedOp<string mnemonic> : Wf_TensorOp<mnemonic, [KeepsElements]> {
+defvar IndexesAxes = Wf_Axes<"OpAxes(*this).index(getIndexAxes())",
+    "setIndexAxes(renumber(getIndexAxes(), maps[0]));">.ret;
+
+class Wf_IndexedOp<string mnemonic, string kind, list<Trait> traits = []>
+    : Wf_TensorOp<mnemonic, kind, [KeepsElements] # traits> {
   let arguments = (ins Wf_NumberTensor:$input,
                        Wf_TensorOf<[Wf_Signed]>:$indices,
                        DenseI64ArrayAttr:$index_axes);
   let results = (outs Wf_NumberTensor:$result);
+  let axes = IndexesAxes;
+  let numerics = "Selects";
   let assemblyFormat = "$input `,` $indices " # types;
-  let hasVerifier = 1;
 }
 
-def Wf_UnpoolOp : Wf_IndexedOp<"unpool"> {
+def Wf_UnpoolOp : Wf_IndexedOp<"unpool", "Composite", [Wf_NoEmitter]> {
   let summary = "Puts each element where its index says, among zeros";
   let description = [{
     An index is a row-major position over the result's `index_axes`, in that
@@ -99,7 +115,7 @@ def Wf_UnpoolOp : Wf_IndexedOp<"unpool"> {
   }];
 }
 
-def Wf_UnpoolGradOp : Wf_IndexedOp<"unpool_grad"> {
+def Wf_UnpoolGradOp : Wf_IndexedOp<"unpool_grad", "Gather"> {
   let summary = "The gradient of `wf.unpool`: reads the element at each index";
   let description = [{
     The result has the shape of the indices, which are positions over the
@@ -116,7 +132,11 @@ def Wf_UnpoolGradOp : Wf_IndexedOp<"unpool_grad"> {
 // Resampling
 //===----------------------------------------------------------------------===//
 
-def Wf_ResampleOp : Wf_TensorOp<"resample", [Inferred]> {
+defvar SamplesAxes = Wf_Axes<"OpAxes(*this).actOn(getSampling().getAxes())",
+    "setSamplingAttr(renumber(getSampling(), maps[0]));">.ret;
+
+def Wf_ResampleOp : Wf_TensorOp<"resample", "Window",
+    [Inferred, Wf_NoEmitter]> {
   let summary = "Resizes axes by interpolation";
   let description = [{
     `nearest` takes any type. The other modes take floats, or 8- and 16-bit
@@ -129,11 +149,12 @@ def Wf_ResampleOp : Wf_TensorOp<"resample", [Inferred]> {
   }];
   let arguments = (ins Wf_Tensor:$input, Wf_SamplingAttr:$sampling);
   let results = (outs Wf_Tensor:$result);
+  let axes = SamplesAxes;
+  let numerics = "";
   let assemblyFormat = "$input $sampling " # types;
-  let hasVerifier = 1;
 }
 
-def Wf_ResampleGradOp : Wf_TensorOp<"resample_grad"> {
+def Wf_ResampleGradOp : Wf_TensorOp<"resample_grad", "Window", [Wf_NoEmitter]> {
   let summary = "The gradient of `wf.resample` with respect to its input";
   let description = [{
     ```mlir
@@ -143,15 +164,22 @@ def Wf_ResampleGradOp : Wf_TensorOp<"resample_grad"> {
   }];
   let arguments = (ins Wf_FloatTensor:$gradient, Wf_SamplingAttr:$sampling);
   let results = (outs Wf_FloatTensor:$result);
+  let axes = SamplesAxes;
+  let numerics = "Sums";
   let assemblyFormat = "$gradient $sampling " # types;
-  let hasVerifier = 1;
 }
 
 //===----------------------------------------------------------------------===//
 // Convolution
 //===----------------------------------------------------------------------===//
 
-def Wf_Im2colOp : Wf_TensorOp<"im2col", [Inferred]> {
+// `image` and `columns` are positions among the operand and the result.
+class UnfoldsAxes<int image, int columns> : Wf_Axes<
+    "OpAxes(*this).unfold(getWindow(), getTapAxis(), " # image # ")",
+    "setWindowAttr(renumber(getWindow(), maps[" # image # "]));" #
+    "setTapAxis(maps[" # columns # "][getTapAxis()]);">;
+
+def Wf_Im2colOp : Wf_TensorOp<"im2col", "Window", [Inferred]> {
   let summary = "Copies out every window";
   let description = [{
     The result has the shape of a pool with this window, with one more axis at
@@ -165,11 +193,12 @@ def Wf_Im2colOp : Wf_TensorOp<"im2col", [Inferred]> {
   let arguments = (ins Wf_Tensor:$input, Wf_WindowAttr:$window,
                        I64Attr:$tap_axis);
   let results = (outs Wf_Tensor:$result);
+  let axes = UnfoldsAxes<0, 1>.ret;
+  let numerics = "Selects";
   let assemblyFormat = "$input $window " # types;
-  let hasVerifier = 1;
 }
 
-def Wf_Col2imOp : Wf_TensorOp<"col2im"> {
+def Wf_Col2imOp : Wf_TensorOp<"col2im", "Window"> {
   let summary = "Sums columns back into an image";
   let description = [{
     This and `wf.im2col` with the same attributes are each other's gradients.
@@ -182,19 +211,23 @@ def Wf_Col2imOp : Wf_TensorOp<"col2im"> {
   let arguments = (ins Wf_NumberTensor:$columns, Wf_WindowAttr:$window,
                        I64Attr:$tap_axis);
   let results = (outs Wf_NumberTensor:$result);
+  let axes = UnfoldsAxes<1, 0>.ret;
+  let numerics = "Sums";
   let assemblyFormat = "$columns $window " # types;
-  let hasVerifier = 1;
 }
 
 // `input`, `filter` and `output` name the op's accessors for these tensors of
 // the forward convolution.
 class Wf_ConvolutionOp<string mnemonic, dag tensors, string input,
                        string filter, string output, list<Trait> traits = []>
-    : Wf_TensorOp<mnemonic, !listconcat([Wf_ConvOpInterface], traits)> {
+    : Wf_TensorOp<mnemonic, "Contraction",
+                  [Wf_ConvOpInterface, Wf_NoEmitter] # traits> {
   let arguments = !con(tensors, (ins Wf_WindowAttr:$window, StrAttr:$layout,
                                      StrAttr:$filter_layout,
                                      DefaultValuedAttr<I64Attr, "1">:$groups,
                                      UnitAttr:$allow_tf32));
+  let axes = Wf_Axes<"std::nullopt",
+                     "ConvOpInterface(*this).permuteLayouts(maps);">.ret;
   defvar getForward = "TypedValue<RankedTensorType> getForward";
   let extraClassDeclaration =
       getForward # "Input() { return " # input # "(); }\n" #
@@ -224,7 +257,6 @@ def Wf_ConvOp : Wf_ConvolutionOp<"conv",
   }];
   let results = (outs Wf_NumberTensor:$result);
   let assemblyFormat = "$input `,` $filter $window " # types;
-  let hasVerifier = 1;
 }
 
 def Wf_ConvInputGradOp : Wf_ConvolutionOp<"conv_input_grad",
@@ -248,7 +280,6 @@ def Wf_ConvInputGradOp : Wf_ConvolutionOp<"conv_input_grad",
   }];
   let results = (outs Wf_FloatTensor:$result);
   let assemblyFormat = "$gradient `,` $filter $window " # types;
-  let hasVerifier = 1;
 }
 
 def Wf_ConvFilterGradOp : Wf_ConvolutionOp<"conv_filter_grad",
@@ -269,7 +300,6 @@ def Wf_ConvFilterGradOp : Wf_ConvolutionOp<"conv_filter_grad",
   }];
   let results = (outs Wf_FloatTensor:$result);
   let assemblyFormat = "$input `,` $gradient $window " # types;
-  let hasVerifier = 1;
 }
 
 #endif // WARPFOLD_DIALECT_WFWINDOWOPS_TD

@@ -9,7 +9,9 @@
 
 #include "Kernel/Index.h"
 
-#include "warpfold/Dialect/Extents.h"
+#include "warpfold/Dialect/Shapes.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 #include <memory>
 
@@ -32,6 +34,13 @@ struct Tap {
 
 /// What a band is made from.
 struct BandSource {
+  BandSource(Value image, int64_t imageAxis, Value pooled, int64_t pooledAxis,
+             ArrayRef<SymbolAttr> symbols, bool transposed)
+      : image(getExtent(image.getType(), imageAxis)),
+        pooled(getExtent(pooled.getType(), pooledAxis)), symbols(symbols),
+        transposed(transposed),
+        type(getAccumulatorType(getElementTypeOrSelf(image))) {}
+
   /// The extents before and after pooling or resampling, whichever way the band
   /// runs.
   AffineExpr image, pooled;
@@ -97,11 +106,14 @@ public:
 
   /// Returns how many inputs lie between the first and the last tap of box
   /// number `b`, which is outputs `b * count` up to `(b + 1) * count`, at most.
-  virtual int64_t getSpan(int64_t count) const = 0;
+  /// By default any box reads them all.
+  virtual int64_t getSpan(int64_t count) const { return inputs; }
 
   /// Returns where the span of box number `box` starts.
   virtual Index getOrigin(KernelBuilder &kernel, Index box,
-                          int64_t count) const = 0;
+                          int64_t count) const {
+    return 0;
+  }
 
   /// Returns the place from which the taps of `output` are counted.
   virtual Index getStart(KernelBuilder &kernel, Index output) const = 0;

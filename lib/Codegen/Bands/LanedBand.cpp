@@ -27,10 +27,6 @@ public:
   bool isTabulated() const override { return rows->isTabulated(); }
   bool hasDenseRows() const override { return false; }
 
-  // Rows are long and few, so any box is taken to read them all.
-  int64_t getSpan(int64_t) const override { return inputs; }
-  Index getOrigin(KernelBuilder &, Index, int64_t) const override { return 0; }
-
   Index getStart(KernelBuilder &kernel, Index output) const override {
     return rows->getStart(kernel, floorDiv(output, lanes));
   }

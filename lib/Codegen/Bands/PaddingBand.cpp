@@ -28,8 +28,6 @@ public:
   }
 
   bool hasDenseRows() const override { return false; }
-  int64_t getSpan(int64_t) const override { return inputs; }
-  Index getOrigin(KernelBuilder &, Index, int64_t) const override { return 0; }
   Index getStart(KernelBuilder &, Index output) const override {
     return output + begin;
   }

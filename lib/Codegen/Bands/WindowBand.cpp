@@ -274,8 +274,6 @@ public:
   }
 
   bool hasDenseRows() const override { return false; }
-  int64_t getSpan(int64_t) const override { return inputs; }
-  Index getOrigin(KernelBuilder &, Index, int64_t) const override { return 0; }
 
   Index getStart(KernelBuilder &kernel, Index output) const override {
     auto [columns, rows] = getExtents(kernel);

@@ -37,7 +37,7 @@ std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
       if (auto transpose = dyn_cast<TransposeOp>(op))
         order = Shape(
             applyPermutation(ArrayRef(order), transpose.getPermutation()));
-      else if (!isa<CastOp, MapOp>(op) ||
+      else if (!isElementwise(&op) ||
                getExtents(own.getType()) != getExtents(operand.getType()))
         return std::nullopt;
       if (orders.try_emplace(own, order).first->second != order)

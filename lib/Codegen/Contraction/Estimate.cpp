@@ -21,7 +21,7 @@ using namespace mlir::wf;
 EpilogueWork::EpilogueWork(const FusionAnalysis &analysis) {
   FusionOp fusion = analysis.getFusion();
   for (MapOp op : fusion.getOps<MapOp>())
-    instructions += countInstructions(op);
+    instructions += op.countInstructions(/*points=*/1);
   Operation *convolution = findContraction(fusion);
   int64_t elements = llvm::product_of(analysis.getResultShape());
   for (ValueRange tensors : {ValueRange(fusion.getBody()->getArguments()),

@@ -4,7 +4,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Ops/Moments.h"
 #include "Ops/Scalars.h"
 #include "Ops/Taps.h"
 
@@ -364,6 +363,7 @@ Values BandEmitter::emitPairedExtremeWithIndex() {
   return scalars;
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, BandOp op,
                         ArrayRef<Point> points) {
   if (op.getKind() == BandKind::Moments)
@@ -374,4 +374,32 @@ Values wf::emitElements(Evaluator &evaluator, BandOp op,
                                              : emitter.emitSum();
   return op.getIndices() ? emitter.emitExtremeWithIndex()
                          : emitter.emitExtreme();
+}
+
+template <>
+FailureOr<Bands> wf::createBands(BandOp op, ArrayRef<SymbolAttr> symbols) {
+  int64_t axis = op.getAxis();
+  Value image = op.getInput(), pooled = op.getResult();
+  if (op.getTransposed())
+    std::swap(image, pooled);
+  BandSource source(image, axis, pooled, axis, symbols, op.getTransposed());
+  auto lanes = int64_t(op.getLanes());
+  AffineExpr &outputs = source.transposed ? source.image : source.pooled;
+  outputs = simplifyExtent(outputs.floorDiv(lanes));
+  std::unique_ptr<Band> band;
+  auto sampling = dyn_cast<SamplingAttr>(op.getTaps());
+  if (!sampling)
+    band = createWindowBand(source,
+                            cast<WindowAttr>(op.getTaps()).getAxisWindows()[0],
+                            op.getKind());
+  else if (source.isStatic())
+    band = createSamplingBand(op.getLoc(), source, sampling);
+  else
+    band = createSymbolicSamplingBand(source, sampling);
+  if (!band)
+    return failure();
+  Bands bands;
+  bands.push_back({axis, lanes > 1 ? createLanedBand(std::move(band), lanes)
+                                   : std::move(band)});
+  return bands;
 }

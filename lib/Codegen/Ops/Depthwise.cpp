@@ -249,6 +249,7 @@ static std::vector<Product> listProducts(Evaluator &evaluator, Operation *op,
   return products;
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, DepthwiseOp op,
                         ArrayRef<Point> points) {
   Accumulator accumulator(evaluator, op);
@@ -258,6 +259,15 @@ Values wf::emitElements(Evaluator &evaluator, DepthwiseOp op,
                  accumulator.add(listProducts(evaluator, op, reads), sums);
                  return sums;
                }));
+}
+
+template <>
+FailureOr<Bands> wf::createBands(DepthwiseOp op, ArrayRef<SymbolAttr> symbols) {
+  Value image = op.getInput(), pooled = op;
+  if (op.getTransposed())
+    std::swap(image, pooled);
+  return createWindowBands(op.getWindow(), image, pooled, symbols,
+                           op.getTransposed());
 }
 
 AffineExpr wf::getLastCorner(const FusionAnalysis &analysis, int64_t axis,
@@ -485,6 +495,7 @@ static std::vector<Product> listProducts(Evaluator &evaluator,
 
 /// The patches of the gradient are dealt among the parts in turn, so that the
 /// whole grid moves through memory together.
+template <>
 Values wf::emitElements(Evaluator &evaluator, DepthwiseFilterGradOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -528,4 +539,11 @@ Values wf::emitElements(Evaluator &evaluator, DepthwiseFilterGradOp op,
       results[i] = sum;
   }
   return results;
+}
+
+template <>
+FailureOr<Bands> wf::createBands(DepthwiseFilterGradOp op,
+                                 ArrayRef<SymbolAttr> symbols) {
+  return createWindowBands(op.getWindow(), op.getInput(), op.getGradient(),
+                           symbols, /*transposed=*/false);
 }

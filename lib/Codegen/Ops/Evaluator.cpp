@@ -6,10 +6,34 @@
 
 #include "Ops/Evaluator.h"
 
-#include "llvm/ADT/TypeSwitch.h"
+#include "warpfold/Codegen/Passes.h"
 
 using namespace mlir;
 using namespace mlir::wf;
+
+#include "KernelOpInterface.cpp.inc"
+
+namespace {
+template <typename Op>
+struct KernelModel : KernelOpInterface::ExternalModel<KernelModel<Op>, Op> {};
+} // namespace
+
+template <typename... Ops>
+static void attachModels(MLIRContext *context, WfDialect *) {
+  auto attach = [&]<typename Op>(Op) {
+    if constexpr (Op::template hasTrait<TensorOpInterface::Trait>() &&
+                  !Op::template hasTrait<NoEmitter>())
+      Op::template attachInterface<KernelModel<Op>>(*context);
+  };
+  (attach(Ops()), ...);
+}
+
+void wf::registerKernelOpModels(DialectRegistry &registry) {
+  registry.addExtension(&attachModels<
+#define GET_OP_LIST
+#include "warpfold/Dialect/WfOps.cpp.inc"
+                        >);
+}
 
 Values Evaluator::evaluate(Value tensor, ArrayRef<Point> points) {
   if (Buffer *buffer = buffers.lookup(tensor))
@@ -30,15 +54,7 @@ Values Evaluator::evaluate(Value tensor, ArrayRef<Point> points) {
   if (!missing.empty()) {
     Location outer = kernel.getLoc();
     kernel.setLoc(op->getLoc());
-    Values values =
-        TypeSwitch<Operation *, Values>(op)
-            .Case<BandOp, BroadcastOp, CastOp, Col2imOp, ConcatOp, ConstantOp,
-                  DepthwiseFilterGradOp, DepthwiseOp, GatherElementsOp,
-                  GatherOp, Im2colOp, IotaOp, MapOp, MatmulOp, PadGradOp, PadOp,
-                  PoolGradOp, ReshapeOp, SliceOp, TransposeOp, UnpoolGradOp>(
-                [&](auto typed) {
-                  return emitElements(*this, typed, missing);
-                });
+    Values values = cast<KernelOpInterface>(op).emitElements(*this, missing);
     kernel.setLoc(outer);
     for (auto [i, point] : llvm::enumerate(missing)) {
       SmallVector<Value, 2> &slot = elements[point];

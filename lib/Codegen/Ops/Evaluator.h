@@ -14,6 +14,8 @@
 #include "Kernel/KernelBuilder.h"
 #include "Ops/FusionAnalysis.h"
 
+#include "warpfold/Dialect/Graph.h"
+
 namespace mlir::wf {
 
 /// The part of one axis that a block holds.
@@ -72,37 +74,22 @@ private:
   std::map<Operation *, std::map<Point, SmallVector<Value, 2>>> known;
 };
 
-/// What each op implements: the elements of its result at `points`, which are
-/// distinct and sorted. Those of a second result follow those of the first.
-Values emitElements(Evaluator &evaluator, BandOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, BroadcastOp op,
-                    ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, CastOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, Col2imOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, ConcatOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, ConstantOp op,
-                    ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, DepthwiseFilterGradOp op,
-                    ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, DepthwiseOp op,
-                    ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, GatherElementsOp op,
-                    ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, GatherOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, Im2colOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, IotaOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, MapOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, MatmulOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, PadGradOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, PadOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, PoolGradOp op,
-                    ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, ReshapeOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, SliceOp op, ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, TransposeOp op,
-                    ArrayRef<Point> points);
-Values emitElements(Evaluator &evaluator, UnpoolGradOp op,
-                    ArrayRef<Point> points);
+// Each op specializes these, unless it has the trait `NoEmitter`. They are its
+// `KernelOpInterface`, and the compiler does not link while one is missing.
+
+/// Returns the elements of the result at `points`, which are distinct. Those of
+/// a second result follow those of the first. A scatter gives what its result
+/// holds before the updates.
+template <typename Op>
+Values emitElements(Evaluator &evaluator, Op op, ArrayRef<Point> points);
+
+/// For a scatter: applies the updates, whatever the order of the threads.
+template <typename Op>
+void emitUpdates(Evaluator &evaluator, Op op, Buffer &output);
+
+/// For a window: returns the bands that give its taps.
+template <typename Op>
+FailureOr<Bands> createBands(Op op, ArrayRef<SymbolAttr> symbols);
 
 /// Returns the point of a broadcast operand that `point` reads.
 Point getBroadcastPoint(ArrayRef<Index> point, ArrayRef<Index> extents);
@@ -111,17 +98,8 @@ Point getBroadcastPoint(ArrayRef<Index> point, ArrayRef<Index> extents);
 Index encodePosition(ArrayRef<Index> point, ArrayRef<int64_t> axes,
                      ArrayRef<Index> extents);
 
-/// The inverse, for a position that is data. The other coordinates come from
-/// `point`. Also returns whether the position is in range.
-std::pair<Point, Value> decodePosition(KernelBuilder &kernel, Value position,
-                                       Point point, ArrayRef<int64_t> axes,
-                                       ArrayRef<Index> extents);
-
-/// Reads an index of a gather or scatter, which may count from the end. Returns
-/// some coordinate in range, and whether the index was.
-std::pair<Index, Value> decodeIndex(KernelBuilder &kernel, Value index,
-                                    Index extent);
-
 } // namespace mlir::wf
+
+#include "KernelOpInterface.h.inc"
 
 #endif // WARPFOLD_LIB_CODEGEN_OPS_EVALUATOR_H

@@ -4,12 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Ops/FusionAnalysis.h"
-
-#include "warpfold/Dialect/Graph.h"
-
-#include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "Ops/Evaluator.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -53,8 +48,9 @@ bool wf::isWorthStaging(const FusionAnalysis &analysis, Value operand) {
 }
 
 static Projection getIdentity(int64_t rank) {
-  return llvm::map_to_vector<6>(llvm::seq<unsigned>(rank),
-                                [](unsigned axis) { return AxisReach{axis}; });
+  return llvm::map_to_vector<6>(llvm::seq<unsigned>(rank), [](unsigned axis) {
+    return AxisReach{{}, axis};
+  });
 }
 
 bool wf::keepsPlace(const FusionAnalysis &analysis, Value tensor) {
@@ -77,9 +73,9 @@ static Projection compose(const Projection &operand, const Projection &result) {
     reach.band = inner.band ? inner.band : reach.band;
     reach.step *= inner.step;
     reach.offset = reach.offset * inner.step + inner.offset;
-    composed.push_back(reach.followsBox() ? reach
-                                          : AxisReach{.source = reach.source,
-                                                      .isWhole = true});
+    composed.push_back(reach.followsBox()
+                           ? reach
+                           : AxisReach{{.isWhole = true}, reach.source});
   }
   return composed;
 }
@@ -95,8 +91,17 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion,
   addShapes(body->getArguments());
   for (Operation &op : body->without_terminator()) {
     addShapes(op.getResults());
-    if (failed(analysis.createBands(&op, symbols)))
+    if (isContraction(&op))
+      continue;
+    auto emitter = dyn_cast<KernelOpInterface>(op);
+    if (!emitter)
+      return op.emitOpError("cannot be in a kernel until it is lowered");
+    FailureOr<Bands> bands = emitter.createBands(symbols);
+    if (failed(bands))
       return failure();
+    analysis.bands[&op] = std::move(*bands);
+    if (isa<DepthwiseFilterGradOp, DepthwiseOp>(op))
+      analysis.depthwise = &op;
   }
 
   for (Value result : fusion.getYielded())
@@ -115,13 +120,20 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion,
     std::optional<Projection> outer = analysis.projections[*used];
     for (Value result : op.getResults())
       analysis.projections[result] = outer;
+    // A band carries its axes, but counts on their positions.
+    std::optional<OpAxes> axes =
+        isa<BandOp>(op) ? OpAxes(&op) : describeAxes(&op);
     for (OpOperand &operand : op.getOpOperands()) {
-      std::optional<Projection> inner = analysis.relate(operand);
-      if (inner)
-        analysis.relations[&operand] = *inner;
-      analysis.project(operand.get(),
-                       inner && outer ? std::optional(compose(*inner, *outer))
-                                      : std::nullopt);
+      bool isGathered =
+          fusesAs<FusionKind::Gather>(&op) && operand.getOperandNumber() == 0;
+      std::optional<Projection> composed;
+      if (axes && !isGathered && !storesAtComputedPlaces(&op)) {
+        Projection &inner = analysis.relations[&operand];
+        inner = analysis.relate(operand, *axes);
+        if (outer)
+          composed = compose(inner, *outer);
+      }
+      analysis.project(operand.get(), composed);
     }
   }
   return analysis;
@@ -137,94 +149,20 @@ void FusionAnalysis::project(Value tensor,
     return known.reset();
   for (auto [reach, other] : llvm::zip_equal(*known, *projection))
     if (reach != other)
-      reach = {.source = reach.source ? reach.source : other.source,
-               .isWhole = true};
+      reach = {{.isWhole = true}, reach.source ? reach.source : other.source};
 }
 
-static std::unique_ptr<Band> createBand(BandOp op, BandSource source) {
-  auto lanes = int64_t(op.getLanes());
-  AffineExpr &outputs = source.transposed ? source.image : source.pooled;
-  outputs = simplifyExtent(outputs.floorDiv(lanes));
-  std::unique_ptr<Band> band;
-  auto sampling = dyn_cast<SamplingAttr>(op.getTaps());
-  if (!sampling)
-    band = createWindowBand(source,
-                            cast<WindowAttr>(op.getTaps()).getAxisWindows()[0],
-                            op.getKind());
-  else if (source.isStatic())
-    band = createSamplingBand(op.getLoc(), source, sampling);
-  else
-    band = createSymbolicSamplingBand(source, sampling);
-  if (band && lanes > 1)
-    return createLanedBand(std::move(band), lanes);
-  return band;
-}
-
-LogicalResult FusionAnalysis::createBands(Operation *op,
-                                          ArrayRef<SymbolAttr> symbols) {
-  auto getSource = [&](int64_t axis, bool transposed) {
-    Type image = (transposed ? op->getResult(0) : op->getOperand(0)).getType();
-    Type pooled = (transposed ? op->getOperand(0) : op->getResult(0)).getType();
-    int64_t pooledAxis = axis;
-    if (isa<DepthwiseFilterGradOp>(op))
-      pooled = op->getOperand(1).getType();
-    TypeSwitch<Operation *>(op).Case<Col2imOp, Im2colOp>([&](auto columns) {
-      pooledAxis = skipTapAxis(axis, columns.getTapAxis());
-    });
-    return BandSource{getExtent(image, axis), getExtent(pooled, pooledAxis),
-                      llvm::to_vector(symbols), transposed,
-                      getAccumulatorType(getElementTypeOrSelf(image))};
-  };
-  auto addWindow = [&](WindowAttr window, bool transposed) {
-    for (const AxisWindow &along : window.getAxisWindows())
-      bands[op].push_back(
-          {along.axis, createWindowBand(getSource(along.axis, transposed),
-                                        along, BandKind::Sum)});
-    return success();
-  };
-  return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](BandOp band) {
-        int64_t axis = band.getAxis();
-        bands[op].push_back(
-            {axis, createBand(band, getSource(axis, band.getTransposed()))});
-        return success(bands[op].back().band != nullptr);
-      })
-      .Case([&](Im2colOp columns) {
-        return addWindow(columns.getWindow(), false);
-      })
-      .Case<Col2imOp, PoolGradOp>([&](auto gradient) -> LogicalResult {
-        if (isa<PoolGradOp>(op) && !cast<PoolGradOp>(op).getIndices())
-          return op->emitOpError(
-              "must go through wf-expand-ops and wf-decompose first");
-        return addWindow(gradient.getWindow(), true);
-      })
-      .Case([&](DepthwiseOp filter) {
-        depthwise = op;
-        return addWindow(filter.getWindow(), filter.getTransposed());
-      })
-      .Case([&](DepthwiseFilterGradOp gradient) {
-        depthwise = op;
-        return addWindow(gradient.getWindow(), false);
-      })
-      .Case([&](PadGradOp gradient) {
-        for (auto [axis, begin, end] :
-             llvm::enumerate(gradient.getBegin(), gradient.getEnd()))
-          if (begin != 0 || end != 0)
-            bands[op].push_back(
-                {int64_t(axis),
-                 createPaddingBand(getSource(int64_t(axis), true),
-                                   gradient.getMode(), begin, end)});
-        return success();
-      })
-      .Case<BroadcastOp, CastOp, ConcatOp, ConstantOp, GatherElementsOp,
-            GatherOp, InvertIndicesOp, IotaOp, MapOp, MatmulOp, PadOp,
-            ReshapeOp, ScatterElementsOp, ScatterOp, SliceOp, TransposeOp,
-            UnpoolGradOp>([](auto) { return success(); })
-      .Default([](Operation *other) -> LogicalResult {
-        if (isContraction(other))
-          return success();
-        return other->emitOpError("cannot be in a kernel until it is lowered");
-      });
+Bands wf::createWindowBands(WindowAttr window, Value image, Value pooled,
+                            ArrayRef<SymbolAttr> symbols, bool transposed,
+                            uint64_t tapAxis) {
+  Bands bands;
+  for (const AxisWindow &along : window.getAxisWindows()) {
+    BandSource source(image, along.axis, pooled,
+                      skipTapAxis(along.axis, tapAxis), symbols, transposed);
+    bands.push_back(
+        {along.axis, createWindowBand(source, along, BandKind::Sum)});
+  }
+  return bands;
 }
 
 const Shape &FusionAnalysis::getResultShape() const {
@@ -236,91 +174,33 @@ ArrayRef<AxisBand> FusionAnalysis::getBands(Operation *op) const {
   return entry == bands.end() ? ArrayRef<AxisBand>() : entry->second;
 }
 
-/// Pairs off the axes of two shapes that differ only by axes of extent 1.
-static Projection skipUnitAxes(ArrayRef<AffineExpr> from,
-                               ArrayRef<AffineExpr> to) {
-  Projection projection(from.size());
-  unsigned source = 0;
-  for (auto [reach, extent] : llvm::zip_equal(projection, from)) {
-    if (extent == 1)
-      continue;
-    while (to[source] == 1)
-      ++source;
-    reach.source = source++;
-  }
-  return projection;
-}
-
-std::optional<Projection> FusionAnalysis::relate(OpOperand &operand) const {
+/// An axis of an operand follows the axis of the result that has its label.
+Projection FusionAnalysis::relate(OpOperand &operand,
+                                  const OpAxes &axes) const {
   Operation *op = operand.getOwner();
-  Extents from = getExtents(operand.get().getType());
+  unsigned number = operand.getOperandNumber();
   Extents to = getExtents(op->getResult(0).getType());
-  if (auto reshape = dyn_cast<ReshapeOp>(op))
-    return keepsAxes(reshape) ? std::optional(skipUnitAxes(from, to))
-                              : std::nullopt;
-  bool isGathered = isa<GatherOp, GatherElementsOp, UnpoolGradOp>(op) &&
-                    operand.getOperandNumber() == 0;
-  if (isGathered || isa<ConvOpInterface, DepthwiseFilterGradOp, InvertIndicesOp,
-                        MatmulOp, ScatterOp, ScatterElementsOp>(op))
-    return std::nullopt;
-
-  Projection projection = getIdentity(std::ssize(from) - isa<Col2imOp>(op));
-  for (const AxisBand &along : getBands(op))
-    projection[along.axis].band = along.band.get();
-  auto shiftSources = [&](size_t distance) {
-    for (auto [axis, reach] : llvm::enumerate(projection))
-      reach.source = axis + distance;
-  };
-  TypeSwitch<Operation *>(op)
-      .Case<BroadcastOp, MapOp>([&](auto) {
-        size_t missing = to.size() - from.size();
-        shiftSources(missing);
-        for (auto [axis, reach] : llvm::enumerate(projection))
-          if (from[axis] != to[axis + missing])
-            reach = {};
-      })
-      .Case([&](DepthwiseOp filter) {
-        if (&operand == &filter.getFilterMutable())
-          for (auto [axis, reach] : llvm::enumerate(projection))
-            if (reach.band || from[axis] != to[axis])
-              reach = {};
-      })
-      .Case([&](GatherOp gather) { shiftSources(gather.getAxis()); })
-      .Case([&](TransposeOp transpose) {
-        for (auto [source, axis] : llvm::enumerate(transpose.getPermutation()))
-          projection[axis].source = source;
-      })
-      .Case([&](SliceOp slice) {
-        // A start that counts from a symbolic end may lie anywhere.
-        for (auto [reach, start, step] :
-             llvm::zip_equal(projection, slice.getStarts(), slice.getSteps()))
-          reach = {reach.source, nullptr, step, start, /*isWhole=*/start < 0};
-      })
-      .Case([&](PadOp pad) {
-        for (auto [axis, reach] : llvm::enumerate(projection)) {
-          reach.offset = -pad.getBegin()[axis];
-          reach.isWhole =
-              from[axis] != to[axis] &&
-              (pad.getMode() != PadMode::Constant ||
-               (pad.getInterior() && pad.getInteriorAttr()[axis] != 0));
-        }
-      })
-      .Case([&](ConcatOp concat) {
-        size_t axis = concat.getAxis();
-        for (Value before :
-             concat.getInputs().take_front(operand.getOperandNumber())) {
-          projection[axis].offset -= getShape(before)[axis];
-          projection[axis].isWhole |=
-              cast<ShapedType>(before.getType()).isDynamicDim(axis);
-        }
-      })
-      .Case([&](Im2colOp columns) {
-        for (auto [axis, reach] : llvm::enumerate(projection))
-          reach.source = skipTapAxis(int64_t(axis), columns.getTapAxis());
-      })
-      .Case([&](Col2imOp image) {
-        projection.insert(projection.begin() + image.getTapAxis(), AxisReach());
-      });
+  ArrayRef<int64_t> sources = axes.tensors[op->getNumOperands()];
+  Projection projection;
+  for (auto [label, extent] : llvm::zip_equal(
+           axes.tensors[number], getExtents(operand.get().getType()))) {
+    AxisReach &reach = projection.emplace_back();
+    size_t source = llvm::find(sources, label) - sources.begin();
+    if (source == sources.size())
+      continue;
+    for (const AxisBand &along : getBands(op))
+      if (along.axis == label)
+        reach.band = along.band.get();
+    // The indices of a gather are read in place, whatever it does to its axis.
+    bool isActed = axes.roles[label] == AxisRole::Acted &&
+                   !fusesAs<FusionKind::Gather>(op);
+    if (reach.band)
+      reach.source = source;
+    else if (isActed || !axes.broadcasts || extent == to[source])
+      reach = {
+          axes.shifts.lookup_or({number, label}, AxisShift{.isWhole = isActed}),
+          source};
+  }
   return projection;
 }
 

@@ -20,17 +20,20 @@ struct AxisBand {
   int64_t axis;
   std::unique_ptr<Band> band;
 };
+using Bands = SmallVector<AxisBand, 1>;
 
-/// How the range read along one axis follows from a box that is written.
-struct AxisReach {
+/// Returns a band that sums along each axis of `window`. `pooled` may have one
+/// more axis than `image`, at `tapAxis`.
+Bands createWindowBands(WindowAttr window, Value image, Value pooled,
+                        ArrayRef<SymbolAttr> symbols, bool transposed,
+                        uint64_t tapAxis = kMaxRank);
+
+/// How the range read along one axis follows from a box that is written:
+/// through any band, and then by the shift.
+struct AxisReach : AxisShift {
   /// The axis of the box that moves it; none if nothing does.
   std::optional<unsigned> source = std::nullopt;
-  /// Null if it is the same range.
   const Band *band = nullptr;
-  /// What then becomes of each coordinate.
-  int64_t step = 1, offset = 0;
-  /// Whether any part of the axis may be read, wherever the box is.
-  bool isWhole = false;
 
   bool followsBox() const { return source && !isWhole; }
 
@@ -78,14 +81,13 @@ public:
 private:
   explicit FusionAnalysis(FusionOp fusion) : fusion(fusion) {}
 
-  LogicalResult createBands(Operation *op, ArrayRef<SymbolAttr> symbols);
-  std::optional<Projection> relate(OpOperand &operand) const;
+  Projection relate(OpOperand &operand, const OpAxes &axes) const;
   void project(Value tensor, std::optional<Projection> projection);
 
   FusionOp fusion;
   Operation *depthwise = nullptr;
   DenseMap<Value, Shape> shapes;
-  DenseMap<Operation *, SmallVector<AxisBand, 1>> bands;
+  DenseMap<Operation *, Bands> bands;
   DenseMap<Value, std::optional<Projection>> projections;
   DenseMap<OpOperand *, Projection> relations;
 };

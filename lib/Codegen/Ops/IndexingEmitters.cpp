@@ -5,8 +5,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Ops/Evaluator.h"
+#include "Ops/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -20,10 +22,12 @@ Index wf::encodePosition(ArrayRef<Index> point, ArrayRef<int64_t> axes,
   return linearize(pick(point, axes), getRowMajorStrides(pick(extents, axes)));
 }
 
-std::pair<Point, Value> wf::decodePosition(KernelBuilder &kernel,
-                                           Value position, Point point,
-                                           ArrayRef<int64_t> axes,
-                                           ArrayRef<Index> extents) {
+/// The inverse, for a position that is data. The other coordinates come from
+/// `point`. Also returns whether the position is in range.
+static std::pair<Point, Value> decodePosition(KernelBuilder &kernel,
+                                              Value position, Point point,
+                                              ArrayRef<int64_t> axes,
+                                              ArrayRef<Index> extents) {
   Point counted = pick(extents, axes);
   Index count = product(counted);
   Type i64 = kernel.getI64Type();
@@ -39,8 +43,10 @@ std::pair<Point, Value> wf::decodePosition(KernelBuilder &kernel,
   return {point, valid};
 }
 
-std::pair<Index, Value> wf::decodeIndex(KernelBuilder &kernel, Value index,
-                                        Index extent) {
+/// Reads an index of a gather or scatter, which may count from the end. Returns
+/// some coordinate in range, and whether the index was.
+static std::pair<Index, Value> decodeIndex(KernelBuilder &kernel, Value index,
+                                           Index extent) {
   Type type = kernel.getIntegerType(
       index.getType().isInteger(64) || extent.getMax() > INT32_MAX ? 64 : 32);
   index = kernel.resize(index, type);
@@ -67,6 +73,7 @@ static Values gather(Evaluator &evaluator, Operation *op,
   return values;
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, UnpoolGradOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -79,6 +86,7 @@ Values wf::emitElements(Evaluator &evaluator, UnpoolGradOp op,
   return gather(evaluator, op, sources, indices);
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, GatherElementsOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -90,6 +98,7 @@ Values wf::emitElements(Evaluator &evaluator, GatherElementsOp op,
   return gather(evaluator, op, sources, indices);
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, GatherOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -113,4 +122,103 @@ Values wf::emitElements(Evaluator &evaluator, GatherOp op,
     index = entry->second.second;
   }
   return gather(evaluator, op, sources, indices);
+}
+
+template <>
+Values wf::emitElements(Evaluator &evaluator, InvertIndicesOp op,
+                        ArrayRef<Point> points) {
+  return Values(points.size(), evaluator.getKernel().integer(
+                                   op.getType().getElementType(), -1));
+}
+
+/// An integer maximum is the same in any order.
+template <>
+void wf::emitUpdates(Evaluator &evaluator, InvertIndicesOp op, Buffer &output) {
+  KernelBuilder &kernel = evaluator.getKernel();
+  Point extents = kernel.getExtents(op.getIndices().getType());
+  kernel.spreadOverThreads(product(extents), [&](Index id) {
+    Point source = delinearize(id, extents);
+    auto [target, valid] = decodePosition(
+        kernel, evaluator.evaluate(op.getIndices(), source).front(), source,
+        op.getIndexAxes(), output.getLayout().extents);
+    Value position =
+        kernel.emit(encodePosition(source, op.getIndexAxes(), extents),
+                    output.getElementType());
+    Value address = kernel.emitAddress(output.skew(output.getAddress(target)));
+    kernel.when(valid, [&] {
+      memref::AtomicRMWOp::create(kernel, arith::AtomicRMWKind::maxs, position,
+                                  output.getMemref(), address);
+    });
+  });
+}
+
+/// Each line of the result along the axis is shared among some threads. All of
+/// them go through its indices in order, and each applies those that name its
+/// own elements.
+template <typename Op>
+static void applyInOrder(Evaluator &evaluator, Op op, Buffer &output) {
+  constexpr int64_t kEnoughThreads = 1 << 17;
+  constexpr int64_t kUpdatesPerThread = 4;
+  KernelBuilder &kernel = evaluator.getKernel();
+  size_t axis = op.getAxis();
+  Point steps = kernel.getExtents(op.getIndices().getType());
+  if (isa<ScatterElementsOp>(op))
+    steps = {steps[axis]};
+  Point grid = output.getLayout().extents;
+  int64_t extent = std::exchange(grid[axis], 1).getOffset();
+  int64_t sharers =
+      std::clamp(std::min(kEnoughThreads / product(grid).getMax(),
+                          product(steps).getMax() / kUpdatesPerThread),
+                 1L, extent);
+  sharers = int64_t(llvm::bit_floor(uint64_t(sharers)));
+  grid[axis] = sharers;
+
+  kernel.spreadOverThreads(product(grid), [&](Index id) {
+    Point line = delinearize(id, grid);
+    kernel.loop(product(steps), {}, [&](Index step, const Values &) {
+      Point which = delinearize(step, steps);
+      Point source = line;
+      source.insert(source.erase(source.begin() + axis), which.begin(),
+                    which.end());
+      Value index =
+          evaluator
+              .evaluate(op.getIndices(), isa<ScatterOp>(op) ? which : source)
+              .front();
+      auto [place, valid] = decodeIndex(kernel, index, extent);
+      Value isOwn =
+          kernel.emit(Condition::within(mod(place, sharers) - line[axis], 1));
+      kernel.when(arith::AndIOp::create(kernel, valid, isOwn), [&] {
+        Point target = line;
+        target[axis] = place;
+        Value update = evaluator.evaluate(op.getUpdates(), source).front();
+        if (op.getKind() == ScatterKind::Add)
+          update = add(kernel, output.load(target), update);
+        output.storeAt(output.getAddress(target), update);
+      });
+      return Values();
+    });
+  });
+}
+
+template <>
+Values wf::emitElements(Evaluator &evaluator, ScatterOp op,
+                        ArrayRef<Point> points) {
+  return evaluator.evaluate(op.getBase(), points);
+}
+
+template <>
+void wf::emitUpdates(Evaluator &evaluator, ScatterOp op, Buffer &output) {
+  applyInOrder(evaluator, op, output);
+}
+
+template <>
+Values wf::emitElements(Evaluator &evaluator, ScatterElementsOp op,
+                        ArrayRef<Point> points) {
+  return evaluator.evaluate(op.getBase(), points);
+}
+
+template <>
+void wf::emitUpdates(Evaluator &evaluator, ScatterElementsOp op,
+                     Buffer &output) {
+  applyInOrder(evaluator, op, output);
 }

@@ -9,6 +9,7 @@
 using namespace mlir;
 using namespace mlir::wf;
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, TransposeOp op,
                         ArrayRef<Point> points) {
   return evaluator.evaluate(
@@ -20,6 +21,7 @@ Values wf::emitElements(Evaluator &evaluator, TransposeOp op,
       }));
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, ReshapeOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -31,11 +33,13 @@ Values wf::emitElements(Evaluator &evaluator, ReshapeOp op,
       }));
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, BroadcastOp op,
                         ArrayRef<Point> points) {
   return evaluator.evaluateBroadcast(op.getInput(), points);
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, SliceOp op,
                         ArrayRef<Point> points) {
   SmallVector<Point> sources(points);
@@ -63,6 +67,7 @@ static Index unpad(PadMode mode, Index position, Index extent) {
   return minimum(position, 2 * last - position);
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, PadOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -136,6 +141,7 @@ static Values emitParts(Evaluator &evaluator, ArrayRef<Value> parts,
   return values;
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, ConcatOp op,
                         ArrayRef<Point> points) {
   SmallVector<Value> parts(op.getInputs());

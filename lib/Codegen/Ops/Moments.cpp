@@ -8,8 +8,6 @@
 // subtracts two large sums. A tap may itself be the moments of many elements,
 // which is Chan's method.
 
-#include "Ops/Moments.h"
-
 #include "Ops/Scalars.h"
 #include "Ops/Taps.h"
 

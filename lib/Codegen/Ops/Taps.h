@@ -48,6 +48,9 @@ Values foldTaps(Evaluator &evaluator, Operation *op, ArrayRef<Point> points,
                 const Values &initial,
                 function_ref<Values(Reads &, Values)> step);
 
+/// Does what `emitElements` does, for a band of the kind `moments`.
+Values emitMoments(Evaluator &evaluator, BandOp op, ArrayRef<Point> points);
+
 } // namespace mlir::wf
 
 #endif // WARPFOLD_LIB_CODEGEN_OPS_TAPS_H

@@ -17,6 +17,7 @@ using namespace mlir::wf;
 // Elementwise ops
 //===----------------------------------------------------------------------===//
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, ConstantOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -29,6 +30,7 @@ Values wf::emitElements(Evaluator &evaluator, ConstantOp op,
                                    splat.getSplatValue<Attribute>())));
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, CastOp op,
                         ArrayRef<Point> points) {
   Values values = evaluator.evaluate(op.getInput(), points);
@@ -47,6 +49,7 @@ Point wf::getBroadcastPoint(ArrayRef<Index> point, ArrayRef<Index> extents) {
   return source;
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, MapOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -70,6 +73,7 @@ Values wf::emitElements(Evaluator &evaluator, MapOp op,
   });
 }
 
+template <>
 Values wf::emitElements(Evaluator &evaluator, IotaOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -86,6 +90,7 @@ Values wf::emitElements(Evaluator &evaluator, IotaOp op,
 //===----------------------------------------------------------------------===//
 
 /// A plain loop, for the products that cuBLAS does not take.
+template <>
 Values wf::emitElements(Evaluator &evaluator, MatmulOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();

@@ -63,6 +63,7 @@ static Value narrowIndex(KernelBuilder &kernel, Value index) {
 }
 
 /// An element gets the gradient of each window that holds it and chose it.
+template <>
 Values wf::emitElements(Evaluator &evaluator, PoolGradOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -87,6 +88,16 @@ Values wf::emitElements(Evaluator &evaluator, PoolGradOp op,
   });
 }
 
+template <>
+FailureOr<Bands> wf::createBands(PoolGradOp op, ArrayRef<SymbolAttr> symbols) {
+  if (!op.getIndices())
+    return op.emitOpError(
+        "must go through wf-expand-ops and wf-decompose first");
+  return createWindowBands(op.getWindow(), op, op.getGradient(), symbols,
+                           /*transposed=*/true);
+}
+
+template <>
 Values wf::emitElements(Evaluator &evaluator, PadGradOp op,
                         ArrayRef<Point> points) {
   return sumTaps(evaluator, op, points, [&](Reads &reads) {
@@ -98,6 +109,20 @@ Values wf::emitElements(Evaluator &evaluator, PadGradOp op,
   });
 }
 
+template <>
+FailureOr<Bands> wf::createBands(PadGradOp op, ArrayRef<SymbolAttr> symbols) {
+  Bands bands;
+  for (auto [axis, begin, end] :
+       llvm::zip_equal(llvm::seq(getRank(op)), op.getBegin(), op.getEnd()))
+    if (begin != 0 || end != 0)
+      bands.push_back(
+          {axis, createPaddingBand(BandSource(op, axis, op.getGradient(), axis,
+                                              symbols, /*transposed=*/true),
+                                   op.getMode(), begin, end)});
+  return bands;
+}
+
+template <>
 Values wf::emitElements(Evaluator &evaluator, Col2imOp op,
                         ArrayRef<Point> points) {
   return sumTaps(evaluator, op, points, [&](Reads &reads) {
@@ -111,6 +136,13 @@ Values wf::emitElements(Evaluator &evaluator, Col2imOp op,
   });
 }
 
+template <>
+FailureOr<Bands> wf::createBands(Col2imOp op, ArrayRef<SymbolAttr> symbols) {
+  return createWindowBands(op.getWindow(), op, op.getColumns(), symbols,
+                           /*transposed=*/true, op.getTapAxis());
+}
+
+template <>
 Values wf::emitElements(Evaluator &evaluator, Im2colOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
@@ -135,4 +167,10 @@ Values wf::emitElements(Evaluator &evaluator, Im2colOp op,
     value = kernel.select(valid, value,
                           kernel.constant(kernel.getZeroAttr(value.getType())));
   return values;
+}
+
+template <>
+FailureOr<Bands> wf::createBands(Im2colOp op, ArrayRef<SymbolAttr> symbols) {
+  return createWindowBands(op.getWindow(), op.getInput(), op, symbols,
+                           /*transposed=*/false, op.getTapAxis());
 }

@@ -73,8 +73,7 @@ static bool findPath(Value tensor, Path &path, DenseSet<Value> &visited) {
     Operation *user = use.getOwner();
     if (isa<YieldOp>(user))
       return true;
-    if (!isa<CastOp, MapOp>(user) &&
-        (!movesElements(user) || isa<SliceOp>(user)))
+    if (!isElementwise(user) && !user->hasTrait<ReadsAll>())
       continue;
     path.push_back(&use);
     if (findPath(user->getResult(0), path, visited))
@@ -88,7 +87,7 @@ static bool findPath(Value tensor, Path &path, DenseSet<Value> &visited) {
 static Value follow(MapBuilder &b, OpOperand &use, Value tensor) {
   Operation *op = use.getOwner();
   Type f16 = b.getF16Type(), type = withElements(op->getResult(0), f16);
-  if (isa<CastOp, MapOp>(op))
+  if (isElementwise(op))
     return type == tensor.getType() ? tensor
                                     : BroadcastOp::create(b, type, tensor);
   auto operands =

@@ -42,7 +42,7 @@ static SmallVector<Operation *> findSplits(const FusionAnalysis &analysis,
     if (llvm::none_of(op.getUsers(), [&](Operation *user) {
           return leadsToMove.contains(user) ||
                  (!isa<YieldOp>(user) &&
-                  (!isa<CastOp, MapOp, ReshapeOp>(user) ||
+                  ((!isElementwise(user) && !isa<ReshapeOp>(user)) ||
                    llvm::product_of(analysis.getShape(user->getResult(0))) >
                        llvm::product_of(analysis.getShape(op.getResult(0)))));
         }))

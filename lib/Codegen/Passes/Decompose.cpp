@@ -34,11 +34,11 @@ static bool mayBeCopied(Operation *op) {
     auto reduce = dyn_cast<ReduceOp>(user);
     bool sums = (pool && pool.getKind() == PoolKind::Average) ||
                 (reduce && reduce.getKind() == ReduceKind::Sum);
-    bool readsOnce =
-        isa<CastOp, ConcatOp, ReshapeOp, SliceOp, TransposeOp>(user) ||
-        (isa<MapOp>(user) && getExtents(user->getResultTypes()[0]) ==
-                                 getExtents(op->getResultTypes()[0]));
-    if (!sums && !(readsOnce && (isa<MapOp>(user) || op->hasOneUse())))
+    bool readsOnce = isElementwise(user)
+                         ? getExtents(user->getResultTypes()[0]) ==
+                               getExtents(op->getResultTypes()[0])
+                         : user->hasTrait<ReadsOnce>() && op->hasOneUse();
+    if (!sums && !readsOnce)
       break;
     op = user;
   }

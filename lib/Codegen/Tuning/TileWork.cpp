@@ -8,8 +8,6 @@
 
 #include "Kernel/Buffer.h"
 
-#include "warpfold/Dialect/Graph.h"
-
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -193,23 +191,6 @@ Sweep TileWalk::cross(const Band &band, Sweep outputs, int64_t taps,
   return inputs;
 }
 
-/// Returns the instructions that `op` spends on one tap of one point.
-static double getTapCost(Operation *op, double points) {
-  auto band = dyn_cast<BandOp>(op);
-  if (!band)
-    return isa<PoolGradOp>(op) ? 4 : 2;
-  if (band.getKind() == BandKind::Moments)
-    return 3 + double(band.getNumOperands());
-  if (band.getIndices())
-    return band.getFirstNan() && getElementBytes(band.getResult()) == 2 &&
-                   points > 1
-               ? 4
-               : 7;
-  if (band.findsExtreme() && getElementBytes(band.getResult()) == 2)
-    return 0.5;
-  return 1;
-}
-
 /// Turns a request for the result of `op` into one for its operands.
 void TileWalk::crossBands(Operation *op, Request &request) {
   auto columns = dyn_cast<Im2colOp>(op);
@@ -267,25 +248,11 @@ void TileWalk::crossBands(Operation *op, Request &request) {
   if (columns || (tapsOfPoint == 1 && isa<BandOp>(op)))
     tapsOfPoint = 0;
   spend(work.arithmetic,
-        points * (tapsOfPoint + masks) * (columns ? 2 : getTapCost(op, points)),
+        points * (tapsOfPoint + masks) *
+            cast<TensorOpInterface>(op).countInstructions(points),
         request);
   if (request.turns > 1)
     spend(work.indexing, 4, request);
-}
-
-static double getPointCost(Operation *op) {
-  if (auto map = dyn_cast<MapOp>(op))
-    return countInstructions(map);
-  if (isa<CastOp>(op)) {
-    if (getElementTypeOrSelf(op->getResult(0)).isInteger())
-      return 5;
-    return getElementBytes(op->getResult(0)) == 2 ? 0.5 : 1;
-  }
-  if (isa<GatherOp, GatherElementsOp, IotaOp, PadOp, UnpoolGradOp>(op))
-    return 2;
-  // Small elements are shuffled within registers.
-  int64_t bytes = getElementBytes(op->getResult(0));
-  return isa<TransposeOp>(op) && bytes < 4 ? 1 / double(bytes) : 0;
 }
 
 /// Turns a request for a result, already taken across any bands, into one for
@@ -349,7 +316,10 @@ void TileWalk::visit(Value tensor, const Request &request) {
 
   Request inner = request;
   if (analysis.getBands(op).empty()) {
-    spend(work.arithmetic, request.countPoints() * getPointCost(op), request);
+    double points = request.countPoints();
+    spend(work.arithmetic,
+          points * cast<TensorOpInterface>(op).countInstructions(points),
+          request);
   } else {
     crossBands(op, inner);
     // A slice keeps what it shares with the next, about a window's worth.
