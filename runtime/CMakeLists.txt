@@ -57,10 +57,12 @@ add_library(
   Cuda/Replay.cpp
   Cuda/StridedCopy.cpp
   Cuda/TensorMap.cpp
+  Host/AsyncUnit.cpp
   Host/Gemm.cpp
   Host/Grid.cpp
   Host/HostExecutor.cpp
   Host/TensorCores.cpp
+  Host/TensorMap.cpp
   ${generated}/Increment.ptx.inc
   ${generated}/StridedCopy.ptx.inc)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
@@ -75,6 +77,6 @@ target_link_options(WarpfoldRuntime PRIVATE LINKER:--version-script=${exports}
                     LINKER:--undefined-version,--gc-sections)
 
 # Tests spend their time in these loops, whatever the build type.
-set_source_files_properties(Host/Gemm.cpp Host/Grid.cpp Host/TensorCores.cpp
-                            Layout.cpp ModuleFile.cpp
-                            PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(
+  Host/AsyncUnit.cpp Host/Gemm.cpp Host/Grid.cpp Host/TensorCores.cpp
+  Host/TensorMap.cpp Layout.cpp ModuleFile.cpp PROPERTIES COMPILE_OPTIONS -O2)

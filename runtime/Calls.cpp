@@ -63,7 +63,8 @@ void CallList::resolve(const format::LaunchT &launch, const Shapes &shapes,
 
 TensorMapCall CallList::resolve(const format::TensorMapT &map, size_t position,
                                 const Shapes &shapes) const {
-  TensorMapCall call = {&map, position, resolve(map.buffer, shapes)};
+  TensorMapCall call = {&map, position, resolve(map.buffer, shapes),
+                        shapes[map.buffer.size()]};
   for (size_t i = 0; i < map.extents.size(); ++i)
     call.extents[i] = shapes[map.extents[i]];
   for (size_t i = 0; i < map.strides.size(); ++i)

@@ -23,6 +23,7 @@ struct TensorMapCall {
   /// Which argument of the kernel it is.
   size_t position;
   std::byte *data;
+  int64_t bytes;
   std::array<uint64_t, kMaxTensorMapRank> extents = {}, byteStrides = {};
 
   bool operator==(const TensorMapCall &) const = default;

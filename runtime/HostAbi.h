@@ -45,6 +45,38 @@ struct Fragments {
   float c[4];
 };
 
+/// Work that goes on beside the threads, and the `mbarrier`s that wait for it.
+/// Each comment lists the operands. Places in shared memory are offsets.
+enum class AsyncOp : int32_t {
+  /// To, from, the bytes to write, and those of them to read.
+  Copy,
+  CommitCopies,
+  /// How many groups may stay pending.
+  AwaitCopies,
+  /// To, a barrier, a tensor map's position, a corner and any offsets of a tap.
+  CopyBox,
+  /// A barrier, and the arrivals that end a phase.
+  InitBarrier,
+  /// A barrier, and the bytes of boxes that it must also wait for.
+  Arrive,
+  /// A barrier, which must also wait for this thread's copies.
+  TrackCopies,
+  /// A barrier, and the parity of a phase.
+  AwaitBarrier,
+  /// A warp's part of a `wgmma`: each factor's descriptor and whether it is
+  /// transposed, the columns, and a `MatrixOp` for the type.
+  Multiply,
+  CommitProducts,
+  /// How many groups may stay pending.
+  AwaitProducts
+};
+
+struct AsyncCall {
+  int64_t operands[12];
+  /// What `Multiply` adds to.
+  float sums[128];
+};
+
 /// What one GPU thread knows of itself. The arrays hold x, y and z.
 struct Thread {
   uint32_t threadId[3];
@@ -69,6 +101,8 @@ struct Thread {
 
   /// Waits for every lane of the warp, and applies `op` to their fragments.
   void (*matrix)(Thread *self, MatrixOp op, Fragments *fragments);
+
+  void (*async)(Thread *self, AsyncOp op, AsyncCall *call);
 };
 
 struct Argument {

@@ -94,7 +94,7 @@ static Module load(StringRef bytes) {
           graphPath + ": ");
   Module owner(module, wfModuleDestroy);
   StringRef target = wfModuleGetTarget(module);
-  if (device == (target == "host" ? Device::Cuda : Device::Host))
+  if (device == (target.starts_with("host") ? Device::Cuda : Device::Host))
     fail(graphPath + " was compiled for " + target +
          ", so it cannot run on that device");
   return owner;

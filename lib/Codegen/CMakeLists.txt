@@ -27,6 +27,7 @@ warpfold_add_library(
   Contraction/Multiplier.cpp
   Contraction/MultistagePipeline.cpp
   Contraction/SpecializedPipeline.cpp
+  Contraction/TileQueue.cpp
   Contraction/Tiles.cpp
   Contraction/Tiling.cpp
   Contraction/Variants.cpp
@@ -72,7 +73,8 @@ warpfold_add_library(
   Tuning/TileWork.cpp
   LINK
   WarpfoldArith
-  WarpfoldDialect)
+  WarpfoldDialect
+  WarpfoldTile)
 target_include_directories(WarpfoldCodegen PRIVATE .)
 target_include_directories(WarpfoldCodegen SYSTEM
                            PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -15,7 +15,7 @@ warpfold_add_library(
   WarpfoldTransforms)
 
 # The dialect and the passes, for other projects on the shared MLIR.
-set(objects Arith Codegen Dialect Driver Reference Target Transforms)
+set(objects Arith Codegen Dialect Driver Reference Target Tile Transforms)
 list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:Warpfold\\0>")
 add_library(WarpfoldMLIR SHARED ${objects})
 set_target_properties(WarpfoldMLIR PROPERTIES OUTPUT_NAME warpfold-mlir)

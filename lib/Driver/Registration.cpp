@@ -11,6 +11,7 @@
 #include "warpfold/Dialect/WfAttrs.h"
 #include "warpfold/Driver/Driver.h"
 #include "warpfold/Target/Passes.h"
+#include "warpfold/Tile/TileOps.h"
 #include "warpfold/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -31,8 +32,8 @@ void wf::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
                   func::FuncDialect, gpu::GPUDialect, math::MathDialect,
                   memref::MemRefDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect,
-                  LLVM::LLVMDialect, scf::SCFDialect, ub::UBDialect,
-                  vector::VectorDialect, WfDialect>();
+                  LLVM::LLVMDialect, scf::SCFDialect, tile::TileDialect,
+                  ub::UBDialect, vector::VectorDialect, WfDialect>();
   registerKernelOpModels(registry);
   registerScheduleModels(registry);
   registerTargetTranslations(registry);

@@ -9,6 +9,7 @@ warpfold_add_library(
   Backend.cpp
   ConvertToLLVM.cpp
   EmulateGPU.cpp
+  EmulateTiles.cpp
   ExprTable.cpp
   MathPatterns.cpp
   MergeKernels.cpp
@@ -21,6 +22,7 @@ warpfold_add_library(
   LINK
   WarpfoldDialect
   WarpfoldFormat
+  WarpfoldTile
   ${LLD_ELF_LIBRARY}
   ${LLD_COMMON_LIBRARY}
   ${ZSTD_LIBRARY}

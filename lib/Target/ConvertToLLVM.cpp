@@ -10,6 +10,7 @@
 #include "Kernels.h"
 #include "MathPatterns.h"
 #include "warpfold/Target/Passes.h"
+#include "warpfold/Tile/TileOps.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -32,6 +33,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -41,6 +43,7 @@
 namespace mlir::wf {
 #define GEN_PASS_DEF_CONVERTTOHOSTPASS
 #define GEN_PASS_DEF_CONVERTTONVVMPASS
+#define GEN_PASS_DEF_LOWERTILESPASS
 #include "warpfold/Target/Passes.h.inc"
 } // namespace mlir::wf
 
@@ -111,8 +114,19 @@ static void markIfStartingEarly(gpu::GPUFuncOp kernel) {
 
 namespace {
 
+struct LowerTiles : wf::impl::LowerTilesPassBase<LowerTiles> {
+  void runOnOperation() override {
+    if (failed(wf::tile::lowerTiles(getOperation(),
+                                    wf::getDevice(getOperation()))))
+      signalPassFailure();
+  }
+};
+
 struct ConvertToNVVM : wf::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
   void runOnOperation() override {
+    if (failed(wf::tile::lowerTiles(getOperation(),
+                                    wf::getDevice(getOperation()))))
+      return signalPassFailure();
     // Upstream's conversion drops `llvm.byval`, which tensor maps need.
     StringRef byValue = LLVM::LLVMDialect::getByValAttrName();
     SmallVector<std::tuple<StringAttr, unsigned, Attribute>> maps;

@@ -4,19 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator.h"
 #include "Kernels.h"
-#include "runtime/HostAbi.h"
 #include "warpfold/Target/Passes.h"
+#include "warpfold/Tile/TileOps.h"
 
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -27,126 +21,9 @@ namespace mlir::wf {
 } // namespace mlir::wf
 
 using namespace mlir;
+using namespace mlir::wf;
 using namespace warpfold;
 using arith::CmpIPredicate;
-
-namespace {
-
-/// Builds the scalar arithmetic and the reads of HostAbi.h's structures.
-struct AbiBuilder : ImplicitLocOpBuilder {
-  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
-
-  Type getPointerType() { return LLVM::LLVMPointerType::get(getContext()); }
-
-  Value i32(int64_t value) {
-    return arith::ConstantIntOp::create(*this, value, 32);
-  }
-  Value i64(int64_t value) {
-    return arith::ConstantIntOp::create(*this, value, 64);
-  }
-
-  Value add(Value x, Value y) { return createOrFold<arith::AddIOp>(x, y); }
-  Value sub(Value x, Value y) { return createOrFold<arith::SubIOp>(x, y); }
-  Value mul(Value x, Value y) { return createOrFold<arith::MulIOp>(x, y); }
-  Value bitAnd(Value x, Value y) { return createOrFold<arith::AndIOp>(x, y); }
-  Value bitOr(Value x, Value y) { return createOrFold<arith::OrIOp>(x, y); }
-  Value compare(CmpIPredicate predicate, Value x, Value y) {
-    return createOrFold<arith::CmpIOp>(predicate, x, y);
-  }
-  Value fromIndex(Value index) {
-    return createOrFold<arith::IndexCastOp>(getI64Type(), index);
-  }
-  Value toPointer(Value address) {
-    return LLVM::IntToPtrOp::create(*this, getPointerType(), address);
-  }
-
-  Value getField(Value structure, size_t offset) {
-    return LLVM::GEPOp::create(*this, getPointerType(), getI8Type(), structure,
-                               ArrayRef<LLVM::GEPArg>(offset));
-  }
-  Value loadField(Type type, Value structure, size_t offset) {
-    return LLVM::LoadOp::create(*this, type, getField(structure, offset),
-                                /*alignment=*/sizeof(uint32_t));
-  }
-  /// Stores registers of 32 bits in a row, or one pointer.
-  void storeFields(ValueRange values, Value structure, size_t offset) {
-    for (auto [i, value] : llvm::enumerate(values))
-      LLVM::StoreOp::create(*this, value,
-                            getField(structure, offset + i * sizeof(uint32_t)));
-  }
-
-  /// Calls the function at `offset` in a `Thread`, which is `operands[0]`.
-  Value callThread(size_t offset, ValueRange operands, Type result = {}) {
-    auto type = LLVM::LLVMFunctionType::get(
-        result ? result : LLVM::LLVMVoidType::get(getContext()),
-        llvm::to_vector(operands.getTypes()));
-    SmallVector<Value> all{loadField(getPointerType(), operands[0], offset)};
-    llvm::append_range(all, operands);
-    return LLVM::CallOp::create(*this, type, all).getResult();
-  }
-};
-
-/// The bytes that a memref may touch, in the allocation that holds it.
-struct Bounds {
-  /// What a fault calls the allocation.
-  int32_t argument;
-  Value address;
-  /// Offsets from `address`.
-  Value begin, end;
-};
-
-/// Rewrites the body of one kernel.
-class KernelEmulator {
-public:
-  KernelEmulator(const LLVMTypeConverter &converter, func::FuncOp checker)
-      : converter(converter), checker(checker),
-        b(checker.getLoc(), checker.getContext()) {}
-
-  /// Replaces `kernel` with a `host::Entry`.
-  LogicalResult run(gpu::GPUFuncOp kernel);
-
-private:
-  FailureOr<Value> loadArgument(Value arguments, BlockArgument argument);
-  Value makeMemRef(MemRefType type, const Bounds &extent);
-
-  LogicalResult emulate(Operation *op);
-  void emulateView(memref::ViewOp op);
-  void emulateAlloca(memref::AllocaOp op);
-  void emulateSharedMemory(gpu::DynamicSharedMemoryOp op);
-  void emulateShuffle(gpu::ShuffleOp op);
-  void emulateAsyncCopy(nvgpu::DeviceAsyncCopyOp op);
-  bool emulateMatrixLoad(nvgpu::LdMatrixOp op);
-  bool emulateProduct(NVVM::MmaOp op);
-  void callMatrixOp(host::MatrixOp op);
-
-  Value loadId(size_t field, gpu::Dimension dimension);
-  Value getLane();
-
-  /// Checks an access, and returns its offset in the allocation.
-  Value check(Value memref, ValueRange indices, Value bytes, int64_t alignment);
-
-  void replace(Operation *op, ValueRange values) {
-    op->replaceAllUsesWith(values);
-    op->erase();
-  }
-
-  /// Nothing is ever pending, so a token is a placeholder.
-  void replaceToken(Operation *op) {
-    replace(op, UnrealizedConversionCastOp::create(b, op->getResultTypes(),
-                                                   b.i32(0))
-                    .getResults());
-  }
-
-  const LLVMTypeConverter &converter;
-  func::FuncOp checker;
-  AbiBuilder b;
-  Value thread;
-  /// A `host::Fragments`.
-  Value fragments;
-  DenseMap<Value, Bounds> bounds;
-};
-
-} // namespace
 
 static int64_t getBytes(Type type) {
   if (auto shaped = dyn_cast<ShapedType>(type))
@@ -209,10 +86,12 @@ LogicalResult KernelEmulator::run(gpu::GPUFuncOp kernel) {
   Block *block = entry.addEntryBlock();
   b.setInsertionPointToStart(block);
   thread = entry.getArgument(0);
-  if (llvm::any_of(ops, llvm::IsaPred<nvgpu::LdMatrixOp, NVVM::MmaOp>))
-    fragments = LLVM::AllocaOp::create(b, pointer, b.getI8Type(),
-                                       b.i32(sizeof(host::Fragments)),
-                                       alignof(host::Fragments));
+  auto allocate = [&](size_t bytes) {
+    return LLVM::AllocaOp::create(b, pointer, b.getI8Type(),
+                                  b.i32(int64_t(bytes)), alignof(int64_t));
+  };
+  fragments = allocate(sizeof(host::Fragments));
+  asyncCall = allocate(sizeof(host::AsyncCall));
   for (BlockArgument argument : kernel.getArguments()) {
     FailureOr<Value> value = loadArgument(entry.getArgument(1), argument);
     if (failed(value))
@@ -239,6 +118,9 @@ FailureOr<Value> KernelEmulator::loadArgument(Value arguments,
   if (type.isSignlessInteger(32) || type.isSignlessInteger(64))
     return b.loadField(type, arguments, valueOffset);
 
+  // The runtime finds a tensor map by its position.
+  if (isa<LLVM::LLVMPointerType>(type))
+    return b.toPointer(b.i64(number));
   Value value = b.loadField(b.getI64Type(), arguments, valueOffset);
   if (type.isIndex())
     return b.createOrFold<arith::IndexCastOp>(type, value);
@@ -334,16 +216,12 @@ LogicalResult KernelEmulator::emulate(Operation *op) {
         checkAccess(atomic.getMemref(), atomic.getIndices(), atomic.getType(),
                     std::nullopt);
       })
-      .Case([&](nvgpu::DeviceAsyncCopyOp copy) { emulateAsyncCopy(copy); })
-      .Case([&](nvgpu::DeviceAsyncCreateGroupOp group) { replaceToken(group); })
-      .Case([&](nvgpu::DeviceAsyncWaitOp) { op->erase(); })
-      .Case([&](nvgpu::LdMatrixOp op) { isSupported = emulateMatrixLoad(op); })
-      .Case([&](NVVM::MmaOp op) { isSupported = emulateProduct(op); })
       .Default([&](Operation *) {
         isSupported =
-            llvm::none_of(op->getOperands(), isMemRef) &&
-            !isa<gpu::GPUDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect>(
-                op->getDialect());
+            emulateTileInstruction(op) ||
+            (llvm::none_of(op->getOperands(), isMemRef) &&
+             !isa<gpu::GPUDialect, nvgpu::NVGPUDialect, NVVM::NVVMDialect>(
+                 op->getDialect()));
       });
   if (!isSupported)
     return op->emitOpError("is not supported by the host target");
@@ -402,28 +280,6 @@ Value KernelEmulator::check(Value memref, ValueRange indices, Value bytes,
   return offset;
 }
 
-void KernelEmulator::emulateAsyncCopy(nvgpu::DeviceAsyncCopyOp op) {
-  int64_t elementBytes = getBytes(getElementTypeOrSelf(op.getDst()));
-  int64_t size = op.getDstElements().getSExtValue() * elementBytes;
-  Value written = b.i64(size), read = written;
-  if (Value elements = op.getSrcElements()) {
-    Value count = b.fromIndex(elements);
-    read = b.createOrFold<arith::MinUIOp>(b.mul(count, b.i64(elementBytes)),
-                                          written);
-  }
-  auto locate = [&](Value memref, ValueRange indices, Value bytes) {
-    Value offset = check(memref, indices, bytes, size);
-    return b.toPointer(b.add(bounds.at(memref).address, offset));
-  };
-  Value from = locate(op.getSrc(), op.getSrcIndices(), read);
-  Value to = locate(op.getDst(), op.getDstIndices(), written);
-  if (read != written)
-    LLVM::MemsetOp::create(b, to, arith::ConstantIntOp::create(b, 0, 8),
-                           written, /*isVolatile=*/false);
-  LLVM::MemcpyOp::create(b, to, from, read, /*isVolatile=*/false);
-  replaceToken(op);
-}
-
 //===----------------------------------------------------------------------===//
 // Threads
 //===----------------------------------------------------------------------===//
@@ -470,57 +326,13 @@ void KernelEmulator::emulateShuffle(gpu::ShuffleOp op) {
   replace(op, {b.createOrFold<arith::BitcastOp>(type, bits), isValid});
 }
 
-//===----------------------------------------------------------------------===//
-// Tensor cores
-//===----------------------------------------------------------------------===//
-
-void KernelEmulator::callMatrixOp(host::MatrixOp op) {
-  b.callThread(offsetof(host::Thread, matrix),
-               {thread, b.i32(llvm::to_underlying(op)), fragments});
-}
-
-bool KernelEmulator::emulateMatrixLoad(nvgpu::LdMatrixOp op) {
-  constexpr int64_t kRowBytes = 16;
-  if (op.getNumTiles() != 4)
-    return false;
-  Value memref = op.getSrcMemref();
-  Value offset = check(memref, op.getIndices(), b.i64(kRowBytes), kRowBytes);
-  b.storeFields(b.toPointer(b.add(bounds.at(memref).address, offset)),
-                fragments, offsetof(host::Fragments, row));
-  callMatrixOp(op.getTranspose() ? host::MatrixOp::LoadTransposed
-                                 : host::MatrixOp::Load);
-  Value loaded = b.loadField(converter.convertType(op.getType()), fragments,
-                             offsetof(host::Fragments, a));
-  replace(
-      op,
-      UnrealizedConversionCastOp::create(b, op.getType(), loaded).getResults());
-  return true;
-}
-
-bool KernelEmulator::emulateProduct(NVVM::MmaOp op) {
-  std::optional<host::MatrixOp> kind;
-  if (op.getMultiplicandAPtxType() == NVVM::MMATypes::f16)
-    kind = host::MatrixOp::MultiplyF16;
-  else if (op.getMultiplicandAPtxType() == NVVM::MMATypes::bf16)
-    kind = host::MatrixOp::MultiplyBF16;
-  else if (op.getMultiplicandAPtxType() == NVVM::MMATypes::tf32)
-    kind = host::MatrixOp::MultiplyTF32;
-  if (!kind || op.getOperandA().size() != 4 || op.getOperandC().size() != 4)
-    return false;
-  b.storeFields(op.getOperandA(), fragments, offsetof(host::Fragments, a));
-  b.storeFields(op.getOperandB(), fragments, offsetof(host::Fragments, b));
-  b.storeFields(op.getOperandC(), fragments, offsetof(host::Fragments, c));
-  callMatrixOp(*kind);
-  replace(op,
-          b.loadField(op.getType(), fragments, offsetof(host::Fragments, c)));
-  return true;
-}
-
 namespace {
 
 struct EmulateGPU : wf::impl::EmulateGPUPassBase<EmulateGPU> {
   void runOnOperation() override {
     gpu::GPUModuleOp module = getOperation();
+    if (failed(tile::lowerTiles(module, getDevice(module))))
+      return signalPassFailure();
     SmallVector<gpu::GPUFuncOp> kernels;
     for (Operation &op : *module.getBody()) {
       auto kernel = dyn_cast<gpu::GPUFuncOp>(op);

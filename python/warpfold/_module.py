@@ -82,7 +82,7 @@ class Module:
         outputs = list(out) if isinstance(out, tuple | list) else [out]
         given = [*inputs, *outputs]
         # A host module refuses GPU tensors itself, in better words.
-        gpu = None if self.target == "host" else find_gpu(given)
+        gpu = None if self.target.startswith("host") else find_gpu(given)
         stream, is_capturing = find_stream(given, gpu)
         sources = Arguments(inputs, "input", stream)
         if out is None:

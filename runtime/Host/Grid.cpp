@@ -11,6 +11,7 @@
 #include "runtime/Host/Grid.h"
 
 #include "runtime/Error.h"
+#include "runtime/Host/AsyncUnit.h"
 #include "runtime/Host/TensorCores.h"
 #include "runtime/ModuleFile.h"
 
@@ -64,7 +65,15 @@ private:
 class BlockRunner;
 
 struct GpuThread : host::Thread {
-  enum class State { Ready, AtBarrier, AtShuffle, AtMatrixOp, Exited };
+  enum class State {
+    Ready,
+    AtBarrier,
+    AtShuffle,
+    AtMatrixOp,
+    AtProduct,
+    AtRing,
+    Exited
+  };
 
   BlockRunner *runner;
   State state;
@@ -73,6 +82,7 @@ struct GpuThread : host::Thread {
   uint32_t offered, sourceLane, received;
   host::MatrixOp matrixOp;
   host::Fragments *fragments;
+  host::AsyncCall *asyncCall;
   /// Generated code has no unwind tables, so a failed thread jumps out of it.
   std::jmp_buf exit;
 };
@@ -80,10 +90,8 @@ using State = GpuThread::State;
 
 struct Failure {
   const GpuThread *thread;
-  /// Nothing, for a barrier or shuffle in a kernel that declares none.
-  std::optional<host::Fault> fault;
-  int32_t argument;
-  int64_t offset;
+  /// Empty for a barrier or shuffle in a kernel that declares none.
+  std::string message;
 };
 
 /// Keeps its stacks and shared memory from one launch to the next.
@@ -127,7 +135,8 @@ private:
           .barrier = onBarrier,
           .shuffle = onShuffle,
           .fault = onFault,
-          .matrix = onMatrixOp};
+          .matrix = onMatrixOp,
+          .async = onAsyncOp};
     }
   }
 
@@ -138,6 +147,7 @@ private:
 
   void runBlock(const uint32_t (&id)[3]) {
     std::memset(shared.data(), 0xFF, kernel->shared_bytes);
+    asyncUnit.reset();
     for (GpuThread &thread : threads)
       std::memcpy(thread.blockId, id, sizeof id);
     if (kernel->synchronizes)
@@ -167,21 +177,34 @@ private:
     }
     size_t numWarps = (threads.size() + host::kWarpSize - 1) / host::kWarpSize;
     do {
+      hasMoved = false;
       for (size_t turn = 0; turn < numWarps; ++turn) {
         size_t first = pick(turn, numWarps) * host::kWarpSize;
         runWarp({&threads[first],
                  std::min<size_t>(host::kWarpSize, threads.size() - first)});
       }
-    } while (release(threads, State::AtBarrier));
+    } while (retryRings() || release(threads, State::AtBarrier));
   }
 
-  /// Runs until each lane has exited or is at a barrier.
+  /// Returns whether any thread waits at a ring, and lets those ask again.
+  bool retryRings() {
+    auto waiting = std::ranges::find(threads, State::AtRing, &GpuThread::state);
+    if (waiting != threads.end() && !hasMoved && !failure)
+      failure = {&*waiting,
+                 concat("it waits for ever, for the barrier at offset ",
+                        waiting->asyncCall->operands[0], " of shared memory")};
+    return release(threads, State::AtRing);
+  }
+
+  /// Runs until each lane has exited, or waits for another warp.
   void runWarp(std::span<GpuThread> lanes) {
     do {
       for (size_t turn = 0; turn < lanes.size(); ++turn)
         if (GpuThread &lane = lanes[pick(turn, lanes.size())];
             lane.state == State::Ready)
           switchFiber(lane);
+      if (std::ranges::count(lanes, State::AtRing, &GpuThread::state))
+        return;
       for (GpuThread &lane : lanes) {
         if (lane.state != State::AtShuffle)
           continue;
@@ -189,7 +212,8 @@ private:
                          lanes[lane.sourceLane].state == State::AtShuffle;
         lane.received = hasSource ? lanes[lane.sourceLane].offered : ~0U;
       }
-    } while (release(lanes, State::AtShuffle) || runMatrixOp(lanes));
+    } while (release(lanes, State::AtShuffle) || runMatrixOp(lanes) ||
+             runProduct(lanes));
   }
 
   /// Returns whether any lane was waiting. Missing lanes give no result.
@@ -202,6 +226,32 @@ private:
     if (count == host::kWarpSize && !failure)
       execute(lanes.front().matrixOp, fragments);
     return release(lanes, State::AtMatrixOp);
+  }
+
+  bool runProduct(std::span<GpuThread> lanes) {
+    std::vector<host::AsyncCall *> calls;
+    for (GpuThread &lane : lanes)
+      if (lane.state == State::AtProduct)
+        calls.push_back(lane.asyncCall);
+    if (calls.size() == host::kWarpSize)
+      useAsyncUnit(lanes.front(), [&](AsyncUnit &unit, size_t number) {
+        unit.multiply(number, calls);
+      });
+    return release(lanes, State::AtProduct);
+  }
+
+  /// An error cannot unwind through generated code, and becomes the failure.
+  template <typename Action>
+  void useAsyncUnit(const GpuThread &thread, const Action &action) {
+    try {
+      if (!asyncUnit)
+        asyncUnit.emplace(std::span(shared.data()->bytes, kernel->shared_bytes),
+                          threads.size(), *call);
+      if (!failure)
+        action(*asyncUnit, &thread - threads.data());
+    } catch (const WfError &error) {
+      failure = {&thread, error.message};
+    }
   }
 
   /// Makes the threads in `state` ready, and returns whether there were any.
@@ -226,7 +276,7 @@ private:
       thread.state = state;
       switchFiber(thread);
     } else {
-      runner.failure = {&thread, std::nullopt, 0, 0};
+      runner.failure = {&thread, ""};
     }
     if (runner.failure)
       std::longjmp(thread.exit, 1);
@@ -253,10 +303,33 @@ private:
     wait(thread, State::AtMatrixOp);
   }
 
+  static void onAsyncOp(host::Thread *self, host::AsyncOp op,
+                        host::AsyncCall *call) {
+    auto &thread = *static_cast<GpuThread *>(self);
+    BlockRunner &runner = *thread.runner;
+    thread.asyncCall = call;
+    if (op == host::AsyncOp::Multiply)
+      return wait(thread, State::AtProduct);
+    for (bool isDone = false;; wait(thread, State::AtRing)) {
+      runner.useAsyncUnit(thread, [&](AsyncUnit &unit, size_t number) {
+        isDone = unit.execute(number, op, call->operands);
+      });
+      if (runner.failure)
+        std::longjmp(thread.exit, 1);
+      if (isDone)
+        break;
+    }
+    runner.hasMoved = true;
+  }
+
   static void onFault(host::Thread *self, host::Fault kind, int32_t argument,
                       int64_t offset) {
     auto &thread = *static_cast<GpuThread *>(self);
-    thread.runner->failure = {&thread, kind, argument, offset};
+    thread.runner->failure = {
+        &thread,
+        concat(kind == host::Fault::Misaligned ? "misaligned" : "out-of-bounds",
+               " access at offset ", offset, " of ",
+               thread.runner->describeMemory(argument))};
     std::longjmp(thread.exit, 1);
   }
 
@@ -270,7 +343,7 @@ private:
   }
 
   [[noreturn]] void reportFailure() const {
-    if (!failure->fault)
+    if (failure->message.empty())
       failModule("kernel '", kernel->label,
                  "' has a barrier or shuffle that it does not declare");
     auto describe = [](const uint32_t (&id)[3]) {
@@ -278,11 +351,7 @@ private:
     };
     fail(WfErrorExecution, "kernel '", kernel->label, "', block ",
          describe(failure->thread->blockId), ", thread ",
-         describe(failure->thread->threadId), ": ",
-         failure->fault == host::Fault::Misaligned ? "misaligned"
-                                                   : "out-of-bounds",
-         " access at offset ", failure->offset, " of ",
-         describeMemory(failure->argument));
+         describe(failure->thread->threadId), ": ", failure->message);
   }
 
   struct alignas(kMaxAlignment) SharedLine {
@@ -293,6 +362,9 @@ private:
   host::Entry *entry = nullptr;
   const LaunchCall *call = nullptr;
   bool isBackwards = false;
+  /// Whether this round of the warps has done anything that a ring could see.
+  bool hasMoved = false;
+  std::optional<AsyncUnit> asyncUnit;
   /// Once set, each thread that is resumed exits.
   std::optional<Failure> failure;
   std::deque<Stack> stacks;

@@ -63,19 +63,19 @@ static float widenF16(uint32_t bits) {
   return bits & 0x8000 ? -value : value;
 }
 
+float runtime::widen(host::MatrixOp op, uint32_t bits) {
+  if (op == host::MatrixOp::MultiplyF16)
+    return widenF16(bits);
+  return std::bit_cast<float>(
+      op == host::MatrixOp::MultiplyBF16 ? bits << 16 : bits & ~0x1FFFU);
+}
+
 void runtime::execute(host::MatrixOp op, const WarpFragments &lanes) {
-  switch (op) {
-  case host::MatrixOp::Load:
-  case host::MatrixOp::LoadTransposed:
-    return load(lanes, op == host::MatrixOp::LoadTransposed);
-  case host::MatrixOp::MultiplyF16:
-    return multiply<2>(lanes, [](uint32_t bits) { return widenF16(bits); });
-  case host::MatrixOp::MultiplyBF16:
-    return multiply<2>(
-        lanes, [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
-  case host::MatrixOp::MultiplyTF32:
-    return multiply<1>(lanes, [](uint32_t bits) {
-      return std::bit_cast<float>(bits & ~0x1FFFU);
-    });
-  }
+  auto widenFactor = [op](uint32_t bits) { return widen(op, bits); };
+  if (op == host::MatrixOp::Load || op == host::MatrixOp::LoadTransposed)
+    load(lanes, op == host::MatrixOp::LoadTransposed);
+  else if (op == host::MatrixOp::MultiplyTF32)
+    multiply<1>(lanes, widenFactor);
+  else
+    multiply<2>(lanes, widenFactor);
 }

@@ -15,6 +15,9 @@ namespace warpfold::runtime {
 
 using WarpFragments = std::array<host::Fragments *, host::kWarpSize>;
 
+/// Returns the factor of a product `op` that is in the low bits of a register.
+float widen(host::MatrixOp op, uint32_t bits);
+
 void execute(host::MatrixOp op, const WarpFragments &lanes);
 
 } // namespace warpfold::runtime

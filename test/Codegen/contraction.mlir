@@ -42,7 +42,7 @@
 // RUN: cat %t | %{refuses}=TARGET
 // TARGET: this device has no wgmma
 // RUN: warpfold-compile %t --target=sm_90a --emit=gpu | %{refuses}=LOWERED
-// LOWERED: has a kernel for sm_90a, not for this target
+// LOWERED: 'tile.start_product' op is for sm_90a, not for sm_80
 // RUN: %{with} 'loop<threads = 32>' | %{refuses}=KIND
 // KIND: a convolution needs a whole #wf.contraction
 // RUN: %{with} 'contraction<%{columns}, wgmma = true>' | sh %S/../Tools/Inputs/fails.sh %{ptx} --target=sm_90a | FileCheck %s --check-prefix=WGMMA

@@ -10,11 +10,12 @@
 // The third temporary takes the place of the first, and the last two products
 // go straight into the result.
 // CHECK: %[[ALL:.*]] = memref.alloc(%c512) {wf.live_bytes = 512 : i64}
-// CHECK: memref.view %[[ALL]][%c0]
-// CHECK: memref.view %[[ALL]][%c256]
-// CHECK: memref.view %[[ALL]][%c0]
-// CHECK-NOT: gpu.launch_func
-// CHECK: %arg1[%c0, %c16, %c0] sizes
+// CHECK: %[[FIRST:.*]] = memref.view %[[ALL]][%c0]
+// CHECK-NEXT: %[[FIRST]][%c0, %c8, %c0] sizes
+// CHECK-NEXT: %[[SECOND:.*]] = memref.view %[[ALL]][%c256]
+// CHECK-NEXT: %[[SECOND]][%c0, %c8, %c0] sizes
+// CHECK-NEXT: %[[FIRST]][%c0, %c8, %c0] sizes
+// CHECK-NEXT: %arg1[%c0, %c16, %c0] sizes
 // CHECK-NEXT: %arg1[%c8, %c16, %c0] sizes
 // CHECK-NEXT: return
 

@@ -43,11 +43,11 @@ class RankedRunner:
             runner.check(case)
 
 
-@pytest.fixture(params=["host", *GPU_RUNNERS])
+@pytest.fixture(params=["host", "host-host_sm_90a", *GPU_RUNNERS])
 def ranked_runner(request, key):
-    if request.param != "host" and not torch.cuda.is_available():
+    if request.param in GPU_RUNNERS and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    if request.param.endswith("sm_90a") and default_target() != "sm_90a":
+    if request.param == "cuda-sm_90a" and default_target() != "sm_90a":
         pytest.skip("needs compute capability 9.0")
     return RankedRunner(request.param, key)
 

@@ -63,6 +63,7 @@ def ConvertToGPUPass : Pass<"wf-to-gpu", "ModuleOp"> {
                            "math::MathDialect",
                            "memref::MemRefDialect", "nvgpu::NVGPUDialect",
                            "NVVM::NVVMDialect", "scf::SCFDialect",
+                           "tile::TileDialect",
                            "vector::VectorDialect",
                            "WfDialect"];
 }

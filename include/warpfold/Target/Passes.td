@@ -54,6 +54,26 @@ def StartEarlyPass : Pass<"wf-start-early", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::NVVM::NVVMDialect"];
 }
 
+defvar LoweredTiles = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::gpu::GPUDialect",
+    "::mlir::memref::MemRefDialect",
+    "::mlir::nvgpu::NVGPUDialect",
+    "::mlir::NVVM::NVVMDialect",
+    "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect",
+];
+
+def LowerTilesPass : Pass<"wf-lower-tiles", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Turn tile ops into the instructions of the module's device";
+  let description = [{
+    Replaces each [tile op](tile-ops.md) with `nvgpu` and `nvvm` ops. It is the
+    first thing that `wf-convert-to-nvvm` and `wf-emulate-gpu` do, and this pass
+    shows that step alone.
+  }];
+  let dependentDialects = LoweredTiles;
+}
+
 def ConvertToNVVMPass : Pass<"wf-convert-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Convert kernels to the LLVM and NVVM dialects";
   let description = [{
@@ -63,12 +83,7 @@ def ConvertToNVVMPass : Pass<"wf-convert-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
     A `math` op with one correct result, such as `math.sqrt`, becomes an LLVM
     intrinsic. Only the others call libdevice.
   }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect",
-    "::mlir::cf::ControlFlowDialect",
-    "::mlir::LLVM::LLVMDialect",
-    "::mlir::NVVM::NVVMDialect",
-  ];
+  let dependentDialects = LoweredTiles # ["::mlir::cf::ControlFlowDialect"];
 }
 
 def EmulateGPUPass : Pass<"wf-emulate-gpu", "::mlir::gpu::GPUModuleOp"> {
@@ -76,7 +91,7 @@ def EmulateGPUPass : Pass<"wf-emulate-gpu", "::mlir::gpu::GPUModuleOp"> {
   let description = [{
     Replaces each kernel with a function that follows `runtime/HostAbi.h`. Ids,
     shared memory, barriers and shuffles come from its `Thread` argument, and
-    an asynchronous copy happens at once.
+    so do asynchronous copies and products.
 
     Each access is preceded by a check of its bounds and alignment:
 
@@ -86,12 +101,7 @@ def EmulateGPUPass : Pass<"wf-emulate-gpu", "::mlir::gpu::GPUModuleOp"> {
     %0 = vector.load %buffer[%i] {alignment = 16} : memref<64xf32>, vector<4xf32>
     ```
   }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect",
-    "::mlir::func::FuncDialect",
-    "::mlir::LLVM::LLVMDialect",
-    "::mlir::scf::SCFDialect",
-  ];
+  let dependentDialects = LoweredTiles # ["::mlir::func::FuncDialect"];
 }
 
 def ConvertToHostPass : Pass<"wf-convert-to-host", "::mlir::gpu::GPUModuleOp"> {

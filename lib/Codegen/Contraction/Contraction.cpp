@@ -45,10 +45,12 @@ static Storage allocatePartials(Program &program, const Tiling &tiling,
 
 ContractionKernel::ContractionKernel(const PlacedFusion &placed,
                                      const Tiling &tiling,
-                                     const Storage &scratch, bool startsEarly)
+                                     const Storage &scratch,
+                                     std::optional<Storage> counters,
+                                     bool startsEarly)
     : tiling(tiling), startsEarly(startsEarly),
       emitter(placed, tiling.getWarps() * kWarpThreads), kernel(emitter.kernel),
-      tiles(kernel, tiling, placed.isBackwards) {
+      tiles(kernel, tiling, placed.isBackwards), queue(tiles, counters) {
   // Or ptxas would put each load of an epilogue beside its masked store, where
   // their latencies add up.
   kernel.keepLoadsInPlace();
@@ -169,6 +171,12 @@ static AffineExpr countFlops(ConvOpInterface conv) {
          (2 * depth);
 }
 
+static bool canDrawTiles(const Tiling &tiling) {
+  return tiling.isPersistent() && tiling.getNumTiles() > tiling.blocks &&
+         tiling.getNumTiles() <= INT32_MAX / 2 &&
+         (!tiling.resident || tiling.getNumColumnTiles() <= kMaxTileCounters);
+}
+
 static ContractionPlan getPlan(ContractionAttr schedule) {
   return ContractionPlan::get(schedule).value_or(ContractionPlan());
 }
@@ -179,10 +187,17 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
   Storage scratch;
   if (tiling.splits != 1)
     scratch = allocatePartials(placed.program, tiling, variant);
-  ContractionKernel parts(placed, tiling, scratch,
-                          tiling.specialized &&
-                              geometry.device.overlapsLaunches() &&
-                              isShort(placed.analysis, tiling, variant));
+  bool startsEarly = isShort(placed.analysis, tiling, variant);
+  std::optional<Storage> counters;
+  if ((!startsEarly || getenv("WF_ALL")) && !getenv("WF_NONE") &&
+      canDrawTiles(tiling)) {
+    // Or it would wait for the whole launch of the kernel that clears them.
+    startsEarly |= !placed.program.tileCounters && !getenv("WF_LATE");
+    counters = getTileCounters(placed.program, geometry.op->getLoc());
+  }
+  ContractionKernel parts(placed, tiling, scratch, counters,
+                          startsEarly && tiling.specialized &&
+                              geometry.device.overlapsLaunches());
   parts.kernel.setNeeded(
       variant.serves(parts.kernel.getExtent(geometry.countPixels())));
   parts.kernel.setFlops(countFlops(geometry.op), geometry.elementType);

@@ -6,9 +6,7 @@
 
 #include "Contraction/Copies.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 
 #include <bit>
 #include <numeric>
@@ -71,12 +69,11 @@ static void gatherBox(const Factor &factor, const FactorBox &box, Value shared,
                       ? Value()
                       : kernel.select(inside, kernel.emitAddress(length),
                                       kernel.emitAddress(0));
-              nvgpu::DeviceAsyncCopyOp::create(
-                  kernel, kernel.getType<nvgpu::DeviceAsyncTokenType>(), shared,
-                  kernel.emitAddress(target), buffer.getMemref(),
-                  kernel.emitAddress(buffer.skew(source)),
-                  kernel.getIndexAttr(length), read,
-                  bytes == kVectorBytes ? kernel.getUnitAttr() : nullptr);
+              Value to = kernel.emitAddress(target);
+              tile::CopyOp::create(kernel, buffer.getMemref(),
+                                   kernel.emitAddress(buffer.skew(source)),
+                                   shared, to, kernel.getIndexAttr(length),
+                                   read);
             });
             continue;
           }
@@ -143,14 +140,9 @@ std::optional<TensorMap> wf::getTensorMap(const Factor &factor) {
   return map;
 }
 
-Value wf::toPointer(KernelBuilder &kernel, Index address, unsigned space) {
-  return LLVM::IntToPtrOp::create(kernel,
-                                  kernel.getType<LLVM::LLVMPointerType>(space),
-                                  kernel.emit(address, kernel.getI32Type()));
-}
-
 void wf::requestPanel(const Factor &factor, const Tile &tile, Index step,
-                      Value map, Index base, Value barrier) {
+                      Value map, Value shared, Index base, const Ring &ring,
+                      Index turn) {
   KernelBuilder &kernel = factor.tiles.kernel;
   auto emitAll = [&](ArrayRef<Index> point, Type type) {
     return llvm::map_to_vector(llvm::reverse(point), [&](Index coordinate) {
@@ -158,14 +150,10 @@ void wf::requestPanel(const Factor &factor, const Tile &tile, Index step,
     });
   };
   forEachBox(factor, tile, step, [&](const FactorBox &box, Index offset) {
-    Value target = toPointer(kernel, base + offset * factor.panel.elementBytes,
-                             unsigned(NVVM::NVVMMemorySpace::SharedCluster));
+    Value to = kernel.emit(base + offset, kernel.getI32Type());
     Values corner = emitAll(box.corner, kernel.getI32Type());
-    Values offsets = emitAll(box.offsets, kernel.getI16Type());
-    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-        kernel, target, map, corner, barrier, offsets,
-        /*multicastMask=*/nullptr, /*l2CacheHint=*/nullptr,
-        offsets.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL,
-        /*isCTAOnly=*/false, /*group=*/nullptr, /*predicate=*/nullptr);
+    Values tap = emitAll(box.offsets, kernel.getI16Type());
+    tile::CopyBoxOp::create(kernel, map, corner, tap, shared, to, ring,
+                            ring.emitSlot(turn));
   });
 }

@@ -8,14 +8,9 @@
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_COPIES_H
 
 #include "Contraction/Factors.h"
+#include "Contraction/Ring.h"
 
 namespace mlir::wf {
-
-/// Some of a block's threads, and the present one's place among them.
-struct Team {
-  Index member;
-  int64_t size;
-};
 
 /// Has `team` start copying a step of `factor` to `base` in `shared`. Pieces of
 /// 4 bytes or more go by `cp.async`, and others are stored at once.
@@ -25,13 +20,10 @@ void gatherPanel(const Factor &factor, const Tile &tile, Index step,
 /// Describes `factor` to the copy engine, if its storage allows.
 std::optional<TensorMap> getTensorMap(const Factor &factor);
 
-/// Has the copy engine bring a step of `factor` to the byte address `base`, and
-/// count the bytes at `barrier`.
+/// Has the copy engine bring a step of `factor` to `base` in `shared`, which is
+/// part of a turn of `ring`.
 void requestPanel(const Factor &factor, const Tile &tile, Index step, Value map,
-                  Index base, Value barrier);
-
-/// Turns a byte address into a pointer in an NVVM address space.
-Value toPointer(KernelBuilder &kernel, Index address, unsigned space);
+                  Value shared, Index base, const Ring &ring, Index turn);
 
 } // namespace mlir::wf
 

@@ -6,10 +6,11 @@
 
 #include "Contraction/Multiplier.h"
 
+#include "warpfold/Tile/TileOps.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -50,18 +51,6 @@ std::pair<Index, Index> Multiplier::locate(int64_t accumulator) const {
               accumulator % 2};
 }
 
-static Type getStructOf(ArrayRef<Value> values) {
-  return LLVM::LLVMStructType::getLiteral(
-      values.front().getContext(),
-      SmallVector<Type>(values.size(), values.front().getType()));
-}
-
-static void unpack(KernelBuilder &kernel, Value packed,
-                   MutableArrayRef<Value> values) {
-  for (auto [i, value] : llvm::enumerate(values))
-    value = LLVM::ExtractValueOp::create(kernel, packed, int64_t(i));
-}
-
 //===----------------------------------------------------------------------===//
 // mma.sync
 //===----------------------------------------------------------------------===//
@@ -78,7 +67,6 @@ struct FragmentLoader {
               Arrangement arrange) const;
   Value loadElements(Index across, Index depth, Index group) const;
   Value mask(Value vector, Index depth) const;
-  Value toRegister(Value vector) const;
 
   /// Returns how deep the step is, without what pads it to whole instructions.
   int64_t getDepth() const {
@@ -91,28 +79,11 @@ struct FragmentLoader {
   const Factor &factor;
   Value shared;
   Index base, lane;
-  bool rounds;
   /// If given, its pixels that lie outside the gradient read as zero.
   std::optional<Index> maskedTile = std::nullopt;
 };
 
 } // namespace
-
-Value FragmentLoader::toRegister(Value vector) const {
-  Type element = factor.geometry.elementType, i32 = kernel.getI32Type();
-  if (element.isF16())
-    return vector;
-  Value bits = LLVM::BitcastOp::create(kernel, i32, vector);
-  if (!element.isF32() || !rounds)
-    return bits;
-  // The instruction drops the low 13 bits. A carry must not turn NaN into zero.
-  Value number = LLVM::BitcastOp::create(kernel, element, bits);
-  return arith::SelectOp::create(
-      kernel,
-      arith::CmpFOp::create(kernel, arith::CmpFPredicate::UNO, number, number),
-      kernel.integer(i32, INT32_MAX),
-      arith::AddIOp::create(kernel, bits, kernel.integer(i32, 1 << 12)));
-}
 
 Value FragmentLoader::mask(Value vector, Index depth) const {
   if (!maskedTile)
@@ -166,7 +137,8 @@ Values FragmentLoader::load(Index across, int64_t depth, Index group,
                             Arrangement arrange) const {
   const Geometry &geometry = factor.geometry;
   int64_t count = geometry.getVector() / 4;
-  Value loaded;
+  auto type = VectorType::get(count, geometry.elementType);
+  Values loaded;
   if (!factor.isPacked && (factor.isDepthMajor || count == 2)) {
     // Each lane names one row of one matrix.
     auto [sideways, along] = arrange(floorDiv(lane, 8));
@@ -174,20 +146,20 @@ Values FragmentLoader::load(Index across, int64_t depth, Index group,
     byRow = byRow + mod(lane, 8);
     Index address =
         base + factor.getAddress(across + sideways, depth + along, group);
-    loaded = nvgpu::LdMatrixOp::create(
-        kernel, VectorType::get({4, count}, geometry.elementType), shared,
-        kernel.emitAddress(factor.swizzle(address)),
-        /*transpose=*/!factor.isDepthMajor, /*numTiles=*/4);
+    loaded =
+        tile::FragmentOp::create(kernel, SmallVector<Type>(4, type), shared,
+                                 kernel.emitAddress(factor.swizzle(address)),
+                                 /*transposed=*/!factor.isDepthMajor)
+            .getResults();
   }
   return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t matrix) {
     auto [sideways, along] = arrange(matrix);
     if (depth + along.getOffset() >= getDepth())
-      return toRegister(kernel.constant(
-          kernel.getZeroAttr(VectorType::get(count, geometry.elementType))));
-    Value vector = loaded
-                       ? vector::ExtractOp::create(kernel, loaded, matrix)
-                       : loadElements(across + sideways, depth + along, group);
-    return toRegister(mask(vector, depth + along));
+      return kernel.constant(kernel.getZeroAttr(type));
+    return mask(loaded.empty()
+                    ? loadElements(across + sideways, depth + along, group)
+                    : loaded[matrix],
+                depth + along);
   });
 }
 
@@ -195,12 +167,8 @@ Values Multiplier::multiplyByWarps(Values sums, Value shared, Slots slots,
                                    Index pixelTile, bool rounds) const {
   const Geometry &geometry = tiling.geometry;
   int64_t vector = geometry.getVector(), unit = geometry.getDepthUnit();
-  Type element = geometry.elementType;
-  NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
-                        : element.isBF16() ? NVVM::MMATypes::bf16
-                                           : NVVM::MMATypes::tf32;
-  FragmentLoader lhs = {kernel, image, shared, slots.image, lane, rounds};
-  FragmentLoader rhs = {kernel, other, shared, slots.other, lane, rounds};
+  FragmentLoader lhs = {kernel, image, shared, slots.image, lane};
+  FragmentLoader rhs = {kernel, other, shared, slots.other, lane};
   if (tiling.sumsOverhang())
     lhs.maskedTile = pixelTile;
 
@@ -222,16 +190,11 @@ Values Multiplier::multiplyByWarps(Values sums, Value shared, Slots slots,
           });
         auto own = MutableArrayRef(sums).slice(
             (row * columnFragments + column) * kFragmentSums, kFragmentSums);
-        unpack(kernel,
-               NVVM::MmaOp::create(
-                   kernel, getStructOf(own), fragment,
-                   ArrayRef(pair).slice(column % 2 * 2, 2),
-                   ArrayRef<Value>(own),
-                   ArrayRef<int64_t>{kFragmentRows, kFragmentColumns, unit},
-                   /*b1Op=*/std::nullopt, /*intOverflow=*/std::nullopt,
-                   std::array{type, type},
-                   std::array{NVVM::MMALayout::row, NVVM::MMALayout::col}),
-               own);
+        llvm::copy(tile::ProductOp::create(
+                       kernel, ValueRange(own).getTypes(), fragment,
+                       ArrayRef(pair).slice(column % 2 * 2, 2), own, rounds)
+                       .getResults(),
+                   own.begin());
       }
     }
   }
@@ -242,8 +205,7 @@ Values Multiplier::multiplyByWarps(Values sums, Value shared, Slots slots,
 // wgmma
 //===----------------------------------------------------------------------===//
 
-/// Builds the matrix descriptor of the PTX manual, for `extent` rows or columns
-/// of the tile. `base` is the panel's byte address.
+/// Says where `extent` rows or columns of the tile lie, in a panel at `base`.
 static Value describe(const Factor &factor, Index base, Index across,
                       int64_t extent, int64_t depth) {
   KernelBuilder &kernel = factor.tiles.kernel;
@@ -260,89 +222,28 @@ static Value describe(const Factor &factor, Index base, Index across,
     leading =
         maximum(locate(across + panel.rowLength, 0) - locate(across, 0), 0);
   Index stride = factor.isDepthMajor ? locate(8, 0) : locate(0, 8);
-  int64_t swizzle = 8 - llvm::Log2_64(panel.getRowBytes());
-
-  Type i64 = kernel.getI64Type();
-  Value low =
-      kernel.emit(floorDiv(base, kVectorBytes) + start + leading * 65536,
-                  kernel.getI32Type());
-  return arith::OrIOp::create(
-      kernel, arith::ExtUIOp::create(kernel, i64, low),
-      kernel.integer(i64, int64_t(uint64_t(swizzle) << 62 |
-                                  uint64_t(stride.getOffset()) << 32)));
+  auto type = kernel.getType<tile::MatrixType>(
+      panel.getRowBytes(), stride.getOffset(), !factor.isDepthMajor);
+  Value first = kernel.emit(floorDiv(base, factor.geometry.getVector()) + start,
+                            kernel.getI32Type());
+  return tile::MatrixOp::create(kernel, type, first,
+                                kernel.emit(leading, kernel.getI32Type()));
 }
 
-/// Stops LLVM from moving the uses of `values` above this place. It emits no
-/// instruction.
-static void pin(KernelBuilder &kernel, MutableArrayRef<Value> values) {
-  for (Value &value : values)
-    value = LLVM::InlineAsmOp::create(
-                kernel, value.getType(), value, "",
-                value.getType().isF32() ? "=f,0" : "=r,0",
-                /*has_side_effects=*/true, /*is_align_stack=*/false,
-                LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-                /*operand_attrs=*/nullptr)
-                .getRes();
-}
-
-Values Multiplier::multiplyByWarpgroups(Values sums, Index shared,
-                                        Slots slots) const {
-  const Geometry &geometry = tiling.geometry;
-  Type element = geometry.elementType;
-  NVVM::WGMMATypes type = element.isF16()    ? NVVM::WGMMATypes::f16
-                          : element.isBF16() ? NVVM::WGMMATypes::bf16
-                                             : NVVM::WGMMATypes::tf32;
-  int64_t unit = geometry.getDepthUnit();
+Value Multiplier::multiplyByWarpgroups(Value sums, Value shared,
+                                       Slots slots) const {
   int64_t columns = tiling.getInstructionColumns();
   int64_t perRow = tiling.columns / columns;
-  auto shape = kernel.getAttr<NVVM::MMAShapeAttr>(int(kWarpgroupRows),
-                                                  int(columns), int(unit));
-  auto getSums = [&](int64_t instruction) {
-    int64_t count = columns / kFragmentColumns * kFragmentSums;
-    return MutableArrayRef(sums).slice(instruction * count, count);
-  };
-
-  // Hoisted out of the loops, descriptors would fill the registers.
-  Value address =
-      kernel.emit(floorDiv(shared, kVectorBytes), kernel.getI32Type());
-  pin(kernel, address);
-  shared =
-      kernel.wrap(address, 0, shared.getMax() / kVectorBytes) * kVectorBytes;
-  pin(kernel, sums);
-  Values packed;
-  for (int64_t number = 0; number < rowFragments * perRow; ++number) {
-    Value all = LLVM::PoisonOp::create(kernel, getStructOf(getSums(number)));
-    for (auto [i, sum] : llvm::enumerate(getSums(number)))
-      all = LLVM::InsertValueOp::create(kernel, all, sum, int64_t(i));
-    packed.push_back(all);
-  }
-  NVVM::WgmmaFenceAlignedOp::create(kernel);
-  for (int64_t depth = 0; depth < tiling.depth; depth += unit) {
-    for (int64_t number = 0; number < std::ssize(packed); ++number) {
+  Values lhs, rhs;
+  for (int64_t depth = 0; depth < tiling.depth;
+       depth += tiling.geometry.getDepthUnit())
+    for (int64_t part = 0; part < rowFragments * perRow; ++part) {
       Index row =
-          getRow(number / perRow) - mod(warp, kWarpgroupWarps) * kFragmentRows;
-      Value lhs = describe(image, shared + slots.image * geometry.elementBytes,
-                           row, kWarpgroupRows, depth);
-      Value rhs = describe(other, shared + slots.other * geometry.elementBytes,
-                           number % perRow * columns, columns, depth);
-      Value &all = packed[number];
-      all = NVVM::WgmmaMmaAsyncOp::create(
-          kernel, all.getType(), all, lhs, rhs, shape, type, type,
-          NVVM::WGMMATypes::f32, NVVM::WGMMAScaleOut::one,
-          NVVM::WGMMAScaleIn::one, NVVM::WGMMAScaleIn::one,
-          image.isDepthMajor ? NVVM::MMALayout::row : NVVM::MMALayout::col,
-          other.isDepthMajor ? NVVM::MMALayout::col : NVVM::MMALayout::row,
-          /*satfinite=*/nullptr);
+          getRow(part / perRow) - mod(warp, kWarpgroupWarps) * kFragmentRows;
+      lhs.push_back(describe(image, slots.image, row, kWarpgroupRows, depth));
+      rhs.push_back(describe(other, slots.other, part % perRow * columns,
+                             columns, depth));
     }
-  }
-  NVVM::WgmmaGroupSyncAlignedOp::create(kernel);
-  for (auto [number, all] : llvm::enumerate(packed))
-    unpack(kernel, all, getSums(int64_t(number)));
-  return sums;
-}
-
-Values Multiplier::awaitWarpgroups(Values sums) const {
-  NVVM::WgmmaWaitGroupSyncOp::create(kernel, 0);
-  pin(kernel, sums);
-  return sums;
+  return tile::StartProductOp::create(kernel, sums.getType(), sums, shared, lhs,
+                                      rhs, uint32_t(columns));
 }

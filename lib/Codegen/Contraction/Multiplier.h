@@ -33,12 +33,8 @@ public:
   Values multiplyByWarps(Values sums, Value shared, Slots slots,
                          Index pixelTile, bool rounds) const;
 
-  /// Starts adding it with `wgmma`. `shared` is the byte address of shared
-  /// memory.
-  Values multiplyByWarpgroups(Values sums, Index shared, Slots slots) const;
-
-  /// Waits for every `wgmma`.
-  Values awaitWarpgroups(Values sums) const;
+  /// Starts adding it with `wgmma`, to a `!tile.sums`.
+  Value multiplyByWarpgroups(Value sums, Value shared, Slots slots) const;
 
 private:
   Index getRow(int64_t fragment) const;

@@ -6,8 +6,6 @@
 
 #include "Contraction/Pipelines.h"
 
-#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
-
 using namespace mlir;
 using namespace mlir::wf;
 
@@ -17,10 +15,8 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
   Team everyone = {kernel.getThreadId(), tiling.getWarps() * kWarpThreads};
   Multiplier multiplier(*parts.image, *parts.other,
                         floorDiv(everyone.member, kWarpThreads));
-  auto commit = [&] {
-    return nvgpu::DeviceAsyncCreateGroupOp::create(
-        kernel, kernel.getType<nvgpu::DeviceAsyncTokenType>(), ValueRange());
-  };
+  if (std::optional<Ring> tickets = parts.queue.share(everyone.size))
+    tile::InitRingsOp::create(kernel, Value(*tickets), ValueRange());
 
   if (tiling.resident) {
     Tile first = parts.tiles.getFirst();
@@ -32,7 +28,7 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
   }
 
   int64_t ahead = tiling.stages - 1;
-  parts.tiles.forEach({}, [&](const Tile &tile, const Values &) {
+  parts.queue.deal(everyone, {}, [&](const Tile &tile, const Values &) {
     // A group is committed even if it is empty, so that waits can count them.
     auto load = [&](Index step) {
       kernel.when(Condition::less(step, tile.numSteps), [&] {
@@ -43,18 +39,17 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
           gatherPanel(*parts.other, tile, step, parts.shared, slots.other,
                       everyone);
       });
-      return commit();
+      tile::CommitCopiesOp::create(kernel);
     };
     kernel.loop(ahead - 1, {}, [&](Index step, const Values &) {
       load(step);
       return Values();
     });
-    Value token = load(ahead - 1);
+    load(ahead - 1);
 
     Values sums = kernel.loop(
         tile.numSteps, multiplier.getZeros(), [&](Index step, Values carried) {
-          nvgpu::DeviceAsyncWaitOp::create(
-              kernel, token, kernel.getI32IntegerAttr(int32_t(ahead - 1)));
+          tile::AwaitCopiesOp::create(kernel, uint32_t(ahead - 1));
           kernel.barrier();
           load(step + ahead);
           return multiplier.multiplyByWarps(

@@ -8,13 +8,15 @@
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_PIPELINES_H
 
 #include "Contraction/Epilogue.h"
+#include "Contraction/TileQueue.h"
 
 namespace mlir::wf {
 
 /// The parts of a contraction's kernel, which a pipeline puts in order.
 struct ContractionKernel {
   ContractionKernel(const PlacedFusion &placed, const Tiling &tiling,
-                    const Storage &scratch, bool startsEarly);
+                    const Storage &scratch, std::optional<Storage> counters,
+                    bool startsEarly);
 
   /// Returns where the panels of `step` lie if it takes `slot`.
   Slots getSlots(Index slot, Index step) const;
@@ -29,6 +31,7 @@ struct ContractionKernel {
   FusionKernel emitter;
   KernelBuilder &kernel;
   Tiles tiles;
+  TileQueue queue;
   std::unique_ptr<Factor> image, other;
   /// All the panels, as elements.
   Value shared;

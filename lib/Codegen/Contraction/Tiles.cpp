@@ -97,29 +97,22 @@ void Tiles::skipPadding(Tile &tile) const {
   tile.numSteps = maximum(end - begin, 0) * perTap;
 }
 
-Values Tiles::forEach(const Values &initial,
-                      function_ref<Values(const Tile &, Values)> body) const {
-  Index turns = numTiles.getMax() <= tiling.blocks
-                    ? 1
-                    : ceilDiv(numTiles - block, tiling.blocks);
-  return kernel.loop(turns, initial, [&](Index turn, const Values &carried) {
-    Tile tile = decode(
-        kernel.assume(turn * tiling.blocks + block, 0, numTiles.getMax() - 1));
-    if (geometry.getNumPhases() == 1)
-      return body(tile, carried);
-    // Phases differ in length, so a block takes them all, for balance.
-    return kernel.loop(
-        geometry.getNumPhases(), carried, [&](Index phase, Values values) {
-          tile.phase = phase;
-          tile.firstTap = lookUp(geometry.phaseStarts, phase);
-          Index taps = kernel.assume(lookUp(geometry.phaseStarts, phase + 1) -
-                                         tile.firstTap,
-                                     0, geometry.numTaps);
-          tile.numSteps =
-              floorDiv(taps * tiling.getSlabsPerTap(), tiling.getSlabs());
-          return body(tile, std::move(values));
-        });
-  });
+Values Tiles::visit(Index number, const Values &initial, Body body) const {
+  Tile tile = decode(kernel.assume(number, 0, numTiles.getMax() - 1));
+  if (geometry.getNumPhases() == 1)
+    return body(tile, initial);
+  // Phases differ in length, so a block takes them all, for balance.
+  return kernel.loop(
+      geometry.getNumPhases(), initial, [&](Index phase, Values values) {
+        tile.phase = phase;
+        tile.firstTap = lookUp(geometry.phaseStarts, phase);
+        Index taps = kernel.assume(lookUp(geometry.phaseStarts, phase + 1) -
+                                       tile.firstTap,
+                                   0, geometry.numTaps);
+        tile.numSteps =
+            floorDiv(taps * tiling.getSlabsPerTap(), tiling.getSlabs());
+        return body(tile, std::move(values));
+      });
 }
 
 Index Tiles::getPixelTile(const Tile &tile, Index step) const {

@@ -41,11 +41,11 @@ public:
   /// Sizes the grid. With `isBackwards`, the last pixels come first.
   Tiles(KernelBuilder &kernel, const Tiling &tiling, bool isBackwards);
 
-  /// Runs `body` on each tile of this block, passing values from one to the
-  /// next.
-  Values forEach(const Values &initial,
-                 function_ref<Values(const Tile &, Values)> body) const;
-
+  Index getNumTiles() const { return numTiles; }
+  Index getBlock() const { return block; }
+  /// Runs `body` on each phase of a tile, passing values from one to the next.
+  using Body = function_ref<Values(const Tile &, Values)>;
+  Values visit(Index number, const Values &initial, Body body) const;
   /// Returns a tile with the columns and steps that all of this block's have,
   /// when the filter is resident.
   Tile getFirst() const { return decode(block); }

@@ -198,16 +198,16 @@ SharedLayout Tiling::getSharedLayout() const {
   int64_t other = (resident ? getNumSteps() : getNumSlots()) *
                   getOtherPanel().getSharedBytes();
   int64_t sums = finishers ? rows * getSumsPitch() * geometry.elementBytes : 0;
-  if (specialized) {
-    int64_t barriers = 2 * (stages + getNumSlices()) + 1;
-    int64_t start = image + other + sums;
-    return {image, image + other, start, start + barriers * 8};
-  }
-  // Sums take the place of the slots, which are idle by then.
-  if (resident)
+  // Unless warps are specialized, sums take the place of the idle slots.
+  if (resident && !specialized)
     image = std::max(image, roundUp(sums, kPanelAlignment));
-  int64_t end = std::max(image + other, sums);
-  return {image, 0, end, end};
+  int64_t barriers =
+      specialized ? image + other + sums : std::max(image + other, sums);
+  // The rings are for the panels, the sums and a resident filter.
+  int64_t slots = specialized ? stages + getNumSlices() + 1 : 0;
+  int64_t tickets = barriers + slots * kRingSlotBytes;
+  return {image, specialized ? image + other : 0, barriers, tickets,
+          tickets + (isPersistent() ? kTicketSlots * (kRingSlotBytes + 4) : 0)};
 }
 
 int64_t Tiling::getSharedLimit() const {

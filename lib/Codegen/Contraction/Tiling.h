@@ -19,6 +19,12 @@ inline constexpr int64_t kFragmentRows = 16, kFragmentColumns = 8;
 /// The longest row that shared memory can swizzle.
 inline constexpr int64_t kMaxRowBytes = 128;
 
+/// The barriers of one slot of a ring.
+inline constexpr int64_t kRingSlotBytes = 16;
+/// How many tiles the warp that draws them may be ahead of the last warp.
+inline constexpr int64_t kTicketSlots = 4;
+inline constexpr int64_t kMaxTileCounters = 512;
+
 inline int64_t roundUp(int64_t value, int64_t multiple) {
   return llvm::divideCeilSigned(value, multiple) * multiple;
 }
@@ -57,7 +63,7 @@ struct Panel {
 
 /// Where things start in shared memory, in bytes. The image's slots come first.
 struct SharedLayout {
-  int64_t other, sums, barriers, end;
+  int64_t other, sums, barriers, tickets, end;
 };
 
 /// All the constants that follow from a plan.
@@ -93,6 +99,9 @@ struct Tiling : ContractionPlan {
   /// Whether a tile leaves out the taps along the outermost axis that read only
   /// padding, as those of a wide dilation often do.
   bool skipsPadding() const;
+
+  /// Whether blocks stay for many tiles, and so may draw them from a counter.
+  bool isPersistent() const { return specialized || resident; }
 
   int64_t getNumPixelTiles() const;
   int64_t getNumFeatureTiles() const;

@@ -321,6 +321,21 @@ Values KernelBuilder::loop(Index count, const Values &initial,
   return forOp.getResults();
 }
 
+Values KernelBuilder::repeat(const Values &initial,
+                             function_ref<Condition(Values &)> body) {
+  auto leaveEmpty = [](OpBuilder &, Location, ValueRange) {};
+  auto loop = scf::WhileOp::create(*this, ValueRange(initial).getTypes(),
+                                   initial, leaveEmpty, leaveEmpty);
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(loop.getAfterBody());
+  scf::YieldOp::create(*this, loop.getAfterArguments());
+  setInsertionPointToEnd(loop.getBeforeBody());
+  Values values(loop.getBeforeArguments());
+  Value again = emit(body(values));
+  scf::ConditionOp::create(*this, again, values);
+  return loop.getResults();
+}
+
 void KernelBuilder::distribute(int64_t count, function_ref<void(Index)> body) {
   loop(ceilDiv(count, threads), {}, [&](Index turn, const Values &) {
     Index item = turn * threads + threadId;

@@ -106,6 +106,8 @@ public:
   Values loop(Index count, const Values &initial,
               function_ref<Values(Index, Values)> body);
 
+  /// Runs `body`, which updates the values, until what it returns fails.
+  Values repeat(const Values &initial, function_ref<Condition(Values &)> body);
   /// Shares `count` items among the threads of the block.
   void distribute(int64_t count, function_ref<void(Index)> body);
 

@@ -70,6 +70,9 @@ public:
   /// Adds a `gpu.func` to the module under `name` and a number.
   void addKernel(Operation *kernel, const Twine &name);
 
+  /// What long contractions draw their tiles from, once one has needed it.
+  std::optional<Storage> tileCounters;
+
 private:
   SymbolTable globals;
   SymbolTable kernels;

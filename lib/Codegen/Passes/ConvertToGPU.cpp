@@ -8,6 +8,7 @@
 
 #include "Schedules/Schedules.h"
 #include "warpfold/Dialect/Graph.h"
+#include "warpfold/Tile/TileOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

@@ -1,0 +1,35 @@
+//===- TileOps.h - The parts of tensor-core kernels -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_TILE_TILEOPS_H
+#define WARPFOLD_TILE_TILEOPS_H
+
+#include "warpfold/Devices.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "warpfold/Tile/TileDialect.h.inc"
+#include "warpfold/Tile/TileEnums.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "warpfold/Tile/TileTypes.h.inc"
+
+#define GET_OP_CLASSES
+#include "warpfold/Tile/TileOps.h.inc"
+
+namespace mlir::wf::tile {
+
+/// Replaces the tile ops in `root` with `nvgpu` and `nvvm` ops for `device`.
+LogicalResult lowerTiles(Operation *root,
+                         const warpfold::DeviceDescription &device);
+
+} // namespace mlir::wf::tile
+
+#endif // WARPFOLD_TILE_TILEOPS_H

@@ -1,0 +1,105 @@
+//===- TileQueue.cpp - Which block takes which tile -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Contraction/TileQueue.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+static RankedTensorType getCountersType(MLIRContext *context) {
+  return RankedTensorType::get(kMaxTileCounters, IntegerType::get(context, 32));
+}
+
+Storage wf::getTileCounters(Program &program, Location loc) {
+  if (program.tileCounters)
+    return *program.tileCounters;
+  RankedTensorType type = getCountersType(loc.getContext());
+  Storage counters = program.tileCounters.emplace(program.allocate(type));
+  KernelBuilder kernel(program, loc, kMaxTileCounters);
+  kernel.addOutput(counters, type)
+      .storeAt(kernel.getThreadId(), kernel.integer(type.getElementType(), 0));
+  kernel.launch("clear_counters",
+                kernel.getAffineConstantExpr(4 * kMaxTileCounters));
+  return counters;
+}
+
+TileQueue::TileQueue(const Tiles &tiles, std::optional<Storage> storage)
+    : tiles(tiles), kernel(tiles.kernel), tiling(tiles.tiling) {
+  if (storage)
+    counters = kernel.addOutput(*storage, getCountersType(kernel.getContext()))
+                   .getMemref();
+}
+
+std::optional<Ring> TileQueue::share(int64_t threads) {
+  if (counters)
+    ring.emplace(kernel, tiling.getSharedLayout().tickets, kTicketSlots,
+                 /*producers=*/1, threads);
+  return ring;
+}
+
+Values TileQueue::run(std::optional<Team> dealers, const Values &initial,
+                      Tiles::Body body) const {
+  Index block = tiles.getBlock(), numTiles = tiles.getNumTiles();
+  if (!ring) {
+    Index turns = numTiles.getMax() <= tiling.blocks
+                      ? 1
+                      : ceilDiv(numTiles - block, tiling.blocks);
+    return kernel.loop(turns, initial, [&](Index turn, const Values &carried) {
+      return tiles.visit(turn * tiling.blocks + block, carried, body);
+    });
+  }
+
+  // A resident filter ties a block to its columns, which have their own
+  // counter.
+  int64_t lanes = tiling.resident ? tiling.getNumColumnTiles() : 1;
+  Index lane = mod(block, lanes), draws = floorDiv(numTiles, lanes);
+  Type i32 = kernel.getI32Type();
+  Value tickets = kernel.viewShared(
+      i32, tiling.getSharedLayout().tickets + kTicketSlots * kRingSlotBytes,
+      kTicketSlots * int64_t(sizeof(int32_t)));
+  auto visit = [&](Values &carried) {
+    Index turn = ring->getTurn(carried.pop_back_val());
+    Index place = kernel.wrap(carried.pop_back_val(), 0, draws.getMax() - 1);
+    Value slot = kernel.emitAddress(ring->getSlot(turn));
+    Condition isDealer = Condition::less(dealers ? dealers->member : 1, 1);
+    // Drawing before the tile hides the counter's latency.
+    Values drawn = kernel.choose(
+        isDealer,
+        [&] {
+          Value index = kernel.emitAddress(lane);
+          return Values{tile::DrawOp::create(kernel, i32, counters, index,
+                                             kernel.emit(draws - 1, i32))};
+        },
+        [&] { return Values{kernel.integer(i32, 0)}; });
+    carried = tiles.visit(place * lanes + lane, carried, body);
+    kernel.when(isDealer, [&] {
+      ring->acquire(turn);
+      memref::StoreOp::create(kernel, drawn.front(), tickets, slot);
+      ring->commit(turn);
+    });
+    ring->await(turn);
+    Value ticket = memref::LoadOp::create(kernel, tickets, slot);
+    ring->release(turn);
+    // It shows ptxas that a warp's threads agree.
+    if (!dealers || dealers->size > 1)
+      ticket = gpu::ShuffleOp::create(kernel, ticket, 0, int32_t(kWarpThreads),
+                                      gpu::ShuffleMode::IDX)
+                   .getShuffleResult();
+    Index next =
+        kernel.wrap(ticket, 0, draws.getMax() - 1) + tiling.blocks / lanes;
+    carried.append({kernel.emit(next, i32), ring->advance(turn)});
+    return Condition::less(next, draws);
+  };
+  Values carried = initial;
+  carried.append(
+      {kernel.emit(floorDiv(block, lanes), i32), ring->getFirstTurn()});
+  carried = kernel.repeat(carried, visit);
+  carried.pop_back_n(2);
+  return carried;
+}

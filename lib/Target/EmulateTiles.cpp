@@ -1,0 +1,186 @@
+//===- EmulateTiles.cpp - Tensor cores and copies on the CPU --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// Each instruction that tile ops are lowered to becomes a call of the runtime.
+
+#include "Emulator.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+using namespace warpfold;
+using host::AsyncOp;
+
+void KernelEmulator::callMatrixOp(host::MatrixOp op) {
+  b.callThread(offsetof(host::Thread, matrix),
+               {thread, b.i32(llvm::to_underlying(op)), fragments});
+}
+
+bool KernelEmulator::emulateMatrixLoad(nvgpu::LdMatrixOp op) {
+  constexpr int64_t kRowBytes = 16;
+  if (op.getNumTiles() != 4)
+    return false;
+  Value memref = op.getSrcMemref();
+  Value offset = check(memref, op.getIndices(), b.i64(kRowBytes), kRowBytes);
+  b.storeFields(b.toPointer(b.add(bounds.at(memref).address, offset)),
+                fragments, offsetof(host::Fragments, row));
+  callMatrixOp(op.getTranspose() ? host::MatrixOp::LoadTransposed
+                                 : host::MatrixOp::Load);
+  Value loaded = b.loadField(converter.convertType(op.getType()), fragments,
+                             offsetof(host::Fragments, a));
+  replace(
+      op,
+      UnrealizedConversionCastOp::create(b, op.getType(), loaded).getResults());
+  return true;
+}
+
+bool KernelEmulator::emulateProduct(NVVM::MmaOp op) {
+  std::optional<host::MatrixOp> kind;
+  if (op.getMultiplicandAPtxType() == NVVM::MMATypes::f16)
+    kind = host::MatrixOp::MultiplyF16;
+  else if (op.getMultiplicandAPtxType() == NVVM::MMATypes::bf16)
+    kind = host::MatrixOp::MultiplyBF16;
+  else if (op.getMultiplicandAPtxType() == NVVM::MMATypes::tf32)
+    kind = host::MatrixOp::MultiplyTF32;
+  if (!kind || op.getOperandA().size() != 4 || op.getOperandC().size() != 4)
+    return false;
+  b.storeFields(op.getOperandA(), fragments, offsetof(host::Fragments, a));
+  b.storeFields(op.getOperandB(), fragments, offsetof(host::Fragments, b));
+  b.storeFields(op.getOperandC(), fragments, offsetof(host::Fragments, c));
+  callMatrixOp(*kind);
+  replace(op,
+          b.loadField(op.getType(), fragments, offsetof(host::Fragments, c)));
+  return true;
+}
+
+void KernelEmulator::callAsync(AsyncOp op, ValueRange operands) {
+  for (auto [i, operand] : llvm::enumerate(operands))
+    LLVM::StoreOp::create(b, b.toI64(operand),
+                          b.getField(asyncCall, i * sizeof(int64_t)));
+  b.callThread(offsetof(host::Thread, async),
+               {thread, b.i32(llvm::to_underlying(op)), asyncCall});
+}
+
+void KernelEmulator::emulateAsyncCopy(nvgpu::DeviceAsyncCopyOp op) {
+  int64_t elementBytes =
+      getElementTypeOrSelf(op.getDst()).getIntOrFloatBitWidth() / 8;
+  int64_t size = op.getDstElements().getSExtValue() * elementBytes;
+  Value written = b.i64(size), read = written;
+  if (Value elements = op.getSrcElements())
+    read = b.createOrFold<arith::MinUIOp>(
+        b.mul(b.fromIndex(elements), b.i64(elementBytes)), written);
+  Value from = b.add(bounds.at(op.getSrc()).address,
+                     check(op.getSrc(), op.getSrcIndices(), read, size));
+  Value to = check(op.getDst(), op.getDstIndices(), written, size);
+  callAsync(AsyncOp::Copy, {to, from, written, read});
+  replaceToken(op);
+}
+
+bool KernelEmulator::emulateStartedProduct(NVVM::WgmmaMmaAsyncOp op) {
+  std::optional<host::MatrixOp> kind;
+  if (op.getTypeA() == NVVM::WGMMATypes::f16)
+    kind = host::MatrixOp::MultiplyF16;
+  else if (op.getTypeA() == NVVM::WGMMATypes::bf16)
+    kind = host::MatrixOp::MultiplyBF16;
+  else if (op.getTypeA() == NVVM::WGMMATypes::tf32)
+    kind = host::MatrixOp::MultiplyTF32;
+  if (!kind || op.getTypeD() != NVVM::WGMMATypes::f32)
+    return false;
+  b.storeFields(op.getInouts(), asyncCall, offsetof(host::AsyncCall, sums));
+  callAsync(
+      AsyncOp::Multiply,
+      {op.getDescriptorA(), b.i64(op.getLayoutA() == NVVM::MMALayout::col),
+       op.getDescriptorB(), b.i64(op.getLayoutB() == NVVM::MMALayout::row),
+       b.i64(op.getShape().getN()), b.i64(llvm::to_underlying(*kind))});
+  replace(op, b.loadField(op.getType(), asyncCall,
+                          offsetof(host::AsyncCall, sums)));
+  return true;
+}
+
+bool KernelEmulator::emulateTileInstruction(Operation *op) {
+  auto call = [&](AsyncOp kind, ValueRange operands = {}) {
+    if (!op->use_empty())
+      return false;
+    callAsync(kind, operands);
+    op->erase();
+    return true;
+  };
+  auto becomes = [&](ValueRange values) { return replace(op, values), true; };
+  return TypeSwitch<Operation *, bool>(op)
+      .Case([&](nvgpu::LdMatrixOp op) { return emulateMatrixLoad(op); })
+      .Case([&](NVVM::MmaOp op) { return emulateProduct(op); })
+      .Case([&](NVVM::WgmmaMmaAsyncOp op) { return emulateStartedProduct(op); })
+      .Case([&](NVVM::WgmmaGroupSyncAlignedOp) {
+        return call(AsyncOp::CommitProducts);
+      })
+      .Case([&](NVVM::WgmmaWaitGroupSyncOp op) {
+        return call(AsyncOp::AwaitProducts, b.i64(int64_t(op.getGroup())));
+      })
+      .Case([&](nvgpu::DeviceAsyncCopyOp op) {
+        return emulateAsyncCopy(op), true;
+      })
+      .Case([&](nvgpu::DeviceAsyncCreateGroupOp op) {
+        callAsync(AsyncOp::CommitCopies, {});
+        return replaceToken(op), true;
+      })
+      .Case([&](nvgpu::DeviceAsyncWaitOp op) {
+        return call(AsyncOp::AwaitCopies, b.i64(op.getNumGroups().value_or(0)));
+      })
+      .Case([&](NVVM::CpAsyncCommitGroupOp) {
+        return call(AsyncOp::CommitCopies);
+      })
+      .Case([&](NVVM::CpAsyncWaitGroupOp op) {
+        return call(AsyncOp::AwaitCopies, b.i64(op.getN()));
+      })
+      .Case([&](NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp op) {
+        SmallVector<Value> operands = {op.getDstMem(), op.getMbar(),
+                                       op.getTmaDescriptor()};
+        llvm::append_range(operands, op.getCoordinates());
+        llvm::append_range(operands, op.getIm2colOffsets());
+        return call(AsyncOp::CopyBox, operands);
+      })
+      .Case([&](NVVM::MBarrierInitOp op) {
+        return call(AsyncOp::InitBarrier, {op.getAddr(), op.getCount()});
+      })
+      .Case([&](NVVM::MBarrierArriveOp op) {
+        return call(AsyncOp::Arrive, {op.getAddr(), b.i64(0)});
+      })
+      .Case([&](NVVM::MBarrierArriveExpectTxOp op) {
+        return call(AsyncOp::Arrive, {op.getAddr(), op.getTxcount()});
+      })
+      .Case([&](NVVM::CpAsyncMBarrierArriveOp op) {
+        return call(AsyncOp::TrackCopies, op.getAddr());
+      })
+      .Case<NVVM::MBarrierTestWaitOp, NVVM::MBarrierTryWaitOp>([&](auto op) {
+        callAsync(AsyncOp::AwaitBarrier, {op.getAddr(), op.getStateOrPhase()});
+        return becomes(Value(arith::ConstantIntOp::create(b, 1, 1)));
+      })
+      .Case([&](NVVM::ElectSyncOp) {
+        return becomes(
+            b.compare(arith::CmpIPredicate::eq, getLane(), b.i32(0)));
+      })
+      // As on a GPU, an address in shared memory counts from its start.
+      .Case([&](memref::ExtractAlignedPointerAsIndexOp op) {
+        const Bounds &extent = bounds.at(op.getSource());
+        Value address = extent.argument == host::kSharedMemory
+                            ? extent.begin
+                            : b.add(extent.address, extent.begin);
+        return becomes(
+            b.createOrFold<arith::IndexCastOp>(op.getType(), address));
+      })
+      .Case([&](LLVM::InlineAsmOp op) {
+        return op.getAsmString().empty() &&
+               op.getOperandTypes() == op.getResultTypes() &&
+               becomes(llvm::to_vector(op.getOperands()));
+      })
+      // Here these change nothing.
+      .Case<NVVM::FenceProxyOp, NVVM::GriddepcontrolOp, NVVM::PrefetchOp,
+            NVVM::SetMaxRegisterOp, NVVM::WgmmaFenceAlignedOp>(
+          [&](Operation *) { return becomes({}); })
+      .Default(false);
+}

@@ -1,0 +1,1 @@
+warpfold_add_library(WarpfoldTile LowerTiles.cpp TileOps.cpp)
