@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import subprocess
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ from typing import Any
 import torch
 from torch._subclasses import FakeTensorMode
 
-from warpfold._torch import dialect
+from warpfold._capi import PACKAGE
+from warpfold._torch.graph import channels_last
 from warpfold._torch.inspection import find_regions
-from warpfold._torch.ops.pooling import sliding_window
 from warpfold._torch.region import Region
 
 MEMORY_FAMILIES = (
@@ -81,7 +82,7 @@ def load_cases() -> list[Case]:
 
 def _order(spec: dict[str, Any]) -> tuple[int, ...]:
     rank = len(spec["shape"])
-    return dialect.channels_last(rank) if spec["channels_last"] else (*range(rank),)
+    return channels_last(rank) if spec["channels_last"] else (*range(rank),)
 
 
 def make_inputs(case: Case, device: str) -> list[torch.Tensor]:
@@ -106,35 +107,56 @@ def stored_order(tensor: torch.Tensor) -> list[int]:
     return sorted(axes, key=tensor.stride, reverse=True)
 
 
-def lower_case(case: Case, device: str = "cuda") -> Region:
-    """Returns what the backend compiles for a case. The device need not exist."""
+@dataclass(frozen=True)
+class Source:
+    """A graph as the builder gives it."""
+
+    bytecode: bytes
+
+    @property
+    def text(self) -> str:
+        options = "--mlir-print-debuginfo", "--mlir-print-local-scope"
+        command = [str(PACKAGE / "bin" / "warpfold-opt"), *options]
+        return subprocess.check_output(command, input=self.bytecode).decode()
+
+
+def _find_regions(case: Case, device: str = "cuda") -> list[Region]:
     with FakeTensorMode():
         inputs = make_inputs(case, device.replace("cuda", "cuda:0"))
-    (region,) = find_regions(case.function(), inputs)
-    return region
+    return find_regions(case.function(), inputs)
+
+
+def lower_case(case: Case, device: str = "cuda") -> Source:
+    """Returns what the backend compiles for a case. The device need not exist."""
+    (region,) = _find_regions(case, device)
+    return Source(region.build({}).get_source())
 
 
 def count_bytes(case: Case) -> int:
-    """Returns the least that a case moves: what it reads, and its result, once."""
-    region = lower_case(case)
-    return sum(port.value.bytes for port in (*region.inputs, *region.outputs))
+    """Returns the least that a case moves: what it reads, and its result, once.
+
+    That is nothing if it only makes a view.
+    """
+    ports = (p for each in _find_regions(case) for p in (*each.inputs, *each.outputs))
+    return sum(math.prod(p.value.shape) * p.value.dtype.itemsize for p in ports)
 
 
-def find_window(
-    shape: Sequence[int],
-    kernel_size: Integers,
-    stride: Integers | None = None,
-    padding: Integers = 0,
+def slide(
+    plane: Sequence[int],
+    size: Integers,
+    stride: Integers,
+    padding: Integers,
     dilation: Integers = 1,
-    ceil_mode: bool = False,
-) -> dialect.Window:
-    """Returns the window of one of PyTorch's pools on an NC... tensor."""
-    size, strides, pads, dilations = (
-        [given] if isinstance(given, int) else given
-        for given in (kernel_size, stride or kernel_size, padding, dilation)
+) -> list[int]:
+    """Returns how many places a convolution's window has along each axis."""
+    lists = (
+        [given] * len(plane) if isinstance(given, int) else given
+        for given in (size, stride, padding, dilation)
     )
-    rank = len(shape)
-    return sliding_window(rank, rank - 2, size, strides, pads, dilations, ceil_mode)
+    return [
+        (n + 2 * pad - (taps - 1) * spacing - 1) // step + 1
+        for n, taps, step, pad, spacing in zip(plane, *lists, strict=True)
+    ]
 
 
 def _shrink_batch(case: Case) -> Case:
@@ -151,11 +173,11 @@ def _shrink_gradient(case: Case) -> Case:
     dy, x, weight = case.inputs.values()
     small = [1, x["shape"][1], *(min(extent, 9) for extent in x["shape"][2:])]
 
-    def find_windows(*args: Any) -> list[dialect.Window]:
-        return [find_window(small, weight["shape"][2:], *args[4:7])] * 2
+    def find_planes(*args: Any) -> list[list[int]]:
+        return [slide(small[2:], weight["shape"][2:], *args[4:7])] * 2
 
-    aten = types.SimpleNamespace(convolution_backward=find_windows)
-    plane = case.function(aten=aten)(dy, x, weight).result_shape(small)[2:]
+    aten = types.SimpleNamespace(convolution_backward=find_planes)
+    plane = case.function(aten=aten)(dy, x, weight)
     specs = dy | {"shape": [1, dy["shape"][1], *plane]}, x | {"shape": small}, weight
     return dataclasses.replace(case, inputs=dict(zip(case.inputs, specs, strict=True)))
 

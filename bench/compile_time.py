@@ -1,4 +1,4 @@
-"""Prints the milliseconds from a graph's text to its PTX. It needs no GPU."""
+"""Prints the milliseconds from a graph's source to its PTX. It needs no GPU."""
 
 import argparse
 import os
@@ -24,7 +24,7 @@ def write_cases(folder: Path) -> list[Path]:
     for case in load_cases():
         if case.family in MEMORY_FAMILIES:
             paths.append(folder / f"{case.name}.mlir")
-            paths[-1].write_text(lower_case(case).text)
+            paths[-1].write_bytes(lower_case(case).bytecode)
     return paths
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
-from .cases import CONV_FAMILIES, Case, count_bytes, find_window
+from .cases import CONV_FAMILIES, Case, count_bytes, slide
 from .random_convolutions import draw_convolution
 
 # Leaves the 50 MB of an H100's L2 cache far behind.
@@ -93,7 +93,7 @@ def _pool(rng: Random) -> Draw:
 def _pool_grad(rng: Random) -> Draw:
     x = _Image(rng, (2, 2, 2, 3))
     geometry = _geometry(rng, x.rank)
-    pooled = find_window(x.shape(1), *geometry).result_shape(x.shape(1))[2:]
+    pooled = slide(x.plane, *geometry)
     window = ", ".join(str([entry] * x.rank) for entry in geometry)
     indices = {}
     if rng.random() < 0.5:
@@ -148,8 +148,8 @@ def _im2col(rng: Random) -> Draw:
     window = f"{size}, {dilation}, {pad}, {stride}"
     if rng.random() < 0.6:
         return x.unary(f"F.unfold(x, {window})")
-    taps = find_window(x.shape(1), size, stride, pad, dilation)
-    columns = [x.channels * taps.taps, math.prod(taps.result_shape(x.shape(1))[2:])]
+    plane = slide(x.plane, size, stride, pad, dilation)
+    columns = [x.channels * size**2, math.prod(plane)]
     return lambda batch: (
         {"x": _tensor([batch, *columns], x.dtype)},
         f"F.fold(x, {x.plane}, {window})",
@@ -317,7 +317,9 @@ def draw_case(family: str, seed: int, index: int) -> Case:
         return draw_convolution(name, family, rng)
     while True:
         draw = _FAMILIES[family](rng)
-        sample = count_bytes(Case(name, family, *draw(1)))
+        one, two = (Case(name, family, *draw(batch)) for batch in (1, 2))
+        # A transpose that moves only the batch is a view for one sample.
+        sample = count_bytes(one) or count_bytes(two) / 2
         batch = math.ceil(rng.uniform(MIN_BYTES, MAX_BYTES) / sample)
         if batch > 16 and rng.random() < 0.7:
             batch = batch // 8 * 8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from .cases import Case, count_bytes, find_window
+from .cases import Case, count_bytes, slide
 
 MAX_BYTES, MAX_GFLOP = 600e6, 300
 # Below this a launch is all that is measured.
@@ -57,8 +57,8 @@ class _Layer:
 
     @property
     def output(self) -> list[int]:
-        taps = find_window(self.input, self.size, self.stride, self.pad, self.dilation)
-        return [self.batch, self.filters, *taps.result_shape(self.input)[2:]]
+        plane = slide(self.plane, self.size, self.stride, self.pad, self.dilation)
+        return [self.batch, self.filters, *plane]
 
     def case(self, name: str, family: str, expression: str, *shapes: list[int]) -> Case:
         inputs: dict[str, dict[str, Any]] = {

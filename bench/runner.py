@@ -25,24 +25,24 @@ _PATIENCE_SECONDS = 120
 _COMPILE = """
 import sys, warpfold._cache
 try:
-    warpfold._cache.compile_cached(sys.stdin.read(), target=sys.argv[1])
+    warpfold._cache.compile_cached(sys.stdin.buffer.read(), target=sys.argv[1])
 except warpfold.Error as error:
     sys.exit(str(error))
 """
 
 
-def _fill_cache(text: str, target: str) -> None:
+def _fill_cache(source: bytes, target: str) -> None:
     """Compiles in a new process, which starts quickly as it needs no PyTorch."""
     done = subprocess.run(
         [sys.executable, "-c", _COMPILE, target],
-        input=text,
-        text=True,
+        input=source,
         capture_output=True,
         timeout=_PATIENCE_SECONDS,
         check=False,
     )
     if done.returncode:
-        raise warpfold.Error(done.stderr or f"compiler's status {done.returncode}")
+        message = done.stderr.decode(errors="replace")
+        raise warpfold.Error(message or f"compiler's status {done.returncode}")
 
 
 @contextlib.contextmanager
@@ -93,7 +93,7 @@ def run_cases(
             for case in cases if "inductor" in peers else ():
                 workers.submit(_warm, case, device)
             compiled = [
-                threads.submit(_fill_cache, lower_case(case, device).text, target)
+                threads.submit(_fill_cache, lower_case(case, device).bytecode, target)
                 for case in cases
             ]
         concurrent.futures.wait([started])

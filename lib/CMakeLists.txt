@@ -1,6 +1,7 @@
 add_subdirectory(Arith)
 add_subdirectory(Autotune)
 add_subdirectory(Builder)
+add_subdirectory(CAPI)
 add_subdirectory(Codegen)
 add_subdirectory(Dialect)
 add_subdirectory(Driver)

@@ -9,9 +9,10 @@
 
 #include "runtime/Module_generated.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
-#include <span>
+#include <cstring>
 #include <string>
 
 #define XXH_INLINE_ALL
@@ -38,21 +39,24 @@ inline uint64_t computeChecksum(const void *payload, size_t size) {
   return XXH3_64bits(payload, size);
 }
 
-/// Returns the bytes of a .wfm file. It must all fit `kMaxPayloadBytes`.
-inline std::string serialize(const ModuleT &module,
-                             std::span<const uint8_t> constants) {
-  // Growing would copy the constants again.
-  constexpr size_t kUsualOtherBytes = size_t{1} << 24;
-  flatbuffers::FlatBufferBuilder builder(constants.size() + kUsualOtherBytes);
-  flatbuffers::Offset<Module> packed = Module::Pack(builder, &module);
+/// Returns the bytes of a .wfm file. It must all fit `kMaxPayloadBytes`. The
+/// constants come last, and `fill` writes them in place, over zeros.
+template <typename Fill>
+std::string serialize(const ModuleT &module, size_t constantBytes, Fill fill) {
+  // A buffer grows backwards, so its last bytes are this vector's length.
+  flatbuffers::FlatBufferBuilder builder;
+  auto constants = builder.CreateVector(std::vector<uint8_t>());
   builder.Finish(
-      CreatePayload(builder, packed,
-                    builder.CreateVector(constants.data(), constants.size())));
-  const auto *payload = reinterpret_cast<char *>(builder.GetBufferPointer());
-  size_t size = builder.GetSize();
+      CreatePayload(builder, Module::Pack(builder, &module), constants));
+  size_t size = builder.GetSize() + constantBytes;
+  std::string file(sizeof(Envelope) + size, '\0');
+  char *payload = file.data() + sizeof(Envelope);
+  char *rest =
+      std::copy_n(builder.GetBufferPointer(), builder.GetSize(), payload);
+  flatbuffers::WriteScalar<uint32_t>(rest - sizeof(uint32_t), constantBytes);
+  fill(rest);
   Envelope envelope{kMagic, kVersion, size, computeChecksum(payload, size)};
-  std::string file(reinterpret_cast<char *>(&envelope), sizeof envelope);
-  file.append(payload, size);
+  std::memcpy(file.data(), &envelope, sizeof envelope);
   return file;
 }
 

@@ -34,7 +34,7 @@ Result PrecisionCheck::evaluate(const Result &source) const {
   StringRef text = getData(source);
   return require(
       wfEvaluate(text.data(), text.size(),
-                 model.getBuffer().getBufferIdentifier().str().c_str(),
+                 model.getFile().getBufferIdentifier().str().c_str(),
                  inputs.data(), inputs.size()));
 }
 

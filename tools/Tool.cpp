@@ -106,24 +106,11 @@ bool tool::isTuned() { return autotune || tuning.getNumOccurrences(); }
 static std::string getTuningPath(StringRef source) {
   if (tuning.getNumOccurrences())
     return tuning;
-  if (source == "-" || source == "<stdin>")
+  if (source == "-")
     tool::fail("say where --autotune keeps its records with --tuning");
   SmallString<128> path = source;
   sys::path::replace_extension(path, "tuning");
   return std::string(path);
-}
-
-tool::Result tool::compile(MemoryBufferRef source, ArrayRef<WfOption> given) {
-  std::vector<WfOption> options = given;
-  options.push_back({"allow-tf32", allowTf32 ? "on" : "off"});
-  options.push_back({"autotune", autotune ? "on" : "off"});
-  std::string path =
-      isTuned() ? getTuningPath(source.getBufferIdentifier()) : "";
-  if (isTuned())
-    options.push_back({"tuning", path.c_str()});
-  return require(wfCompile(source.getBufferStart(), source.getBufferSize(),
-                           source.getBufferIdentifier().str().c_str(),
-                           options.data(), options.size()));
 }
 
 StringRef tool::getData(const Result &result) {
@@ -158,30 +145,57 @@ static bool isOnnx(MemoryBufferRef file) {
          file.getBuffer().starts_with('\x08');
 }
 
-tool::Source::Source(StringRef path)
-    : path(path), file(readFile(path)), buffer(*file) {
-  if (!isOnnx(buffer)) {
-    if (!shapes.empty() || precision.getNumOccurrences() || !keptNodes.empty())
-      fail("--shape, --precision and --keep-f32 are for ONNX models, and " +
-           path + " is not one");
-    return;
-  }
-  imported = import({});
-  if (const char *notes = wfResultGetNotes(imported.get()))
-    errs() << notes << '\n';
-  buffer = {getData(imported), file->getBufferIdentifier()};
+tool::Source::Source(StringRef path) : path(path), file(readFile(path)) {
+  if (!isOnnx(*file) && (!shapes.empty() || precision.getNumOccurrences() || !keptNodes.empty()))
+    fail("--shape, --precision and --keep-f32 are for ONNX models, and " + path + " is not one");
 }
 
-tool::Result tool::Source::import(ArrayRef<WfOption> overrides) const {
+/// The compiler can give back the pages of a file only if it maps it itself.
+const void *tool::Source::getModel() const {
+  bool isMapped = file->getBufferKind() == MemoryBuffer::MemoryBuffer_MMap;
+  return isMapped && getPath() ? nullptr : file->getBufferStart();
+}
+
+WfResult *tool::Source::printNotes(WfResult *result) {
+  const char *notes = wfResultGetNotes(result);
+  if (notes && !std::exchange(hasPrintedNotes, true))
+    errs() << notes << '\n';
+  return result;
+}
+
+MemoryBufferRef tool::Source::getBuffer() {
+  if (!isOnnx(*file))
+    return *file;
+  if (!imported)
+    imported.reset(printNotes(import({}).release()));
+  return {getData(imported), file->getBufferIdentifier()};
+}
+
+static std::vector<WfOption> getImportOptions() {
   std::vector<WfOption> options = {{"precision", precision.c_str()}};
   for (const std::string &shape : shapes)
     options.push_back({"shape", shape.c_str()});
   for (const std::string &node : keptNodes)
     options.push_back({"keep-f32", node.c_str()});
+  return options;
+}
+
+tool::Result tool::Source::import(ArrayRef<WfOption> overrides) const {
+  std::vector<WfOption> options = getImportOptions();
   append_range(options, overrides);
-  return require(wfImportOnnx(file->getBufferStart(), file->getBufferSize(),
-                              path == "-" ? nullptr : path.c_str(),
-                              options.data(), options.size()));
+  return require(wfImportOnnx(getModel(), file->getBufferSize(), getPath(), options.data(), options.size()));
+}
+
+tool::Result tool::Source::compile(ArrayRef<WfOption> given) {
+  std::vector<WfOption> options = given, importing = getImportOptions();
+  options.push_back({"allow-tf32", allowTf32 ? "on" : "off"});
+  options.push_back({"autotune", autotune ? "on" : "off"});
+  std::string records = isTuned() ? getTuningPath(path) : "";
+  if (isTuned())
+    options.push_back({"tuning", records.c_str()});
+  if (!isOnnx(*file))
+    return require(wfCompile(file->getBufferStart(), file->getBufferSize(), file->getBufferIdentifier().str().c_str(), options.data(), options.size()));
+  return require(printNotes(wfCompileOnnx(getModel(), file->getBufferSize(), getPath(), importing.data(), importing.size(), options.data(), options.size())));
 }
 
 DLDataType tool::getPrecision() {

@@ -36,28 +36,35 @@ using Result = std::unique_ptr<WfResult, decltype(&wfResultDestroy)>;
 /// Fails if the compiler returned an error.
 Result require(WfResult *result);
 
-/// A file that the user gave, converted to a source if it is an ONNX model.
+/// A file that the user gave, which may be an ONNX model.
 class Source {
 public:
   explicit Source(StringRef path);
 
-  llvm::MemoryBufferRef getBuffer() const { return buffer; }
+  llvm::MemoryBufferRef getFile() const { return *file; }
+
+  /// Converts a model to a source, which holds a copy of its weights.
+  llvm::MemoryBufferRef getBuffer();
 
   /// Converts a model by the command line's options, and then by `overrides`.
   Result import(ArrayRef<WfOption> overrides) const;
 
+  /// Adds the options --allow-tf32, --autotune and --tuning to those `given`.
+  Result compile(ArrayRef<WfOption> given);
+
 private:
+  const void *getModel() const;
+  const char *getPath() const { return path == "-" ? nullptr : path.c_str(); }
+  WfResult *printNotes(WfResult *result);
+
   std::string path;
   std::unique_ptr<llvm::MemoryBuffer> file;
   Result imported{nullptr, wfResultDestroy};
-  llvm::MemoryBufferRef buffer;
+  bool hasPrintedNotes = false;
 };
 
 /// Returns the type that --precision converts a model's `f32` to.
 DLDataType getPrecision();
-
-/// Adds the options --allow-tf32, --autotune and --tuning to those `given`.
-Result compile(llvm::MemoryBufferRef source, ArrayRef<WfOption> given);
 
 bool allowsTf32();
 

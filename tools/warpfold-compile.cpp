@@ -56,8 +56,7 @@ int main(int argc, char **argv) {
   std::vector<Result> results;
   std::vector<OutputFile> files;
   auto add = [&](StringRef path, WfOption what) {
-    results.push_back(compile(
-        source.getBuffer(),
+    results.push_back(source.compile(
         {{"target", target.c_str()}, {"fusion", fusion.c_str()}, what}));
     files.push_back({path, {getData(results.back())}});
   };

@@ -312,7 +312,7 @@ int main(int argc, char **argv) {
   parseCommandLine(argc, argv, "Runs a graph or a compiled module\n");
   checkOptions();
   Source given(graphPath);
-  MemoryBufferRef file = given.getBuffer();
+  MemoryBufferRef file = given.getFile();
   if (isModule(file) && fusion.getNumOccurrences())
     fail("--fusion needs a source, but " + graphPath + " is already compiled");
   if (isModule(file) && isTuned())
@@ -321,10 +321,11 @@ int main(int argc, char **argv) {
   Module module =
       isModule(file)
           ? load(file.getBuffer())
-          : load(getData(compile(file, {{"target", getTarget().c_str()},
+          : load(getData(given.compile({{"target", getTarget().c_str()},
                                         {"fusion", fusion.c_str()}})));
-  StringRef source = shouldCheck && isModule(file) ? getKeptSource(module.get())
-                                                   : file.getBuffer();
+  StringRef source;
+  if (shouldCheck)
+    source = isModule(file) ? getKeptSource(module.get()) : given.getBuffer().getBuffer();
   checkCount(inputPaths.size(), wfModuleGetNumInputs(module.get()), "input");
   checkCount(outputPaths.size(), wfModuleGetNumOutputs(module.get()), "output");
 

@@ -19,8 +19,8 @@
 extern "C" {
 #endif
 
-/// A graph under construction. It copies whatever it is given. A call that
-/// fails adds a diagnostic to it, so a caller may check just once, at the end.
+/// A graph under construction. It copies whatever is not lent to it. A call
+/// that fails adds a diagnostic, so a caller may check just once, at the end.
 typedef struct WfGraph WfGraph;
 
 /// A tensor in a graph, which owns it. A call that fails gives NULL, and so
@@ -89,6 +89,13 @@ WF_API const WfValue *wfGraphAddInput(WfGraph *graph, const char *name,
 WF_API const WfValue *wfGraphAddConstant(WfGraph *graph, WfTensorType type,
                                          const void *data, size_t size);
 
+/// The same with no copy. `data` must stay as it is until `release(owner)` is
+/// called, which happens once, on any thread, and also if this call fails.
+WF_API const WfValue *wfGraphLendConstant(WfGraph *graph, WfTensorType type,
+                                          const void *data, size_t size,
+                                          void (*release)(void *owner),
+                                          void *owner);
+
 WF_API const WfValue *wfGraphAddOp(WfGraph *graph, const char *op,
                                    const WfValue *const *operands,
                                    size_t numOperands,
@@ -108,17 +115,32 @@ WF_API WfTensorType wfValueGetType(const WfValue *value);
 WF_API const WfDiagnostic *wfGraphGetDiagnostics(const WfGraph *graph,
                                                  size_t *count);
 
+/// Compiles the graph as `wfCompile` would its source, and destroys it. Each
+/// constant is released as soon as the compiler has replaced it.
+WF_API WfResult *wfGraphFinish(WfGraph *graph, const WfOption *options,
+                               size_t numOptions);
+
 // The graph stays as it is through the rest.
 
-/// Applies '+', '-', '*' or '/' to two extents, which may be negative. A
+/// Applies '+', '-', '*', '/' or '%' to two extents, which may be negative. A
 /// quotient is rounded down. Returns false if the result could pass 2^60 in
 /// magnitude, or if a divisor is neither a positive integer nor a factor of the
 /// dividend.
 WF_API bool wfGraphCombineExtents(WfGraph *graph, int64_t lhs, char op,
                                   int64_t rhs, int64_t *result);
 
+/// Undoes one step of `wfGraphCombineExtents`, and returns its `op`. It returns
+/// 's' for the value of the symbol at position `lhs` divided by its multiple,
+/// and 0 for an extent that is not symbolic.
+WF_API char wfGraphSplitExtent(WfGraph *graph, int64_t extent, int64_t *lhs,
+                               int64_t *rhs);
+
 /// Returns bounds that an extent never leaves, though it may not reach them.
 WF_API WfRange wfGraphGetRange(const WfGraph *graph, int64_t extent);
+
+/// The same, if the symbols had these bounds in place of their own.
+WF_API WfRange wfGraphGetRangeWithin(const WfGraph *graph, int64_t extent,
+                                     const WfRange *symbols);
 
 /// Says whether `wfGraphAddOp` would take operands of these types. If not, the
 /// result's error says why.
@@ -135,6 +157,9 @@ WF_API WfResult *wfGraphFold(WfGraph *graph, const WfValue *value);
 /// The result's data is a source for `wfCompile` and `wfEvaluate`. If any call
 /// has failed, the result has the graph's diagnostics instead.
 WF_API WfResult *wfGraphGetSource(WfGraph *graph);
+
+/// The same for the key of a cache, with hashes in place of large constants.
+WF_API WfResult *wfGraphGetKey(WfGraph *graph);
 
 #ifdef __cplusplus
 }

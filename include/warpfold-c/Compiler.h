@@ -62,7 +62,8 @@ WF_API WfResult *wfEvaluate(const void *source, size_t size, const char *name,
 
 /// Converts the `size` bytes of an ONNX model to a source, which is the
 /// result's data. `path` is the model's file, beside which any external data
-/// lies; with NULL, such data is refused. These are the options:
+/// lies; with NULL, such data is refused. If `model` is NULL, the file is
+/// mapped. These are the options:
 ///
 ///   shape       x:1x3x224x224 or x:N=1..64,3,224,224, once for each input that
 ///               needs it; or batch=1..64, for a dimension that the model names
@@ -71,6 +72,13 @@ WF_API WfResult *wfEvaluate(const void *source, size_t size, const char *name,
 ///               matches any ending
 WF_API WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
                               const WfOption *options, size_t numOptions);
+
+/// Does `wfImportOnnx` and then `wfCompile`, but passes the weights by
+/// reference.
+WF_API WfResult *wfCompileOnnx(const void *model, size_t size, const char *path,
+                               const WfOption *importOptions,
+                               size_t numImportOptions, const WfOption *options,
+                               size_t numOptions);
 
 /// Returns NULL if the call succeeded, and otherwise its diagnostics as text.
 WF_API const char *wfResultGetError(const WfResult *result);

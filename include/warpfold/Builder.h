@@ -139,6 +139,16 @@ public:
     return Value(wfGraphAddConstant(graph.get(), unwrap(type), data, size));
   }
 
+  /// Keeps `owner` for as long as it needs `data`.
+  Value lendConstant(const TensorType &type, const void *data, size_t size,
+                     std::shared_ptr<const void> owner = nullptr) {
+    using Owner = decltype(owner);
+    return Value(wfGraphLendConstant(
+        graph.get(), unwrap(type), data, size,
+        [](void *kept) { delete static_cast<Owner *>(kept); },
+        new Owner(std::move(owner))));
+  }
+
   Value addOp(const std::string &op, const std::vector<Value> &operands,
               const Attributes &attributes = {}) {
     return Value(wfGraphAddOp(graph.get(), op.c_str(),
@@ -190,6 +200,11 @@ public:
     Result source = getSource();
     return source ? warpfold::compile(source.getData(), options, "<graph>")
                   : std::move(source);
+  }
+
+  Result finish(const Options &options = {}) && {
+    return Result(wfGraphFinish(graph.release(), detail::unwrap(options).data(),
+                                options.size()));
   }
 
   WfGraph *unwrap() const { return graph.get(); }

@@ -9,7 +9,9 @@
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
@@ -98,20 +100,33 @@ static constexpr Function kFunctions[] = {
     {"neg", 1, emit<NegFOp>, after<SubIOp, 0>, after<SubIOp, 0>},
     {"not", 1, nullptr, after<XOrIOp, -1>, after<XOrIOp, -1>,
      after<XOrIOp, -1>},
+    {"acos", 1, emit<AcosOp>},
+    {"acosh", 1, emit<AcoshOp>},
+    {"asin", 1, emit<AsinOp>},
+    {"asinh", 1, emit<AsinhOp>},
+    {"atan", 1, emit<AtanOp>},
+    {"atanh", 1, emit<AtanhOp>},
     {"ceil", 1, emit<CeilOp>},
     {"cos", 1, emit<CosOp>},
+{"cosh", 1, emit<CoshOp>},
     {"erf", 1, emit<ErfOp>},
     {"erfc", 1, emit<ErfcOp>},
     {"exp", 1, emit<ExpOp>},
+{"exp2", 1, emit<Exp2Op>},
     {"expm1", 1, emit<ExpM1Op>},
     {"floor", 1, emit<FloorOp>},
     {"log", 1, emit<LogOp>},
+{"log10", 1, emit<Log10Op>},
     {"log1p", 1, emit<Log1pOp>},
+{"log2", 1, emit<Log2Op>},
     {"roundeven", 1, emit<RoundEvenOp>},
     {"rsqrt", 1, emit<RsqrtOp>},
     {"sin", 1, emit<SinOp>},
+{"sinh", 1, emit<SinhOp>},
     {"sqrt", 1, emit<SqrtOp>},
+{"tan", 1, emit<TanOp>},
     {"tanh", 1, emit<TanhOp>},
+{"trunc", 1, emit<TruncOp>},
     {"add", 2, emit<AddFOp>, emit<AddIOp>, emit<AddIOp>},
     {"sub", 2, emit<SubFOp>, emit<SubIOp>, emit<SubIOp>},
     {"mul", 2, emit<MulFOp>, emit<MulIOp>, emit<MulIOp>},
@@ -119,6 +134,10 @@ static constexpr Function kFunctions[] = {
     {"rem", 2, emit<RemFOp>, emit<RemSIOp>, emit<RemUIOp>},
     {"pow", 2, emit<PowFOp>, emit<IPowIOp>},
     {"copysign", 2, emit<CopySignOp>},
+{"atan2", 2, emit<Atan2Op>},
+{"fma", 3, emit<FmaOp>},
+{"shl", 2, nullptr, emit<ShLIOp>, emit<ShLIOp>},
+{"shr", 2, nullptr, emit<ShRSIOp>, emit<ShRUIOp>},
     {"min", 2, emit<MinimumFOp>, emit<MinSIOp>, emit<MinUIOp>, emit<AndIOp>},
     {"max", 2, emit<MaximumFOp>, emit<MaxSIOp>, emit<MaxUIOp>, emit<OrIOp>},
     bitwise<AndIOp>("and"),
@@ -139,13 +158,14 @@ static LogicalResult checkOperands(OpRequest &request, const Function &known) {
       failed(request.attributes.finish()))
     return failure();
   auto refuse = [&] { return emitError(request.loc) << known.name << ' '; };
-  ValueRange data = request.operands.take_back(2);
-  if (known.arity == 3 &&
-      !getElementTypeOrSelf(request.operands[0]).isInteger(1))
+  bool isSelect = known.name == "select";
+  ValueRange data = request.operands.drop_front(isSelect);
+  if (isSelect && !getElementTypeOrSelf(request.operands[0]).isInteger(1))
     return refuse() << "needs a condition of i1";
   Type element = getElementTypeOrSelf(data.front());
-  if (Type other = getElementTypeOrSelf(data.back()); other != element)
-    return refuse() << "cannot mix " << element << " and " << other;
+  for (Value operand : data)
+    if (Type other = getElementTypeOrSelf(operand); other != element)
+      return refuse() << "cannot mix " << element << " and " << other;
   if (!known.getEmitter(element))
     return refuse() << "does not take " << element;
 
@@ -169,7 +189,61 @@ static TypedAttr getScalarConstant(Value tensor) {
   return elements.getSplatValue<FloatAttr>();
 }
 
+/// Says whether `emitStep` can put `op` in the body of a map.
+static bool isMergeable(Operation *op) {
+  auto cast = dyn_cast_if_present<CastOp>(op);
+  if (!cast)
+    return op && (isa<MapOp>(op) || getScalarConstant(op->getResult(0)));
+  Type from = getElementTypeOrSelf(cast.getInput()), to = getElementTypeOrSelf(cast.getType());
+  return !to.isInteger(1) && !(from.isF16() && to.isBF16()) && !(from.isBF16() && to.isF16());
+}
+
+/// `scalars` has the element of each of its operands.
+static Value emitStep(OpBuilder &builder, Operation *op, IRMapping &scalars) {
+  if (auto map = dyn_cast<MapOp>(op)) {
+    for (auto [argument, input] : llvm::zip(map.getBody()->getArguments(), map.getInputs()))
+      scalars.map(argument, scalars.lookup(input));
+    for (Operation &inner : map.getBody()->without_terminator())
+      builder.clone(inner, scalars);
+    return scalars.lookup(map.getBody()->back().getOperand(0));
+  }
+  if (TypedAttr constant = getScalarConstant(op->getResult(0)))
+    return arith::ConstantOp::create(builder, op->getLoc(), constant);
+  Type from = getElementTypeOrSelf(op->getOperand(0)), to = getElementTypeOrSelf(op->getResult(0));
+  bool isUnsigned = (from.isInteger() ? from : to).isUnsignedInteger() || from.isInteger(1);
+  return convertScalarToDtype(builder, op->getLoc(), scalars.lookup(op->getOperand(0)), getScalarType(to), isUnsigned);
+}
+
+/// Makes one map of the steps that lead from the other operands to the first.
+static Value mergeSteps(OpRequest &request) {
+  if (failed(request.checkOperandCount(1, SIZE_MAX)) || failed(request.attributes.finish()))
+    return {};
+  Value result = request.operands.front();
+  ValueRange inputs = request.operands.drop_front();
+  bool isValid = llvm::all_of(inputs.getTypes(), [&](Type type) { return broadcastsTo(type, result.getType()); });
+  SmallVector<Operation *> steps;
+  SetVector<Value> needed(llvm::from_range, ArrayRef(result));
+  for (size_t i = 0; i < needed.size() && isValid; ++i)
+    if (!llvm::is_contained(inputs, needed[i]) && (isValid = isMergeable(steps.emplace_back(needed[i].getDefiningOp()))))
+      needed.insert_range(steps.back()->getOperands());
+  if (!isValid) {
+    emitError(request.loc, "map needs its first operand to follow from the others by elementwise ops");
+    return {};
+  }
+  llvm::sort(steps, std::mem_fn(&Operation::isBeforeInBlock));
+  return MapOp::create(request.builder, request.loc, inputs, getElementTypeOrSelf(result),
+      [&](OpBuilder &builder, Location, ValueRange arguments) {
+        IRMapping scalars;
+        scalars.map(inputs, arguments);
+        for (Operation *step : steps)
+          scalars.map(step->getResult(0), emitStep(builder, step, scalars));
+        return scalars.lookup(result);
+      });
+}
+
 std::optional<Value> wf::buildElementwiseOp(OpRequest &request) {
+  if (request.name == "map")
+    return mergeSteps(request);
   const Function *known = llvm::find_if(
       kFunctions, [&](const Function &f) { return f.name == request.name; });
   if (known == std::end(kFunctions))

@@ -38,12 +38,29 @@ AffineExpr ExtentTable::find(int64_t number) const {
   return position < std::ssize(symbolic) ? symbolic[position] : nullptr;
 }
 
-ExtentRange ExtentTable::getRange(int64_t number) const {
+ExtentRange ExtentTable::getRange(int64_t number, const WfRange *bounds) const {
   if (!WF_IS_SYMBOLIC(number))
     return {number, number};
+  SmallVector<SymbolAttr> bounded = symbols;
+  for (auto [symbol, range] : llvm::zip(bounded, ArrayRef(bounds, bounds ? symbols.size() : 0)))
+    symbol = SymbolAttr::getChecked([] { return InFlightDiagnostic(); }, context, symbol.getName(), range.min, range.max, symbol.getMultipleOf());
   AffineExpr extent = find(number);
-  return extent ? wf::getRange(extent, symbols)
+  return extent && !llvm::is_contained(bounded, nullptr) ? wf::getRange(extent, bounded)
                 : ExtentRange{INT64_MIN, INT64_MAX};
+}
+
+char ExtentTable::split(int64_t number, int64_t &lhs, int64_t &rhs) {
+  if (auto symbol = dyn_cast_if_present<AffineSymbolExpr>(find(number))) {
+    lhs = rhs = symbol.getPosition();
+    return 's';
+  }
+  auto binary = dyn_cast_if_present<AffineBinaryOpExpr>(find(number));
+  if (!binary)
+    return 0;
+  lhs = getNumber(binary.getLHS());
+  rhs = getNumber(binary.getRHS());
+  // In the order of `AffineExprKind`. The normal form never rounds up.
+  return "+*%/"[static_cast<int>(binary.getKind())];
 }
 
 /// Says whether arithmetic on `extent` is exact and quick.
@@ -75,6 +92,8 @@ static AffineExpr apply(AffineExpr lhs, char op, AffineExpr rhs) {
     if (!divisor)
       return divideExtents(lhs, rhs);
     return divisor.getValue() > 0 ? simplifyExtent(lhs.floorDiv(rhs)) : nullptr;
+  case '%':
+    return divisor && divisor.getValue() > 0 ? simplifyExtent(lhs % rhs) : nullptr;
   default:
     return {};
   }

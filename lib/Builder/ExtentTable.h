@@ -27,7 +27,9 @@ public:
   AffineExpr find(int64_t number) const;
 
   std::optional<int64_t> combine(int64_t lhs, char op, int64_t rhs);
-  ExtentRange getRange(int64_t number) const;
+  char split(int64_t number, int64_t &lhs, int64_t &rhs);
+  /// Any `bounds` stand in for those of the symbols.
+  ExtentRange getRange(int64_t number, const WfRange *bounds = nullptr) const;
 
   /// These report a failure at `loc`.
   FailureOr<Extents> getExtents(Location loc, ArrayRef<int64_t> numbers) const;

@@ -128,7 +128,7 @@ LogicalResult GraphBuilder::addOutput(StringRef name, Value value,
   return success();
 }
 
-Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes) {
+Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes, std::shared_ptr<void> owner) {
   // An attribute is hashed, and lives as long as the context that compiles it.
   constexpr size_t kMaxAttributeBytes = 4096;
 
@@ -150,6 +150,7 @@ Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes) {
   else
     elements = DenseResourceElementsAttr::get(
         type, "c" + std::to_string(numResources++),
+        owner.use_count() ? AsmResourceBlob(bytes, elementBytes, [owner](auto...) {}, /*dataIsMutable=*/false) :
         HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, elementBytes));
   return ConstantOp::create(builder, loc, elements);
 }
@@ -217,9 +218,11 @@ FailureOr<HostTensor> GraphBuilder::fold(Value value) {
   return HostTensor(folded[value] = std::move(results->front()));
 }
 
-FailureOr<std::string> GraphBuilder::getSource() {
-  if (outputs.empty())
-    return emitError(builder.getUnknownLoc(), "the graph has no output");
+OwningOpRef<ModuleOp> GraphBuilder::getModule() {
+  if (outputs.empty()) {
+    emitError(builder.getUnknownLoc(), "the graph has no output");
+    return nullptr;
+  }
   OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getUnknownLoc());
   IRMapping mapping;
   auto copy = cast<func::FuncOp>((*function)->clone(mapping));
@@ -233,6 +236,6 @@ FailureOr<std::string> GraphBuilder::getSource() {
       op.erase();
 
   if (failed(verifyGraph(copy)))
-    return failure();
-  return writeSource(*module);
+    return nullptr;
+  return module;
 }

@@ -28,7 +28,9 @@ public:
                                int64_t multipleOf);
   Value addInput(StringRef name, WfTensorType type,
                  ArrayRef<WfAttribute> attributes);
-  Value addConstant(WfTensorType type, ArrayRef<char> bytes);
+  /// With an `owner`, it may refer to the bytes instead of copying them.
+  Value addConstant(WfTensorType type, ArrayRef<char> bytes,
+                    std::shared_ptr<void> owner = nullptr);
   Value addOp(StringRef name, ValueRange operands,
               ArrayRef<WfAttribute> attributes);
   LogicalResult addOutput(StringRef name, Value value,
@@ -38,8 +40,8 @@ public:
                         ArrayRef<WfAttribute> attributes);
   FailureOr<HostTensor> fold(Value value);
 
-  /// Returns the ops that the outputs need, as bytecode.
-  FailureOr<std::string> getSource();
+  /// Returns the ops that the outputs need.
+  OwningOpRef<ModuleOp> getModule();
 
   ExtentTable extents;
 

@@ -134,38 +134,38 @@ static constexpr KnownOp offer(TypeRule setTypes, size_t minOperands = 1,
           setTypes, minOperands, std::max(minOperands, maxOperands)};
 }
 
-static constexpr KnownOp kOps[] = {
-    offer<BroadcastOp>(shaped),
-    offer<CastOp>(converted),
-    offer<Col2imOp>(shaped),
-    offer<ConcatOp>(inferred, 1, SIZE_MAX),
-    offer<ConvOp>(inferred, 2),
-    offer<ConvFilterGradOp>(shaped, 2),
-    offer<ConvInputGradOp>(shaped, 2),
-    offer<GatherOp>(inferred, 2),
-    offer<GatherElementsOp>(inferred, 2),
-    offer<Im2colOp>(inferred),
-    offer<IotaOp>(generated, 0),
-    offer<MatmulOp>(inferred, 2, 3),
-    offer<MomentsOp>(inferred),
-    offer<NormalizeOp>(inferred),
-    offer<PadOp>(inferred),
-    offer<PadGradOp>(shaped),
-    offer<PoolOp>(pooled),
-    offer<PoolGradOp>(shaped, 1, 2),
-    offer<RandomOp>(generated, 2),
-    offer<ReduceOp>(reduced),
-    offer<ResampleOp>(inferred),
-    offer<ResampleGradOp>(shaped),
-    offer<ReshapeOp>(shaped),
-    offer<ScatterOp>(inferred, 3),
-    offer<ScatterElementsOp>(inferred, 3),
-    offer<SliceOp>(shaped),
-    offer<SoftmaxOp>(inferred),
-    offer<TransposeOp>(inferred),
-    offer<UnpoolOp>(shaped, 2),
+/// The ops whose definitions do not say enough.
+static constexpr KnownOp kSpecialOps[] = {
+    offer<CastOp>(converted),        offer<ConcatOp>(inferred, 1, SIZE_MAX),
+    offer<IotaOp>(generated, 0),     offer<MatmulOp>(inferred, 2, 3),
+    offer<PoolOp>(pooled),           offer<PoolGradOp>(shaped, 1, 2),
+    offer<RandomOp>(generated, 2),   offer<ReduceOp>(reduced),
     offer<UnpoolGradOp>(indexed, 2),
 };
+
+/// Any other public op on a fixed number of tensors infers its type, or else
+/// takes a shape.
+template <typename Op>
+static void offerIfPlain(std::vector<KnownOp> &known) {
+  constexpr size_t kOperands =
+      Op::template hasTrait<OpTrait::OneOperand>() +
+      2 * Op::template hasTrait<OpTrait::NOperands<2>::Impl>() +
+      3 * Op::template hasTrait<OpTrait::NOperands<3>::Impl>();
+  if constexpr (kOperands &&
+                Op::template hasTrait<TensorOpInterface::Trait>() &&
+                !Op::template hasTrait<Internal>())
+    known.push_back(offer<Op>(
+        Op::template hasTrait<InferTypeOpInterface::Trait>() ? inferred
+                                                             : shaped,
+        kOperands));
+}
+
+template <typename... Ops>
+static std::vector<KnownOp> listOps() {
+  std::vector<KnownOp> known = ArrayRef(kSpecialOps);
+  (offerIfPlain<Ops>(known), ...);
+  return known;
+}
 
 static Value buildFill(OpRequest &request) {
   Type element = readType(request);
@@ -237,6 +237,19 @@ static Value buildExtent(OpRequest &request) {
       });
 }
 
+static Value findSibling(OpRequest &request) {
+  IntegerAttr index = request.attributes.getInteger("index");
+  if (failed(request.checkOperandCount(1, 1)) ||
+      failed(request.attributes.require("index", bool(index))) ||
+      failed(request.attributes.finish()))
+    return {};
+  Operation *op = request.operands[0].getDefiningOp();
+  if (op && index.getValue().ult(op->getNumResults()))
+    return op->getResult(index.getInt());
+  emitError(request.loc, "the operand's op has no result ") << index.getInt();
+  return {};
+}
+
 LogicalResult OpRequest::checkOperandCount(size_t min, size_t max) const {
   if (operands.size() >= min && operands.size() <= max)
     return success();
@@ -249,6 +262,8 @@ std::optional<Value> wf::buildTensorOp(OpRequest &request) {
     return buildFill(request);
   if (request.name == "extent")
     return buildExtent(request);
+  if (request.name == "result")
+    return findSibling(request);
   // A value is one result, so each of an op's two has a name of its own.
   auto [ownName, position] =
       llvm::StringSwitch<std::pair<StringRef, unsigned>>(request.name)
@@ -258,9 +273,13 @@ std::optional<Value> wf::buildTensorOp(OpRequest &request) {
           .Case("moments", {"", 0})
           .Default({request.name, 0});
   std::string name = ("wf." + ownName).str();
-  const KnownOp *known =
+  static const std::vector<KnownOp> kOps = listOps<
+#define GET_OP_LIST
+#include "warpfold/Dialect/WfOps.cpp.inc"
+      >();
+  auto known =
       llvm::find_if(kOps, [&](const KnownOp &op) { return op.name == name; });
-  if (known == std::end(kOps))
+  if (known == kOps.end())
     return std::nullopt;
   if (failed(request.checkOperandCount(known->minOperands, known->maxOperands)))
     return Value();

@@ -178,7 +178,8 @@ parseAndRun(llvm::MemoryBufferRef source, MLIRContext &context,
 }
 
 llvm::Error wf::withGraph(llvm::MemoryBufferRef source,
-                          function_ref<LogicalResult(func::FuncOp)> action) {
+                          function_ref<LogicalResult(func::FuncOp)> action,
+                          Weights weights) {
   DialectRegistry registry;
   registerDialects(registry);
   // Its threads start on demand and end with this call, so a caller may fork.
@@ -193,7 +194,11 @@ llvm::Error wf::withGraph(llvm::MemoryBufferRef source,
     if (diagnostic.getSeverity() == DiagnosticSeverity::Error && !first)
       first.emplace(diagnostic, source.getBufferIdentifier());
   });
-  if (succeeded(parseAndRun(source, context, action)))
+  auto run = [&](func::FuncOp graph) {
+    attachWeights(&context, std::move(weights));
+    return action(graph);
+  };
+  if (succeeded(parseAndRun(source, context, run)))
     return llvm::Error::success();
   if (!first)
     return llvm::createStringError("compilation failed");
@@ -238,11 +243,13 @@ static FailureOr<std::string> emit(ModuleOp module, Stage stage, Target target,
 }
 
 llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
-                                        const CompileOptions &options) {
+                                        const CompileOptions &options,
+                                        Weights weights) {
   if (options.stage == Stage::PTX && describe(options.target).isEmulated)
     return llvm::createStringError(
         "the host target has no PTX; choose sm_80 or sm_90a");
 
+  StringRef wholeSource = weights.empty() ? source.getBuffer() : "";
   FailureOr<std::string> output;
   auto run = [&](func::FuncOp graph) -> LogicalResult {
     Stage from = graph->hasAttr(kSignatureAttr) ? Stage::GPU : Stage::Tensor;
@@ -251,35 +258,25 @@ llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
     auto module = graph->getParentOfType<ModuleOp>();
     if (failed(lower(module, from, options)))
       return failure();
-    output = emit(module, options.stage, options.target, source.getBuffer());
+    output = emit(module, options.stage, options.target, wholeSource);
     return output;
   };
-  if (llvm::Error error = withGraph(source, run))
+  if (llvm::Error error = withGraph(source, run, std::move(weights)))
     return error;
   return std::move(*output);
 }
 
-llvm::Expected<std::string> wf::narrow(llvm::MemoryBufferRef source,
-                                       bool useBF16,
-                                       ArrayRef<std::string> kept) {
-  FailureOr<std::string> output;
-  auto run = [&](func::FuncOp graph) -> LogicalResult {
-    PassManager pm(graph->getName());
-    pm.addPass(createFoldConstantsPass({.foldsScales = false}));
-    pm.addPass(createNarrowPrecisionPass({useBF16, llvm::to_vector(kept)}));
-    if (failed(pm.run(graph)))
-      return failure();
-    output = writeSource(graph->getParentOfType<ModuleOp>());
-    return output;
-  };
-  if (llvm::Error error = withGraph(source, run))
-    return error;
-  return std::move(*output);
+LogicalResult wf::narrow(func::FuncOp graph, bool useBF16,
+                         ArrayRef<std::string> kept) {
+  PassManager pm(graph->getName());
+  pm.addPass(createFoldConstantsPass({.foldsScales = false}));
+  pm.addPass(createNarrowPrecisionPass({useBF16, llvm::to_vector(kept)}));
+  return pm.run(graph);
 }
 
 llvm::Expected<std::string> wf::report(llvm::MemoryBufferRef source,
                                        CompileOptions options,
-                                       ReportFormat format) {
+                                       ReportFormat format, Weights weights) {
   options.stage = Stage::GPU;
   std::string text;
   auto run = [&](func::FuncOp graph) -> LogicalResult {
@@ -295,7 +292,7 @@ llvm::Expected<std::string> wf::report(llvm::MemoryBufferRef source,
     (format == ReportFormat::Dot ? printDot : printText)(*report, os);
     return success();
   };
-  if (llvm::Error error = withGraph(source, run))
+  if (llvm::Error error = withGraph(source, run, std::move(weights)))
     return error;
   return text;
 }

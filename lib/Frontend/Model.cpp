@@ -10,6 +10,7 @@
 #include "Frontend/Weights.h"
 
 #include <protozero/pbf_reader.hpp>
+#include <utility>
 
 using namespace warpfold;
 using namespace warpfold::onnx;
@@ -68,12 +69,15 @@ static void read(Reader &reader, std::vector<T> &list) {
       list.push_back(number);
 }
 
+/// One packed list is as good as raw data, and so needs no copy.
 template <typename T>
-static void readBytesOf(Reader &reader, std::string &to) {
+static void readReals(Reader &reader, TensorProto &tensor) {
+  if (reader.wire_type() == pbf_wire_type::length_delimited && !tensor.rawData && tensor.reals.empty())
+    return read(reader, tensor.rawData.emplace());
   std::vector<T> list;
   read(reader, list);
-  to.append(reinterpret_cast<const char *>(list.data()),
-            list.size() * sizeof(T));
+  tensor.reals += std::exchange(tensor.rawData, std::nullopt).value_or("");
+  tensor.reals.append(reinterpret_cast<const char *>(list.data()), list.size() * sizeof(T));
 }
 
 /// `readField` may leave a field alone.
@@ -101,7 +105,7 @@ static void read(Reader &reader, TensorProto &tensor) {
     case 2:
       return read(field, tensor.dataType);
     case 4:
-      return readBytesOf<float>(field, tensor.reals);
+      return readReals<float>(field, tensor);
     case 5:
     case 7:
       return read(field, tensor.integers);
@@ -110,7 +114,7 @@ static void read(Reader &reader, TensorProto &tensor) {
     case 9:
       return read(field, tensor.rawData.emplace());
     case 10:
-      return readBytesOf<double>(field, tensor.reals);
+      return readReals<double>(field, tensor);
     case 13: {
       std::string_view key, value;
       readFields(field, [&](Reader &entry) {

@@ -31,7 +31,7 @@ struct TensorProto {
   int64_t dataType = 0;
   std::vector<int64_t> dims;
   std::optional<std::string_view> rawData;
-  /// The bytes of `float_data` or `double_data`.
+  /// The bytes of `float_data` or `double_data`, if they come in parts.
   std::string reals;
   /// `int32_data` or `int64_data`.
   std::vector<int64_t> integers;

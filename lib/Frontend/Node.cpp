@@ -17,7 +17,7 @@ using namespace warpfold::onnx;
 
 const Tensor &Binding::getTensor(Graph &graph, const ImportOptions &options) {
   if (const TensorProto *initializer = std::exchange(unloaded, nullptr))
-    tensor = loadTensor(graph, *initializer, options.path);
+    tensor = loadTensor(graph, *initializer, options);
   if (!tensor)
     throw Unreachable();
   return *tensor;
@@ -191,7 +191,7 @@ Tensor Node::getTensor(Name name) {
            /*isRequired=*/true);
   if (found->tensors.empty())
     refuse("the attribute '", name, "' holds no tensor");
-  return loadTensor(graph, found->tensors.back(), options.path);
+  return loadTensor(graph, found->tensors.back(), options);
 }
 
 std::string Node::getChoice(Name name, std::initializer_list<Name> choices) {

@@ -12,6 +12,8 @@
 #include "Frontend/ShapeOptions.h"
 #include "warpfold/Builder.h"
 
+#include <functional>
+
 namespace warpfold::onnx {
 
 inline constexpr int64_t kMinOpset = 7;
@@ -20,6 +22,9 @@ inline constexpr int64_t kMaxOpset = 29;
 struct ImportOptions {
   /// The model's file, or nothing if it has none.
   std::string path;
+  /// Is told of each part of the model's bytes that is no longer needed. The
+  /// graph refers to them until then.
+  std::function<void(std::string_view)> release = [](std::string_view) {};
   ShapeOptions shapes;
   /// Whether `f32` results may be rounded to 16 bits, which hides the error of
   /// an approximation.

@@ -9,12 +9,27 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <fcntl.h>
 #include <filesystem>
-#include <fstream>
+#include <sys/mman.h>
+#include <unistd.h>
 
 using namespace warpfold;
 using namespace warpfold::onnx;
 namespace fs = std::filesystem;
+
+namespace {
+/// Elements, and what keeps them where they are.
+struct Bytes {
+  std::string_view view;
+  std::shared_ptr<const void> owner = nullptr;
+};
+} // namespace
+
+static Bytes own(std::string bytes) {
+  auto owner = std::make_shared<std::string>(std::move(bytes));
+  return {*owner, owner};
+}
 
 ElementType onnx::getElementType(int64_t dataType) {
   using enum ElementType;
@@ -99,7 +114,7 @@ static uint64_t getNumber(const TensorProto &tensor, Name key,
   return number;
 }
 
-static std::string readExternal(const TensorProto &tensor, uint64_t size,
+static Bytes mapExternal(const TensorProto &tensor, uint64_t size,
                                 const std::string &modelPath) {
   fs::path file = findDataFile(tensor, modelPath);
   Name location = tensor.externalData.at("location");
@@ -115,12 +130,15 @@ static std::string readExternal(const TensorProto &tensor, uint64_t size,
   if (offset > available || size > available - offset)
     refuseTensor(tensor, "reaches past the end of '", location, "'");
 
-  std::string bytes(size, '\0');
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream.seekg(static_cast<std::streamoff>(offset))
-           .read(bytes.data(), std::ssize(bytes)))
+  if (size == 0)
+    return {};
+  size_t lead = offset % getpagesize(), length = lead + size;
+  int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  void *start = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor, static_cast<off_t>(offset - lead));
+  close(descriptor);
+  if (start == MAP_FAILED)
     refuseTensor(tensor, "cannot be read from '", location, "'");
-  return bytes;
+  return {{static_cast<char *>(start) + lead, size}, {start, [length](void *pages) { munmap(pages, length); }}};
 }
 
 //===----------------------------------------------------------------------===//
@@ -190,30 +208,28 @@ void onnx::checkWeightSizes(const ModelProto &model) {
   }
 }
 
-/// Returns the elements, which are in the file or else put in `storage`.
-static std::string_view getBytes(const TensorProto &tensor,
-                                 const std::string &modelPath,
-                                 std::string &storage) {
+static Bytes getBytes(const TensorProto &tensor, const ImportOptions &options) {
   size_t size = countBytes(tensor);
   if (tensor.isExternal)
-    return storage = readExternal(tensor, size, modelPath);
+    return mapExternal(tensor, size, options.path);
+  std::string packed;
   // The low bytes of an integer are an element, even for a 16-bit float.
   for (int64_t number : tensor.integers)
-    storage.append(reinterpret_cast<char *>(&number), getElementBytes(tensor));
-  std::string_view bytes =
-      tensor.rawData.value_or(storage.empty() ? tensor.reals : storage);
-  if (bytes.size() != size)
-    refuseTensor(tensor, "needs ", size, " bytes, but has ", bytes.size());
+    packed.append(reinterpret_cast<char *>(&number), getElementBytes(tensor));
+  Bytes bytes;
+  if (std::optional<std::string_view> raw = tensor.rawData)
+    bytes = {*raw, {nullptr, [raw, release = options.release](auto) { release(*raw); }}};
+  else
+    bytes = packed.empty() ? own(tensor.reals) : own(std::move(packed));
+  if (bytes.view.size() != size)
+    refuseTensor(tensor, "needs ", size, " bytes, but has ", bytes.view.size());
   return bytes;
 }
 
-static std::string makeDense(const TensorProto &tensor,
-                             const std::string &modelPath) {
+static std::string makeDense(const TensorProto &tensor, const ImportOptions &options) {
   const TensorProto &indices = tensor.sparseParts[1];
-  std::string valueStorage, indexStorage;
-  std::string_view values =
-      getBytes(tensor.sparseParts[0], modelPath, valueStorage);
-  std::string_view places = getBytes(indices, modelPath, indexStorage);
+  auto [values, valueOwner] = getBytes(tensor.sparseParts[0], options);
+  auto [places, placeOwner] = getBytes(indices, options);
   std::string dense(countBytes(tensor), '\0');
 
   // An index is one row-major position, or one coordinate for each axis.
@@ -239,16 +255,12 @@ static std::string makeDense(const TensorProto &tensor,
   return dense;
 }
 
-Tensor onnx::loadTensor(Graph &graph, const TensorProto &tensor,
-                        const std::string &modelPath) {
+Tensor onnx::loadTensor(Graph &graph, const TensorProto &tensor, const ImportOptions &options) {
   if (tensor.constant)
     return {graph, Value(tensor.constant)};
-  std::string storage;
-  std::string_view bytes = tensor.sparseParts.empty()
-                               ? getBytes(tensor, modelPath, storage)
-                               : (storage = makeDense(tensor, modelPath));
+  auto [bytes, owner] = tensor.sparseParts.empty() ? getBytes(tensor, options) : own(makeDense(tensor, options));
   TensorType type{getElementType(tensor.dataType), tensor.dims};
-  Value constant = graph.addConstant(type, bytes.data(), bytes.size());
+  Value constant = graph.lendConstant(type, bytes.data(), bytes.size(), owner);
   tensor.constant = constant.unwrap();
   return {graph, constant};
 }

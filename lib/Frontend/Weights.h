@@ -8,6 +8,7 @@
 #define WARPFOLD_LIB_FRONTEND_WEIGHTS_H
 
 #include "Frontend/Model.h"
+#include "Frontend/Onnx.h"
 #include "Frontend/Tensor.h"
 
 namespace warpfold::onnx {
@@ -18,9 +19,9 @@ ElementType getElementType(int64_t dataType);
 /// Refuses a model whose tensors would take too much memory, before any does.
 void checkWeightSizes(const ModelProto &model);
 
-/// Adds the tensor as a constant. `modelPath` may be empty.
+/// Adds the tensor as a constant.
 Tensor loadTensor(Graph &graph, const TensorProto &tensor,
-                  const std::string &modelPath);
+                  const ImportOptions &options);
 
 } // namespace warpfold::onnx
 

@@ -102,7 +102,13 @@ private:
 
   Target target;
   format::ModuleT module;
-  std::vector<uint8_t> pool;
+  struct Constant {
+    size_t offset, size;
+    /// The bytes of every element, or of one that repeats.
+    ArrayRef<char> data;
+  };
+  std::vector<Constant> pool;
+  size_t poolBytes = 0;
   ExprTable exprs;
   SymbolTableCollection symbolTables;
   DenseMap<Value, format::Buffer> buffers;
@@ -155,18 +161,16 @@ FailureOr<std::string> Serializer::run(func::FuncOp function,
     return failure();
   auto parent = function->getParentOfType<ModuleOp>();
   entryNames = nameEntries(parent);
-  size_t poolBytes = 0;
-  for (auto global : parent.getOps<memref::GlobalOp>())
-    if (isBuffer(global.getType()))
-      poolBytes +=
-          llvm::alignTo(getBytes(global.getType()), kConstantAlignment);
-  pool.reserve(std::min(poolBytes, kMaxConstantBytes));
   for (Operation &op : function.front())
     if (failed(add(&op)))
       return failure();
   if (failed(addImages()))
     return failure();
-  return format::serialize(module, pool);
+  return format::serialize(module, poolBytes, [&](char *start) {
+    for (auto [offset, size, data] : pool)
+      for (size_t done = 0; done < size; done += data.size())
+        llvm::copy(data, start + offset + done);
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -336,7 +340,6 @@ LogicalResult Serializer::addConstant(memref::GetGlobalOp op) {
     return success();
   }
 
-  // The bytes of every element, or of one that repeats.
   ArrayRef<char> data;
   Attribute value = global.getConstantInitValue();
   auto dense = dyn_cast_if_present<DenseIntOrFPElementsAttr>(value);
@@ -349,13 +352,12 @@ LogicalResult Serializer::addConstant(memref::GetGlobalOp op) {
       (!dense && std::ssize(data) != getBytes(type)))
     return global.emitOpError("must be a constant with all of its bytes");
 
-  size_t offset = llvm::alignTo(pool.size(), kConstantAlignment);
+  size_t offset = llvm::alignTo(poolBytes, kConstantAlignment);
   size_t size = getBytes(type);
   if (size > kMaxConstantBytes - offset)
     return global.emitError("a module holds at most 1 GiB of constants");
-  pool.resize(offset + size);
-  for (size_t done = 0; done < size; done += data.size())
-    std::memcpy(&pool[offset + done], data.data(), data.size());
+  pool.push_back({offset, size, data});
+  poolBytes = offset + size;
 
   buffers[op] =
       constants[global] = {format::Storage::Constants, 0,

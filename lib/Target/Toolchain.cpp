@@ -14,6 +14,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"
 
@@ -153,7 +154,17 @@ Expected<std::string> wf::assemblePTX(StringRef ptx, wf::Target target) {
 }
 
 Expected<std::string> wf::describeToolchain() {
-  std::string text;
+  // A cache asks at each lookup, and the answer changes only with the files.
+  thread_local std::string knownStamp, knownText;
+  std::string stamp, text;
+  for (StringRef file : {kPtxas, kLibdevice}) {
+    std::string path = findCudaFile(file).value_or("");
+    if (sys::fs::file_status status; !sys::fs::status(path, status))
+      stamp += formatv("{0} {1} {2}\n", path, status.getSize(),
+                       status.getLastModificationTime());
+  }
+  if (stamp == knownStamp)
+    return knownText;
   if (std::optional<std::string> ptxas = findCudaFile(kPtxas)) {
     MemoryFiles files;
     if (Error error = files.add({/*log*/ ""}))
@@ -167,7 +178,8 @@ Expected<std::string> wf::describeToolchain() {
     if (auto file = MemoryBuffer::getFile(*path))
       text +=
           "libdevice " + utohexstr(xxh3_64bits((*file)->getBuffer())) + "\n";
-  return text;
+  knownStamp = stamp;
+  return knownText = text;
 }
 
 /// Returns what `write` puts at the path that it is given. For any regular

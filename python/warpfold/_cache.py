@@ -9,8 +9,9 @@ import warnings
 import weakref
 from pathlib import Path
 
+from ._builder import Builder
 from ._capi import compiler, locate
-from ._compiler import describe_toolchain, emit
+from ._compiler import call_compiler
 from ._error import Error
 from ._files import replace_file
 from ._module import Module, load
@@ -30,9 +31,10 @@ def _identify_compiler() -> str:
 
 
 def _make_key(source: bytes, options: dict[str, str]) -> str:
+    is_host = options.get("target", "host") == "host"
     settings = (
         _identify_compiler(),
-        None if options.get("target", "host") == "host" else describe_toolchain(),
+        None if is_host else compiler().wfDescribeToolchain().take(),
         # The GPUs of one target share what was tuned on any of them.
         sorted(pair for pair in options.items() if pair[0] != "autotune-device"),
         os.environ.get("WARPFOLD_SCHEDULE_CANDIDATE"),
@@ -67,11 +69,6 @@ def _read(path: Path) -> Module | None:
     return module
 
 
-def _write(path: Path, data: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    replace_file(path, data, path.stem, 0o600)
-
-
 def _trim(folder: Path, limit: int) -> None:
     """Removes what was used least recently. Other processes may do so too."""
     entries = []
@@ -89,21 +86,26 @@ def _trim(folder: Path, limit: int) -> None:
             path.unlink(missing_ok=True)
 
 
-def compile_cached(text: str, **options: str) -> Module:
-    """Returns the module that `emit` makes of `text` with these options."""
-    source = text.encode()
-    key, limit = _make_key(source, options), _get_limit()
+def _save(path: Path, data: bytes, limit: int) -> None:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        replace_file(path, data, path.stem, 0o600)
+        _trim(path.parent, limit)
+    except OSError as error:
+        message = f"Warpfold cannot cache in {path.parent}: {error.strerror}"
+        warnings.warn(message, stacklevel=1)
+
+
+def compile_cached(source: Builder | bytes, **options: str) -> Module:
+    """Returns the module that the compiler makes of a graph with these options."""
+    identity = source.get_key() if isinstance(source, Builder) else source
+    key, limit = _make_key(identity, options), _get_limit()
     path = _get_folder() / f"{key}.wfm"
     module = _in_use.get(key) or (_read(path) if limit else None)
     if module is None:
-        data = emit(source, **options)
-        module = Module(data)
-        if len(data) <= limit:
-            try:
-                _write(path, data)
-                _trim(path.parent, limit)
-            except OSError as error:
-                message = f"Warpfold cannot cache in {path.parent}: {error.strerror}"
-                warnings.warn(message, stacklevel=1)
+        with call_compiler(source, **options) as result:
+            module = Module(result.data)
+            if len(result.data) <= limit:
+                _save(path, result.data, limit)
     _in_use[key] = module
     return module

@@ -2,9 +2,19 @@
 
 import ctypes
 import functools
+import warnings
 import weakref
 from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import (
+    POINTER,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_void_p,
+)
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +57,27 @@ class Option(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("value", c_char_p))
 
 
+class Diagnostic(ctypes.Structure):
+    _fields_ = (("location", c_char_p), ("message", c_char_p))
+
+
+class TensorType(ctypes.Structure):
+    _fields_ = (("dtype", DLDataType), ("rank", c_int32), ("extents", POINTER(c_int64)))
+
+
+class Attribute(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("kind", ctypes.c_int),
+        ("data", c_char_p),
+        ("count", c_size_t),
+    )
+
+
+class Range(ctypes.Structure):
+    _fields_ = (("min", c_int64), ("max", c_int64))
+
+
 class Result(c_void_p):
     """A WfResult. It frees itself, even if an interrupt keeps the caller from it."""
 
@@ -56,6 +87,30 @@ class Result(c_void_p):
             compiler().wfResultDestroy(handle)
 
     __del__ = close
+
+    def __enter__(self) -> "Result":
+        """Raises its error, and warns of its notes."""
+        if (message := compiler().wfResultGetError(self)) is not None:
+            self.close()
+            raise Error(message.decode(errors="replace").rstrip())
+        if (notes := compiler().wfResultGetNotes(self)) is not None:
+            warnings.warn(notes.decode(errors="replace"), stacklevel=1)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A traceback would keep it alive.
+        self.close()
+
+    @property
+    def data(self) -> Any:
+        """The bytes where they are, until it is closed."""
+        size = c_size_t()
+        address = compiler().wfResultGetData(self, size)
+        return (c_char * size.value).from_address(address or 0)
+
+    def take(self) -> bytes:
+        with self:
+            return bytes(self.data)
 
 
 class NoDeviceError(Error):
@@ -77,6 +132,12 @@ _STATUS = object()
 _HANDLE = c_void_p
 _TENSORS = (POINTER(DLTensor), c_size_t)
 _SOURCE = (c_char_p, c_size_t, c_char_p)
+_OPTIONS = (POINTER(Option), c_size_t)
+_ATTRIBUTES = (POINTER(Attribute), c_size_t)
+_VALUES = (POINTER(_HANDLE), c_size_t)
+_BYTES = (c_void_p, c_size_t)
+_NUMBER, _NUMBER_OUT = c_int64, POINTER(c_int64)
+Release = ctypes.CFUNCTYPE(None, c_void_p)
 
 
 def _raise_if_failed(error: int | None, *_: object) -> None:
@@ -145,8 +206,9 @@ def compiler() -> ctypes.CDLL:
     """Opens libwarpfold-compiler."""
     return _open(
         "compiler",
-        wfCompile=(Result, *_SOURCE, POINTER(Option), c_size_t),
-        wfImportOnnx=(Result, *_SOURCE, POINTER(Option), c_size_t),
+        wfCompile=(Result, *_SOURCE, *_OPTIONS),
+        wfCompileOnnx=(Result, *_SOURCE, *_OPTIONS, *_OPTIONS),
+        wfImportOnnx=(Result, *_SOURCE, *_OPTIONS),
         wfDescribeToolchain=(Result,),
         wfEvaluate=(Result, *_SOURCE, *_TENSORS),
         wfResultGetError=(c_char_p, _HANDLE),
@@ -154,4 +216,20 @@ def compiler() -> ctypes.CDLL:
         wfResultGetData=(c_void_p, _HANDLE, POINTER(c_size_t)),
         wfResultGetTensors=(POINTER(DLTensor), _HANDLE, POINTER(c_size_t)),
         wfResultDestroy=(None, _HANDLE),
+        wfGraphCreate=(_HANDLE,),
+        wfGraphDestroy=(None, _HANDLE),
+        wfGraphSetLocation=(None, _HANDLE, c_char_p),
+        wfGraphAddSymbol=(_NUMBER, _HANDLE, c_char_p, c_int64, c_int64, c_int64),
+        wfGraphAddInput=(_HANDLE, _HANDLE, c_char_p, TensorType, *_ATTRIBUTES),
+        wfGraphLendConstant=(_HANDLE, _HANDLE, TensorType, *_BYTES, Release, c_void_p),
+        wfGraphAddOp=(_HANDLE, _HANDLE, c_char_p, *_VALUES, *_ATTRIBUTES),
+        wfGraphAddOutput=(None, _HANDLE, c_char_p, _HANDLE, *_ATTRIBUTES),
+        wfValueGetType=(TensorType, _HANDLE),
+        wfGraphGetDiagnostics=(POINTER(Diagnostic), _HANDLE, POINTER(c_size_t)),
+        wfGraphCombineExtents=(c_bool, _HANDLE, _NUMBER, c_char, _NUMBER, _NUMBER_OUT),
+        wfGraphSplitExtent=(c_char, _HANDLE, _NUMBER, _NUMBER_OUT, _NUMBER_OUT),
+        wfGraphGetRangeWithin=(Range, _HANDLE, _NUMBER, POINTER(Range)),
+        wfGraphGetSource=(Result, _HANDLE),
+        wfGraphGetKey=(Result, _HANDLE),
+        wfGraphFinish=(Result, _HANDLE, *_OPTIONS),
     )

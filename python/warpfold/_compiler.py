@@ -7,11 +7,13 @@ import operator
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-from ._capi import NoDeviceError, Option, Result, compiler, runtime
+from ._builder import Builder
+from ._capi import NoDeviceError, Option, compiler, runtime
 from ._error import Error
 from ._module import Module, read_file
 from ._tensors import Arguments, allocate
@@ -19,37 +21,30 @@ from ._tensors import Arguments, allocate
 Source = str | os.PathLike[str] | bytes
 Shapes = Mapping[str, Sequence[int | str] | int | str]
 
+# A model starts with the tag of its IR version, which no MLIR does.
+_ONNX_START = b"\x08"
 
-def _read(
-    source: Source, importing: Sequence[tuple[str, str]] = ()
-) -> tuple[bytes, int, bytes]:
-    """Returns the MLIR, its size and its name in diagnostics.
 
-    `importing` has the options of wfImportOnnx.
+def _read(source: Source) -> tuple[bytes | None, int, bytes | None, bool]:
+    """Returns the contents, their size, any path, and whether they are ONNX.
+
+    A model's file is left for the compiler to map.
     """
-    path = None
+    if isinstance(source, str) and ("\n" in source or "func.func" in source):
+        source = source.encode()
     if isinstance(source, bytes):
-        data = source
-    elif isinstance(source, str) and ("\n" in source or "func.func" in source):
-        data = source.encode()
-    else:
-        data, path = read_file(source), os.fsencode(source)
-    # A model starts with the tag of its IR version, which no MLIR does.
-    if data.startswith(b"\x08") or (path or b"").lower().endswith(b".onnx"):
-        options = _make_options(importing)
-        data = _take(
-            compiler().wfImportOnnx(data, len(data), path, options, len(options))
-        )
-    elif importing:
-        raise Error(
-            "shapes, precision and keep_f32 are for ONNX models, and this is not one"
-        )
-    return data, len(data), path or b"<source>"
+        return source, len(source), None, source.startswith(_ONNX_START)
+    path = os.fsencode(source)
+    is_named = path.lower().endswith(b".onnx")
+    if Path(source).is_file() and (read_file(source, 1) == _ONNX_START or is_named):
+        return None, 0, path, True
+    data = read_file(source)
+    return data, len(data), path, is_named or data.startswith(_ONNX_START)
 
 
-def _make_options(pairs: Iterable[tuple[str, str]]) -> ctypes.Array[Option]:
+def _make_options(pairs: Iterable[tuple[str, str]]) -> tuple[Any, int]:
     options = [Option(name.encode(), os.fsencode(value)) for name, value in pairs]
-    return (Option * len(options))(*options)
+    return (Option * len(options))(*options), len(options)
 
 
 def _spell_shape(name: str, shape: Sequence[int | str] | int | str) -> str:
@@ -57,31 +52,6 @@ def _spell_shape(name: str, shape: Sequence[int | str] | int | str) -> str:
         return f"{name}={shape}"
     axes = (n if isinstance(n, str) else str(operator.index(n)) for n in shape)
     return f"{name}:{','.join(axes)}"
-
-
-@contextlib.contextmanager
-def _checked(result: Result) -> Iterator[Result]:
-    try:
-        if (message := compiler().wfResultGetError(result)) is not None:
-            raise Error(message.decode(errors="replace").rstrip())
-        if (notes := compiler().wfResultGetNotes(result)) is not None:
-            warnings.warn(notes.decode(errors="replace"), stacklevel=1)
-        yield result
-    finally:
-        # A traceback would keep it alive.
-        result.close()
-
-
-def _take(result: Result) -> bytes:
-    with _checked(result):
-        size = ctypes.c_size_t()
-        data = compiler().wfResultGetData(result, size)
-        # ctypes.string_at stops at 2 GiB.
-        return bytes((ctypes.c_char * size.value).from_address(data or 0))
-
-
-def describe_toolchain() -> bytes:
-    return _take(compiler().wfDescribeToolchain())
 
 
 def _get_current_gpu() -> int:
@@ -104,15 +74,32 @@ def default_target(gpu: int = 0) -> str:
     return (target.value or b"host").decode()
 
 
-def emit(
-    source: Source, importing: Sequence[tuple[str, str]] = (), /, **options: str
-) -> bytes:
-    """Returns what wfCompile makes of a source with these options."""
-    mlir = _read(source, importing)
+def call_compiler(
+    source: Source | Builder,
+    importing: Sequence[tuple[str, str]] = (),
+    /,
+    **options: str,
+) -> Any:
+    """Returns the `Result`.
 
-    def call() -> bytes:
-        pairs = _make_options(options.items())
-        return _take(compiler().wfCompile(*mlir, pairs, len(pairs)))
+    `importing` has the options of wfImportOnnx, and the rest are wfCompile's.
+    """
+
+    def call() -> Any:
+        given = _make_options(options.items())
+        if isinstance(source, Builder):
+            return source.finish(*given)
+        *contents, is_onnx = _read(source)
+        if is_onnx:
+            return compiler().wfCompileOnnx(
+                *contents, *_make_options(importing), *given
+            )
+        if importing:
+            raise Error(
+                "shapes, precision and keep_f32 are for ONNX models, "
+                "and this is not one"
+            )
+        return compiler().wfCompile(*contents, *given)
 
     is_main = threading.current_thread() is threading.main_thread()
     if options.get("autotune") != "on" or not is_main:
@@ -125,11 +112,21 @@ def emit(
         return pool.submit(call).result()
 
 
+def emit(
+    source: Source, importing: Sequence[tuple[str, str]] = (), /, **options: str
+) -> bytes:
+    return bytes(call_compiler(source, importing, **options).take())
+
+
 def evaluate(source: Source, *inputs: Any) -> list[Any]:
     """Returns the reference interpreter's results for CPU tensors."""
     given = Arguments(inputs, "input")
     api = compiler()
-    with _checked(api.wfEvaluate(*_read(source), given.array, len(inputs))) as result:
+    data, size, path, is_onnx = _read(source)
+    if is_onnx:
+        data = api.wfImportOnnx(data, size, path, None, 0).take()
+        size = len(data)
+    with api.wfEvaluate(data, size, path, given.array, len(inputs)) as result:
         count = ctypes.c_size_t()
         tensors = api.wfResultGetTensors(result, count)[: count.value]
         outputs = [allocate(tensor, inputs) for tensor in tensors]
@@ -178,4 +175,5 @@ def compile(
     importing += [("precision", precision)] if precision else []
     kept = [keep_f32] if isinstance(keep_f32, str) else keep_f32
     importing += [("keep-f32", name) for name in kept]
-    return Module(emit(source, importing, **options))
+    with call_compiler(source, importing, **options) as result:
+        return Module(result.data)

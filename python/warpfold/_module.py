@@ -144,9 +144,10 @@ class Module:
         return self._contexts[key]
 
 
-def read_file(path: str | os.PathLike[str]) -> bytes:
+def read_file(path: str | os.PathLike[str], size: int = -1) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            return file.read(size)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
 

@@ -116,6 +116,86 @@ TEST(Builder, KeepsLargeConstantsOverSeveralCompilations) {
     EXPECT_THAT(run(graph, {4321, 7}, {2}, {2}), ElementsAre(9, 0));
 }
 
+TEST(Builder, BorrowsConstantsUntilItHasCompiledThem) {
+  constexpr int64_t kCount = 1 << 19;
+  auto build = [](const std::shared_ptr<Floats> &table) {
+    Graph graph;
+    Value index = graph.addOp("cast", {graph.addInput("i", {F32, {2}})}, {{"type", I32}});
+    Value weights = graph.lendConstant({F32, {kCount}}, table->data(), kCount * 4, table);
+    graph.addOutput("y", graph.addOp("gather", {weights, index}, {{"axis", 0}}));
+    return graph;
+  };
+  auto getKey = [](Graph &graph) {
+    return std::string(Result(wfGraphGetKey(graph.unwrap())).getData());
+  };
+  auto table = std::make_shared<Floats>(kCount);
+  Graph graph = build(table);
+  std::string key = getKey(graph);
+  EXPECT_LT(key.size(), 4096U);
+  // Only a graph that made no copy can see this.
+  (*table)[4321] = 9;
+  EXPECT_NE(getKey(graph), key);
+  Graph twin = build(std::make_shared<Floats>(*table));
+  EXPECT_EQ(getKey(twin), getKey(graph));
+  EXPECT_THAT(run(graph, {4321, 7}, {2}, {2}), ElementsAre(9, 0));
+
+  EXPECT_EQ(table.use_count(), 2);
+  Result finished = std::move(graph).finish();
+  EXPECT_EQ(table.use_count(), 1);
+  EXPECT_TRUE(finished.getData() == twin.compile().getData());
+  EXPECT_FALSE(twin.lendConstant({F32, {3}}, table->data(), 4, table));
+  EXPECT_EQ(table.use_count(), 1);
+  EXPECT_THAT(std::move(twin).finish().getError(), HasSubstr("4 bytes cannot be"));
+}
+
+TEST(Builder, MergesElementwiseOpsIntoOneMap) {
+  Graph graph;
+  Value x = graph.addInput("x", {F32, {3}});
+  Value bytes = graph.addOp("cast", {x}, {{"type", UI8}});
+  Value half = graph.addOp("shr", {bytes, scalar(graph, UI8, 1)});
+  Value y = graph.addOp("fma", {graph.addOp("cast", {half}, {{"type", F32}}), scalar(graph, F32, -2), x});
+  graph.addOutput("y", graph.addOp("map", {y, x}));
+  EXPECT_THAT(run(graph, {3, 200, 255}, {3}, {3}), ElementsAre(1, 0, 1));
+  Result unfused = graph.compile({{"fusion", "off"}, {"emit", "wf"}});
+  EXPECT_EQ(unfused.getData().find("wf.map"), unfused.getData().rfind("wf.map"));
+
+  EXPECT_FALSE(graph.addOp("map", {y, half}));
+  EXPECT_FALSE(graph.addOp("map", {y, x, graph.addInput("z", {F32, {2}})}));
+  EXPECT_FALSE(graph.addOp("map", {graph.addOp("cast", {x}, {{"type", I1}}), x}));
+  EXPECT_EQ(graph.getDiagnostics().size(), 3U);
+}
+
+TEST(Builder, GivesTheOtherResultOfAnOp) {
+  Graph graph;
+  Value x = graph.addInput("x", {F32, {2}});
+  Value mean = graph.addOp("mean", {x}, {{"axes", 0}});
+  graph.addOutput("y", graph.addOp("result", {mean}, {{"index", 1}}));
+  EXPECT_THAT(run(graph, {1, 5}, {2}, {1}), ElementsAre(4));
+  EXPECT_FALSE(graph.addOp("result", {mean}, {{"index", -1}}));
+  EXPECT_FALSE(graph.addOp("result", {x}, {{"index", 0}}));
+}
+
+TEST(Builder, TakesExtentsApart) {
+  Graph graph;
+  graph.addSymbol("m", 1, 9);
+  int64_t n = graph.addSymbol("n", 4, 64, 2), lhs = 0, rhs = 0;
+  int64_t rest = graph.combineExtents(n, '%', 6).value();
+  for (int64_t extent : {n, rest, graph.combineExtents(n, '/', 6).value()}) {
+    char op = wfGraphSplitExtent(graph.unwrap(), extent, &lhs, &rhs);
+    EXPECT_EQ(graph.combineExtents(lhs, op, rhs), extent);
+  }
+  int64_t count = graph.combineExtents(n, '/', 2).value();
+  EXPECT_EQ(wfGraphSplitExtent(graph.unwrap(), count, &lhs, &rhs), 's');
+  EXPECT_EQ(lhs, 1);
+  EXPECT_EQ(wfGraphSplitExtent(graph.unwrap(), 7, &lhs, &rhs), 0);
+
+  WfRange bounds[] = {{1, 1}, {8, 10}};
+  WfRange range = wfGraphGetRangeWithin(graph.unwrap(), rest, bounds);
+  EXPECT_EQ(std::pair(range.min, range.max), std::pair(2L, 4L));
+  bounds[1] = {9, 9};
+  EXPECT_EQ(wfGraphGetRangeWithin(graph.unwrap(), n, bounds).max, INT64_MAX);
+}
+
 TEST(Builder, GivesGradientsTheirOptionalOperands) {
   for (bool usesIndices : {false, true}) {
     Graph graph;

@@ -82,7 +82,9 @@ static std::string strip(ModuleFile file) {
     image->shared_object.resize(!image->shared_object.empty());
     image->cubin.clear();
   }
-  return format::serialize(file.contents, file.constants);
+  return format::serialize(file.contents, file.constants.size(), [&](char *to) {
+    std::ranges::copy(file.constants, to);
+  });
 }
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size,

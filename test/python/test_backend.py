@@ -16,6 +16,7 @@ from torch import nn
 
 import warpfold
 from backend_harness import assert_same, check, compile_strictly, randn
+from bench.cases import Source
 from warpfold._torch import launch
 from warpfold._torch.backend import compile_graph
 
@@ -27,9 +28,9 @@ def sources(monkeypatch):
     """The text of each region that is compiled or found in the cache."""
     texts, original = [], launch.compile_cached
 
-    def record(text, **options):
-        texts.append(text)
-        return original(text, **options)
+    def record(builder, **options):
+        texts.append(Source(builder.get_source()).text)
+        return original(builder, **options)
 
     monkeypatch.setattr(launch, "compile_cached", record)
     return texts

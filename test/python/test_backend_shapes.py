@@ -11,22 +11,24 @@ import torch.nn.functional as F
 
 from backend_harness import assert_same, check, compile_strictly, randn
 from bench import models
+from bench.cases import Source
 from warpfold._torch import launch
 from warpfold._torch.extents import Space, Variable, evaluate
 
 
 @pytest.fixture
 def sources(monkeypatch):
-    """The distinct texts that are compiled."""
-    texts, original = set(), launch.compile_cached
+    """The distinct sources that are compiled."""
+    found, original = set(), launch.compile_cached
 
-    def record(text, **options):
-        module = original(text, **options)
-        texts.add(text)
+    def record(builder, **options):
+        source = Source(builder.get_source())
+        module = original(builder, **options)
+        found.add(source)
         return module
 
     monkeypatch.setattr(launch, "compile_cached", record)
-    return texts
+    return found
 
 
 _NETWORKS = {
@@ -105,8 +107,8 @@ def test_bounds_are_those_of_mark_dynamic(device, sources):
     x = randn(device, 5, 3, grad=False)
     torch._dynamo.mark_dynamic(x, 0, min=4, max=9)
     assert_same(compile_strictly(lambda x: x.exp(), dynamic=None)(x), x.exp())
-    (text,) = sources
-    assert "min = 4, max = 9" in text
+    (source,) = sources
+    assert "min = 4, max = 9" in source.text
 
 
 def test_bounds_widen(device, sources):

@@ -16,7 +16,7 @@ def _graph(length):
     func.func @main(%x: tensor<{length}xi32>) -> tensor<{length}xf32> {{
       %y = wf.cast %x : (tensor<{length}xi32>) -> tensor<{length}xf32>
       return %y : tensor<{length}xf32>
-    }}"""
+    }}""".encode()
 
 
 def _use(length=4, **options):
@@ -34,9 +34,9 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    texts, original = [], _cache.emit
+    texts, original = [], _cache.call_compiler
     monkeypatch.setattr(
-        _cache, "emit", lambda *a, **k: texts.append(a[0]) or original(*a, **k)
+        _cache, "call_compiler", lambda *a, **k: texts.append(a[0]) or original(*a, **k)
     )
     return texts
 
@@ -103,7 +103,7 @@ def test_an_unusable_folder_only_warns(folder):
 
 def _start(prelude=""):
     code = f"""import os, pathlib, sys, warpfold._cache as cache\n{prelude}
-for text in sys.argv[1:]: cache.compile_cached(text, target="host")"""
+for text in sys.argv[1:]: cache.compile_cached(text.encode(), target="host")"""
     return subprocess.Popen([sys.executable, "-c", code, *map(_graph, range(1, 6))])
 
 

@@ -140,7 +140,7 @@ print(convolve(x, torch.ones(32, 32, 3, 3, device="cuda")).max().item() > 288)""
 def test_an_ignored_sigchld(ptxas, tmp_path):
     command = python("""import signal, warpfold._cache as cache
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-cache.compile_cached(open("product.mlir").read(), target="sm_80")
+cache.compile_cached(open("product.mlir", "rb").read(), target="sm_80")
 warpfold.compile("tan.mlir", target="sm_80").save("tan.wfm")""")
     assert_succeeds(run(*command, WARPFOLD_CACHE_MB="0"))
     assert b"\x7fELF" in (tmp_path / "tan.wfm").read_bytes()

@@ -132,7 +132,7 @@ FULL_WRITERS = WRITERS | {
         "import os, warnings, warpfold._cache as cache\n"
         "warnings.simplefilter('error')\n"
         "os.environ['WARPFOLD_CACHE_DIR'] = '.'\n"
-        "cache.compile_cached(open('graph.mlir').read(), target='host')"
+        "cache.compile_cached(open('graph.mlir', 'rb').read(), target='host')"
     ),
 }
 

@@ -40,8 +40,8 @@ def _cut(x, axis, start, count):
     [pytest.param(c, id=c.name) for c in cases.load_cases() if c.family == "fused"],
 )
 def test_a_fused_benchmark_is_one_kernel(benchmark):
-    text = cases.lower_case(benchmark).text
-    assert emit(text, target="sm_90a", emit="gpu").count(b"gpu.launch_func") == 1
+    source = cases.lower_case(benchmark).bytecode
+    assert emit(source, target="sm_90a", emit="gpu").count(b"gpu.launch_func") == 1
 
 
 _INDEX_ONLY = {

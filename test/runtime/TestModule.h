@@ -69,7 +69,10 @@ inline constexpr char kPtx[] = R"(
 struct TestModule : ModuleT {
   std::vector<uint8_t> constants;
 
-  std::string save() const { return serialize(*this, constants); }
+  std::string save() const {
+    return serialize(*this, constants.size(),
+                     [&](char *to) { std::ranges::copy(constants, to); });
+  }
 
   explicit TestModule(Target moduleTarget = Target::Host) {
     target = static_cast<uint8_t>(moduleTarget);

@@ -7,6 +7,7 @@
 #ifndef WARPFOLD_DRIVER_DRIVER_H
 #define WARPFOLD_DRIVER_DRIVER_H
 
+#include "warpfold/Driver/Weights.h"
 #include "warpfold/Target/Target.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBufferRef.h"
@@ -54,19 +55,22 @@ void buildPipeline(OpPassManager &pm, Stage from,
 /// Parses and verifies `source` in a new context, and calls `action` on its one
 /// function. If anything fails, the error holds the diagnostics.
 llvm::Error withGraph(llvm::MemoryBufferRef source,
-                      function_ref<LogicalResult(func::FuncOp)> action);
+                      function_ref<LogicalResult(func::FuncOp)> action,
+                      Weights weights = {});
 
 /// Compiles a graph on tensors, or one at the gpu stage.
 llvm::Expected<std::string> compile(llvm::MemoryBufferRef source,
-                                    const CompileOptions &options);
+                                    const CompileOptions &options,
+                                    Weights weights = {});
 
-/// Returns a source in which `wf-narrow-precision` has moved `f32` to 16 bits.
-llvm::Expected<std::string> narrow(llvm::MemoryBufferRef source, bool useBF16,
-                                   ArrayRef<std::string> kept);
+/// Moves the `f32` of a graph to 16 bits, by `wf-narrow-precision`.
+LogicalResult narrow(func::FuncOp graph, bool useBF16,
+                     ArrayRef<std::string> kept);
 
 /// Describes the kernels that a graph on tensors compiles to.
 llvm::Expected<std::string> report(llvm::MemoryBufferRef source,
-                                   CompileOptions options, ReportFormat format);
+                                   CompileOptions options, ReportFormat format,
+                                   Weights weights = {});
 
 } // namespace mlir::wf
 

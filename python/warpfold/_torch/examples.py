@@ -56,7 +56,10 @@ def relax(target: Any) -> Any:
 
 
 def _predict_batch_norm(x: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """PyTorch's own prediction is slow, and on the CPU rounds the moments."""
+    """PyTorch's own prediction traces a decomposition, which is slow.
+
+    It also widens the running statistics, and on the CPU rounds the moments.
+    """
     mean = x.new_empty(x.shape[1], dtype=compute_type(x.dtype))
     y = torch.empty_like(x, memory_format=suggest_memory_format(x))
     return y, mean, torch.empty_like(mean)

@@ -4,21 +4,33 @@ A lowering treats an `Extent` as an `int`, and whatever it learns that way is ke
 true. `==` asks whether two are the same expression. `<` answers for this call, and
 the symbols' bounds are later chosen so that the answer holds. Any use that needs
 the number itself pins its symbols, and the graph is lowered again without them.
+
+The builder does the arithmetic, so equal extents are those that the dialect sees so.
 """
 
 import bisect
+import contextlib
 import dataclasses
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import sympy
+from .._builder import Builder, is_symbolic_number
+from .._error import Error
 
-from . import polynomials
-from .polynomials import Ranges
+# The least and the greatest count of each symbol.
+Ranges = Sequence[tuple[int, int]]
 
+# The scale of a symbolic axis is a whole number over this.
+SCALE_DENOMINATOR = 1 << 10
+MAX_SYMBOLS = 64
 _MAX_ELEMENTS = 1 << 40
+
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_OPERATORS |= {"/": operator.floordiv, "%": operator.mod}
 
 
 @dataclass(frozen=True)
@@ -42,18 +54,30 @@ class Space:
         self.place = ""
         self.pinned: dict[int, str] = {}
         # None of these may be negative.
-        self.conditions: set[sympy.Expr] = set()
+        self.conditions: set[int] = set()
         self._shapes: set[tuple[int, ...]] = set()
 
     @property
     def ranges(self) -> Ranges:
         return [(variable.low, variable.high) for variable in self.variables]
 
-    def make(self, expr: sympy.Expr) -> int:
-        return int(expr) if expr.is_Integer else Extent(self, expr)
+    @functools.cached_property
+    def _scratch(self) -> tuple[Builder, list[int]]:
+        builder = Builder()
+        counts = enumerate(self.counts)
+        return builder, [builder.add_symbol(f"n{i}", n, n) for i, n in counts]
+
+    @property
+    def builder(self) -> Builder:
+        """Answers questions, and is never compiled. Its bounds are this call."""
+        return self._scratch[0]
+
+    def make(self, number: int) -> int:
+        """Undoes `get_number`."""
+        return Extent(self, number) if is_symbolic_number(number) else number
 
     def get_count(self, position: int) -> int:
-        return self.make(polynomials.symbol(position))
+        return self.make(self._scratch[1][position])
 
     def get_multiple(self, position: int) -> int:
         """Returns the extent from which the runtime takes a symbol's value."""
@@ -67,15 +91,8 @@ class Space:
                 assume_at_least(extent, 1)
 
     def _allows(self, ranges: Ranges) -> bool:
-        def get_greatest(n: int) -> int:
-            if isinstance(n, Extent):
-                return polynomials.bound(n.expr, ranges)[1]
-            return max(n, 1)
-
-        return all(
-            polynomials.is_never_negative(each, ranges) for each in self.conditions
-        ) and all(
-            math.prod(map(get_greatest, shape)) <= _MAX_ELEMENTS
+        return all(_bound(n, ranges)[0] >= 0 for n in self.conditions) and all(
+            math.prod(max(_bound(n, ranges)[1], 1) for n in shape) <= _MAX_ELEMENTS
             for shape in self._shapes
         )
 
@@ -118,12 +135,14 @@ class Space:
             for variable, (low, high) in zip(self.variables, ranges, strict=True)
         ]
 
-    def declare(self) -> list[str]:
-        return [
-            f'#wf.symbol<"n{position}", min = {each.low * each.step}, '
-            f"max = {each.high * each.step}, multiple_of = {each.step}>"
-            for position, each in enumerate(self.variables)
-        ]
+    def declare(self, builder: Builder) -> Callable[[int], int]:
+        """Adds the symbols. Returns what gives an extent's number in `builder`."""
+        counts = []
+        for position, each in enumerate(self.variables):
+            bounds = each.low * each.step, each.high * each.step
+            multiple = builder.add_symbol(f"n{position}", *bounds, each.step)
+            counts.append(builder.combine_extents(multiple, "/", each.step))
+        return functools.cache(lambda n: evaluate(n, counts, builder.combine_extents))
 
 
 # As a real `int`, it could give up its number unnoticed.
@@ -133,20 +152,26 @@ else:
     _Integer = object
 
 
-def _arithmetic(function: Any) -> Callable[["Extent", Any], int]:
+def get_number(n: int) -> int:
+    """Returns what stands for an extent in its space's builder."""
+    if isinstance(n, Extent):
+        return n.number
+    if abs(n) >> 62:
+        raise Error(f"{n} is too large to be part of an extent")
+    return n
+
+
+def _arithmetic(op: str, is_reflected: bool = False) -> Callable[["Extent", Any], int]:
     def method(self: "Extent", other: Any) -> Any:
+        lhs, rhs = (other, self) if is_reflected else (self, other)
         if isinstance(other, float):
-            return function(float(self), other)
+            return _OPERATORS[op](float(lhs), float(rhs))
         if not isinstance(other, int | Extent):
             return NotImplemented
-        result = function(self.expr, _get_expr(other))
-        return self.space.make(polynomials.normalise(result))
+        combine = self.space.builder.combine_extents
+        return self.space.make(combine(get_number(lhs), op, get_number(rhs)))
 
     return method
-
-
-def _get_expr(n: int) -> sympy.Expr:
-    return n.expr if isinstance(n, Extent) else sympy.Integer(n)
 
 
 class Extent(_Integer):
@@ -155,21 +180,14 @@ class Extent(_Integer):
     def __new__(cls, *_: object) -> "Extent":
         return super().__new__(cls)
 
-    def __init__(self, space: Space, expr: sympy.Expr) -> None:
-        self.space, self.expr = space, expr
-
-    @property
-    def text(self) -> str:
-        return polynomials.write(self.expr)
-
-    def __repr__(self) -> str:
-        return f"Extent({self.text})"
+    def __init__(self, space: Space, number: int) -> None:
+        self.space, self.number = space, number
 
     def __hash__(self) -> int:
-        return hash(self.expr)
+        return hash(self.number)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Extent) and self.expr == other.expr
+        return isinstance(other, Extent) and self.number == other.number
 
     def __lt__(self, other: int) -> bool:
         return _is_natural(other - self - 1)
@@ -187,29 +205,28 @@ class Extent(_Integer):
         return self > 0 or self < 0
 
     def __index__(self) -> int:
-        for position in polynomials.list_symbols(self.expr):
-            self.space.pinned.setdefault(position, self.space.place)
+        lhs, op, rhs = self.space.builder.split_extent(self.number)
+        if op == "s":
+            self.space.pinned.setdefault(lhs, self.space.place)
+        else:
+            pin(self.space.make(lhs), self.space.make(rhs))
         return evaluate(self)
 
-    def __str__(self) -> str:
-        return str(int(self))
-
-    __add__ = __radd__ = _arithmetic(lambda a, b: a + b)
-    __mul__ = __rmul__ = _arithmetic(lambda a, b: a * b)
-    __sub__ = _arithmetic(lambda a, b: a - b)
-    __rsub__ = _arithmetic(lambda a, b: b - a)
+    __add__ = __radd__ = _arithmetic("+")
+    __mul__ = __rmul__ = _arithmetic("*")
+    __sub__, __rsub__ = _arithmetic("-"), _arithmetic("-", is_reflected=True)
+    _divide = _arithmetic("/")
 
     def __neg__(self) -> int:
         return self * -1
 
     def __floordiv__(self, other: int) -> int:
         if isinstance(other, Extent):
-            exact = polynomials.divide_exactly(self.expr, other.expr)
-            if exact is not None:
-                return self.space.make(exact)
+            # The builder divides by an extent only if that is a factor.
+            with contextlib.suppress(Error):
+                return self._divide(other)
         divisor = int(other)
-        dividend = self if divisor > 0 else -self
-        return self.space.make(polynomials.divide(_get_expr(dividend), abs(divisor)))
+        return -self // -divisor if divisor < 0 else self._divide(divisor)
 
     def __rfloordiv__(self, other: int) -> int:
         if -self <= other < self:
@@ -233,18 +250,32 @@ def is_symbolic(*numbers: object) -> bool:
     return any(isinstance(n, Extent) for n in numbers)
 
 
-def evaluate(n: int, counts: Sequence[Any] | None = None) -> int:
+def evaluate(
+    n: int,
+    counts: Sequence[Any] | None = None,
+    combine: Callable[..., int] = lambda lhs, op, rhs: _OPERATORS[op](lhs, rhs),
+) -> int:
     """Pins nothing. By default the symbols have the values of this call."""
     if not isinstance(n, Extent):
         return n
-    value: int = polynomials.evaluate(n.expr, counts or n.space.counts)
-    return value
+    lhs, op, rhs = n.space.builder.split_extent(n.number)
+    if op == "s":
+        return (counts or n.space.counts)[lhs]
+    lhs, rhs = (evaluate(n.space.make(part), counts, combine) for part in (lhs, rhs))
+    return combine(lhs, op, rhs)
+
+
+def _bound(n: int, ranges: Ranges) -> tuple[int, int]:
+    if not isinstance(n, Extent):
+        return n, n
+    found = n.space.builder.get_range(n.number, ranges)
+    return found.min, found.max
 
 
 def _is_natural(n: int) -> bool:
     holds = evaluate(n) >= 0
     if isinstance(n, Extent):
-        n.space.conditions.add(_get_expr(n if holds else -1 - n))
+        n.space.conditions.add(n if holds else -1 - n)
     return holds
 
 
@@ -261,11 +292,7 @@ def assume_at_least(n: int, least: int) -> None:
 
 def get_greatest(n: int) -> int:
     """Returns a number that `n` never exceeds."""
-    return (
-        polynomials.find_range(n.expr, n.space.ranges)[1]
-        if isinstance(n, Extent)
-        else n
-    )
+    return _bound(n, n.space.ranges)[1] if isinstance(n, Extent) else n
 
 
 def maximum(a: int, b: int) -> int:

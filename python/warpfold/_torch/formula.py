@@ -7,17 +7,15 @@ that computes in f32 and rounds once.
 
 import functools
 import math
-import struct
 from collections.abc import Callable, Sequence
+from ctypes import c_int64
 from dataclasses import dataclass
 from typing import Any, Self, Union
 
-import numpy as np
 import torch
 
-from . import dialect
-from .dialect import Shape, Value, scalar_type
 from .extents import Extent, assume_at_least
+from .graph import Graph, Shape, Value, broadcast_shapes
 
 Operand = Union["Formula", float]
 
@@ -35,50 +33,35 @@ def is_half(dtype: torch.dtype) -> bool:
 
 
 def _arithmetic(
-    floats: str, signed: str, unsigned: str = "", boolean: str = ""
+    op: str, boolean: str = ""
 ) -> Callable[["Formula", Operand], "Formula"]:
-    def combine(lhs: "Formula", rhs: Operand) -> "Formula":
-        if lhs.dtype.is_floating_point:
-            op = floats
-        elif lhs.dtype == torch.bool and boolean:
-            op = boolean
-        else:
-            op = signed if lhs.dtype.is_signed else unsigned or signed
-        return apply(f"arith.{op}", lhs, rhs)
-
-    return combine
+    return lambda x, y: apply(
+        boolean if boolean and x.dtype == torch.bool else op, x, y
+    )
 
 
-def _comparison(relation: str) -> Callable[["Formula", Operand], "Formula"]:
-    def compare(lhs: "Formula", rhs: Operand) -> "Formula":
-        if lhs.dtype.is_floating_point:
-            op = "cmpf une" if relation == "ne" else f"cmpf o{relation}"
-        elif relation in ("eq", "ne"):
-            op = f"cmpi {relation}"
-        else:
-            op = f"cmpi {'s' if lhs.dtype.is_signed else 'u'}{relation}"
-        return apply(f"arith.{op},", lhs, rhs, dtype=torch.bool)
-
-    return compare
+def _comparison(op: str) -> Callable[["Formula", Operand], "Formula"]:
+    return lambda x, y: Formula(torch.bool, op, _gather([x, y], x.dtype))
 
 
 class Formula:
-    """A scalar op on other formulas, or the elements of the tensor `leaf`.
+    """An op of the builder's on other formulas, or the elements of the tensor `leaf`.
 
-    `text` is the op, with `{}` for each operand. The operands of an operator
-    have one type, which a Python number takes too.
+    The operands of an operator have one type, which a Python number takes too.
     """
 
     def __init__(
         self,
         dtype: torch.dtype,
-        text: str = "",
+        op: str = "",
         operands: Sequence["Formula"] = (),
         leaf: Value | None = None,
+        **attributes: object,
     ) -> None:
-        self.dtype, self.text, self.operands, self.leaf = dtype, text, operands, leaf
+        self.dtype, self.op, self.operands, self.leaf = dtype, op, operands, leaf
+        self.attributes = attributes
         shapes = [leaf.shape] if leaf else [operand.shape for operand in operands]
-        self.shape: Shape = dialect.broadcast_shapes(*shapes)
+        self.shape: Shape = broadcast_shapes(*shapes)
         earlier = (step for operand in operands for step in operand.steps)
         self._earlier = list(dict.fromkeys(earlier))
 
@@ -94,9 +77,12 @@ class Formula:
     @property
     def is_free(self) -> bool:
         """Whether it is only a constant, or a tensor that may be converted."""
-        return not self.operands or (
-            self.text.startswith("arith.extf") and self.operands[0].is_free
-        )
+        if self.op != "cast":
+            return not self.operands
+        (source,) = self.operands
+        are_floats = self.dtype.is_floating_point and source.dtype.is_floating_point
+        widens = are_floats and source.dtype.itemsize < self.dtype.itemsize
+        return widens and source.is_free
 
     @functools.cached_property
     def hoisted(self) -> "Formula":
@@ -116,40 +102,26 @@ class Formula:
             return self.to(wide).to(dtype)
         if dtype == torch.bool:
             return self.differs_from(0)
-        if source.is_floating_point and dtype.is_floating_point:
-            op = "extf" if source.itemsize < dtype.itemsize else "truncf"
-        elif source.is_floating_point:
-            # PyTorch converts to a narrow integer through a wide one, and wraps.
-            if dtype.itemsize < 4:
-                return self.to(torch.int32).to(dtype)
-            op = "fptosi"
-        elif dtype.is_floating_point:
-            op = "sitofp" if source.is_signed else "uitofp"
-        elif scalar_type(source) == scalar_type(dtype):
-            return apply("arith.ori", self, 0, dtype=dtype)
-        elif source.itemsize > dtype.itemsize:
-            op = "trunci"
-        else:
-            op = "extsi" if source.is_signed else "extui"
-        types = f"{scalar_type(source)} to {scalar_type(dtype)}"
-        return Formula(dtype, f"arith.{op} {{}} : {types}", [self])
+        # PyTorch converts to a narrow integer through a wide one, and wraps.
+        if (
+            source.is_floating_point
+            and not dtype.is_floating_point
+            and dtype.itemsize < 4
+        ):
+            return self.to(torch.int32).to(dtype)
+        return Formula(dtype, "cast", [self], type=dtype)
 
     def rounded(self, dtype: torch.dtype) -> "Formula":
         """Returns what `read` would give after a trip through memory."""
         return self.to(dtype).to(compute_type(dtype))
 
-    __add__ = __radd__ = _arithmetic("addf", "addi", boolean="ori")
-    __sub__ = _arithmetic("subf", "subi")
-    __mul__ = __rmul__ = _arithmetic("mulf", "muli", boolean="andi")
-    __truediv__ = _arithmetic("divf", "divsi", "divui")
-    __and__ = _arithmetic("", "andi")
-    __or__ = _arithmetic("", "ori")
-    __xor__ = _arithmetic("", "xori")
-    __lshift__ = _arithmetic("", "shli")
-    __rshift__ = _arithmetic("", "shrsi", "shrui")
-    __mod__ = _arithmetic("remf", "remsi", "remui")
-    maximum = _arithmetic("maximumf", "maxsi", "maxui")
-    minimum = _arithmetic("minimumf", "minsi", "minui")
+    __add__ = __radd__ = _arithmetic("add", boolean="or")
+    __sub__ = _arithmetic("sub", boolean="xor")
+    __mul__ = __rmul__ = _arithmetic("mul", boolean="and")
+    __truediv__, __mod__ = _arithmetic("div"), _arithmetic("rem")
+    __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("shr")
+    maximum, minimum = _arithmetic("max"), _arithmetic("min")
     __lt__, __le__ = _comparison("lt"), _comparison("le")
     __gt__, __ge__ = _comparison("gt"), _comparison("ge")
     equals, differs_from = _comparison("eq"), _comparison("ne")
@@ -158,7 +130,7 @@ class Formula:
         return constant(other, self.dtype) - self
 
     def __neg__(self) -> "Formula":
-        return apply("arith.negf", self) if self.dtype.is_floating_point else 0 - self
+        return apply("neg", self) if self.dtype.is_floating_point else 0 - self
 
     def __invert__(self) -> "Formula":
         return self ^ -1
@@ -168,60 +140,44 @@ def constant(number: float, dtype: torch.dtype) -> Formula:
     """The number is converted to `dtype`, and has its compute type."""
     if is_half(dtype):
         return constant(number, torch.float32).rounded(dtype)
-    if dtype == torch.bool:
-        return Formula(dtype, f"arith.constant {str(bool(number)).lower()}")
-    if dtype == torch.float64:
-        literal = f"0x{struct.pack('>d', number).hex()}"
-    elif dtype == torch.float32:
-        with np.errstate(over="ignore"):
-            literal = f"0x{np.float32(number).view(np.uint32):08x}"
+    if dtype.is_floating_point:
+        number = float(number)
     else:
-        half = 1 << 8 * dtype.itemsize - 1
-        literal = str((int(number) + half) % (2 * half) - half)
-    return Formula(dtype, f"arith.constant {literal} : {scalar_type(dtype)}")
+        number = bool(number) if dtype == torch.bool else c_int64(int(number)).value
+    return Formula(dtype, "fill", type=dtype, shape=(), value=number)
 
 
-def measure(n: int, graph: dialect.Graph, dtype: torch.dtype) -> Formula:
-    """As `constant`, but a symbolic extent becomes the end of a count."""
+def measure(n: int, graph: Graph, dtype: torch.dtype) -> Formula:
+    """As `constant`, but for an extent that may be symbolic."""
     if not isinstance(n, Extent):
         return constant(n, dtype)
     assume_at_least(n, 1)
-    counted = dialect.iota(graph.value([n], torch.int64), 0)
-    last = dialect.strided_slice(counted, [-1], [1], [1]).squeeze([0])
-    return (read(last) + 1).to(compute_type(dtype))
+    counted = graph.value([n], torch.int64).iota(0)
+    last = counted.apply("slice", shape=[1], starts=[-1], steps=[1])
+    return (read(last.view((), ())) + 1).to(compute_type(dtype))
 
 
 def _gather(operands: Sequence[Operand], dtype: torch.dtype) -> list[Formula]:
     """Makes constants of numbers, and computes what is broadcast only once."""
     formulas = [x if isinstance(x, Formula) else constant(x, dtype) for x in operands]
-    size = math.prod(dialect.broadcast_shapes(*(x.shape for x in formulas)))
+    size = math.prod(broadcast_shapes(*(x.shape for x in formulas)))
     return [x if size in (0, math.prod(x.shape)) else x.hoisted for x in formulas]
 
 
-def apply(
-    op: str, *operands: Operand, dtype: torch.dtype | None = None, flag: str = ""
-) -> Formula:
-    """Applies an `arith` or `math` op. `flag` is one of fast math."""
-    given = next(x.dtype for x in operands if isinstance(x, Formula))
-    flags = f" fastmath<{flag}>" if flag else ""
-    text = f"{op} {', '.join(['{}'] * len(operands))}{flags} : {scalar_type(given)}"
-    return Formula(dtype or given, text, _gather(operands, given))
+def apply(op: str, *operands: Operand, approximate: bool = False) -> Formula:
+    """Applies one of the builder's elementwise ops."""
+    dtype = next(x.dtype for x in operands if isinstance(x, Formula))
+    return Formula(dtype, op, _gather(operands, dtype), approximate=approximate)
 
 
 def where(condition: Formula, then: Operand, otherwise: Operand) -> Formula:
     dtype = next(x.dtype for x in (then, otherwise) if isinstance(x, Formula))
-    text = f"arith.select {{}}, {{}}, {{}} : {scalar_type(dtype)}"
-    return Formula(dtype, text, _gather([condition, then, otherwise], dtype))
+    return Formula(dtype, "select", _gather([condition, then, otherwise], dtype))
 
 
 def multiply_add(lhs: Formula, rhs: Operand, addend: Operand) -> Formula:
     """For floats. The product is not rounded."""
-    return apply("math.fma", lhs, rhs, addend)
-
-
-def accuracy(dtype: torch.dtype) -> str:
-    """Returns a flag that gives up the low bits of an f32, if `dtype` hides them."""
-    return "afn" if is_half(dtype) else ""
+    return apply("fma", lhs, rhs, addend)
 
 
 @dataclass(frozen=True)
@@ -236,7 +192,7 @@ class _Computed(Value):
 
 def plain(x: Value) -> Value:
     """Returns the tensor without its formula."""
-    return Value(x.graph, x.name, x.shape, x.dtype, x.order)
+    return Value(x.graph, x.op, x.shape, x.dtype, x.order)
 
 
 def shared(x: Value) -> Value:
@@ -275,21 +231,15 @@ def _emit_map(formula: Formula, like: Value) -> Value:
     graph, leaves, shape = like.graph, formula.leaves, formula.shape
     orders = (x.order for x in (*leaves, like) if x.shape == shape)
     result = graph.value(shape, formula.dtype, next(orders, None))
-    inputs = [leaf.aligned(result.order) for leaf in leaves]
-    names: dict[Formula, str] = {}
-    lines: list[str] = []
+    inputs = {leaf: leaf.aligned(result.order) for leaf in leaves}
+    values: dict[Formula, Value] = {}
     for step in formula.steps:
         if step.leaf:
-            names[step] = f"%a{leaves.index(step.leaf)}"
+            values[step] = inputs[step.leaf]
         else:
-            names[step] = f"%s{len(lines)}"
-            text = step.text.format(*(names[operand] for operand in step.operands))
-            lines.append(f"{names[step]} = {text}")
-    lines.append(f"wf.yield {names[formula]} : {scalar_type(formula.dtype)}")
-    arguments = (f"%a{i}: {scalar_type(x.dtype)}" for i, x in enumerate(leaves))
-    body = "".join(f"    {line}\n" for line in lines)
-    region = f" {{\n  ^bb0({', '.join(arguments)}):\n{body}  }}"
-    return graph.add(f"map {', '.join(x.name for x in inputs)}", inputs, result, region)
+            operands = [values[operand] for operand in step.operands]
+            values[step] = graph.add(step.op, operands, result, **step.attributes)
+    return graph.add("map", [values[formula], *inputs.values()], result)
 
 
 def store(formula: Formula, like: Value) -> Value:
@@ -304,7 +254,7 @@ def store(formula: Formula, like: Value) -> Value:
     else:
         result = leaves[0].to(like.dtype)
     if result.shape != like.shape:
-        result = dialect.broadcast(result, like.shape, like.order)
+        result = result.broadcast(like.shape, like.order)
     if len(formula.steps) > _MAX_STEPS or len(leaves) > _MAX_LEAVES:
         return result
     return _Computed(**vars(plain(result)), formula=formula)

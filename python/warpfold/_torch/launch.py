@@ -1,7 +1,7 @@
 """Compiles a region, and runs it on PyTorch's stream with PyTorch's memory."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ from torch.fx import Node
 
 from .._cache import compile_cached
 from .._capi import DLTensor, runtime
-from .._compiler import emit
+from .._compiler import call_compiler
 from .._context import of_regions
 from .._dlpack import CPU, CUDA
 from .._module import Module
-from .._tensors import describe_type
 from .cuda_graphs import keep_for_replays
+from .examples import undisturbed
 from .extents import evaluate
+from .graph import DTYPES
 from .options import Options
 from .region import Port, Region
 
@@ -43,11 +44,16 @@ def get_compiler_options(device: torch.device, options: Options) -> dict[str, st
     return given
 
 
-def compile_region(region: Region, options: Options) -> Module:
-    settings = get_compiler_options(region.device, options)
+def compile_region(
+    region: Region, weights: Mapping[Node, torch.Tensor], options: Options
+) -> Module:
+    settings = get_compiler_options(region.graph.device, options)
+    with undisturbed():
+        builder = region.build(weights)
     if options.saves_modules:
-        return compile_cached(region.text, **settings)
-    return Module(emit(region.text.encode(), **settings))
+        return compile_cached(builder, **settings)
+    with call_compiler(builder, **settings) as result:
+        return Module(result.data)
 
 
 def _specialise(port: Port, counts: Sequence[int]) -> Port:
@@ -68,7 +74,7 @@ def _describe(ports: Sequence[Port], device: torch.device) -> ctypes.Array[DLTen
         tensor.device.type = CUDA if device.type == "cuda" else CPU
         tensor.device.id = device.index or 0
         tensor.ndim = value.rank
-        tensor.dtype = describe_type(str(value.dtype).removeprefix("torch."))
+        tensor.dtype = DTYPES[value.dtype]
         tensor.shape = integers(*value.stored_shape)
         tensor.strides = integers(*value.in_stored_order(port.strides))
     return tensors
@@ -93,7 +99,7 @@ class Launch:
     def __init__(
         self, region: Region, module: Module, counts: Sequence[int], trusted: set[Node]
     ) -> None:
-        self._device, self._module = region.device, module
+        self._device, self._module = region.graph.device, module
         inputs = [_specialise(port, counts) for port in region.inputs]
         outputs = [_specialise(port, counts) for port in region.outputs]
         self.reads = [port.node for port in inputs if port.node]

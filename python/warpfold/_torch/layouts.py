@@ -9,8 +9,7 @@ from typing import Any
 import sympy
 import torch
 
-from . import dialect
-from .dialect import Shape, Value
+from .graph import Graph, Shape, Value, channels_last
 
 
 def _guess(n: torch.SymInt) -> int:
@@ -35,7 +34,7 @@ def find_order(tensor: torch.Tensor) -> Shape:
     axes = range(tensor.ndim)
     if 0 in shape:
         return tuple(axes)
-    standard = [tuple(axes), dialect.channels_last(len(axes))][: max(len(axes) - 1, 1)]
+    standard = [tuple(axes), channels_last(len(axes))][: max(len(axes) - 1, 1)]
     by_stride = tuple(sorted(axes, key=strides.__getitem__, reverse=True))
     if by_stride in standard:
         return by_stride
@@ -44,6 +43,16 @@ def find_order(tensor: torch.Tensor) -> Shape:
         if steps == sorted(steps, reverse=True):
             return order
     return by_stride
+
+
+def describe(graph: Graph, example: torch.Tensor, shape: Shape) -> Value:
+    return graph.value(shape, example.dtype, find_order(example))
+
+
+def get_address(x: torch.Tensor) -> int:
+    """Slower than `data_ptr`, which to a frozen tensor looks like a write."""
+    start: int = torch._C._data_address(x)  # type: ignore[attr-defined]
+    return start + int(x.storage_offset()) * x.itemsize
 
 
 def dense_strides(shape: Sequence[int], order: Sequence[int]) -> Shape:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
@@ -11,10 +11,11 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from . import dialect, extents, layouts
-from .dialect import Shape, Value
+from .._error import Error
+from . import extents, layouts
 from .examples import predict
 from .formula import constant, store
+from .graph import DTYPES, Graph, Value
 from .sizes import Reader
 
 aten = torch.ops.aten
@@ -36,33 +37,14 @@ def require(condition: object, otherwise: str) -> None:
         raise UnsupportedError(otherwise)
 
 
-class DeviceGraph(dialect.Graph):
-    """A graph whose tensors PyTorch keeps on `device`."""
-
-    def __init__(self, device: torch.device) -> None:
-        super().__init__()
-        self.device = device
-        # The parts and the axis of each concatenation, and how deeply it nests.
-        self.joins: dict[Value, tuple[Sequence[Value], int, int]] = {}
-        # What PyTorch's kernels would take as numbers: tensors of rank 0 on the CPU.
-        self.numbers: set[Value] = set()
-
-    def describe(self, example: torch.Tensor, shape: Shape) -> Value:
-        return self.value(shape, example.dtype, layouts.find_order(example))
-
-
-def get_graph(x: Value) -> DeviceGraph:
-    return cast(DeviceGraph, x.graph)
-
-
 def is_on_gpu(x: Value) -> bool:
-    return get_graph(x).device.type == "cuda"
+    return x.graph.device.type == "cuda"
 
 
 def lowers(*targets: Any) -> Callable[[Lowering], Lowering]:
     """Registers a function of the op's result and then of all its arguments.
 
-    That result is a value with no name, or a sequence of them in which those that
+    That result is a value with no op, or a sequence of them in which those that
     are unused or empty are None. It has eager's memory order, but the function may
     return any.
     """
@@ -98,7 +80,7 @@ def check_operands(operands: object, device: torch.device) -> None:
         require(not isinstance(x, complex), "Warpfold has no complex numbers")
         if not isinstance(x, torch.Tensor):
             continue
-        require(x.dtype in dialect.TYPE_NAMES, f"Warpfold has no {x.dtype}")
+        require(x.dtype in DTYPES, f"Warpfold has no {x.dtype}")
         require(x.layout == torch.strided, f"Warpfold has no {x.layout} tensors")
         require(not x.is_neg(), "an operand is a lazily negated view")
         require(x.ndim <= _MAX_RANK, f"a tensor has over {_MAX_RANK} axes")
@@ -121,7 +103,7 @@ class Lowerer(TorchDispatchMode):
 
     def __init__(
         self,
-        graph: DeviceGraph,
+        graph: Graph,
         operands: Sequence[tuple[torch.Tensor, Value]],
         sizes: Reader,
     ) -> None:
@@ -234,7 +216,7 @@ class Lowerer(TorchDispatchMode):
         device, made = self._graph.device, _listed(result)
         require(all(x.device == device for x in made if torch.is_tensor(x)), _ELSEWHERE)
         likes = [
-            self._graph.describe(x, self._sizes.get_shape(x))
+            layouts.describe(self._graph, x, self._sizes.get_shape(x))
             if torch.is_tensor(x) and i in (used or [i])
             else None
             for i, x in enumerate(made)
@@ -248,9 +230,12 @@ class Lowerer(TorchDispatchMode):
         values: list[Any] = [None] * len(likes)
         if any(wanted) and has_lowering(target):
             given = self._read_arguments(target, bind(target, args, kwargs), made)
-            values = _listed(
-                _LOWERINGS[target](wanted[0] if is_single else wanted, *given)
-            )
+            try:
+                values = _listed(
+                    _LOWERINGS[target](wanted[0] if is_single else wanted, *given)
+                )
+            except Error as refusal:
+                raise UnsupportedError(str(refusal)) from None
         elif any(wanted):
             values = self._lower_parts(target, args, kwargs)
         values = [

@@ -20,11 +20,11 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._error import Error
 from . import ops  # noqa: F401
-from .dialect import Value
 from .examples import predict
 from .formula import shared
+from .graph import Value
 from .lowering import Lowerer, UnsupportedError, check_operands, require
-from .region import ALIGNMENT, Region, RegionBuilder
+from .region import ALIGNMENT, Region
 from .strides import Layout, fills_its_storage, is_strided, restorer
 from .symbols import Symbols
 
@@ -150,12 +150,12 @@ class Planner:
         fragment: Fragment,
         arguments: Sequence[Any],
         alignments: Mapping[Node, int],
-        frozen: Mapping[Node, torch.Tensor],
+        frozen: Collection[Node],
         symbols: Symbols | None = None,
     ) -> None:
         self._fragment, self._alignments, self._frozen = fragment, alignments, frozen
         self._plan, self._symbols = Plan(), symbols or Symbols()
-        self._steps: list[RegionBuilder | Updates | Node] = []
+        self._steps = self._plan.steps
         self._mode = FakeTensorMode(allow_fallback_kernels=False)
         # Regions read the inputs as they are given. All else is as it was traced.
         self._given = {
@@ -177,7 +177,7 @@ class Planner:
         tensors = find_tensors([arguments, [n.meta.get("val") for n in fragment.nodes]])
         gpus = (tensor.device for tensor in tensors if tensor.is_cuda)
         self._device = next(gpus, torch.device("cpu"))
-        self._region = RegionBuilder(self._device)
+        self._region = Region(self._device, self._symbols.space)
 
     def _make_example(self, argument: Any) -> Any:
         def imitate(x: torch.Tensor) -> torch.Tensor:
@@ -204,10 +204,6 @@ class Planner:
         space = self._symbols.space
         if not space.pinned:
             space.settle()
-        self._plan.steps = [
-            step.finish(space) if isinstance(step, RegionBuilder) else step
-            for step in self._steps
-        ]
         return self._plan
 
     def _visit_all(self) -> None:
@@ -371,7 +367,7 @@ class Planner:
                 self._store(node)
         example = self._given.get(node, self._examples[node])
         if node in self._frozen:
-            self._values[node] = self._region.add_constant(self._frozen[node])
+            self._values[node] = self._region.add_constant(node, example)
             self._plan.frozen.add(node)
         else:
             self._values[node] = self._add_input(node, example)
@@ -460,9 +456,9 @@ class Planner:
                 example = None if is_spare else self._examples[node]
                 self._region.add_output(node, value, example)
                 self._stored.add(node)
-        if self._region.close(self._symbols.space):
+        if self._region.close():
             self._steps.append(self._region)
-        self._region = RegionBuilder(self._device)
+        self._region = Region(self._device, self._symbols.space)
         self._computed, self._values = [], {}
 
 

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import gc
 import logging
 import math
 import operator
@@ -20,13 +19,14 @@ from .._fork import repair_in_child
 from .examples import relax, undisturbed
 from .frozen import Snapshot, can_freeze, identify
 from .launch import Launch, compile_region
+from .layouts import get_address
 from .ops.products import get_tf32_switches
 from .options import Options
 from .planner import Fragment, Plan, Planner, Updates, is_view, list_nodes
 from .region import ALIGNMENT, Region
 from .sizes import substitute
 from .strides import Layout, restorer
-from .symbols import Symbols, get_address, summarise
+from .symbols import Symbols, summarise
 
 Values = dict[Node, Any]
 
@@ -92,13 +92,14 @@ class _CompiledPlan:
         plan: Plan,
         symbols: Symbols,
         options: Options,
-        snapshot: Snapshot,
+        weights: Mapping[int, torch.Tensor],
     ) -> None:
         self.fragment, self.plan, self.symbols = fragment, plan, symbols
-        self.snapshot = snapshot
+        self.snapshot = Snapshot(weights)
         self.rest = plan.rest and CompiledGraph(plan.rest, options)
+        constants = {fragment.inputs[i]: weight for i, weight in weights.items()}
         self.modules = {
-            step.text: compile_region(step, options)
+            step: compile_region(step, constants, options)
             for step in plan.steps
             if isinstance(step, Region)
         }
@@ -124,9 +125,7 @@ class _Program:
         for step in reversed(plan.steps):
             action: Launch | _Copies | _Call
             if isinstance(step, Region):
-                action = Launch(
-                    step, compiled.modules[step.text], counts, compiled.trusted
-                )
+                action = Launch(step, compiled.modules[step], counts, compiled.trusted)
             else:
                 action = _Copies(step) if isinstance(step, Updates) else _Call(step)
             self._steps.append((action, set(action.reads) - needed))
@@ -195,8 +194,6 @@ class CompiledGraph:
             for key in [key for key, p in programs if p.snapshot in stale]:
                 del self._programs[key]
             plans[:] = [(key, p) for key, p in plans if p.snapshot not in stale]
-            # A region's text holds its weights, in cycles that Python seldom visits.
-            gc.collect()
             # Weights that change would fill the disk with modules of no further use.
             self._options = dataclasses.replace(self._options, saves_modules=False)
 
@@ -234,11 +231,7 @@ class CompiledGraph:
             if isinstance(x, torch.Tensor) and x.layout is torch.strided
         }
         with undisturbed():
-            frozen = {
-                inputs[i]: arguments[i].detach()
-                for i in self._weights
-                if can_freeze(arguments[i])
-            }
+            frozen = {inputs[i] for i in self._weights if can_freeze(arguments[i])}
             return Planner(self._fragment, arguments, alignments, frozen, symbols).run()
 
     def _compile(
@@ -248,9 +241,7 @@ class CompiledGraph:
             raise plan.fallbacks[0].refuse()
         inputs = self._fragment.inputs
         frozen = {i: arguments[i] for i in self._weights if inputs[i] in plan.frozen}
-        return _CompiledPlan(
-            self._fragment, plan, symbols, self._options, Snapshot(frozen)
-        )
+        return _CompiledPlan(self._fragment, plan, symbols, self._options, frozen)
 
     def _compile_for_range(self, arguments: Sequence[Any]) -> _CompiledPlan | None:
         """Keeps as many sizes symbolic as it can. Returns None if that is none."""

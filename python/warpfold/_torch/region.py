@@ -1,15 +1,17 @@
 """A run of ops that becomes one module, and the tensors that enter and leave it."""
 
+import mmap
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch.fx import Node
 
-from . import dialect, layouts
-from .dialect import Shape, Value
-from .extents import Space, is_symbolic
+from .._builder import Builder
+from . import layouts
+from .extents import Space, get_number, is_symbolic
 from .formula import read, store
-from .lowering import DeviceGraph
+from .graph import Graph, Op, Shape, Value
 
 ALIGNMENT = 16
 
@@ -26,20 +28,23 @@ class Port:
     value: Value
 
 
-@dataclass(frozen=True)
+def _lend(builder: Builder, weight: torch.Tensor, like: Value) -> int:
+    stored = weight.detach().permute(like.order)
+    if stored.nbytes and not (stored.is_cpu and stored.is_contiguous()):
+        # Unlike the heap, this goes back to the system as soon as it is released.
+        room = mmap.mmap(-1, stored.nbytes, mmap.MAP_PRIVATE)
+        stored = torch.frombuffer(room, dtype=like.dtype).view_as(stored).copy_(stored)
+    address, type = layouts.get_address(stored), like.spell_type(get_number)
+    return builder.lend_constant(type, address, stored.nbytes, stored)
+
+
 class Region:
-    text: str
-    device: torch.device
-    inputs: list[Port]
-    outputs: list[Port]
-
-
-class RegionBuilder:
-    def __init__(self, device: torch.device) -> None:
-        self.graph = DeviceGraph(device)
+    def __init__(self, device: torch.device, space: Space) -> None:
+        self.graph = Graph(device, space)
+        self.inputs: list[Port] = []
+        self.outputs: list[Port] = []
+        self._constants: dict[Op | None, tuple[Node, Value]] = {}
         self._is_symbolic = False
-        self._inputs: list[Port] = []
-        self._outputs: list[Port] = []
 
     def add_input(
         self,
@@ -50,7 +55,8 @@ class RegionBuilder:
         varies: bool,
     ) -> Value:
         """The kernels address the tensor where it is, unless its strides vary."""
-        whole, strides = self.graph.describe(example, whole_shape), example.stride()
+        whole = layouts.describe(self.graph, example, whole_shape)
+        strides = example.stride()
         shape = tuple(
             1 if stride == 0 and n != 0 else n
             for n, stride in zip(whole.shape, strides, strict=True)
@@ -59,23 +65,24 @@ class RegionBuilder:
             dense = zip(strides, layouts.dense_strides(shape, whole.order), strict=True)
             strides = tuple(given and stride for given, stride in dense)
         is_dense = layouts.is_dense(shape, strides, whole.order)
-        value = self.graph.input(
-            shape,
-            whole.dtype,
-            whole.order,
+        value = self.graph.add(
+            "input",
+            [],
+            whole.like(shape=shape),
             alignment=max(alignment, example.itemsize)
             if alignment < ALIGNMENT
             else None,
             strides=None if is_dense else whole.in_stored_order(strides),
         )
-        self._inputs.append(Port(node, strides, value))
+        self.inputs.append(Port(node, strides, value))
         return value if shape == whole.shape else store(read(value), whole)
 
-    def add_constant(self, tensor: torch.Tensor) -> Value:
-        like = self.graph.describe(tensor, tuple(tensor.shape))
-        # To show the weight itself to NumPy would look like a write.
-        stored = self.graph.constant(like.to_stored(tensor).to("cpu", copy=True))
-        return like.like(name=stored.name)
+    def add_constant(self, node: Node, example: torch.Tensor) -> Value:
+        """Its elements are given to `build`, so that no plan keeps them alive."""
+        like = layouts.describe(self.graph, example, tuple(example.shape))
+        value = self.graph.add("constant", [], like)
+        self._constants[value.op] = node, value
+        return value
 
     def add_output(
         self, node: Node, value: Value, example: torch.Tensor | None
@@ -90,26 +97,45 @@ class RegionBuilder:
             and layouts.is_dense(value.shape, example.stride(), value.order)
         ):
             strides = example.stride()
-        self._outputs.append(Port(node, strides, value))
+        self.outputs.append(Port(node, strides, value))
 
-    def close(self, space: Space) -> bool:
+    def close(self) -> bool:
         """Returns False if nothing is wanted of the region."""
-        results = [port.value for port in self._outputs]
-        self.graph.drop_unused(*results)
-        used: set[dialect.Value] = set(self.graph.inputs)
-        self._inputs = [port for port in self._inputs if port.value in used]
-        for value in *results, *self.graph.checks, *self.graph.list_operands():
+        graph, space = self.graph, self.graph.space
+        results = [port.value for port in self.outputs]
+        graph.drop_unused(*results)
+        used = set(graph.ops)
+        self.inputs = [port for port in self.inputs if port.value.op in used]
+        operands = (operand for op in graph.ops for operand in op.operands)
+        for value in *results, *graph.checks, *operands:
             self._is_symbolic |= is_symbolic(*value.shape)
             space.admit(value.shape)
         for position in range(len(space.variables) if self._is_symbolic else 0):
             extent = space.get_multiple(position)
-            if not any(extent in port.value.shape for port in self._inputs):
-                empty = self.graph.input((0, extent), torch.int8)
-                self._inputs.append(Port(None, (extent, 1), empty))
-        return bool(results or self.graph.checks)
+            if not any(extent in port.value.shape for port in self.inputs):
+                empty = graph.add("input", [], graph.value((0, extent), torch.int8))
+                self.inputs.append(Port(None, (extent, 1), empty))
+        return bool(results or graph.checks)
 
-    def finish(self, space: Space) -> Region:
+    def build(self, weights: Mapping[Node, torch.Tensor]) -> Builder:
         """The bounds of the symbols must be settled."""
-        self.graph.symbols = space.declare() if self._is_symbolic else []
-        text = self.graph.text(*(port.value for port in self._outputs))
-        return Region(text, self.graph.device, self._inputs, self._outputs)
+        builder, graph = Builder(), self.graph
+        number = graph.space.declare(builder) if self._is_symbolic else get_number
+        types = {port.value.op: port.value.spell_type(number) for port in self.inputs}
+        built: dict[Op | None, int] = {}
+        for op in graph.ops:
+            builder.set_location(op.location)
+            attributes = op.spell_attributes(number)
+            if op in types:
+                built[op] = builder.add_input(types[op], attributes)
+            elif op in self._constants:
+                node, like = self._constants[op]
+                built[op] = _lend(builder, weights[node], like)
+            else:
+                operands = [built[operand.op] for operand in op.operands]
+                built[op] = builder.add_op(op.name, operands, attributes)
+        for port in self.outputs:
+            builder.add_output(built[port.value.op])
+        for value, message in graph.checks.items():
+            builder.add_output(built[value.op], check=message)
+        return builder

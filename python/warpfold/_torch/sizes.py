@@ -14,9 +14,9 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 from . import extents, layouts
-from .dialect import SCALE_DENOMINATOR, Graph, Shape, Value
-from .extents import Space
+from .extents import SCALE_DENOMINATOR, Space
 from .formula import Formula, apply, constant, measure, plain, store
+from .graph import Graph, Shape, Value
 
 Symbolic = torch.SymInt | torch.SymFloat | torch.SymBool
 
@@ -91,6 +91,8 @@ class Reader:
         return self._integers[expr]
 
     def _convert(self, expr: sympy.Expr) -> int:
+        # PyTorch multiplies out its products of sizes, and the dialect does not.
+        expr = sympy.factor(expr) if expr.is_Add else expr
         kind = type(expr).__name__
         if expr in self._free:
             return self._free[expr]
@@ -140,7 +142,7 @@ class Reader:
             return constant(float(self._pin(expr)), dtype)
         parts = [self._compute(each, graph, dtype) for each in expr.args]
         if is_power or kind == "OpaqueUnaryFn_sqrt":
-            return apply("math.powf" if is_power else "math.sqrt", *parts)
+            return apply("pow" if is_power else "sqrt", *parts)
         return functools.reduce(_OPERATORS.get(kind, operator.truediv), parts)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from . import layouts
-from .dialect import Shape
+from .graph import Shape
 
 
 def is_strided(x: object) -> bool:

@@ -13,8 +13,9 @@ import torch
 from torch.fx import Node
 
 from . import extents, layouts
-from .dialect import Shape
-from .extents import Space, Variable
+from .extents import MAX_SYMBOLS, Space, Variable
+from .graph import Shape
+from .layouts import get_address
 from .region import ALIGNMENT
 from .sizes import Reader, Sketch, Symbolic
 
@@ -23,12 +24,6 @@ Values = dict[sympy.Symbol, Any]
 # Where PyTorch has no upper bound of its own, or a vast one.
 _LARGEST_BATCH, _LARGEST_SIDE, _HEADROOM, _VAST = 64, 1024, 4, 1 << 14
 _MAX_PERIOD = 512
-
-
-def get_address(x: torch.Tensor) -> int:
-    """Slower than `data_ptr`, which to a frozen tensor looks like a write."""
-    start: int = torch._C._data_address(x)  # type: ignore[attr-defined]
-    return start + int(x.storage_offset()) * x.itemsize
 
 
 def summarise(
@@ -135,9 +130,8 @@ class Symbols(Reader):
             for symbol in self._in_shapes
             if symbol not in fixed and symbol in environments[symbol].backed_var_to_val
         }
-        variables = {
-            symbol: each for symbol, each in variables.items() if each.count > 0
-        }
+        usable = [pair for pair in variables.items() if pair[1].count > 0]
+        variables = dict(usable[:MAX_SYMBOLS])
         space = Space(list(variables.values()))
         free = {
             symbol: space.get_multiple(position) + variable.offset

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
-from .. import dialect
-from ..dialect import Value
 from ..extents import evaluate
 from ..formula import compute_type, constant, plain, read, store
-from ..lowering import get_graph, lowers
+from ..graph import Value
+from ..lowering import lowers
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -22,7 +21,7 @@ def convert(x: Value, dtype: torch.dtype) -> Value:
         return x
     if x.dtype.is_floating_point and dtype == compute_type(x.dtype):
         return store(read(x), like)
-    if joined := get_graph(x).joins.get(x):
+    if joined := x.graph.joins.get(x):
         # Then the producers of the parts can write them in place, in the new type.
         parts, axis, _ = joined
         return join([convert(part, x.dtype) for part in parts], axis, dtype)
@@ -34,8 +33,9 @@ def convert(x: Value, dtype: torch.dtype) -> Value:
 def join(parts: Sequence[Value], axis: int, dtype: torch.dtype) -> Value:
     """Converts and concatenates, in the memory order of the largest part."""
     order = max(parts, key=lambda x: evaluate(x.shape[axis])).order
-    whole = dialect.concat([convert(x, dtype).reordered(order) for x in parts], axis)
-    joins = get_graph(whole).joins
+    first, *rest = (convert(x, dtype).reordered(order) for x in parts)
+    whole = first.apply("concat", *rest, axis=axis)
+    joins = whole.graph.joins
     depth = 1 + max(joins[x][2] if x in joins else 0 for x in parts)
     if depth <= _MAX_JOIN_DEPTH:
         joins[whole] = parts, axis, depth

@@ -8,10 +8,8 @@ from typing import Any
 
 import torch
 
-from ..dialect import Value
 from ..formula import (
     Formula,
-    accuracy,
     apply,
     check,
     constant,
@@ -21,7 +19,8 @@ from ..formula import (
     store,
     where,
 )
-from ..lowering import get_graph, is_on_gpu, lowers, require
+from ..graph import Value
+from ..lowering import is_on_gpu, lowers, require
 
 aten = torch.ops.aten
 
@@ -45,7 +44,7 @@ def _read_as(x: Operand, dtype: torch.dtype) -> Formula:
 
 
 def _is_number(x: Operand) -> bool:
-    return not isinstance(x, Value) or x in get_graph(x).numbers
+    return not isinstance(x, Value) or x in x.graph.numbers
 
 
 def _promote(
@@ -76,7 +75,7 @@ def _clamp(x: Formula, low: Formula | None, high: Formula | None) -> Formula:
 
 
 def _abs(x: Formula) -> Formula:
-    return apply("math.absf", x) if x.dtype.is_floating_point else where(x < 0, -x, x)
+    return apply("abs", x) if x.dtype.is_floating_point else where(x < 0, -x, x)
 
 
 def _sign(x: Formula) -> Formula:
@@ -84,7 +83,7 @@ def _sign(x: Formula) -> Formula:
 
 
 def _to_whole(op: str, x: Formula) -> Formula:
-    return apply(f"math.{op}", x) if x.dtype.is_floating_point else x
+    return apply(op, x) if x.dtype.is_floating_point else x
 
 
 def _opposes(rest: Formula, divisor: Formula) -> Formula:
@@ -106,7 +105,7 @@ def _floor_divide(x: Formula, divisor: Formula) -> Formula:
 
 for _name in """acos acosh asin asinh atan atan2 atanh copysign cos cosh erf erfc exp2
         expm1 log log10 log1p log2 rsqrt sin sinh sqrt tan tanh""".split():  # noqa: SIM905
-    _register(_name, functools.partial(apply, f"math.{_name}"))
+    _register(_name, functools.partial(apply, _name))
 for _name in "ceil", "floor", "trunc":
     _register(_name, functools.partial(_to_whole, _name), exact=True)
 _register("round", functools.partial(_to_whole, "roundeven"), exact=True)
@@ -190,10 +189,10 @@ def _div(y: Value, a: Operand, b: Operand, rounding: str | None = None) -> Value
         return store(x / divisor, y)
     if is_on_gpu(y) and _is_number(b):
         # As PyTorch's kernel does there.
-        quotient = x * apply("arith.divf", 1, divisor)
+        quotient = x * apply("div", 1, divisor)
     else:
-        flag = "" if rounding else accuracy(y.dtype)
-        quotient = apply("arith.divf", x, divisor, flag=flag)
+        is_rough = is_half(y.dtype) and not rounding
+        quotient = apply("div", x, divisor, approximate=is_rough)
     if rounding and not _is_number(b):
         quotient = quotient.rounded(y.dtype)
     return store(_to_whole("trunc", quotient) if rounding else quotient, y)
@@ -217,18 +216,18 @@ def _pow(y: Value, base: Operand, exponent: Operand) -> Value:
         return store(functools.reduce(operator.mul, [x] * int(exponent) or [one]), y)
     require(y.dtype.is_floating_point, "Warpfold has only small powers of integers")
     if exponent in (0.5, -0.5):
-        return store(apply("math.sqrt" if exponent == 0.5 else "math.rsqrt", x), y)
+        return store(apply("sqrt" if exponent == 0.5 else "rsqrt", x), y)
     if exponent in (-1, -2):
         return store(one / (x if exponent == -1 else x * x), y)
-    return store(apply("math.powf", x, _promote(exponent, y)), y)
+    return store(apply("pow", x, _promote(exponent, y)), y)
 
 
 def _exp(x: Formula, y: Value) -> Formula:
-    return apply("math.exp", x, flag=accuracy(y.dtype))
+    return apply("exp", x, approximate=is_half(y.dtype))
 
 
 def _over_logistic_term(numerator: Formula | float, x: Formula, y: Value) -> Formula:
-    return apply("arith.divf", numerator, 1 + _exp(-x, y), flag=accuracy(y.dtype))
+    return apply("div", numerator, 1 + _exp(-x, y), approximate=is_half(y.dtype))
 
 
 @lowers(aten.exp.default)
@@ -251,11 +250,11 @@ def _gelu(y: Value, x: Value, approximate: str) -> Value:
     wide = read(x)
     if approximate == "tanh":
         inner = wide * multiply_add(wide * wide, 0.044715, 1) * math.sqrt(2 / math.pi)
-        step = 1 + apply("math.tanh", inner)
-    elif flag := accuracy(y.dtype):
-        step = apply("math.erfc", wide * -math.sqrt(0.5), flag=flag)
+        step = 1 + apply("tanh", inner)
+    elif is_half(y.dtype):
+        step = apply("erfc", wide * -math.sqrt(0.5), approximate=True)
     else:
-        step = 1 + apply("math.erf", wide * math.sqrt(0.5))
+        step = 1 + apply("erf", wide * math.sqrt(0.5))
     return store(0.5 * wide * step, y)
 
 

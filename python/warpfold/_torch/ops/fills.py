@@ -2,9 +2,8 @@
 
 import torch
 
-from .. import dialect
-from ..dialect import Value
 from ..formula import constant, read, store
+from ..graph import Value
 from ..lowering import lowers
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -17,7 +16,7 @@ def fill(like: Value, number: float) -> Value:
 def positions(like: Value, axis: int, dtype: torch.dtype = torch.int64) -> Value:
     """Returns each element's place along an axis, to broadcast to `like`."""
     shape = tuple(n if each == axis else 1 for each, n in enumerate(like.shape))
-    return dialect.iota(like.like(shape=shape, dtype=dtype), axis)
+    return like.like(shape=shape, dtype=dtype).iota(axis)
 
 
 @lowers(

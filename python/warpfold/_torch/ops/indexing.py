@@ -9,12 +9,13 @@ from collections.abc import Sequence
 
 import torch
 
-from .. import dialect, layouts, tracing
-from ..dialect import Padding, Value
+from .. import layouts, tracing
+from ..extents import pin
 from ..formula import Formula, check, read, store, where
+from ..graph import Value
 from ..lowering import lowers, require
 from .fills import positions
-from .movement import cut, reshape
+from .movement import Padding, cut, reshape
 from .reductions import store_reduced, sum_of
 
 aten = torch.ops.aten
@@ -37,8 +38,20 @@ def _mark_invalid(x: Value, is_valid: Formula) -> Value:
     return store(where(is_valid, read(x), math.nan), x)
 
 
+def _gather_slices(x: Value, indices: Value, axis: int) -> Value:
+    """The axes of `indices` take the place of `axis`, in memory too."""
+    order: list[int] = []
+    for old in x.order:
+        if old == axis:
+            order += [axis + inner for inner in indices.order]
+        else:
+            order.append(old if old < axis else old + indices.rank - 1)
+    pin(x.shape[axis])
+    return x.apply("gather", indices, order=order, axis=axis)
+
+
 def _take(x: Value, indices: Value, axis: int, wraps: bool = False) -> Value:
-    taken = dialect.gather(x, indices, axis)
+    taken = _gather_slices(x, indices, axis)
     spread = reshape(indices, *indices.shape, *[1] * (x.rank - axis - 1))
     extent = x.shape[axis]
     bounds = -extent if wraps else 0, extent
@@ -82,7 +95,9 @@ def _trim(x: Value, like: Value, but: int | None = None) -> Value:
 def _gather(y: Value, x: Value, axis: int, indices: Value, _: bool) -> Value:
     x, indices = (each if each.rank else reshape(each, 1) for each in (x, indices))
     axis %= x.rank
-    taken = dialect.gather_elements(_trim(x, indices, but=axis), indices, axis)
+    pin(x.shape[axis])
+    x = _trim(x, indices, but=axis)
+    taken = x.apply("gather_elements", indices.in_order(x.order), axis=axis)
     check_indices(indices, 0, x.shape[axis])
     is_valid = _is_within(indices, 0, x.shape[axis])
     return layouts.reshape(_mark_invalid(taken, is_valid), y)
@@ -97,9 +112,11 @@ def _scatter(kind: str, y: Value, axis: int, *operands: Value) -> Value:
     # Indices that are out of range fill the rest of the other axes.
     rest = [0 if a == axis else x.shape[a] - indices.shape[a] for a in range(x.rank)]
     padding = Padding("constant", [0] * x.rank, rest)
-    updates = dialect.pad(_trim(updates, indices), padding)
-    indices = dialect.pad(indices, padding, x.shape[axis])
-    return layouts.reshape(dialect.scatter_elements(kind, x, indices, updates, axis), y)
+    updates = padding.apply(_trim(updates, indices))
+    indices = padding.apply(indices, x.shape[axis])
+    indices, updates = indices.in_order(x.order), updates.in_order(x.order)
+    result = x.apply("scatter_elements", indices, updates, kind=kind, axis=axis)
+    return layouts.reshape(result, y)
 
 
 @lowers(aten.scatter.src)
@@ -133,7 +150,7 @@ class _Targets:
         self.is_chosen = self.counts & wide.equals(read(positions(scores, self.axis)))
         each = read(1, scores.dtype)
         if weight:
-            taken = dialect.gather(
+            taken = _gather_slices(
                 weight, store(wide, target.like(dtype=wide.dtype)), 0
             )
             each = read(taken, scores.dtype)

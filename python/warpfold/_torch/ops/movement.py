@@ -4,19 +4,39 @@ import dataclasses
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 
 import torch
 
-from .. import dialect, layouts
-from ..dialect import Padding, Value
+from .. import layouts
 from ..extents import assume_at_least, get_greatest, is_symbolic, maximum, minimum
 from ..formula import narrowed, read, store, where
+from ..graph import Value
 from ..lowering import lowers
 from .conversions import convert, join
 from .fills import fill
 
 aten, prims = torch.ops.aten, torch.ops.prims
+
+
+@dataclasses.dataclass(frozen=True)
+class Padding:
+    """What `pad` and `pad_grad` share."""
+
+    mode: str
+    begin: Sequence[int]
+    end: Sequence[int]
+    interior: Sequence[int] | None = None
+
+    def assume_room(self, shape: Sequence[int]) -> None:
+        for n, begin, end in zip(shape, self.begin, self.end, strict=True):
+            if self.mode == "reflect":
+                assume_at_least(n, max(begin, end) + 1)
+
+    def apply(self, x: Value, value: float | None = None) -> Value:
+        self.assume_room(x.shape)
+        return x.apply("pad", value=value, **vars(self))
 
 
 def reshape(x: Value, *shape: int) -> Value:
@@ -38,7 +58,8 @@ def cut(x: Value, axis: int, start: int, count: int, step: int = 1) -> Value:
     starts[axis] = start - extent if is_symbolic(start) else start
     steps[axis], shape[axis] = step, count
     # Widening last keeps the whole from being stored in the wide type.
-    return convert(dialect.strided_slice(narrowed(x), starts, steps, shape), x.dtype)
+    part = narrowed(x).apply("slice", shape=shape, starts=starts, steps=steps)
+    return convert(part, x.dtype)
 
 
 @lowers(
@@ -99,7 +120,10 @@ def _slice(
 
 @lowers(aten.select.int)
 def _select(_: Value, x: Value, axis: int, index: int) -> Value:
-    return cut(x, axis, index % x.shape[axis], 1).squeeze([axis % x.rank])
+    axis %= x.rank
+    order = [each - (each > axis) for each in x.order if each != axis]
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
+    return cut(x, axis, index % x.shape[axis], 1).view(shape, order)
 
 
 @lowers(aten.split_with_sizes.default)
@@ -135,7 +159,7 @@ def _repeat(y: Value, x: Value, repeats: Sequence[int]) -> Value:
     shape = (1,) * (y.rank - x.rank) + x.shape
     spaced = reshape(x, *(each for n in shape for each in (1, n)))
     tiled = [each for pair in zip(repeats, shape, strict=True) for each in pair]
-    return layouts.reshape(dialect.broadcast(spaced, tiled, spaced.order), y)
+    return layouts.reshape(spaced.broadcast(tiled, spaced.order), y)
 
 
 @lowers(aten.cat.default)
@@ -146,11 +170,9 @@ def _cat(y: Value, tensors: Sequence[Value], axis: int) -> Value:
 def _pad(x: Value, padding: Padding, value: float | None = None) -> Value:
     """A symbolic pad is made as wide as it can be, and the surplus is cut off."""
     begin, end = ([*map(get_greatest, side)] for side in (padding.begin, padding.end))
-    shape = padding.result_shape(x.shape)
-    x = dialect.pad(x, dataclasses.replace(padding, begin=begin, end=end), value)
-    for axis, extent in enumerate(shape):
-        x = cut(x, axis, begin[axis] - padding.begin[axis], extent)
-    return x
+    x = dataclasses.replace(padding, begin=begin, end=end).apply(x, value)
+    before = [*map(operator.sub, begin, padding.begin)]
+    return _crop(x, Padding("constant", before, [*map(operator.sub, end, padding.end)]))
 
 
 def _spread(x: Value, like: Value, axis: int, start: int | None, step: int) -> Value:
@@ -220,15 +242,16 @@ def _constant_pad(y: Value, x: Value, pads: Sequence[int], number: float) -> Val
 
 def _edge_pad(mode: str, _: Value, x: Value, pads: Sequence[int]) -> Value:
     sides = _split_pads(pads, x.rank)
-    return _crop(dialect.pad(x, _grow(mode, *sides, 1)), _grow(mode, *sides, -1))
+    return _crop(_grow(mode, *sides, 1).apply(x), _grow(mode, *sides, -1))
 
 
 def _edge_pad_backward(
     mode: str, y: Value, dy: Value, _: Value, pads: Sequence[int]
 ) -> Value:
     sides = _split_pads(pads, y.rank)
-    dy = dialect.pad(dy, _grow("constant", *sides, -1))
-    return dialect.pad_grad(dy, _grow(mode, *sides, 1), y.shape)
+    dy, padding = _grow("constant", *sides, -1).apply(dy), _grow(mode, *sides, 1)
+    padding.assume_room(y.shape)
+    return dy.apply("pad_grad", shape=y.shape, **vars(padding))
 
 
 for _kind, _mode in ("reflection", "reflect"), ("replication", "edge"):

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from .. import dialect, layouts
-from ..dialect import Value
+from .. import layouts
 from ..extents import is_symbolic
 from ..formula import (
     Formula,
@@ -20,11 +19,14 @@ from ..formula import (
     where,
     widened,
 )
+from ..graph import Value
 from ..lowering import lowers
 from ..training import batch_norm_relu_backward
 from .reductions import (
     count,
     list_axes,
+    moments,
+    over,
     reciprocal,
     store_reduced,
     sum_of,
@@ -36,7 +38,7 @@ Results = Sequence[Value | None]
 
 
 def _softmax(log: bool, y: Value, x: Value, axis: int, _: bool) -> Value:
-    return store(read(dialect.softmax(widened(x), list_axes(x, axis), log)), y)
+    return store(read(over("softmax", widened(x), list_axes(x, axis), log=log)), y)
 
 
 lowers(aten._softmax.default)(functools.partial(_softmax, False))
@@ -48,9 +50,9 @@ def _standardise(
 ) -> tuple[Formula, list[Value | None]]:
     """Returns the result, and the mean and the reciprocal deviation as `ys`."""
     x = widened(x)
-    mean, variance = map(read, dialect.moments(x, axes))
-    rstd = apply("math.rsqrt", variance + eps)
-    return read(dialect.normalize(x, axes, eps)), [
+    mean, variance = moments(x, axes)
+    rstd = apply("rsqrt", variance + eps)
+    return read(over("normalize", x, axes, epsilon=eps)), [
         y and store_reduced(moment, x, axes, y)
         for y, moment in zip(ys, (mean, rstd), strict=True)
     ]
@@ -78,8 +80,8 @@ def _layer_norm(
     bias: Value | None,
     eps: float,
 ) -> Results:
-    y, moments = _standardise(ys[1:], x, range(x.rank - len(shape), x.rank), eps)
-    return ys[0] and store(_affine(y, weight, bias), ys[0]), *moments
+    y, saved = _standardise(ys[1:], x, range(x.rank - len(shape), x.rank), eps)
+    return ys[0] and store(_affine(y, weight, bias), ys[0]), *saved
 
 
 @lowers(aten.native_group_norm.default)
@@ -96,10 +98,10 @@ def _group_norm(
 ) -> Results:
     shape = (batch, groups, channels // groups, *x.shape[2:])
     grouped = layouts.reshape(x, x.graph.value(shape, x.dtype))
-    y, moments = _standardise(ys[1:], grouped, range(2, grouped.rank), eps)
+    y, saved = _standardise(ys[1:], grouped, range(2, grouped.rank), eps)
     merged = layouts.reshape(store(y, grouped.like(dtype=y.dtype)), x)
     weight, bias = (each and per_channel(each, merged) for each in (weight, bias))
-    return ys[0] and store(_affine(read(merged), weight, bias), ys[0]), *moments
+    return ys[0] and store(_affine(read(merged), weight, bias), ys[0]), *saved
 
 
 class _BatchNorm:
@@ -145,7 +147,7 @@ def _batch_norm_with_statistics(
 ) -> Results:
     norm = _BatchNorm(x, weight)
     mean = norm.read(running_mean)
-    rstd = apply("math.rsqrt", norm.read(running_var) + eps)
+    rstd = apply("rsqrt", norm.read(running_var) + eps)
     y = multiply_add(read(x) - mean, norm.scale(rstd), norm.read(bias))
     return ys[0] and store(y, ys[0]), *norm.store(ys[1:], mean, rstd)
 
@@ -169,8 +171,8 @@ def _batch_norm(
         return *_batch_norm_with_statistics(ys[:3], x, *given), *given[2:4]
     norm = _BatchNorm(x, weight)
     wide = widened(norm.x)
-    mean, variance = map(read, dialect.moments(wide, norm.axes))
-    rstd = apply("math.rsqrt", variance + eps)
+    mean, variance = moments(wide, norm.axes)
+    rstd = apply("rsqrt", variance + eps)
     count, freedom = (
         measure(n, x.graph, variance.dtype) for n in (norm.count, norm.count - 1)
     )
@@ -180,7 +182,7 @@ def _batch_norm(
         for old, new in ((running_mean, mean), (running_var, unbiased))
     ]
     statistics = norm.store(ys[1:], mean, rstd, *running)
-    y = norm.affine(read(dialect.normalize(wide, norm.axes, eps)), bias)
+    y = norm.affine(read(over("normalize", wide, norm.axes, epsilon=eps)), bias)
     return ys[0] and store(y, ys[0]), *statistics
 
 
@@ -238,7 +240,7 @@ def _batch_norm_backward(
         mean, rstd = norm.read(saved_mean), norm.read(saved_rstd)
     else:
         mean = norm.read(running_mean)
-        rstd = apply("math.rsqrt", norm.read(running_var) + eps)
+        rstd = apply("rsqrt", norm.read(running_var) + eps)
     gradient, standard = read(plain(dy), x.dtype), (norm.elements - mean) * rstd
     return _differentiate(ys, norm, gradient, standard, rstd, training)
 

@@ -7,16 +7,20 @@ from typing import Any
 
 import torch
 
-from .. import dialect, layouts
-from ..dialect import Value, Window
+from .. import layouts
+from ..extents import pin
+from ..graph import Shape, Value
 from ..lowering import lowers, require
 from ..training import max_pool_backward_from_taps, max_pool_with_taps
 from .indexing import check_indices
 from .movement import reshape
+from .reductions import pin_strides
 
 aten = torch.ops.aten
 
 Integers = Sequence[int]
+# The parameters of a `#wf.window`.
+Window = dict[str, Any]
 Results = Sequence[Value | None]
 
 
@@ -30,17 +34,20 @@ def sliding_window(
     ceil_mode: bool = False,
 ) -> Window:
     """Returns a window on the last `spatial` axes. One entry stands for all."""
-    sizes, strides, pads, dilations = (
-        [*given] * (spatial // len(given))
-        for given in (size, stride or size, padding, dilation)
-    )
-    axes = list(range(rank - spatial, rank))
-    return Window(axes, sizes, strides, dilations, pads, pads, ceil_mode)
+    lists = {"size": size, "strides": stride or size, "dilations": dilation}
+    lists |= {"pads_begin": padding, "pads_end": padding}
+    window = {name: [*each] * (spatial // len(each)) for name, each in lists.items()}
+    return {"axes": range(rank - spatial, rank), "ceil_mode": ceil_mode, **window}
+
+
+def count_windows(x: Value, window: Window) -> Shape:
+    """Returns the shape that pooling a tensor like `x` gives."""
+    return x.apply("pool", kind="max", **window).shape
 
 
 def _adaptive_window(pooled: Value, spatial: int) -> Window:
-    axes = list(range(pooled.rank - spatial, pooled.rank))
-    return Window(axes, adaptive=pooled.shape[-spatial:])
+    axes = range(pooled.rank - spatial, pooled.rank)
+    return {"axes": axes, "adaptive": pooled.shape[-spatial:]}
 
 
 def _lowers_2d_and_3d(pattern: str) -> Callable[[Callable[..., Any]], None]:
@@ -54,16 +61,26 @@ def _lowers_2d_and_3d(pattern: str) -> Callable[[Callable[..., Any]], None]:
     return register
 
 
+def _maximum_with_indices(x: Value, dtype: torch.dtype, **attributes: Any) -> Results:
+    indices = x.apply("pool_indices", kind="max", type=dtype, **attributes)
+    return indices.get_sibling(0, x.dtype), indices
+
+
 def _maximum(ys: Results, x: Value, window: Window) -> Results:
-    if ys[1]:
-        return dialect.max_pool_with_indices(x, window, window.axes)
-    return dialect.pool("max", x, window), None
+    if not ys[1]:
+        return x.apply("pool", kind="max", **window), None
+    pin_strides(x, window["axes"])
+    return _maximum_with_indices(x, torch.int64, index_axes=window["axes"], **window)
+
+
+def _pool_grad(kind: str, y: Value, dy: Value, *indices: Value, **rest: Any) -> Value:
+    return dy.apply("pool_grad", *indices, shape=y.shape, kind=kind, **rest)
 
 
 def _maximum_grad(y: Value, dy: Value, window: Window, indices: Value) -> Value:
-    return dialect.pool_grad(
-        "max", dy, window, y.shape, indices=indices, index_axes=window.axes
-    )
+    pin_strides(y, window["axes"])
+    indices = indices.in_order(dy.order)
+    return _pool_grad("max", y, dy, indices, index_axes=window["axes"], **window)
 
 
 @_lowers_2d_and_3d("max_pool{}d_with_indices")
@@ -80,8 +97,7 @@ def _max_pool_backward(
 
 @lowers(max_pool_with_taps)
 def _max_pool_with_taps(_: Results, x: Value, *geometry: Any) -> Results:
-    window = sliding_window(x.rank, *geometry)
-    return dialect.max_pool_with_indices(x, window, None, torch.int8)
+    return _maximum_with_indices(x, torch.int8, **sliding_window(x.rank, *geometry))
 
 
 @lowers(max_pool_backward_from_taps)
@@ -89,9 +105,7 @@ def _max_pool_backward_from_taps(
     y: Value, dy: Value, _: Value, taps: Value, *geometry: Any
 ) -> Value:
     window = sliding_window(y.rank, *geometry)
-    return dialect.pool_grad(
-        "max", dy.reordered(taps.order), window, y.shape, indices=taps
-    )
+    return _pool_grad("max", y, dy.reordered(taps.order), taps, **window)
 
 
 @_lowers_2d_and_3d("adaptive_max_pool{}d")
@@ -118,32 +132,30 @@ def _average(
     ceil_mode: bool,
     count_include_pad: bool,
     divisor: int | None,
-) -> tuple[Window, dict[str, Any]]:
+) -> dict[str, Any]:
     require(x.dtype.is_floating_point, "Warpfold averages only floats")
     window = sliding_window(x.rank, spatial, size, stride, padding, [1], ceil_mode)
     if divisor:
-        return window, {"divisor": divisor}
-    return window, {"count_include_pad": count_include_pad}
+        return window | {"divisor": divisor}
+    return window | {"count_include_pad": count_include_pad}
 
 
 @_lowers_2d_and_3d("avg_pool{}d")
 def _avg_pool(spatial: int, _: Value, x: Value, *options: Any) -> Value:
-    window, attributes = _average(x, spatial, *options)
-    return dialect.pool("average", x, window, **attributes)
+    return x.apply("pool", kind="average", **_average(x, spatial, *options))
 
 
 @_lowers_2d_and_3d("avg_pool{}d_backward")
 def _avg_pool_backward(
     spatial: int, y: Value, dy: Value, _: Value, *options: Any
 ) -> Value:
-    window, attributes = _average(y, spatial, *options)
-    return dialect.pool_grad("average", dy, window, y.shape, **attributes)
+    return _pool_grad("average", y, dy, **_average(y, spatial, *options))
 
 
 @_lowers_2d_and_3d("_adaptive_avg_pool{}d")
 def _adaptive_avg_pool(spatial: int, y: Value, x: Value, _: object) -> Value:
     require(x.dtype.is_floating_point, "Warpfold averages only floats")
-    return dialect.pool("average", x, _adaptive_window(y, spatial))
+    return x.apply("pool", kind="average", **_adaptive_window(y, spatial))
 
 
 @_lowers_2d_and_3d("_adaptive_avg_pool{}d_backward")
@@ -152,14 +164,15 @@ def _adaptive_avg_pool_backward(spatial: int, y: Value, dy: Value, _: Value) -> 
     window = _adaptive_window(dy, spatial)
     if max(dy.shape[-spatial:]) == 1:
         dy = dy.reordered(y.order)
-    return dialect.pool_grad("average", dy, window, y.shape)
+    return _pool_grad("average", y, dy, **window)
 
 
 @_lowers_2d_and_3d("max_unpool{}d")
 def _max_unpool(spatial: int, y: Value, x: Value, indices: Value, *_: object) -> Value:
     axes = range(y.rank - spatial, y.rank)
     check_indices(indices, 0, math.prod(y.shape[-spatial:]))
-    return dialect.unpool(x, indices.reordered(x.order), axes, y.shape)
+    pin(*x.shape[-spatial:], *y.shape[-spatial:])
+    return x.apply("unpool", indices.reordered(x.order), shape=y.shape, index_axes=axes)
 
 
 def _column_window(
@@ -170,15 +183,17 @@ def _column_window(
 
 @lowers(aten.im2col.default)
 def _im2col(y: Value, x: Value, *geometry: Integers) -> Value:
-    x, height = x.contiguous(), x.rank - 2
-    columns = dialect.im2col(x, _column_window(x, *geometry), tap_axis=height)
-    return layouts.reshape(columns.permute(*columns.order), y)
+    x, window = x.in_order(range(x.rank)), _column_window(x, *geometry)
+    columns = x.apply("im2col", order=range(x.rank + 1), tap_axis=x.rank - 2, **window)
+    return layouts.reshape(columns, y)
 
 
 @lowers(aten.col2im.default)
 def _col2im(y: Value, x: Value, _: object, *geometry: Integers) -> Value:
     window, height = _column_window(y, *geometry), y.rank - 2
-    pooled = window.result_shape(y.shape)
-    columns = reshape(x, *pooled[:height], window.taps, *pooled[height:])
-    columns = columns.permute(*range(height), height + 1, height + 2, height)
-    return dialect.col2im(columns, window, y.shape)
+    pooled, taps = count_windows(y, window), math.prod(window["size"])
+    columns = reshape(x, *pooled[:height], taps, *pooled[height:])
+    order = tuple(axis - (axis > height) for axis in columns.order if axis != height)
+    image, tap_axis = y.like(order=order), columns.order.index(height)
+    attributes = {"shape": image.stored_shape, **image.locate(window)}
+    return y.graph.add("col2im", [columns], image, tap_axis=tap_axis, **attributes)

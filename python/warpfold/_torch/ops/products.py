@@ -1,20 +1,18 @@
 """Convolutions, their gradients, and matrix products."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from .. import dialect
-from ..dialect import Shape, Value, Window
 from ..extents import pin
 from ..formula import is_half, multiply_add, read, store
+from ..graph import Shape, Value, channels_last
 from ..lowering import is_on_gpu, lowers, require
 from .fills import fill
 from .movement import cut, reshape
 from .normalisation import per_channel
-from .pooling import sliding_window
+from .pooling import Window, count_windows, sliding_window
 from .reductions import store_reduced, sum_of
 
 aten = torch.ops.aten
@@ -28,6 +26,10 @@ def get_tf32_switches() -> tuple[bool, bool]:
     return conv.fp32_precision == "tf32", matmul.fp32_precision == "tf32"
 
 
+def _may_round(x: Value) -> bool:
+    return is_on_gpu(x) and x.dtype == torch.float32
+
+
 class _Convolution:
     """The attributes that a convolution and its gradients share."""
 
@@ -39,47 +41,64 @@ class _Convolution:
         require(all(x.rank == weight.rank for x in images), "it has no batch axis")
         require(weight.rank <= 5, "it has over three spatial axes")
         pin(*weight.shape)
-        rank, graph = weight.rank, weight.graph
-        graph.allow_tf32 = is_on_gpu(weight) and get_tf32_switches()[0]
+        rank = weight.rank
+        self._has_tf32 = _may_round(weight) and get_tf32_switches()[0]
         self._weight, self._groups = weight, groups
         self._window = sliding_window(rank, rank - 2, weight.shape[2:], *geometry)
         self._order = self._choose_order(images)
 
     def _choose_order(self, images: Sequence[Value]) -> Shape:
         """Tensor cores want channels last, and so does what is saved for them."""
-        weight, last = self._weight, dialect.channels_last(self._weight.rank)
+        weight, last = self._weight, channels_last(self._weight.rank)
         is_depthwise = self._groups > 1 and weight.shape[1] == 1
-        has_tf32 = weight.graph.allow_tf32 and weight.dtype == torch.float32
-        if (is_half(weight.dtype) or has_tf32) and not is_depthwise:
+        if (is_half(weight.dtype) or self._has_tf32) and not is_depthwise:
             return last
         is_any_last = any(x.order == last for x in images)
         return last if is_any_last else tuple(range(weight.rank))
 
     def _fit(self, x: Value, plane: Shape) -> tuple[Value, Window]:
         """Returns the part of `x`, and the window, that give only these outputs."""
-        window, ends = self._window, []
-        for entry, (axis, outputs) in enumerate(zip(window.axes, plane, strict=True)):
-            size, stride, dilation, begin, end = window.along(entry)
-            if window.extent(entry, x.shape[axis]) > outputs:
-                reach = (outputs - 1) * stride + (size - 1) * dilation + 1 - begin
+        window, ends = self._window, list(self._window["pads_end"])
+        counts = count_windows(x, window)
+        for entry, (axis, outputs) in enumerate(
+            zip(window["axes"], plane, strict=True)
+        ):
+            if counts[axis] > outputs:
+                span = (window["size"][entry] - 1) * window["dilations"][entry] + 1
+                reach = (outputs - 1) * window["strides"][entry] + span
+                reach -= window["pads_begin"][entry]
                 require(reach > 0, "its windows hold only padding")
                 x = cut(x, axis, 0, min(reach, x.shape[axis]))
-                end = reach - x.shape[axis]
-            ends.append(end)
-        return x.reordered(self._order), dataclasses.replace(window, pads_end=ends)
+                ends[entry] = reach - x.shape[axis]
+        return x.reordered(self._order), window | {"pads_end": ends}
+
+    def _apply(
+        self, op: str, x: Value, other: Value, filter: Value, **rest: Any
+    ) -> Value:
+        """The logical axes are NC... and OI..., as in PyTorch."""
+        spatial = "dhw"[5 - x.rank :]
+        return x.apply(
+            op,
+            other,
+            layout="".join(f"nc{spatial}"[axis] for axis in x.order),
+            filter_layout="".join(f"oi{spatial}"[axis] for axis in filter.order),
+            groups=self._groups,
+            allow_tf32=self._has_tf32,
+            **rest,
+        )
 
     def forward(self, x: Value, like: Value) -> Value:
         if 0 in x.shape:
             return fill(like, 0)
         x, window = self._fit(x, like.shape[2:])
-        return dialect.conv(x, self._weight, window, self._groups)
+        return self._apply("conv", x, self._weight, self._weight, **window)
 
     def transposed(self, dy: Value, like: Value) -> Value:
         if 0 in dy.shape:
             return fill(like, 0)
-        dy, plane = dy.reordered(self._order), like.shape[2:]
-        return dialect.conv_input_grad(
-            dy, self._weight, self._window, plane, self._groups
+        operands = dy.reordered(self._order), self._weight, self._weight
+        return self._apply(
+            "conv_input_grad", *operands, shape=like.shape, **self._window
         )
 
     def filter_grad(self, x: Value, dy: Value, like: Value) -> Value:
@@ -87,7 +106,8 @@ class _Convolution:
             return fill(like, 0)
         x, window = self._fit(x, dy.shape[2:])
         dy = dy.reordered(self._order)
-        return dialect.conv_filter_grad(x, dy, window, like.order, self._groups)
+        result = {"shape": like.shape, "order": like.order}
+        return self._apply("conv_filter_grad", x, dy, like, **result, **window)
 
 
 @lowers(aten.convolution.default)
@@ -148,9 +168,16 @@ def _as_factor(x: Value) -> Value:
 def _matmul(y: Value, lhs: Value, rhs: Value, alpha: float = 1) -> Value:
     require(y.dtype.is_floating_point, "Warpfold multiplies only matrices of floats")
     require(lhs.dtype == rhs.dtype, "its types differ")
-    y.graph.allow_tf32 = is_on_gpu(y) and get_tf32_switches()[1]
-    scale = None if alpha == 1 else float(alpha)
-    return dialect.matmul(_as_factor(lhs), _as_factor(rhs), alpha=scale)
+    lhs, rhs = _as_factor(lhs), _as_factor(rhs)
+    return lhs.apply(
+        "matmul",
+        rhs,
+        order=range(lhs.rank),
+        transpose_lhs=lhs.order[-1] != lhs.rank - 1,
+        transpose_rhs=rhs.order[-1] != rhs.rank - 1,
+        alpha=None if alpha == 1 else float(alpha),
+        allow_tf32=_may_round(lhs) and get_tf32_switches()[1],
+    )
 
 
 @lowers(aten.addmm.default, aten.baddbmm.default)

@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
-from .. import dialect, layouts
-from ..dialect import Value
-from ..extents import Extent
+from .. import layouts
+from ..extents import Extent, pin
 from ..formula import Formula, compute_type, constant, measure, read, store, widened
+from ..graph import Value
 from ..lowering import is_on_gpu, lowers
 
 aten = torch.ops.aten
@@ -23,9 +24,24 @@ def list_axes(x: Value, given: Axes) -> list[int]:
     return [axis % x.rank for axis in axes] if x.rank else []
 
 
-def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
+def over(op: str, x: Value, axes: Sequence[int], **attributes: Any) -> Value:
     """The axes stay. They are listed as they are stored, which lets them merge."""
-    return dialect.reduce(kind, x, sorted(axes, key=x.order.index)) if axes else x
+    return x.apply(op, axes=sorted(axes, key=x.order.index), **attributes)
+
+
+def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
+    return over("reduce", x, axes, kind=kind) if axes else x
+
+
+def moments(x: Value, axes: Sequence[int]) -> tuple[Formula, Formula]:
+    """Returns the mean and the variance of 32- or 64-bit floats."""
+    mean = over("mean", x, axes)
+    return read(mean), read(mean.get_sibling(1, x.dtype))
+
+
+def pin_strides(x: Value, axes: Sequence[int]) -> None:
+    """A position over several axes needs the extents of all but the first."""
+    pin(*(x.shape[axis] for axis in axes[1:]))
 
 
 def sum_of(terms: Formula, like: Value, axes: Sequence[int]) -> Formula:
@@ -103,7 +119,9 @@ def _mean_all(y: Value, x: Value, *_: object) -> Value:
 def _position(kind: str, y: Value, x: Value, given: Axes, *_: object) -> Value:
     if x.rank == 0:
         return store(read(0, y.dtype), y)
-    return layouts.reshape(dialect.reduce(f"arg{kind}", x, list_axes(x, given)), y)
+    pin_strides(x, axes := list_axes(x, given))
+    found = x.apply("reduce", kind=f"arg{kind}", axes=axes, type=y.dtype)
+    return layouts.reshape(found, y)
 
 
 def _extreme(
@@ -128,7 +146,7 @@ def _var_mean(
     # These are the types in which PyTorch accumulates.
     wide = compute_type(x.dtype) if is_on_gpu(x) else torch.float64
     axes, x = list_axes(x, given), widened(x, wide)
-    mean, variance = map(read, dialect.moments(x, axes))
+    mean, variance = moments(x, axes)
     if lost := 1 if correction is None else correction:
         elements = count(x, axes)
         freedom = elements - (int(lost) if lost % 1 == 0 else lost)

@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from .. import dialect
-from ..dialect import SCALE_DENOMINATOR, Sampling, Value
-from ..extents import assume_at_least, is_symbolic
+from ..extents import SCALE_DENOMINATOR, assume_at_least, is_symbolic
+from ..graph import Value, channels_last
 from ..lowering import is_on_gpu, lowers, require
 from ..tracing import UPSAMPLING_OPS
 
@@ -24,7 +23,7 @@ def _find_shortcuts(name: str, x: Value, y: Value) -> tuple[int, ...]:
             return (1,) if x.rank == 4 else ()
         return (1,) if x.shape == y.shape and not name.endswith("_aa") else ()
     if name in ("upsample_nearest2d", "upsample_nearest3d"):
-        is_interleaved = y.order == dialect.channels_last(y.rank) and y.shape[1] > 3
+        is_interleaved = y.order == channels_last(y.rank) and y.shape[1] > 3
         is_small = y.rank == 4 and sum(y.shape[2:]) <= 128
         return (1, 2) if is_interleaved or is_small else ()
     return (1,) if "linear" in name or name.endswith("_aa") else ()
@@ -56,7 +55,7 @@ def _find_scales(
     ]
 
 
-def _describe(name: str, x: Value, y: Value, options: Sequence[Any]) -> Sampling:
+def _describe(name: str, x: Value, y: Value, options: Sequence[Any]) -> dict[str, Any]:
     """`options` are `align_corners`, for an op that has it, and then the scales."""
     mode = next(mode for mode in ("nearest", "linear", "cubic") if mode in name)
     antialias, spatial = name.endswith("_aa"), x.rank - 2
@@ -78,18 +77,18 @@ def _describe(name: str, x: Value, y: Value, options: Sequence[Any]) -> Sampling
             (m - 1) / (n - 1) if min(m, n) > 1 else _SCALE_OF_NO_STEP
             for n, m in zip(x.shape[2:], y.shape[2:], strict=True)
         ]
-    return Sampling(
-        list(range(2, x.rank)),
-        y.shape[2:],
-        scales,
-        mode,
-        coordinates,
-        rounding="floor" if mode == "nearest" else None,
-        cubic_coefficient=-0.5 if antialias and mode == "cubic" else None,
-        exclude_outside=antialias,
-        antialias=antialias,
-        f32_coordinates=mode == "nearest" or x.dtype != torch.float64,
-    )
+    return {
+        "axes": range(2, x.rank),
+        "sizes": y.shape[2:],
+        "scales": scales,
+        "mode": mode,
+        "coordinates": coordinates,
+        "rounding": "floor" if mode == "nearest" else None,
+        "cubic_coefficient": -0.5 if antialias and mode == "cubic" else None,
+        "exclude_outside": antialias,
+        "antialias": antialias,
+        "f32_coordinates": mode == "nearest" or x.dtype != torch.float64,
+    }
 
 
 def _upsample(name: str, y: Value, x: Value, _: object, *options: Any) -> Value:
@@ -97,13 +96,13 @@ def _upsample(name: str, y: Value, x: Value, _: object, *options: Any) -> Value:
         "nearest" in name or x.dtype.is_floating_point or x.dtype == torch.uint8,
         f"Warpfold does not interpolate {x.dtype}",
     )
-    return dialect.resample(x, _describe(name, x, y, options))
+    return x.apply("resample", **_describe(name, x, y, options))
 
 
 def _upsample_backward(
     name: str, dx: Value, dy: Value, _: object, __: object, *options: Any
 ) -> Value:
-    return dialect.resample_grad(dy, _describe(name, dx, dy, options), dx.shape)
+    return dy.apply("resample_grad", shape=dx.shape, **_describe(name, dx, dy, options))
 
 
 for _name in UPSAMPLING_OPS:

@@ -7,7 +7,7 @@
 #include "Result.h"
 
 #include "Builder/DLPack.h"
-#include "Diagnostics.h"
+#include "Driver/Diagnostics.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -19,6 +19,19 @@ void WfResult::addError(StringRef name, warpfold::Diagnostic diagnostic) {
   (error ? error->append("\n") : error.emplace())
       .append(escapeControlCharacters(line + diagnostic.message));
   diagnostics.add(std::move(diagnostic));
+}
+
+void WfResult::setData(llvm::Expected<std::string> given) {
+  data = given ? std::move(*given) : "";
+  llvm::handleAllErrors(
+      given.takeError(),
+      [&](const SourceError &fault) {
+        error = fault.message();
+        diagnostics.add({fault.location, fault.reason});
+      },
+      [&](const llvm::ErrorInfoBase &fault) {
+        addError("", {"", fault.message()});
+      });
 }
 
 void WfResult::addNote(StringRef name, StringRef message) {

@@ -7,9 +7,12 @@
 #ifndef WARPFOLD_LIB_DRIVER_RESULT_H
 #define WARPFOLD_LIB_DRIVER_RESULT_H
 
-#include "warpfold-c/Compiler.h"
+#include "warpfold-c/Builder.h"
 #include "warpfold/Compiler.h"
+#include "warpfold/Driver/Weights.h"
 #include "warpfold/Reference/Interpreter.h"
+
+#include "llvm/Support/Error.h"
 
 #include <deque>
 
@@ -34,17 +37,25 @@ private:
   std::vector<WfDiagnostic> views;
 };
 
+/// As `wfGraphGetSource`, but moves the graph's large constants to `weights`.
+WfResult *takeSource(WfGraph *graph);
+
 } // namespace mlir::wf
 
 struct WfResult {
   /// Adds a diagnostic, with a line of `error` that starts with any `name`.
   void addError(llvm::StringRef name, warpfold::Diagnostic diagnostic);
+  /// After a failure it holds no data.
+  void setData(llvm::Expected<std::string> given);
   void addNote(llvm::StringRef name, llvm::StringRef message);
   void addTensor(mlir::wf::HostTensor tensor);
 
   std::optional<std::string> error, notes;
   mlir::wf::DiagnosticList diagnostics;
   std::string data;
+  /// What `data` lacks to be a source. Only results within the library have
+  /// any.
+  mlir::wf::Weights weights;
   std::vector<DLTensor> tensors;
   /// What `tensors` point to.
   std::vector<std::vector<char>> elements;

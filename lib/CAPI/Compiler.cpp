@@ -6,38 +6,26 @@
 
 #include "Autotune/Autotune.h"
 #include "Builder/DLPack.h"
-#include "Diagnostics.h"
 #include "Frontend/Onnx.h"
 #include "Result.h"
 #include "Target/Backend.h"
+#include "warpfold/Dialect/Graph.h"
 #include "warpfold/Driver/Driver.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
 
 using namespace mlir;
 using namespace mlir::wf;
 
-static WfResult *makeFailure(llvm::Error error) {
-  auto *result = new WfResult;
-  llvm::handleAllErrors(
-      std::move(error),
-      [&](const SourceError &error) {
-        result->error = error.message();
-        result->diagnostics.add({error.location, error.reason});
-      },
-      [&](const llvm::ErrorInfoBase &error) {
-        result->addError("", {"", error.message()});
-      });
-  return result;
-}
-
 static WfResult *makeResult(llvm::Expected<std::string> data) {
-  if (!data)
-    return makeFailure(data.takeError());
   auto *result = new WfResult;
-  result->data = std::move(*data);
+  result->setData(std::move(data));
   return result;
 }
 
@@ -115,20 +103,41 @@ static llvm::Error parseOption(WfOption option, CompileOptions &options,
   return llvm::createStringError("unknown option '" + name + "'");
 }
 
-WfResult *wfCompile(const void *source, size_t size, const char *name,
-                    const WfOption *options, size_t numOptions) {
+static llvm::Expected<std::string> compile(llvm::MemoryBufferRef source,
+                                           ArrayRef<WfOption> options,
+                                           Weights weights = {}) {
   CompileOptions parsed;
   TuningOptions tuning;
   std::optional<ReportFormat> format;
-  for (WfOption option : ArrayRef(options, numOptions))
+  for (WfOption option : options)
     if (llvm::Error error = parseOption(option, parsed, tuning, format))
-      return makeFailure(std::move(error));
+      return error;
   if (llvm::Error error = addTuning(parsed, tuning))
-    return makeFailure(std::move(error));
+    return error;
+  return format ? report(source, parsed, *format, std::move(weights))
+                : compile(source, parsed, std::move(weights));
+}
 
-  llvm::MemoryBufferRef text = wrap(source, size, name);
-  return makeResult(format ? report(text, parsed, *format)
-                           : compile(text, parsed));
+/// Replaces the source in `result` by what it compiles to.
+static WfResult *compile(WfResult *result, const char *name,
+                         ArrayRef<WfOption> options) {
+  if (!result->error)
+    result->setData(
+        compile(wrap(result->data.data(), result->data.size(), name), options,
+                std::move(result->weights)));
+  return result;
+}
+
+WfResult *wfCompile(const void *source, size_t size, const char *name,
+                    const WfOption *options, size_t numOptions) {
+  return makeResult(compile(wrap(source, size, name), {options, numOptions}));
+}
+
+WfResult *wfGraphFinish(WfGraph *graph, const WfOption *options,
+                        size_t numOptions) {
+  WfResult *source = takeSource(graph);
+  wfGraphDestroy(graph);
+  return compile(source, "<graph>", {options, numOptions});
 }
 
 WfResult *wfDescribeToolchain(void) { return makeResult(describeToolchain()); }
@@ -152,7 +161,7 @@ WfResult *wfEvaluate(const void *source, size_t size, const char *name,
     return success();
   };
   if (llvm::Error error = withGraph(wrap(source, size, name), run))
-    return makeFailure(std::move(error));
+    return makeResult(std::move(error));
   return result.release();
 }
 
@@ -195,37 +204,78 @@ static WfResult *import(std::string_view model, const char *path,
                         const warpfold::onnx::ImportOptions &options) {
   auto [graph, diagnostics, notes] =
       warpfold::onnx::importModel(model, options);
-  if (diagnostics.empty()) {
-    WfResult *source = wfGraphGetSource(graph.unwrap());
-    for (const std::string &note : notes)
-      source->addNote(path, note);
-    return source;
-  }
-  auto *result = new WfResult;
+  WfResult *result =
+      diagnostics.empty() ? takeSource(graph.unwrap()) : new WfResult;
   for (warpfold::Diagnostic &diagnostic : diagnostics)
     result->addError(path, std::move(diagnostic));
+  for (const std::string &note : notes)
+    if (!result->error)
+      result->addNote(path, note);
+  return result;
+}
+
+/// Gives a part of a mapped file back to the system, which would read it again.
+static void evict(const llvm::MemoryBuffer &file, std::string_view part) {
+  size_t lead = reinterpret_cast<uintptr_t>(part.data()) % getpagesize();
+  if (file.getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap)
+    madvise(const_cast<char *>(part.data() - lead), lead + part.size(),
+            MADV_DONTNEED);
+}
+
+/// Gives a source whose weights may lie in the model's bytes, unless it
+/// `isWhole`.
+static WfResult *import(const void *model, size_t size, const char *path,
+                        ArrayRef<WfOption> options, bool isWhole) {
+  warpfold::onnx::ImportOptions parsed;
+  NarrowingOptions narrowing;
+  parsed.path = StringRef(path);
+  for (WfOption option : options)
+    if (llvm::Error error = parseOption(option, parsed, narrowing))
+      return makeResult(std::move(error));
+  parsed.willBeNarrowed = narrowing.precision != Precision::F32;
+
+  std::string_view bytes(static_cast<const char *>(model), size);
+  if (!model && path) {
+    auto opened = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                              /*RequiresNullTerminator=*/false);
+    if (!opened)
+      return makeResult(llvm::createFileError(path, opened.getError()));
+    std::shared_ptr<llvm::MemoryBuffer> file = std::move(*opened);
+    bytes = file->getBuffer();
+    parsed.release = [file](std::string_view part) { evict(*file, part); };
+  }
+  WfResult *result = import(bytes, path, parsed);
+  if (result->error ||
+      !(parsed.willBeNarrowed || (isWhole && !result->weights.empty())))
+    return result;
+
+  FailureOr<std::string> source;
+  auto rewrite = [&](func::FuncOp graph) -> LogicalResult {
+    if (parsed.willBeNarrowed &&
+        failed(narrow(graph, narrowing.precision == Precision::BF16,
+                      narrowing.kept)))
+      return failure();
+    result->weights = isWhole ? Weights() : detachWeights(graph);
+    return source = writeSource(graph->getParentOfType<ModuleOp>());
+  };
+  if (llvm::Error error =
+          withGraph(wrap(result->data.data(), result->data.size(), path),
+                    rewrite, std::move(result->weights)))
+    result->setData(std::move(error));
+  else
+    result->setData(std::move(*source));
   return result;
 }
 
 WfResult *wfImportOnnx(const void *model, size_t size, const char *path,
                        const WfOption *options, size_t numOptions) {
-  warpfold::onnx::ImportOptions parsed;
-  NarrowingOptions narrowing;
-  parsed.path = StringRef(path);
-  for (WfOption option : ArrayRef(options, numOptions))
-    if (llvm::Error error = parseOption(option, parsed, narrowing))
-      return makeFailure(std::move(error));
-  parsed.willBeNarrowed = narrowing.precision != Precision::F32;
+  return import(model, size, path, {options, numOptions}, /*isWhole=*/true);
+}
 
-  std::unique_ptr<WfResult> result(
-      import({static_cast<const char *>(model), size}, path, parsed));
-  if (result->error || !parsed.willBeNarrowed)
-    return result.release();
-  llvm::Expected<std::string> narrowed =
-      narrow(wrap(result->data.data(), result->data.size(), path),
-             narrowing.precision == Precision::BF16, narrowing.kept);
-  if (!narrowed)
-    return makeFailure(narrowed.takeError());
-  result->data = std::move(*narrowed);
-  return result.release();
+WfResult *wfCompileOnnx(const void *model, size_t size, const char *path,
+                        const WfOption *importOptions, size_t numImportOptions,
+                        const WfOption *options, size_t numOptions) {
+  return compile(import(model, size, path, {importOptions, numImportOptions},
+                        /*isWhole=*/false),
+                 path, {options, numOptions});
 }

@@ -6,8 +6,12 @@
 
 #include "Builder/DLPack.h"
 #include "Builder/GraphBuilder.h"
-#include "Diagnostics.h"
+#include "Driver/Diagnostics.h"
 #include "Result.h"
+#include "warpfold/Dialect/Graph.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -105,6 +109,12 @@ const WfValue *wfGraphAddConstant(WfGraph *graph, WfTensorType type,
   });
 }
 
+const WfValue *wfGraphLendConstant(WfGraph *graph, WfTensorType type, const void *data, size_t size, void (*release)(void *), void *owner) {
+  return graph->define([&] {
+    return graph->builder.addConstant(type, {static_cast<const char *>(data), size}, {owner, release ? release : [](void *) {}});
+  });
+}
+
 const WfValue *wfGraphAddOp(WfGraph *graph, const char *op,
                             const WfValue *const *operands, size_t numOperands,
                             const WfAttribute *attributes,
@@ -144,8 +154,16 @@ bool wfGraphCombineExtents(WfGraph *graph, int64_t lhs, char op, int64_t rhs,
   return number.has_value();
 }
 
+char wfGraphSplitExtent(WfGraph *graph, int64_t extent, int64_t *lhs, int64_t *rhs) {
+  return graph->builder.extents.split(extent, *lhs, *rhs);
+}
+
 WfRange wfGraphGetRange(const WfGraph *graph, int64_t extent) {
-  auto [min, max] = graph->builder.extents.getRange(extent);
+  return wfGraphGetRangeWithin(graph, extent, nullptr);
+}
+
+WfRange wfGraphGetRangeWithin(const WfGraph *graph, int64_t extent, const WfRange *symbols) {
+  auto [min, max] = graph->builder.extents.getRange(extent, symbols);
   return {min, max};
 }
 
@@ -168,13 +186,26 @@ WfResult *wfGraphFold(WfGraph *graph, const WfValue *value) {
   });
 }
 
-WfResult *wfGraphGetSource(WfGraph *graph) {
+static WfResult *getSource(WfGraph *graph, bool detachesWeights) {
   return graph->query([&](WfResult &result) {
     for (const warpfold::Diagnostic &diagnostic : graph->diagnostics.owned)
       result.addError("", diagnostic);
-    if (result.error)
-      return;
-    if (auto source = graph->builder.getSource(); succeeded(source))
-      result.data = std::move(*source);
+    OwningOpRef<ModuleOp> module = result.error ? nullptr : graph->builder.getModule();
+    if (module && detachesWeights)
+      result.weights = detachWeights(*module);
+    if (module)
+      result.data = writeSource(*module).value_or("");
   });
+}
+
+WfResult *wfGraphGetSource(WfGraph *graph) { return getSource(graph, /*detachesWeights=*/false); }
+
+WfResult *wf::takeSource(WfGraph *graph) { return getSource(graph, /*detachesWeights=*/true); }
+
+WfResult *wfGraphGetKey(WfGraph *graph) {
+  WfResult *key = takeSource(graph);
+  for (const AsmResourceBlob &blob : llvm::make_second_range(key->weights))
+    key->data += llvm::toStringRef(llvm::BLAKE3::hash(blob.getDataAs<uint8_t>()));
+  attachWeights(&graph->context, std::move(key->weights));
+  return key;
 }
