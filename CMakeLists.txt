@@ -22,5 +22,6 @@ add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(python)
 add_subdirectory(test)
+add_subdirectory(bench/tune)
 
 include(Install)

@@ -30,7 +30,7 @@ def _make_parser() -> argparse.ArgumentParser:
     add("--random", type=int, metavar="N", help="draw N cases in place of the list")
     add("--seed", type=int, default=0, help="for --random")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="alone: no peers")
-    add("--target", choices=("host", "sm_80", "sm_90a"), help="default: the GPU's")
+    add("--target", help="default: the GPU's")
     add("--shrink", action="store_true", help="small shapes, for --target=host")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="for compiling")
     add("--output", type=Path, default=Path("build/bench"), help="folder for results")

@@ -131,9 +131,7 @@ def main() -> None:
     print(f"{'route':20} weights MB  peak MB  multiple")
     for route in options.route:
         weights, peak = measure(route, options.megabytes, options.layers)
-        row = (
-            f"{route:20} {weights / 1e6:10.0f} {peak / 1e6:8.0f} {peak / weights:9.2f}"
-        )
+        sizes = f"{weights / 1e6:10.0f} {peak / 1e6:8.0f}"
         print(f"{route:20} {sizes} {peak / weights:9.2f}", flush=True)
 
 

@@ -21,9 +21,7 @@ def main() -> None:
     parser.add_argument(
         "--model", type=Path, default=Path("resnet18.onnx"), help="where to export"
     )
-    parser.add_argument(
-        "--target", choices=("host", "sm_80", "sm_90a"), help="default: a GPU, if any"
-    )
+    parser.add_argument("--target", help="default: the GPU's, or else host")
     args = parser.parse_args()
 
     if args.photo:

@@ -27,9 +27,7 @@ def find_edges_in_pytorch(photo: NDArray[np.uint8]) -> NDArray[np.uint8]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("edges.png"))
-    parser.add_argument(
-        "--target", choices=("host", "sm_80", "sm_90a"), help="default: a GPU, if any"
-    )
+    parser.add_argument("--target", help="default: the GPU's, or else host")
     args = parser.parse_args()
 
     # NASA's portrait of Eileen Collins, in the public domain.

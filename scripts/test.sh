@@ -12,7 +12,7 @@ for step in "${steps[@]}"; do
 done
 
 find_sources() {
-  find include lib runtime test tools -name "$1" -print0
+  find bench include lib runtime test tools -name "$1" -print0
 }
 
 # A step that runs tests leaves JUnit reports in $reports.

@@ -10,7 +10,7 @@ from warpfold._capi import PACKAGE
 _FUSION = re.compile(
     r"^    %\S+ = wf.fusion [^\n]*? : \((.*?)\) -> (.*?) \{\n(.*?)^    \}", re.S | re.M
 )
-_REMARK = re.compile(r"remark: (#wf.*?) takes (\S+) us:(.*)")
+_REMARK = re.compile(r"remark: (#wf.*?) takes (\S+) us")
 
 
 def _run_opt(text: str, *options: str) -> subprocess.CompletedProcess[str]:
@@ -26,7 +26,6 @@ class Estimate:
 
     schedule: str
     time: float
-    work: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Fusion:
     inputs: list[str]
     results: list[str]
     body: str
+    target: str
 
     def source(self, schedule: str | None = None) -> str:
         """Returns a graph of this fusion alone."""
@@ -43,10 +43,11 @@ class Fusion:
         results = ", ".join(self.results)
         attributes = f"{{schedule = {schedule}}}" if schedule else ""
         return (
+            f'module attributes {{wf.device = #wf.device<"{self.target}">}} {{\n'
             f"func.func @main({', '.join(arguments)}) -> ({results}) {{\n"
             f"{values} = wf.fusion {', '.join(names)} {attributes}"
             f" : ({', '.join(self.inputs)}) -> ({results}) {{\n{self.body}}}\n"
-            f"return {values} : {results}\n}}\n"
+            f"return {values} : {results}\n}}\n}}\n"
         )
 
     def explain(self, schedules: Sequence[str] | None = None) -> list[Estimate]:
@@ -59,12 +60,8 @@ class Fusion:
             "--wf-choose-schedules=explain",
         )
         estimates = [
-            Estimate(
-                schedule,
-                float(time),
-                {name: float(v) for name, v in re.findall(r"(\w+)=(\S+)", work)},
-            )
-            for schedule, time, work in _REMARK.findall(done.stderr)
+            Estimate(schedule, float(time))
+            for schedule, time in _REMARK.findall(done.stderr)
         ]
         if schedules or not estimates:
             return estimates
@@ -73,10 +70,11 @@ class Fusion:
         return [e for e in estimates if e.schedule in valid]
 
 
-def find_fusions(graph: str) -> list[Fusion]:
+def find_fusions(graph: str, target: str) -> list[Fusion]:
     """Returns the kernels that the compiler makes of a graph of static shapes."""
     done = _run_opt(
         graph,
+        f"--wf-set-device=target={target}",
         "--wf-tensor-pipeline",
         "--wf-decompose",
         "--wf-choose-schedules",
@@ -85,6 +83,6 @@ def find_fusions(graph: str) -> list[Fusion]:
     done.check_returncode()
     tensor = re.compile(r"tensor<[^>]*>")
     return [
-        Fusion(tensor.findall(inputs), tensor.findall(results), body)
+        Fusion(tensor.findall(inputs), tensor.findall(results), body, target)
         for inputs, results, body in _FUSION.findall(done.stdout)
     ]

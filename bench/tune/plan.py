@@ -21,9 +21,9 @@ def _mutate(schedule: str, rng: Random) -> str:
     return f"{schedule[: number.start()]}{changed}{schedule[number.end() :]}"
 
 
-def plan_case(case: Case) -> Iterator[dict[str, Any]]:
+def plan_case(case: Case, target: str) -> Iterator[dict[str, Any]]:
     rng = Random(case.name)
-    for fusion in find_fusions(lower_case(case).text):
+    for fusion in find_fusions(lower_case(case).text, target):
         ranking = fusion.explain()
         if not ranking or ranking[0].time < _SHORTEST_MICROSECONDS:
             continue

@@ -38,7 +38,7 @@ typedef struct WfDiagnostic {
 /// `name`. The result's data is a .wfm file, or the text that `emit` asks for.
 /// These are the options and their values, with the default first:
 ///
-///   target       host, sm_80, sm_90a
+///   target       host, or another of warpfold-compile's, such as sm_90a
 ///   emit         module, wf, gpu, llvm, ptx
 ///   fusion       on, off
 ///   report       off, text, dot (a report replaces what `emit` gives)

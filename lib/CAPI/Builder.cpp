@@ -1,4 +1,4 @@
-//===- BuilderCApi.cpp - The C API of the builder -------------------------===//
+//===- Builder.cpp - The C API of the builder -----------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -109,9 +109,13 @@ const WfValue *wfGraphAddConstant(WfGraph *graph, WfTensorType type,
   });
 }
 
-const WfValue *wfGraphLendConstant(WfGraph *graph, WfTensorType type, const void *data, size_t size, void (*release)(void *), void *owner) {
+const WfValue *wfGraphLendConstant(WfGraph *graph, WfTensorType type,
+                                   const void *data, size_t size,
+                                   void (*release)(void *), void *owner) {
   return graph->define([&] {
-    return graph->builder.addConstant(type, {static_cast<const char *>(data), size}, {owner, release ? release : [](void *) {}});
+    return graph->builder.addConstant(
+        type, {static_cast<const char *>(data), size},
+        {owner, release ? release : [](void *) {}});
   });
 }
 
@@ -154,7 +158,8 @@ bool wfGraphCombineExtents(WfGraph *graph, int64_t lhs, char op, int64_t rhs,
   return number.has_value();
 }
 
-char wfGraphSplitExtent(WfGraph *graph, int64_t extent, int64_t *lhs, int64_t *rhs) {
+char wfGraphSplitExtent(WfGraph *graph, int64_t extent, int64_t *lhs,
+                        int64_t *rhs) {
   return graph->builder.extents.split(extent, *lhs, *rhs);
 }
 
@@ -162,7 +167,8 @@ WfRange wfGraphGetRange(const WfGraph *graph, int64_t extent) {
   return wfGraphGetRangeWithin(graph, extent, nullptr);
 }
 
-WfRange wfGraphGetRangeWithin(const WfGraph *graph, int64_t extent, const WfRange *symbols) {
+WfRange wfGraphGetRangeWithin(const WfGraph *graph, int64_t extent,
+                              const WfRange *symbols) {
   auto [min, max] = graph->builder.extents.getRange(extent, symbols);
   return {min, max};
 }
@@ -190,7 +196,8 @@ static WfResult *getSource(WfGraph *graph, bool detachesWeights) {
   return graph->query([&](WfResult &result) {
     for (const warpfold::Diagnostic &diagnostic : graph->diagnostics.owned)
       result.addError("", diagnostic);
-    OwningOpRef<ModuleOp> module = result.error ? nullptr : graph->builder.getModule();
+    OwningOpRef<ModuleOp> module =
+        result.error ? nullptr : graph->builder.getModule();
     if (module && detachesWeights)
       result.weights = detachWeights(*module);
     if (module)
@@ -198,14 +205,19 @@ static WfResult *getSource(WfGraph *graph, bool detachesWeights) {
   });
 }
 
-WfResult *wfGraphGetSource(WfGraph *graph) { return getSource(graph, /*detachesWeights=*/false); }
+WfResult *wfGraphGetSource(WfGraph *graph) {
+  return getSource(graph, /*detachesWeights=*/false);
+}
 
-WfResult *wf::takeSource(WfGraph *graph) { return getSource(graph, /*detachesWeights=*/true); }
+WfResult *wf::takeSource(WfGraph *graph) {
+  return getSource(graph, /*detachesWeights=*/true);
+}
 
 WfResult *wfGraphGetKey(WfGraph *graph) {
   WfResult *key = takeSource(graph);
   for (const AsmResourceBlob &blob : llvm::make_second_range(key->weights))
-    key->data += llvm::toStringRef(llvm::BLAKE3::hash(blob.getDataAs<uint8_t>()));
+    key->data +=
+        llvm::toStringRef(llvm::BLAKE3::hash(blob.getDataAs<uint8_t>()));
   attachWeights(&graph->context, std::move(key->weights));
   return key;
 }

@@ -1,4 +1,4 @@
-//===- CApi.cpp - The C API of libwarpfold-compiler -----------------------===//
+//===- Compiler.cpp - The C API of the compiler ---------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

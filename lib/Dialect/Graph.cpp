@@ -12,6 +12,8 @@
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/ScopedPrinter.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::wf;
 
@@ -107,6 +109,29 @@ bool wf::hasDenseRows(Value matrices) {
                       strides[strides.size() - 2] >= std::max(columns, 1L));
 }
 
+MatrixLayout wf::getMatrixLayout(Value matrices) {
+  auto argument = dyn_cast<BlockArgument>(matrices);
+  if (auto fusion = matrices.getParentRegion()->getParentOfType<FusionOp>();
+      fusion && argument)
+    matrices = fusion.getOperand(argument.getArgNumber());
+  DenseI64ArrayAttr given = getArgumentStrides(matrices);
+  if (!given) {
+    auto slice = skipReshapes(matrices).getDefiningOp<SliceOp>();
+    Rows rows = slice ? getRows(slice).value_or(Rows()) : Rows();
+    int64_t length =
+        getExtents(matrices.getType()).back().getLargestKnownDivisor();
+    return {.pitch = std::gcd(length, std::gcd(rows.offset, rows.pitch))};
+  }
+  SmallVector<int64_t> strides(given.asArrayRef());
+  bool isColumnMajor = strides.back() != 1 && strides.end()[-2] == 1;
+  if (isColumnMajor)
+    std::swap(strides.back(), strides.end()[-2]);
+  if (strides.pop_back_val() != 1 || strides.back() == 0)
+    return {};
+  return {isColumnMajor, std::reduce(strides.begin(), strides.end(), int64_t{0},
+                                     std::gcd<int64_t, int64_t>)};
+}
+
 Value wf::skipReshapes(Value tensor) {
   while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
     tensor = reshape.getInput();
@@ -134,7 +159,7 @@ bool wf::isCheck(Value result) {
          end.getParentOp().getResultAttr(use.getOperandNumber(), kCheckAttr);
 }
 
-bool wf::suitsTensorCores(ConvOpInterface op) {
+static bool hasTileableWindow(ConvOpInterface op) {
   constexpr size_t kMaxSpatialAxes = 3;
   // An input gradient tabulates its taps and its phases.
   constexpr double kMaxTabulated = 1 << 16;
@@ -147,14 +172,33 @@ bool wf::suitsTensorCores(ConvOpInterface op) {
         INT32_MAX / 4)
       return false;
   }
-  return op.allowsTensorCores() && !op.isDepthwise() && !windows.empty() &&
+  return !op.isDepthwise() && !windows.empty() &&
          windows.size() <= kMaxSpatialAxes && taps <= kMaxTabulated &&
-         (phases <= kMaxTabulated || !isa<ConvInputGradOp>(op)) &&
-         llvm::none_of(op->getOperands(), isEmpty) &&
-         !isEmpty(op->getResult(0));
+         (phases <= kMaxTabulated || !isa<ConvInputGradOp>(op));
 }
 
-bool wf::isContraction(Operation *op) {
+bool wf::suitsTensorCores(ContractionOpInterface op) {
+  if (!op.allowsTensorCores() || llvm::any_of(op->getOperands(), isEmpty) ||
+      isEmpty(op->getResult(0)))
+    return false;
+  auto matmul = dyn_cast<MatmulOp>(*op);
+  if (!matmul)
+    return hasTileableWindow(cast<ConvOpInterface>(*op));
+  // An epilogue gets sums that are already rounded, and so could not scale
+  // them.
+  return matmul.getAlpha().isExactlyValue(1) &&
+         matmul.getBeta().isExactlyValue(1) &&
+         getRange(op.getProductShape().depth, getSymbols(op)).min > 0;
+}
+
+bool wf::isPlainMatmul(Operation *op) {
+  return isa<MatmulOp>(op) && !usesTensorCores(op);
+}
+
+bool wf::usesTensorCores(Operation *op) {
+  if (auto matmul = dyn_cast_if_present<MatmulOp>(op))
+    return op->hasAttr(kTensorCoresAttr) && !matmul.getAddend() &&
+           suitsTensorCores(matmul);
   auto conv = dyn_cast_if_present<ConvOpInterface>(op);
   if (!conv || !suitsTensorCores(conv))
     return false;

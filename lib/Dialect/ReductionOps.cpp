@@ -149,6 +149,18 @@ FailureOr<RankedTensorType> MatmulOp::inferType(std::optional<Location> loc,
   return getTensorType(*batch, element);
 }
 
+ProductShape MatmulOp::getProductShape() {
+  Extents result = getExtents(getType());
+  return {Extents(llvm::drop_end(result, 2)), result.end()[-2], result.back(),
+          getExtents(getLhs().getType()).end()[getTransposeLhs() ? -2 : -1]};
+}
+
+AffineExpr ProductShape::countProducts() const {
+  Extents all = batch;
+  all.append({rows, columns, depth});
+  return multiplyExtents(rows.getContext(), all);
+}
+
 LogicalResult MatmulOp::verify() {
   Type element = getType().getElementType();
   bool hasBeta = !getBeta().isExactlyValue(1);

@@ -67,7 +67,8 @@ LogicalResult WfDialect::verifyOperationAttribute(Operation *op,
     return op->emitError() << name << " must be a #wf.device";
   if (name == kDeviceAttr || name == kSignatureAttr || name == kLabelAttr ||
       name == kBytesMovedAttr || name == kFlopsAttr || name == kFlopTypeAttr ||
-      name == kLiveBytesAttr || name == kCheckOverflowAttr)
+      name == kLiveBytesAttr || name == kCheckOverflowAttr ||
+      name == kTensorCoresAttr)
     return success();
   return op->emitError() << "unknown attribute '" << name << "'";
 }

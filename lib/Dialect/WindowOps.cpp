@@ -502,10 +502,23 @@ bool ConvOpInterface::isDepthwise() {
   return getGroups() > 1 && getFilterExtent('i') == 1;
 }
 
-bool ConvOpInterface::allowsTensorCores() {
-  Type element = getElementType();
-  return element.isF16() || element.isBF16() ||
-         (element.isF32() && getAllowTf32());
+ProductShape ConvOpInterface::arrangeProduct() {
+  Builder builder(getContext());
+  auto groups = int64_t(getGroups());
+  int64_t outputs = getFilterExtent('o');
+  Extents image = getExtents(getOutputType());
+  image.erase(image.begin() + getLayout().find('c'));
+  ProductShape shape = {
+      {builder.getAffineConstantExpr(groups)},
+      multiplyExtents(getContext(), image),
+      builder.getAffineConstantExpr(outputs / groups),
+      builder.getAffineConstantExpr(getFilterType().getNumElements() /
+                                    std::max<int64_t>(outputs, 1))};
+  if (isa<ConvInputGradOp>(*this))
+    std::swap(shape.columns, shape.depth);
+  if (isa<ConvFilterGradOp>(*this))
+    std::swap(shape.rows, shape.depth);
+  return shape;
 }
 
 void ConvOpInterface::permuteLayouts(ArrayRef<AxisMap> maps) {

@@ -60,13 +60,9 @@ struct CallbackPass : PassWrapper<CallbackPass, OperationPass<ModuleOp>> {
 
 /// Allows it everywhere, or nowhere if the environment forbids it.
 static LogicalResult settleTf32(func::FuncOp graph) {
-  graph.walk([](Operation *op) {
-    TypeSwitch<Operation *>(op)
-        .Case<ConvOp, ConvFilterGradOp, ConvInputGradOp, MatmulOp>(
-            [](auto product) {
-              if (product.getType().getElementType().isF32())
-                product.setAllowTf32(!warpfold::isTf32Forbidden());
-            });
+  graph.walk([](ContractionOpInterface op) {
+    if (op.getElementType().isF32())
+      op.setAllowTf32(!warpfold::isTf32Forbidden());
   });
   return success();
 }

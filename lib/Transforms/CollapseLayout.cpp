@@ -185,7 +185,7 @@ static void hoistReshapes(FusionOp fusion) {
 static void collapseFusion(FusionOp fusion) {
   Block &body = *fusion.getBody();
   if (fusion.getScheduleAttr() || !body.getOps<BandOp>().empty() ||
-      llvm::any_of(llvm::make_pointer_range(body), isContraction))
+      llvm::any_of(llvm::make_pointer_range(body), usesTensorCores))
     return;
   SmallVector<Operation *> fences = fenceResults(fusion);
   skipLastReshapes(fusion);

@@ -438,7 +438,7 @@ struct ConvToIm2colPass : wf::impl::ConvToIm2colPassBase<ConvToIm2colPass> {
 
   void runOnOperation() override {
     WalkResult walk = getOperation().walk([&](ConvOpInterface op) {
-      if (keepContractions && isContraction(op))
+      if (keepContractions && usesTensorCores(op))
         return WalkResult::advance();
       return WalkResult(ConvRewriter(op).rewrite());
     });

@@ -69,16 +69,9 @@ static std::optional<double> countSteps(Operation *op) {
         return countElements(pool.getGradient()) *
                countTaps(pool.getWindow(), pool.getType());
       })
-      .Case([](ConvOpInterface conv) {
-        return countElements(conv.getForwardOutput()) *
-               countElements(conv.getForwardFilter()) /
-               static_cast<double>(
-                   std::max<int64_t>(conv.getFilterExtent('o'), 1));
-      })
-      .Case([](MatmulOp matmul) {
-        ArrayRef<int64_t> lhs = matmul.getLhs().getType().getShape();
-        int64_t depth = lhs[lhs.size() - (matmul.getTransposeLhs() ? 2 : 1)];
-        return countElements(matmul) * static_cast<double>(depth);
+      .Case([](ContractionOpInterface product) {
+        AffineExpr count = product.getProductShape().countProducts();
+        return double(getRange(count, getSymbols(product)).max);
       })
       .Default(0.0);
 }
@@ -239,7 +232,7 @@ struct FoldConstantsPass : wf::impl::FoldConstantsPassBase<FoldConstantsPass> {
       return;
     SmallVector<Operation *> products;
     for (Operation &op : getOperation().getOps())
-      if (isa<ConvOp, ConvInputGradOp, MatmulOp>(op))
+      if (isa<ContractionOpInterface>(op))
         products.push_back(&op);
     for (Operation *product : products)
       foldScales(product, pool);

@@ -81,7 +81,7 @@ static bool hasMatmul(Operation *op) {
   return fusion ? !fusion.getOps<MatmulOp>().empty() : isa<MatmulOp>(op);
 }
 
-/// Kernels follow any rows, but cuBLAS needs strides.
+/// Kernels follow any rows, but cuBLAS and the copy engine need strides.
 bool Fuser::canLieIn(Value tensor, const Rows &rows) const {
   tensor = skipAliases(tensor);
   Operation *producer = tensor.getDefiningOp();
@@ -134,7 +134,7 @@ bool Fuser::placeOperands(ConcatOp op) {
   return true;
 }
 
-/// Says whether only cuBLAS reads `op`, and can do so in place.
+/// Says whether only matmuls read `op`, and can do so in place.
 bool Fuser::canStayView(SliceOp op) const {
   std::optional<Rows> rows = getRows(op);
   return rows && !getArgumentStrides(op.getInput()) && !placed.contains(op) &&
@@ -147,7 +147,7 @@ bool Fuser::canStayView(SliceOp op) const {
 
 /// Replaces `root` and what joins it by a fusion.
 void Fuser::fuse(Operation *root) {
-  bool isMatmul = isa<MatmulOp>(root);
+  bool isMatmul = isPlainMatmul(root);
   if (isMatmul)
     for (OpOperand &operand : root->getOpOperands().take_front(2))
       if (!hasDenseRows(operand.get()))
@@ -155,7 +155,7 @@ void Fuser::fuse(Operation *root) {
 
   FusionGroup group(root, grows);
   // Tensor cores read their factors from memory, even constant ones.
-  const auto contraction = llvm::find_if(group.getOps(), isContraction);
+  const auto contraction = llvm::find_if(group.getOps(), usesTensorCores);
   auto isFactor = [&](Value value) {
     return isMatmul ||
            (contraction != group.getOps().end() &&
@@ -229,9 +229,10 @@ void Fuser::run() {
       insertCopy(result);
   }
   for (Operation &op : body)
-    if (isContraction(&op))
+    if (usesTensorCores(&op))
       for (OpOperand &factor : op.getOpOperands())
-        if (!isVectorAligned(factor.get()))
+        if (!isVectorAligned(factor.get()) &&
+            !(isa<MatmulOp>(op) && getArgumentStrides(factor.get())))
           insertCopy(factor);
 
   for (cursor = body.back().getPrevNode(); cursor;) {

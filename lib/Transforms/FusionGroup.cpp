@@ -83,8 +83,8 @@ void FusionGroup::Demand::join(const Demand &other) {
 
 FusionGroup::FusionGroup(Operation *root, bool grows)
     : root(root), symbols(getSymbols(root)), results(getUsedResults(root)) {
-  if (auto matmul = dyn_cast<MatmulOp>(root)) {
-    addColumns(matmul);
+  if (isPlainMatmul(root)) {
+    addColumns(cast<MatmulOp>(root));
     return;
   }
   add(root, {}, /*isOwned=*/true);
@@ -114,7 +114,7 @@ static bool sumsMultiplier(Operation *op) {
 void FusionGroup::add(Operation *op, const Demand &demand, bool isOwned) {
   members.insert({op, isOwned});
   size += measure(op, demand);
-  if (isContraction(op)) {
+  if (usesTensorCores(op)) {
     contraction = op;
     for (Value operand : op->getOperands())
       if (Operation *producer = skipReshapes(operand).getDefiningOp();
@@ -176,9 +176,9 @@ static bool followsReduction(Value tensor) {
   return isReduction(op);
 }
 
-/// Returns the convolution whose epilogue `op` could end, if only elementwise
+/// Returns the product whose epilogue `op` could end, if only elementwise
 /// ops read what lies between them.
-static Operation *findLeadingConvolution(Operation *op, unsigned reach = 6) {
+static Operation *findLeadingProduct(Operation *op, unsigned reach = 6) {
   if (reach == 0 || !isElementwise(op))
     return nullptr;
   for (Value operand : op->getOperands()) {
@@ -189,10 +189,10 @@ static Operation *findLeadingConvolution(Operation *op, unsigned reach = 6) {
            operand.getDefiningOp()->getOperand(0).hasOneUse())
       operand = operand.getDefiningOp()->getOperand(0);
     Operation *producer = operand.getDefiningOp();
-    if (isContraction(producer) || isa_and_present<DepthwiseOp>(producer))
+    if (usesTensorCores(producer) || isa_and_present<DepthwiseOp>(producer))
       return producer;
     if (Operation *found =
-            producer ? findLeadingConvolution(producer, reach - 1) : nullptr)
+            producer ? findLeadingProduct(producer, reach - 1) : nullptr)
       return found;
   }
   return nullptr;
@@ -201,7 +201,7 @@ static Operation *findLeadingConvolution(Operation *op, unsigned reach = 6) {
 /// Either way one tensor passes through memory, and an epilogue is free unless
 /// it makes that tensor larger.
 bool FusionGroup::endsAnEpilogue(Operation *op) const {
-  Operation *leader = findLeadingConvolution(op);
+  Operation *leader = findLeadingProduct(op);
   return leader &&
          countBytes(op->getResults()) <= countBytes(leader->getResults());
 }
@@ -210,15 +210,15 @@ StringRef FusionGroup::findContractionObstacle(Operation *op,
                                                const Demand &demand) const {
   if (contraction && llvm::is_contained(op->getUsers(), contraction))
     return "tensor cores read their factors from memory";
-  if (contraction && (isContraction(op) || isWindow(op) || isReduction(op)))
-    return "an epilogue has no window, reduction or second convolution";
+  if (contraction && (usesTensorCores(op) || isWindow(op) || isReduction(op)))
+    return "an epilogue has no window, reduction or second product";
   bool canLead = !contraction && numWindows + numReductions == 0 &&
                  demand.isEpilogue && demand.paths.size() == 1 &&
                  !(demand.hasTranspose && demand.hasReshape);
-  if (isContraction(op) && !canLead)
-    return "only elementwise ops and transposes join a convolution";
+  if (usesTensorCores(op) && !canLead)
+    return "only elementwise ops and transposes join a product";
   if (!canLead && endsAnEpilogue(op))
-    return "it is the epilogue of a convolution";
+    return "it is the epilogue of a product";
   return {};
 }
 
@@ -246,7 +246,7 @@ StringRef FusionGroup::findObstacle(Operation *op, const Demand &demand) const {
     return obstacle;
   if (StringRef obstacle = findDepthwiseObstacle(op, demand); !obstacle.empty())
     return obstacle;
-  if (isa<MatmulOp>(op))
+  if (isPlainMatmul(op))
     return "a matmul runs by itself";
   if (storesAtComputedPlaces(op))
     return "a scatter must finish before its result is read";
@@ -282,7 +282,7 @@ bool FusionGroup::mustBeStored(Operation *op) const {
   return llvm::any_of(op->getUsers(), [&](Operation *user) {
     return isAlias(user) || isa<Im2colOp>(user)
                ? mustBeStored(user)
-               : isa<MatmulOp>(user) || isContraction(user) ||
+               : isa<ContractionOpInterface>(user) ||
                      root->isBeforeInBlock(user);
   });
 }

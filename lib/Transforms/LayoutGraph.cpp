@@ -40,7 +40,7 @@ static Order getIdentity(int64_t rank) {
 static bool hasLayouts(Operation *op, const std::optional<OpAxes> &axes) {
   if (op->getNumResults() == 0 || getRank(op->getResult(0)) < 2)
     return false;
-  if (isa<ConvOpInterface, MatmulOp>(op))
+  if (isa<ContractionOpInterface>(op))
     return true;
   return axes && llvm::all_of(axes->tensors, [&](ArrayRef<int64_t> labels) {
            return axes->broadcasts || labels.size() == 1 ||

@@ -160,49 +160,40 @@ static bool hasEpilogue(Value product) {
 static bool gainsFromFusion(MatmulOp op) {
   // Past this depth, that pass costs less than cuBLAS's lead on long sums.
   constexpr int64_t kMaxDepth = 4096;
-  RankedTensorType rhs = op.getRhs().getType();
-  Type element = rhs.getElementType();
+  ProductShape shape = op.getProductShape();
+  Type element = op.getType().getElementType();
   Value addend = op.getAddend();
-  auto isPlain = [](Value operand) {
-    return !isEmpty(operand) && !getArgumentStrides(operand) &&
-           !skipReshapes(operand).getDefiningOp<SliceOp>();
+  auto isQuick = [&](Value factor, bool isDepthMajor) {
+    MatrixLayout layout = getMatrixLayout(factor);
+    // The fastest instruction transposes only 16-bit floats.
+    return layout.pitch % getVector(element) == 0 &&
+           (isDepthMajor != layout.isColumnMajor || !element.isF32());
   };
-  return (element.isF16() || element.isBF16() ||
-          (element.isF32() && op.getAllowTf32())) &&
-         rhs.getRank() == 2 && rhs.hasStaticShape() && !op.getTransposeLhs() &&
-         isPlain(op.getLhs()) && isPlain(op.getRhs()) &&
-         op.getAlpha().isExactlyValue(1) && op.getBeta().isExactlyValue(1) &&
-         rhs.getDimSize(1) % getVector(element) == 0 &&
-         op.getLhs().getType().getShape().back() % getVector(element) == 0 &&
-         op.getLhs().getType().getShape().back() <= kMaxDepth &&
-         (op.getTransposeRhs() || !element.isF32()) &&
+  return isQuick(op.getLhs(), !op.getTransposeLhs()) &&
+         isQuick(op.getRhs(), op.getTransposeRhs()) &&
+         getRange(shape.depth, getSymbols(op)).max <= kMaxDepth &&
          ((addend && addend.getType() != op.getType()) || hasEpilogue(op));
 }
 
-/// Each row of the product becomes an image of one pixel.
-static void rewriteAsConvolution(MatmulOp op) {
+/// Moves the addend to the epilogue. Matrices that share their right factor
+/// become one, so that tiles run on from each into the next.
+static void prepare(MatmulOp op) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
-  Extents lhs = getExtents(op.getLhs().getType());
-  Extents rhs = getExtents(op.getRhs().getType());
-  Extents result = getExtents(op.getType());
-  AffineExpr rows = multiplyExtents(op.getContext(), ArrayRef(lhs).drop_back());
-  AffineExpr one = builder.getAffineConstantExpr(1);
-  Value image = reshape(builder, op.getLhs(), {rows, one, lhs.back()});
-  Value filter = reshape(builder, op.getRhs(), {rhs[0], one, rhs[1]});
-  Type element = op.getType().getElementType();
-  Type type = getTensorType({rows, one, result.back()}, element);
-  auto window = WindowAttr::get(op.getContext(), AxisWindow{.axis = 1});
-  Value product;
-  if (op.getTransposeRhs())
-    product = ConvOp::create(builder, type, image, filter, window, "nwc", "owi",
-                             /*groups=*/1, op.getAllowTf32());
-  else
-    product = ConvInputGradOp::create(builder, type, image, filter, window,
-                                      "nwc", "owi", 1, op.getAllowTf32());
-  product = reshape(builder, product, result);
+  Value lhs = op.getLhs();
+  if (getRank(op.getRhs()) == 2 && !op.getTransposeLhs() &&
+      !getArgumentStrides(lhs)) {
+    Extents extents = getExtents(lhs.getType());
+    AffineExpr depth = extents.pop_back_val();
+    lhs = reshape(builder, lhs,
+                  {multiplyExtents(op.getContext(), extents), depth});
+  }
+  auto bare = MatmulOp::create(builder, lhs, op.getRhs(), op.getTransposeLhs(),
+                               op.getTransposeRhs(), op.getAllowTf32());
+  bare->setAttr(kTensorCoresAttr, builder.getUnitAttr());
+  Value product = reshape(builder, bare, getExtents(op.getType()));
   if (Value addend = op.getAddend())
     product = MapOp::create(
-        builder, {product, addend}, element,
+        builder, {product, addend}, op.getType().getElementType(),
         [](OpBuilder &body, Location loc, ValueRange terms) -> Value {
           return arith::AddFOp::create(body, loc, terms[0], terms[1]);
         });
@@ -215,12 +206,14 @@ struct PrepareContractionsPass
     : wf::impl::PrepareContractionsPassBase<PrepareContractionsPass> {
   void runOnOperation() override {
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
-      if (auto conv = dyn_cast<ConvOpInterface>(op);
-          conv && suitsTensorCores(conv))
-        prepare(conv);
-      else if (auto matmul = dyn_cast<MatmulOp>(op);
-               matmul && gainsFromFusion(matmul))
-        rewriteAsConvolution(matmul);
+      auto contraction = dyn_cast<ContractionOpInterface>(op);
+      if (!contraction || !suitsTensorCores(contraction))
+        continue;
+      auto matmul = dyn_cast<MatmulOp>(op);
+      if (!matmul)
+        prepare(cast<ConvOpInterface>(op));
+      else if (op.hasAttr(kTensorCoresAttr) || gainsFromFusion(matmul))
+        prepare(matmul);
     }
   }
 };

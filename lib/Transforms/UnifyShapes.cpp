@@ -101,7 +101,8 @@ static bool isTransposed(Value tensor) {
 
 void wf::unifyShapes(FusionOp fusion) {
   Block &body = *fusion.getBody();
-  if (body.getOps<ReshapeOp>().empty() || !body.getOps<MatmulOp>().empty())
+  if (body.getOps<ReshapeOp>().empty() ||
+      llvm::any_of(llvm::make_pointer_range(body), isPlainMatmul))
     return;
   Unifier unifier;
   for (Operation *op :
@@ -116,7 +117,7 @@ void wf::unifyShapes(FusionOp fusion) {
       findMovedShape(fusion.getYielded().front(), visited).value_or(stored);
   // No reshape may come between a contraction and its epilogue.
   for (Operation &op : body)
-    if (isContraction(&op))
+    if (usesTensorCores(&op))
       shape = isTransposed(op.getResult(0))
                   ? stored
                   : getExtents(op.getResult(0).getType());

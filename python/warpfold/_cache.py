@@ -31,7 +31,7 @@ def _identify_compiler() -> str:
 
 
 def _make_key(source: bytes, options: dict[str, str]) -> str:
-    is_host = options.get("target", "host") == "host"
+    is_host = options.get("target", "host").startswith("host")
     settings = (
         _identify_compiler(),
         None if is_host else compiler().wfDescribeToolchain().take(),

@@ -150,8 +150,8 @@ def compile(
 ) -> Module:
     """Compiles a .onnx or .mlir file, the bytes of either, or a string of MLIR.
 
-    `target` is "sm_80", "sm_90a" or "host". By default it suits the first GPU,
-    and is "host" on a machine with none.
+    `target` is a name such as "sm_80", "sm_90a" or "host". By default it suits
+    the first GPU, and is "host" on a machine with none.
 
     For an ONNX model, `precision` converts its f32 to "f16" or "bf16", apart
     from the nodes that `keep_f32` names. `shapes`
@@ -162,7 +162,8 @@ def compile(
     `tuning` is a file of timed schedules to follow. `autotune` times the kernels
     that have no record there, on the current GPU, and adds them to it.
     """
-    gpu = _get_current_gpu() if autotune and target != "host" else 0
+    is_host = target is not None and target.startswith("host")
+    gpu = _get_current_gpu() if autotune and not is_host else 0
     options = {
         "target": default_target(gpu) if target is None else target,
         "autotune-device": str(gpu),

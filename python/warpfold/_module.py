@@ -60,7 +60,7 @@ class Module:
 
     @property
     def target(self) -> str:
-        """What the module runs on: "host", "sm_80" or "sm_90a"."""
+        """What the module runs on, such as "host", "sm_80" or "sm_90a"."""
         return str(runtime().wfModuleGetTarget(self._handle).decode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -139,7 +139,8 @@ class Module:
             if self._seed is not None:
                 context.seed(self._seed)
             context = self._contexts.setdefault(key, context)
-            if self.target != "host" and runtime().wfModuleGetNumChecks(self._handle):
+            is_on_gpu = not self.target.startswith("host")
+            if is_on_gpu and runtime().wfModuleGetNumChecks(self._handle):
                 watchlist.add(context)
         return self._contexts[key]
 

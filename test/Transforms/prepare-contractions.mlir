@@ -40,7 +40,7 @@ func.func @leaves_true_f32(%x: tensor<2x11x9xf32>, %w: tensor<5x11x3xf32>) -> te
 }
 
 // CHECK-LABEL: @takes_a_matmul_only_with_a_bias
-// CHECK: wf.conv {{.*}} -> tensor<12x1x24xf16>
+// CHECK: wf.matmul {{.*}} {transpose_rhs, wf.tensor_cores} {{.*}} -> tensor<12x24xf16>
 // CHECK: arith.addf
 // CHECK: wf.matmul %arg0, %arg1 {transpose_rhs}
 func.func @takes_a_matmul_only_with_a_bias(%a: tensor<3x4x16xf16>, %b: tensor<24x16xf16>, %c: tensor<24xf16>)

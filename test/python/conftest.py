@@ -11,6 +11,8 @@ import torch
 import backend_harness
 import warpfold
 from harness import Case, Runner
+from ranked import GPU_RUNNERS, RankedRunner
+from warpfold._compiler import default_target
 
 # Workers would otherwise fight over the cores.
 torch.set_num_threads(1)
@@ -74,6 +76,15 @@ def runner(request, key):
 def any_runner(request, key):
     """Runs generated kernels or the reference interpreter, on the same cases."""
     return _make_runner(request, key)
+
+
+@pytest.fixture(params=["host", "host-host_sm_90a", *GPU_RUNNERS])
+def ranked_runner(request, key):
+    if request.param in GPU_RUNNERS and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    if request.param == "cuda-sm_90a" and default_target() != "sm_90a":
+        pytest.skip("needs compute capability 9.0")
+    return RankedRunner(request.param, key)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Convolution, its gradients and their epilogues, against PyTorch in f64."""
 
 import math
-import random
 import re
 
 import pytest
@@ -16,40 +15,11 @@ import translate
 from dialect import Symbol, Window
 from harness import Case, Runner, as_bytes, type_id
 from layers import KINDS, OPS, PRECISIONS, Product, draw_layer, draw_precision
-from warpfold._compiler import default_target, emit
+from ranked import on_a_gpu
+from warpfold._compiler import emit
 
 each_op = pytest.mark.parametrize("op", OPS)
 each_kind = pytest.mark.parametrize("kind", KINDS)
-GPU_RUNNERS = ["cuda-sm_80", "cuda-sm_90a"]
-on_a_gpu = pytest.mark.parametrize("ranked_runner", GPU_RUNNERS, indirect=True)
-
-
-class RankedRunner:
-    """Runs each case with the best schedule, and with some further down."""
-
-    def __init__(self, name, key):
-        self.device, _, target = name.partition("-")
-        rng = random.Random(f"schedules {key}")
-        places = [0, rng.randint(1, 3), rng.randint(4, 9), rng.randint(10, 200)]
-        self.size = layers.MEDIUM
-        if self.device == "host":
-            self.device, self.size = "cpu", layers.SMALL
-            places = [0, rng.choice(places[1:])]
-        name = name.partition("-")[0]
-        self.runners = [Runner(name, place, target=target) for place in places]
-
-    def check(self, case):
-        for runner in self.runners:
-            runner.check(case)
-
-
-@pytest.fixture(params=["host", "host-host_sm_90a", *GPU_RUNNERS])
-def ranked_runner(request, key):
-    if request.param in GPU_RUNNERS and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    if request.param == "cuda-sm_90a" and default_target() != "sm_90a":
-        pytest.skip("needs compute capability 9.0")
-    return RankedRunner(request.param, key)
 
 
 def add_product(case, op, size, kind=None, precision=None, **options):
@@ -347,6 +317,38 @@ def test_an_infinity_stays_in_its_windows_and_its_group(ranked_runner, case, op,
     size, device = ranked_runner.size, ranked_runner.device
     expect_product(case, op, size, kind, device=device, infinities=3)
     ranked_runner.check(case)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("op", ["forward", "input_grad"])
+def test_an_infinite_weight_gives_no_wrong_number(ranked_runner, case, op, stride):
+    """Padding is zeros, as in cuDNN, so the weight may make NaN of a border."""
+    order = dialect.channels_last(4)
+    window = Window([2, 3], [3, 3], [stride] * 2, [1, 1], [1, 1], [1, 1])
+    taps = case.random((16, 16, 3, 3), torch.float16, "ties")
+    image = case.random((2, 16, 9, 10), torch.float16, "ties").abs() + 1
+    plane = [9 * stride, 10 * stride]
+
+    def apply(module, x, weight):
+        if op == "forward":
+            return module.conv(x, weight, window, 1)
+        return module.conv_input_grad(x, weight, window, plane, 1)
+
+    mark = torch.zeros_like(taps)
+    mark[5, 5, 0, 0] = 1
+    expected = apply(oracles, image, taps).masked_fill(
+        apply(oracles, image, mark) != 0, math.inf
+    )
+    weight = case.given(taps.masked_fill(mark != 0, math.inf), order)
+    result = apply(dialect, case.given(image, order), weight)
+    case.expect(result, expected)
+    is_border = torch.zeros_like(expected, dtype=torch.bool)
+    is_border[:, 5] = True
+    is_border[:, :, 2:-2, 2:-2] = False
+    expected, is_border = map(result.to_stored, (expected, is_border))
+    for runner in ranked_runner.runners:
+        (actual,) = runner.run(case)
+        assert ((actual == expected) | (actual.isnan() & is_border)).all()
 
 
 @pytest.mark.seeds(1)

@@ -36,6 +36,16 @@ DenseI64ArrayAttr getArgumentStrides(Value tensor);
 /// Says whether the rows of matrices are contiguous and apart, as cuBLAS needs.
 bool hasDenseRows(Value matrices);
 
+/// How the matrices of a tensor lie in memory.
+struct MatrixLayout {
+  /// Whether the columns are contiguous, and not the rows.
+  bool isColumnMajor = false;
+  /// Each contiguous run starts on a multiple of this many elements.
+  int64_t pitch = 1;
+};
+/// `matrices` may be an input of a fusion.
+MatrixLayout getMatrixLayout(Value matrices);
+
 /// Returns the tensor whose memory `tensor` is, under any reshapes.
 Value skipReshapes(Value tensor);
 
@@ -57,11 +67,15 @@ inline constexpr auto storesAtComputedPlaces = fusesAs<FusionKind::Scatter>;
 /// Says whether a result of a fusion is returned as a `wf.check`.
 bool isCheck(Value result);
 
-/// Says whether a convolution is better run on tensor cores than by cuBLAS.
-bool suitsTensorCores(ConvOpInterface op);
+/// Says whether Warpfold's tensor-core kernels can compute `op`, once
+/// `wf-prepare-contractions` has given it their form.
+bool suitsTensorCores(ContractionOpInterface op);
 
-/// Says whether `op` is such a convolution, in the layouts that they take.
-bool isContraction(Operation *op);
+/// Says whether `op`, which may be null, is such a contraction in that form.
+bool usesTensorCores(Operation *op);
+
+/// Says whether `op` is a matmul that they do not compute.
+bool isPlainMatmul(Operation *op);
 
 /// Says whether a reshape only adds or drops axes of extent 1.
 bool keepsAxes(ReshapeOp op);

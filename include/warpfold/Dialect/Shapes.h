@@ -21,6 +21,15 @@ inline constexpr StringLiteral kSymbolsAttr = "wf.symbols";
 inline constexpr StringLiteral kCheckAttr = "wf.check";
 inline constexpr StringLiteral kRunStateAttr = "wf.run_state";
 inline constexpr StringLiteral kCheckOverflowAttr = "wf.check_overflow";
+inline constexpr StringLiteral kTensorCoresAttr = "wf.tensor_cores";
+
+/// A batch of products of `rows` by `depth` and `depth` by `columns` matrices.
+struct ProductShape {
+  SmallVector<AffineExpr> batch;
+  AffineExpr rows, columns, depth;
+
+  AffineExpr countProducts() const;
+};
 
 /// On a lowered function: the type that it had on tensors.
 inline constexpr StringLiteral kSignatureAttr = "wf.signature";

@@ -31,7 +31,30 @@ def Wf_TensorOpInterface : OpInterface<"TensorOpInterface"> {
   let verify = [{ return ::mlir::wf::verifyTensorTypes($_op); }];
 }
 
-def Wf_ConvOpInterface : OpInterface<"ConvOpInterface"> {
+def Wf_ContractionOpInterface : OpInterface<"ContractionOpInterface"> {
+  let cppNamespace = "::mlir::wf";
+  let description = [{
+    An op that multiplies matrices, with its first two operands as the factors.
+    A matmul is the base case. In a convolution, one matrix is the columns of an
+    image.
+  }];
+  let methods = [
+    InterfaceMethod<"", "::mlir::wf::ProductShape", "getProductShape">,
+    InterfaceMethod<"", "bool", "getAllowTf32">,
+    InterfaceMethod<"", "void", "setAllowTf32", (ins "bool":$allow)>];
+  let extraClassDeclaration = [{
+    Type getElementType() {
+      return cast<ShapedType>((*this)->getResultTypes()[0]).getElementType();
+    }
+    bool allowsTensorCores() {
+      return isa<Float16Type, BFloat16Type>(getElementType()) ||
+             (getElementType().isF32() && getAllowTf32());
+    }
+  }];
+}
+
+def Wf_ConvOpInterface
+    : OpInterface<"ConvOpInterface", [Wf_ContractionOpInterface]> {
   let cppNamespace = "::mlir::wf";
   let description = [{
     A convolution or one of its gradients. Each relates the same three tensors,
@@ -43,7 +66,6 @@ def Wf_ConvOpInterface : OpInterface<"ConvOpInterface"> {
     InterfaceMethod<"", "::llvm::StringRef", "getLayout">,
     InterfaceMethod<"", "::llvm::StringRef", "getFilterLayout">,
     InterfaceMethod<"", "uint64_t", "getGroups">,
-    InterfaceMethod<"", "bool", "getAllowTf32">,
     InterfaceMethod<"The forward input, or its gradient.", Tensor,
                     "getForwardInput">,
     InterfaceMethod<"The filter, or its gradient.", Tensor, "getForwardFilter">,
@@ -53,7 +75,6 @@ def Wf_ConvOpInterface : OpInterface<"ConvOpInterface"> {
     RankedTensorType getInputType() { return getForwardInput().getType(); }
     RankedTensorType getFilterType() { return getForwardFilter().getType(); }
     RankedTensorType getOutputType() { return getForwardOutput().getType(); }
-    Type getElementType() { return getFilterType().getElementType(); }
 
     /// Returns the filter's extent along the axis that `letter` names.
     int64_t getFilterExtent(char letter);
@@ -61,8 +82,9 @@ def Wf_ConvOpInterface : OpInterface<"ConvOpInterface"> {
     /// Whether there are several groups, with one input channel each.
     bool isDepthwise();
 
-    /// Whether the elements are 16-bit floats, or `f32` with `allow_tf32`.
-    bool allowsTensorCores();
+    /// Returns the groups, pixels, outputs and features of the forward product,
+    /// in the roles that they have in this op's.
+    ProductShape arrangeProduct();
 
     /// Permutes the window and the layouts, as `renumberAxes` must.
     void permuteLayouts(ArrayRef<AxisMap> maps);

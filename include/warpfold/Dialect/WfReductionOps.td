@@ -117,7 +117,8 @@ def Wf_SoftmaxOp : Wf_NormalizationBase<"softmax", (ins UnitAttr:$log)> {
   }];
 }
 
-def Wf_MatmulOp : Wf_TensorOp<"matmul", "Contraction", [Inferred]> {
+def Wf_MatmulOp : Wf_TensorOp<"matmul", "Contraction",
+                              [Inferred, Wf_ContractionOpInterface]> {
   let summary = "Multiplies batches of matrices";
   let description = [{
     Gives `alpha * lhs * rhs + beta * addend`. The last two axes of
@@ -131,6 +132,10 @@ def Wf_MatmulOp : Wf_TensorOp<"matmul", "Contraction", [Inferred]> {
 
     A vector is a matrix with one row or column. For a leading dimension, slice the
     operand or give it `wf.strides`.
+
+    The compiler chooses between cuBLAS and its own tensor-core kernels, which also
+    run the ops that follow. The attribute `wf.tensor_cores` asks for the latter. It
+    holds for 16-bit floats and TF32, if `alpha` and `beta` are 1.
 
     ```mlir
     %c = wf.matmul %a, %b {transpose_rhs}
@@ -150,6 +155,7 @@ def Wf_MatmulOp : Wf_TensorOp<"matmul", "Contraction", [Inferred]> {
       "bool":$transpose_lhs, "bool":$transpose_rhs,
       CArg<"bool", "false">:$allow_tf32)>];
   let axes = FixedAxes;
+  let extraClassDeclaration = "ProductShape getProductShape();";
   let assemblyFormat = "$lhs `,` $rhs (`,` $addend^)? " # types;
   let hasFolder = 1;
 }

@@ -98,8 +98,8 @@ def Wf_ContractionAttr : Wf_Schedule<"Contraction", "contraction"> {
   let summary = "Internal: a schedule that multiplies on tensor cores";
   let description = [{
     At most `blocks` blocks take tiles of the product in turn. A convolution is a
-    product of its columns, which exist only in shared memory; a matmul has one
-    tap, and its rows count as pixels.
+    product of its columns, which exist only in shared memory. A matmul's rows
+    count as pixels, and its depth as the channels of one tap.
 
     - `tile` has the rows and columns of a tile, and the depth of each step of its
       sum. `warps` says how many warps share its rows, and how many its columns.
@@ -113,6 +113,8 @@ def Wf_ContractionAttr : Wf_Schedule<"Contraction", "contraction"> {
     - `specialized` has different warps load, multiply and finish, each at its
       own pace. On `sm_90a` they load by TMA unless there is `gather`, and may use
       `wgmma`.
+    - `draws` has a block take its next tile from a counter, so that no tile waits
+      for a multiprocessor that is busy with other work.
     - `smaller` is the schedule of runs with fewer than `least_pixels` pixels.
   }];
   let parameters = (ins Integers:$tile, Integers:$warps, "int64_t":$channels,
@@ -123,7 +125,7 @@ def Wf_ContractionAttr : Wf_Schedule<"Contraction", "contraction"> {
                         Wf_Flag<>:$resident,
                         DefaultValuedParameter<"int64_t", "0">:$finishers,
                         Wf_Flag<>:$specialized, Wf_Flag<>:$gather,
-                        Wf_Flag<>:$wgmma,
+                        Wf_Flag<>:$wgmma, Wf_Flag<>:$draws,
                         DefaultValuedParameter<"int64_t", "0">:$least_pixels,
                         OptionalParameter<"Attribute">:$smaller);
 }

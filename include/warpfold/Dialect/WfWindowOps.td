@@ -232,7 +232,11 @@ class Wf_ConvolutionOp<string mnemonic, dag tensors, string input,
   let extraClassDeclaration =
       getForward # "Input() { return " # input # "(); }\n" #
       getForward # "Filter() { return " # filter # "(); }\n" #
-      getForward # "Output() { return " # output # "(); }\n";
+      getForward # "Output() { return " # output # "(); }\n" # [{
+    ProductShape getProductShape() {
+      return ConvOpInterface(*this).arrangeProduct();
+    }
+  }];
 }
 
 def Wf_ConvOp : Wf_ConvolutionOp<"conv",

@@ -117,15 +117,15 @@ def ConvToDepthwisePass : Pass<"wf-conv-to-depthwise", "func::FuncOp"> {
 }
 
 def PrepareContractionsPass : Pass<"wf-prepare-contractions", "func::FuncOp"> {
-  let summary = "Gives convolutions the layouts that tensor cores take";
+  let summary = "Gives contractions the form that tensor cores take";
   let description = [{
     A convolution or gradient of `f16`, `bf16` or TF32, with up to three spatial
     axes and not depthwise, gets its channels last. The channels of its factors are
     padded with zeros to whole 16 bytes, unless an image has fewer than that.
 
-    A matmul of these types becomes such a convolution if it has a bias or an
-    elementwise user, for which cuBLAS would need another pass, and sums at most
-    4096 products.
+    A matmul of these types is marked `wf.tensor_cores` if it has a bias or an
+    elementwise user, for which cuBLAS would need another pass. It must also sum at
+    most 4096 products, and its rows must start on multiples of 16 bytes.
   }];
   let dependentDialects = ["arith::ArithDialect", "WfDialect"];
 }

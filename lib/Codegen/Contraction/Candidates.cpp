@@ -60,7 +60,7 @@ private:
 void Enumerator::chooseChannels(ContractionPlan plan) {
   constexpr int64_t kMaxHaloFeatures = 2048;
   int64_t widest = kMaxRowBytes / geometry.elementBytes;
-  bool mayHalo = geometry.getNumPhases() == 1;
+  bool mayHalo = !geometry.isMatmul() && geometry.getNumPhases() == 1;
   if (mayHalo && geometry.channels < geometry.getVector()) {
     plan.channels = geometry.channels;
     for (; plan.groups * plan.channels <= widest &&
@@ -92,7 +92,7 @@ void Enumerator::chooseChannels(ContractionPlan plan) {
 
 void Enumerator::chooseColumns(ContractionPlan plan, bool hasHalo) {
   Sizes sizes;
-  int64_t unit = geometry.otherIsDepthMajor ? kFragmentColumns : 32;
+  int64_t unit = geometry.other.isDepthMajor ? kFragmentColumns : 32;
   if (plan.groups != 1 || geometry.columns <= 16)
     sizes.insert(plan.groups * roundUp(geometry.columns, kFragmentColumns));
   if (plan.groups == 1 && geometry.columns > 16)
@@ -189,6 +189,11 @@ void Enumerator::chooseDepth(ContractionPlan plan, bool hasHalo) {
     plan.depth = units * unit;
     if (geometry.sumsPixels() && (units < 4 || !llvm::isPowerOf2_64(units)))
       continue;
+    // A matmul's last step may be part empty, but is not worth much waste.
+    if (geometry.isMatmul() && plan.depth > std::max(plan.channels, unit) &&
+        roundUp(geometry.channels, plan.depth) >
+            roundUp(geometry.channels, plan.channels) + geometry.channels / 16)
+      continue;
     if (hasHalo)
       plan.patch = findPatch(plan.depth, plan.wgmma ? 2 : 1);
     if (hasHalo ? !plan.patch.empty()
@@ -249,7 +254,11 @@ void Enumerator::chooseStages(ContractionPlan plan) {
   for (tiling.stages = std::clamp<int64_t>(useful, 2, plan.specialized ? 8 : 4);
        tiling.getSharedLayout().end > tiling.getSharedLimit();)
     --tiling.stages;
-  plans.emplace(estimateTime(tiling, epilogue, machine), tiling);
+  double time = estimateTime(tiling, epilogue, machine);
+  static double least = getenv("WF_DRAW") ? atof(getenv("WF_DRAW")) : 35;
+  tiling.draws =
+      time >= least && tiling.canDraw() && tiling.getNumTiles() > plan.blocks;
+  plans.emplace(time, tiling);
 }
 
 std::vector<ContractionCandidate>

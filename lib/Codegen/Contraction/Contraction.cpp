@@ -150,7 +150,7 @@ static bool isShort(const FusionAnalysis &analysis, const Tiling &tiling,
   constexpr double kMaxMicroseconds = 35;
   constexpr int kNumSteps = 16;
   // A symbolic kernel is judged by a size in the middle of those it serves.
-  ConvOpInterface op = tiling.geometry.op;
+  ContractionOpInterface op = tiling.geometry.op;
   SmallVector<SymbolAttr> symbols = getSymbols(op);
   std::vector<Geometry> served;
   for (int step = 0; !symbols.empty() && step <= kNumSteps; ++step) {
@@ -162,19 +162,6 @@ static bool isShort(const FusionAnalysis &analysis, const Tiling &tiling,
       served.empty() ? tiling.geometry : served[served.size() / 2];
   return estimateTime(Tiling(middle, tiling), EpilogueWork(analysis),
                       Machine::get(op)) < kMaxMicroseconds;
-}
-
-static AffineExpr countFlops(ConvOpInterface conv) {
-  int64_t depth = conv.getFilterType().getNumElements() /
-                  std::max<int64_t>(conv.getFilterExtent('o'), 1);
-  return multiplyExtents(conv.getContext(), getExtents(conv.getOutputType())) *
-         (2 * depth);
-}
-
-static bool canDrawTiles(const Tiling &tiling) {
-  return tiling.isPersistent() && tiling.getNumTiles() > tiling.blocks &&
-         tiling.getNumTiles() <= INT32_MAX / 2 &&
-         (!tiling.resident || tiling.getNumColumnTiles() <= kMaxTileCounters);
 }
 
 static ContractionPlan getPlan(ContractionAttr schedule) {
@@ -189,8 +176,7 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
     scratch = allocatePartials(placed.program, tiling, variant);
   bool startsEarly = isShort(placed.analysis, tiling, variant);
   std::optional<Storage> counters;
-  if ((!startsEarly || getenv("WF_ALL")) && !getenv("WF_NONE") &&
-      canDrawTiles(tiling)) {
+  if (tiling.draws && tiling.getNumTiles() > tiling.blocks) {
     // Or it would wait for the whole launch of the kernel that clears them.
     startsEarly |= !placed.program.tileCounters && !getenv("WF_LATE");
     counters = getTileCounters(placed.program, geometry.op->getLoc());
@@ -200,7 +186,9 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
                               geometry.device.overlapsLaunches());
   parts.kernel.setNeeded(
       variant.serves(parts.kernel.getExtent(geometry.countPixels())));
-  parts.kernel.setFlops(countFlops(geometry.op), geometry.elementType);
+  ContractionOpInterface op = geometry.op;
+  parts.kernel.setFlops(op.getProductShape().countProducts() * 2,
+                        geometry.elementType);
   if (tiling.specialized)
     emitSpecializedPipeline(parts);
   else
@@ -229,13 +217,13 @@ Estimator wf::getEstimator(const FusionAnalysis &analysis,
 }
 
 StringRef wf::findContractionFault(FusionOp fusion) {
-  auto convolutions = llvm::to_vector(fusion.getOps<ConvOpInterface>());
-  if (convolutions.size() != 1 || !isContraction(convolutions.front()) ||
-      !llvm::all_of(convolutions.front()->getOperands(),
+  auto products = llvm::to_vector(fusion.getOps<ContractionOpInterface>());
+  if (products.size() != 1 || !usesTensorCores(products.front()) ||
+      !llvm::all_of(products.front()->getOperands(),
                     llvm::IsaPred<BlockArgument>))
-    return "tensor cores need one convolution of the fusion's inputs";
+    return "tensor cores need one product of the fusion's inputs";
   if (!findResultOrder(fusion))
-    return "only elementwise ops and transposes may follow a convolution";
+    return "only elementwise ops and transposes may follow a product";
   return {};
 }
 
@@ -245,7 +233,7 @@ StringRef wf::findFault(const FusionAnalysis &analysis,
       !fault.empty())
     return fault;
   SmallVector<Variant> variants = listVariants(schedule);
-  StringRef incomplete = "a convolution needs a whole #wf.contraction";
+  StringRef incomplete = "tensor cores need a whole #wf.contraction";
   Geometry geometry(findContraction(analysis.getFusion()));
   for (const Variant &variant : variants) {
     std::optional<ContractionPlan> plan =

@@ -18,7 +18,7 @@ struct ContractionCandidate {
   double time;
 };
 
-/// Returns unlike schedules for the convolution of a fusion, with the fastest
+/// Returns unlike schedules for the product of a fusion, with the fastest
 /// at the largest of `symbols` first. `isExhaustive` keeps all that are valid.
 std::vector<ContractionCandidate>
 rankContractions(const FusionAnalysis &analysis, ArrayRef<SymbolAttr> symbols,

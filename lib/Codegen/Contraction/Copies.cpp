@@ -16,7 +16,7 @@ using namespace mlir::wf;
 
 /// Returns how many elements of `box` one copy can move.
 static int64_t getPieceLength(const Factor &factor, const FactorBox &box) {
-  if (!factor.buffer.isRowMajor())
+  if (!factor.hasStrides || factor.view.strides.back() != 1)
     return 1;
   int64_t length = factor.buffer.getVectorWidth();
   for (Index index : {box.corner.back(), box.end})
@@ -34,7 +34,7 @@ static void gatherBox(const Factor &factor, const FactorBox &box, Value shared,
   Buffer &buffer = factor.buffer;
   int64_t length = getPieceLength(factor, box);
   int64_t bytes = length * panel.elementBytes;
-  bool isAsync = bytes >= kMinAsyncBytes && buffer.isRowMajor();
+  bool isAsync = bytes >= kMinAsyncBytes && factor.hasStrides;
 
   // A thread keeps its place in the row, so its addresses differ by constants.
   int64_t pieces = panel.rowLength / length;
@@ -81,7 +81,7 @@ static void gatherBox(const Factor &factor, const FactorBox &box, Value shared,
           Values loaded = kernel.choose(
               inside,
               [&] {
-                return buffer.isRowMajor()
+                return factor.hasStrides
                            ? buffer.loadAt(source)
                            : Values{buffer.load(delinearize(
                                  source, buffer.getLayout().extents))};
@@ -121,22 +121,22 @@ void wf::gatherPanel(const Factor &factor, const Tile &tile, Index step,
 }
 
 std::optional<TensorMap> wf::getTensorMap(const Factor &factor) {
+  constexpr size_t kMaxRank = 5;
   const Buffer &buffer = factor.buffer;
-  if (!buffer.isRowMajor() ||
+  TensorMap map = factor.view;
+  if (!factor.hasStrides || map.extents.size() > kMaxRank ||
       buffer.getVectorWidth() != factor.geometry.getVector())
     return std::nullopt;
-  TensorMap map = factor.view;
   const Rows &rows = buffer.getLayout().rows;
   map.offset = rows.offset;
   if (!rows.hasGaps())
     return map;
-  // Part of a concat along the channels only has longer strides.
-  if (map.extents.back() != rows.length ||
-      map.strides != getRowMajorStrides(map.extents))
+  // Gaps between whole axes only lengthen the strides outside them.
+  if (!llvm::is_contained(map.strides, Index(rows.length)))
     return std::nullopt;
-  Point whole = map.extents;
-  whole.back() = rows.pitch;
-  map.strides = getRowMajorStrides(whole);
+  for (Index &stride : map.strides)
+    if (stride.getMax() >= rows.length)
+      stride = floorDiv(stride, rows.length) * rows.pitch;
   return map;
 }
 

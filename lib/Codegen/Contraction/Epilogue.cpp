@@ -45,7 +45,7 @@ std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
     }
   }
 
-  // Results that do not depend on the convolution need only the same shape.
+  // Results that do not depend on the product need only the same shape.
   std::optional<Shape> found;
   Value first = skipReshapes(fusion.getYielded().front());
   for (Value yielded : fusion.getYielded()) {
@@ -61,7 +61,7 @@ std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
 }
 
 Epilogue::Epilogue(FusionKernel &emitter)
-    : emitter(emitter), convolution(findContraction(emitter.fusion)),
+    : emitter(emitter), product(findContraction(emitter.fusion)),
       order(findResultOrder(emitter.fusion).value_or(Shape())) {
   for (auto [i, yielded] : llvm::enumerate(emitter.fusion.getYielded())) {
     Value result = skipReshapes(yielded);
@@ -71,7 +71,7 @@ Epilogue::Epilogue(FusionKernel &emitter)
 
 void Epilogue::finish(ArrayRef<ContractedElement> elements) {
   KernelBuilder &kernel = emitter.kernel;
-  auto type = cast<ShapedType>(convolution->getResult(0).getType());
+  auto type = cast<ShapedType>(product->getResult(0).getType());
   Point extents = kernel.getExtents(type);
   // A place outside the result may have the coordinates of one inside it, so
   // such twins must not meet in an evaluator.
@@ -88,7 +88,7 @@ void Epilogue::finish(ArrayRef<ContractedElement> elements) {
       if (!seen.insert(point).second)
         break;
       evaluator.provide(
-          convolution, point,
+          product, point,
           convert(kernel, value, value.getType(), type.getElementType()));
       points.emplace_back(applyPermutation(ArrayRef(point), order));
       batch.push_back({{points.back(), place.inside}, Value()});
@@ -179,7 +179,8 @@ void SharedSums::drain(const Tile &tile, Index slice, Team team,
   bool byRows = epilogue.keepsLastAxis();
   int64_t width = tiles.geometry.getVector();
   if (byRows)
-    width = std::gcd(width, tiles.geometry.columns);
+    width = std::gcd(width,
+                     tiles.geometry.extents.columns.getLargestKnownDivisor());
   int64_t rows = tiling.rows / tiling.getNumSlices();
   int64_t vectors = tiling.columns / width;
 

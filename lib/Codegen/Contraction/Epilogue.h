@@ -13,31 +13,31 @@
 
 namespace mlir::wf {
 
-/// Returns the axis of the convolution's result that each axis of the fusion's
+/// Returns the axis of the product's result that each axis of the fusion's
 /// results runs along. Gives nothing unless only maps, casts, transposes and
 /// last reshapes come between them, in one order.
 std::optional<Shape> findResultOrder(FusionOp fusion);
 
-/// An element of the convolution's result, or a part of one.
+/// An element of the product's result, or a part of one.
 struct ContractedElement {
   Place place;
   Value value;
 };
 
-/// Computes the rest of the fusion from elements of the convolution.
+/// Computes the rest of the fusion from elements of the product.
 class Epilogue {
 public:
   explicit Epilogue(FusionKernel &emitter);
 
-  /// Whether the results are contiguous along the convolution's last axis.
+  /// Whether the results are contiguous along the product's last axis.
   bool keepsLastAxis() const { return order.back() + 1 == std::ssize(order); }
 
-  /// Takes values in `f32` or in the convolution's type.
+  /// Takes values in `f32` or in the product's type.
   void finish(ArrayRef<ContractedElement> elements);
 
 private:
   FusionKernel &emitter;
-  Operation *convolution;
+  Operation *product;
   Shape order;
   SmallVector<std::pair<Value, Buffer *>> results;
 };

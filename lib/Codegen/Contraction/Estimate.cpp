@@ -22,13 +22,13 @@ EpilogueWork::EpilogueWork(const FusionAnalysis &analysis) {
   FusionOp fusion = analysis.getFusion();
   for (MapOp op : fusion.getOps<MapOp>())
     instructions += op.countInstructions(/*points=*/1);
-  Operation *convolution = findContraction(fusion);
+  Operation *product = findContraction(fusion);
   int64_t elements = llvm::product_of(analysis.getResultShape());
   for (ValueRange tensors : {ValueRange(fusion.getBody()->getArguments()),
                              ValueRange(fusion.getYielded().drop_front())})
     for (Value tensor : tensors)
       if (llvm::product_of(analysis.getShape(tensor)) == elements &&
-          !llvm::is_contained(convolution->getOperands(), tensor))
+          !llvm::is_contained(product->getOperands(), tensor))
         bytes += double(getElementBytes(getElementTypeOrSelf(tensor)));
 }
 
@@ -98,7 +98,7 @@ double TimeModel::multiply() const {
     products *= w.warpProductCost * (1 + w.warpProductLoneLoss / warpgroups) *
                 std::ceil(perScheduler) / perScheduler;
     // Single elements take twice the reads of `ldmatrix`.
-    bool isWide = geometry.sumsPixels() && geometry.elementBytes == 4;
+    bool isWide = !geometry.image.isDepthMajor && geometry.elementBytes == 4;
     bool hasConflicts = tiling.hasHalo() && geometry.axes.back().stride > 1;
     reads = rows / 4 * double(std::max(tiling.columnWarps, tiling.groups)) *
                 (isWide || hasConflicts || tiling.isPacked() ? 2 : 1) +
@@ -171,7 +171,8 @@ double TimeModel::getCacheCycles() const {
   double otherReaders =
       geometry.sumsPixels()
           ? std::min(double(tiling.getNumFeatureTiles()), sms / across)
-          : std::min(double(tiling.getNumPixelTiles()),
+          : std::min(double(tiling.getNumPixelTiles()) /
+                         double(geometry.matrices),
                      sms / across / double(tiling.splits));
   double step =
       imageBytes * (w.cachedImageByte + w.unsharedImageByte / imageReaders) +
@@ -196,8 +197,9 @@ double TimeModel::getMemoryCycles() const {
   double shared =
       double(geometry.sumsPixels() ? geometry.getNumPixels()
                                    : geometry.numTaps * geometry.channels);
-  double read = double(geometry.groups) * (pixels * double(geometry.channels) +
-                                           shared * double(geometry.columns));
+  double read =
+      double(geometry.groups * geometry.matrices) *
+      (pixels * double(geometry.channels) + shared * double(geometry.columns));
   double bytes = (read + countResults()) * double(geometry.elementBytes) +
                  countResults() * epilogue.bytes;
   // Memory is slower at parts of rows.
@@ -213,13 +215,11 @@ double TimeModel::getMemoryCycles() const {
 double TimeModel::getMicroseconds() const {
   auto phases = double(geometry.getNumPhases());
   double otherCopy =
-      copy(other, geometry.otherIsDepthMajor ? geometry.channels
-                  : geometry.sumsPixels() ? geometry.groups * geometry.columns
-                                          : geometry.columns);
-  int64_t pitch = geometry.channels *
-                  (tiling.hasPackedRows()
-                       ? geometry.axes.back().image.getLargestKnownDivisor()
-                       : geometry.groups);
+      copy(other, geometry.other.pitch *
+                      (geometry.sumsPixels() ? geometry.groups : 1));
+  int64_t pitch = geometry.image.pitch;
+  if (tiling.hasPackedRows())
+    pitch *= geometry.axes.back().image.getLargestKnownDivisor();
   bool walksTaps = !tiling.hasHalo() && geometry.numTaps > 1;
   double load = copy(image, pitch, walksTaps ? w.tapRowLoss : 0) +
                 (tiling.resident ? 0 : otherCopy);

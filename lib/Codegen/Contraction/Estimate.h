@@ -12,7 +12,7 @@
 
 namespace mlir::wf {
 
-/// What the rest of a fusion adds to each element of its convolution.
+/// What the rest of a fusion adds to each element of its product.
 struct EpilogueWork {
   explicit EpilogueWork(const FusionAnalysis &analysis);
 

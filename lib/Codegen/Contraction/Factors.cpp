@@ -11,10 +11,22 @@
 using namespace mlir;
 using namespace mlir::wf;
 
+Factor::Factor(const Tiles &tiles, Buffer &buffer, bool isImage)
+    : tiles(tiles), tiling(tiles.tiling), geometry(tiles.geometry),
+      buffer(buffer),
+      panel(isImage ? tiling.getImagePanel() : tiling.getOtherPanel()),
+      isDepthMajor((isImage ? geometry.image : geometry.other).isDepthMajor) {}
+
+Index Factor::locateInBoxes(Index row, Index column) const {
+  return floorDiv(column, panel.rowLength) * panel.getBoxPitch() +
+         row * panel.rowLength + mod(column, panel.rowLength);
+}
+
 void Factor::setView(Point extents, ArrayRef<int64_t> box) {
   view.strides = getRowMajorStrides(extents);
   view.extents = std::move(extents);
   view.box.assign(box);
+  hasStrides = buffer.isRowMajor();
 }
 
 Place Factor::locateRow(const FactorBox &box, Index row) const {
@@ -48,11 +60,68 @@ Index Factor::swizzle(Index address) const {
 
 namespace {
 
+/// A matrix that lies in memory as it is: either factor of a matmul, the image
+/// of a pointwise convolution, or the gradient that a filter gradient sums.
+class Matrix final : public Factor {
+public:
+  Matrix(const Tiles &tiles, Buffer &buffer, bool isImage)
+      : Factor(tiles, buffer, isImage), isImage(isImage) {
+    const Layout &layout = buffer.getLayout();
+    if (!geometry.isMatmul()) {
+      setView({tiles.getNumPixels(), layout.extents.back()},
+              {panel.rows, panel.rowLength});
+      return;
+    }
+    // Broadcast axes are left out, as the copy engine takes no stride of 0.
+    size_t rank = layout.extents.size();
+    SmallVector<size_t> axes;
+    for (size_t axis = 0; axis < rank - 2; ++axis)
+      if (layout.extents[axis] != 1 && layout.strides[axis] != 0) {
+        axes.push_back(axis);
+        batchAxes.push_back(axis + geometry.extents.matrices.size() + 2 - rank);
+      }
+    bool swaps =
+        getMatrixLayout(geometry.op->getOperand(!isImage)).isColumnMajor;
+    axes.append({rank - 2 + swaps, rank - 1 - swaps});
+    for (size_t axis : axes) {
+      view.extents.push_back(layout.extents[axis]);
+      view.strides.push_back(layout.strides[axis]);
+    }
+    view.box.assign(batchAxes.size(), 1);
+    view.box.append({panel.rows, panel.rowLength});
+  }
+
+  FactorBox locateBox(const Tile &tile, Index step,
+                      Index number) const override {
+    Point corner = llvm::map_to_vector<6>(
+        batchAxes, [&](size_t axis) { return tile.matrix[axis]; });
+    Index across =
+        isImage ? tile.rows * tiling.rows : tiles.getFirstColumn(tile);
+    Index depth = (tile.firstStep + step) * tiling.depth;
+    // Groups lie side by side along the contiguous axis.
+    Index width = floorDiv(view.extents.back(), geometry.groups);
+    Index first = tiles.getFirstGroup(tile) * width;
+    corner.append(
+        {isDepthMajor ? across : depth,
+         first + (isDepthMajor ? depth : across) + number * panel.rowLength});
+    return {corner, isImage ? first + width : view.extents.back()};
+  }
+
+  Index getAddress(Index across, Index depth, Index) const override {
+    return isDepthMajor ? locateInBoxes(across, depth)
+                        : locateInBoxes(depth, across);
+  }
+
+private:
+  bool isImage;
+  /// For each batch axis of the view, that of the product.
+  SmallVector<size_t> batchAxes;
+};
+
 class ImageFactor : public Factor {
 public:
   ImageFactor(const Tiles &tiles, Buffer &buffer)
-      : Factor(tiles, buffer, tiles.tiling.getImagePanel(),
-               !tiles.geometry.sumsPixels()) {}
+      : Factor(tiles, buffer, /*isImage=*/true) {}
 
   Index getAddress(Index across, Index depth, Index group) const final {
     return isDepthMajor ? locate(across, depth, group)
@@ -77,12 +146,7 @@ protected:
 class Columns final : public ImageFactor {
 public:
   Columns(const Tiles &tiles, Buffer &buffer) : ImageFactor(tiles, buffer) {
-    Point extents = buffer.getLayout().extents;
-    if (geometry.isPointwise())
-      extents = {tiles.getNumPixels(), extents.back()};
-    setView(extents, {panel.rows, panel.rowLength});
-    if (geometry.isPointwise())
-      return;
+    setView(buffer.getLayout().extents, {panel.rows, panel.rowLength});
     for (const SpatialAxis &axis : geometry.axes) {
       view.steps.push_back(axis.stride);
       view.lower.push_back(axis.origin);
@@ -94,8 +158,6 @@ public:
                       Index number) const override {
     Slab slab = tiles.locateSlab(tile, step, number);
     Index pixelTile = tiles.getPixelTile(tile, step);
-    if (geometry.isPointwise())
-      return startAt(tile, {pixelTile * panel.rows}, slab.channel);
     FactorBox box =
         startAt(tile, tiles.locatePixel(pixelTile, 0).point, slab.channel);
     box.offsets = slab.offsets;
@@ -104,8 +166,6 @@ public:
   }
 
   Place locateRow(const FactorBox &box, Index row) const override {
-    if (geometry.isPointwise())
-      return Factor::locateRow(box, row);
     Place place = tiles.locatePixel(box.pixelTile, row);
     for (auto [coordinate, axis, offset] : llvm::zip_equal(
              llvm::drop_begin(place.point), geometry.axes, box.offsets)) {
@@ -120,8 +180,7 @@ public:
 
 private:
   Index locate(Index pixel, Index feature, Index) const override {
-    return floorDiv(feature, panel.rowLength) * panel.getBoxPitch() +
-           pixel * panel.rowLength + mod(feature, panel.rowLength);
+    return locateInBoxes(pixel, feature);
   }
 };
 
@@ -190,8 +249,7 @@ private:
 class FilterRows final : public Factor {
 public:
   FilterRows(const Tiles &tiles, Buffer &buffer)
-      : Factor(tiles, buffer, tiles.tiling.getOtherPanel(),
-               /*isDepthMajor=*/true) {
+      : Factor(tiles, buffer, /*isImage=*/false) {
     int64_t taps = geometry.numTaps, channels = geometry.channels;
     if (tiling.isPacked())
       channels *= std::exchange(taps, 1);
@@ -214,9 +272,7 @@ public:
   }
 
   Index getAddress(Index across, Index depth, Index) const override {
-    depth = confine(depth, panel.boxes * panel.rowLength);
-    return floorDiv(depth, panel.rowLength) * panel.getBoxPitch() +
-           across * panel.rowLength + mod(depth, panel.rowLength);
+    return locateInBoxes(across, confine(depth, panel.boxes * panel.rowLength));
   }
 };
 
@@ -224,8 +280,7 @@ public:
 class FilterColumns final : public Factor {
 public:
   FilterColumns(const Tiles &tiles, Buffer &buffer)
-      : Factor(tiles, buffer, tiles.tiling.getOtherPanel(),
-               /*isDepthMajor=*/false),
+      : Factor(tiles, buffer, /*isImage=*/false),
         boxesPerSlab(tiling.columns / panel.rowLength) {
     setView({geometry.groups, geometry.channels, geometry.numTaps,
              geometry.columns},
@@ -254,40 +309,29 @@ private:
   int64_t boxesPerSlab;
 };
 
-/// The gradient at the pixels that a filter gradient sums over.
-class Gradient final : public Factor {
+/// The gradient at the patch that a filter gradient sums over.
+class Patch final : public Factor {
 public:
-  Gradient(const Tiles &tiles, Buffer &buffer)
-      : Factor(tiles, buffer, tiles.tiling.getOtherPanel(),
-               /*isDepthMajor=*/false) {
-    const Point &extents = buffer.getLayout().extents;
-    if (!tiling.hasHalo()) {
-      setView({tiles.getNumPixels(), extents.back()},
-              {panel.rows, panel.rowLength});
-      return;
-    }
+  Patch(const Tiles &tiles, Buffer &buffer)
+      : Factor(tiles, buffer, /*isImage=*/false) {
     Shape box = {1};
     box.append(tiling.patch);
     box.push_back(panel.rowLength);
-    setView(extents, box);
+    setView(buffer.getLayout().extents, box);
   }
 
   FactorBox locateBox(const Tile &tile, Index step,
                       Index number) const override {
-    Index pixelTile = tiles.getPixelTile(tile, step);
-    Point corner = tiling.hasHalo() ? tiles.locatePixel(pixelTile, 0).point
-                                    : Point{pixelTile * panel.rows};
+    Point corner = tiles.locatePixel(tiles.getPixelTile(tile, step), 0).point;
     corner.push_back(tiles.getFirstGroup(tile) * geometry.columns +
                      tiles.getFirstColumn(tile) + number * panel.rowLength);
     return {corner, view.extents.back()};
   }
 
   Index getAddress(Index across, Index depth, Index) const override {
-    if (tiling.hasHalo())
-      depth = linearize(tiles.locateInPatch(depth),
-                        getRowMajorStrides(toPoint(tiling.patch)));
-    return floorDiv(across, panel.rowLength) * panel.getBoxPitch() +
-           depth * panel.rowLength + mod(across, panel.rowLength);
+    return locateInBoxes(linearize(tiles.locateInPatch(depth),
+                                   getRowMajorStrides(toPoint(tiling.patch))),
+                         across);
   }
 };
 
@@ -297,14 +341,18 @@ std::unique_ptr<Factor> wf::createImageFactor(const Tiles &tiles,
                                               Buffer &buffer) {
   if (tiles.tiling.hasHalo())
     return std::make_unique<Halo>(tiles, buffer);
+  if (tiles.geometry.isPointwise())
+    return std::make_unique<Matrix>(tiles, buffer, /*isImage=*/true);
   return std::make_unique<Columns>(tiles, buffer);
 }
 
 std::unique_ptr<Factor> wf::createOtherFactor(const Tiles &tiles,
                                               Buffer &buffer) {
-  if (tiles.geometry.sumsPixels())
-    return std::make_unique<Gradient>(tiles, buffer);
-  if (tiles.geometry.otherIsDepthMajor)
+  if (tiles.geometry.sumsPixels() && tiles.tiling.hasHalo())
+    return std::make_unique<Patch>(tiles, buffer);
+  if (tiles.geometry.sumsPixels() || tiles.geometry.isMatmul())
+    return std::make_unique<Matrix>(tiles, buffer, /*isImage=*/false);
+  if (tiles.geometry.other.isDepthMajor)
     return std::make_unique<FilterRows>(tiles, buffer);
   return std::make_unique<FilterColumns>(tiles, buffer);
 }

@@ -27,9 +27,7 @@ struct FactorBox {
 
 class Factor {
 public:
-  Factor(const Tiles &tiles, Buffer &buffer, Panel panel, bool isDepthMajor)
-      : tiles(tiles), tiling(tiles.tiling), geometry(tiles.geometry),
-        buffer(buffer), panel(panel), isDepthMajor(isDepthMajor) {}
+  Factor(const Tiles &tiles, Buffer &buffer, bool isImage);
   virtual ~Factor() = default;
 
   virtual FactorBox locateBox(const Tile &tile, Index step,
@@ -56,9 +54,15 @@ public:
   bool isPacked = false;
   /// The tensor as if it had no gaps, and the shape of the boxes.
   TensorMap view;
+  /// Whether the view's strides are those of memory. If not, they only number
+  /// the elements.
+  bool hasStrides = true;
 
 protected:
   void setView(Point extents, ArrayRef<int64_t> box);
+
+  /// Returns where an element lies if the boxes continue each other's rows.
+  Index locateInBoxes(Index row, Index column) const;
 };
 
 /// These give the rows and the columns of the product.

@@ -1,4 +1,4 @@
-//===- Geometry.cpp - A convolution as a matrix product -------------------===//
+//===- Geometry.cpp - The matrices of a contraction -----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -11,35 +11,60 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-Geometry::Geometry(ConvOpInterface op, ArrayRef<SymbolAttr> symbols)
-    : op(op), device(getDevice(op)),
-      kind(isa<ConvOp>(op)            ? Kind::Forward
-           : isa<ConvInputGradOp>(op) ? Kind::InputGradient
-                                      : Kind::FilterGradient),
-      elementType(op.getElementType()),
-      elementBytes(getElementBytes(elementType)),
-      groups(int64_t(op.getGroups())),
-      otherIsDepthMajor(kind == Kind::Forward ||
-                        op.getFilterLayout().starts_with("i")) {
+Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
+    : op(op), device(getDevice(op)), elementType(op.getElementType()),
+      elementBytes(getElementBytes(elementType)) {
+  if (auto matmul = dyn_cast<MatmulOp>(*op)) {
+    auto describe = [](Value factor, bool isDepthLast) {
+      MatrixLayout layout = getMatrixLayout(factor);
+      return FactorLayout{isDepthLast != layout.isColumnMajor, layout.pitch};
+    };
+    image = describe(matmul.getLhs(), !matmul.getTransposeLhs());
+    other = describe(matmul.getRhs(), matmul.getTransposeRhs());
+    ProductShape shape = op.getProductShape();
+    extents = {shape.batch, shape.rows, shape.depth, shape.columns};
+  } else {
+    describeWindow(cast<ConvOpInterface>(*op), symbols);
+  }
+  auto getMax = [&](AffineExpr extent) {
+    return getRange(extent, symbols).max;
+  };
+  matrices = getMax(multiplyExtents(op->getContext(), extents.matrices));
+  batch = getMax(extents.batch);
+  channels = getMax(extents.channels);
+  columns = getMax(extents.columns);
+}
+
+void Geometry::describeWindow(ConvOpInterface conv,
+                              ArrayRef<SymbolAttr> symbols) {
+  kind = isa<ConvOp>(conv)            ? Kind::Forward
+         : isa<ConvInputGradOp>(conv) ? Kind::InputGradient
+                                      : Kind::FilterGradient;
   bool isTransposed = kind == Kind::InputGradient;
-  Type imageType = op.getInputType(), productType = op.getOutputType();
+  Type imageType = conv.getInputType(), productType = conv.getOutputType();
   if (isTransposed)
     std::swap(imageType, productType);
-  SmallVector<int64_t> image = getMaxShape(imageType, symbols);
-  SmallVector<int64_t> product = getMaxShape(productType, symbols);
-  batch = image.front();
-  channels = image.back() / groups;
-  columns = product.back() / groups;
+  SmallVector<int64_t> read = getMaxShape(imageType, symbols);
+  SmallVector<int64_t> made = getMaxShape(productType, symbols);
+  groups = int64_t(conv.getGroups());
+  extents = {{},
+             getExtent(imageType, 0),
+             getAffineConstantExpr(read.back() / groups, op->getContext()),
+             getAffineConstantExpr(made.back() / groups, op->getContext())};
+  image = {!sumsPixels(), read.back()};
+  other.isDepthMajor =
+      kind == Kind::Forward || conv.getFilterLayout().starts_with("i");
+  other.pitch = (other.isDepthMajor ? read : made).back() / groups;
 
-  SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
+  SmallVector<AxisWindow> windows = conv.getWindow().getAxisWindows();
   llvm::sort(windows, [](const AxisWindow &lhs, const AxisWindow &rhs) {
     return lhs.axis < rhs.axis;
   });
   for (const AxisWindow &window : windows) {
     int64_t reach = window.getSpan() - 1;
     SpatialAxis axis = {
-        image[window.axis], product[window.axis], window.size, -window.padBegin,
-        window.stride,      window.dilation,      reach};
+        read[window.axis], made[window.axis], window.size, -window.padBegin,
+        window.stride,     window.dilation,   reach};
     if (isTransposed) {
       axis.numPhases = std::exchange(axis.stride, 1);
       axis.numPixels = llvm::divideCeilSigned(axis.numPixels, axis.numPhases);
@@ -94,17 +119,18 @@ void Geometry::tabulatePhases(ArrayRef<AxisWindow> windows) {
 }
 
 int64_t Geometry::getNumPixels() const {
-  int64_t count = batch;
+  int64_t count = matrices * batch;
   for (const SpatialAxis &axis : axes)
     count *= axis.numPixels;
   return count;
 }
 
 AffineExpr Geometry::countPixels() const {
-  Extents extents = {getExtent(op->getOperand(0).getType(), 0)};
+  Extents all = extents.matrices;
+  all.push_back(extents.batch);
   for (const SpatialAxis &axis : axes)
-    extents.push_back(axis.pixels);
-  return multiplyExtents(op->getContext(), extents);
+    all.push_back(axis.pixels);
+  return multiplyExtents(op->getContext(), all);
 }
 
 bool Geometry::isPointwise() const {
@@ -116,9 +142,9 @@ bool Geometry::isPointwise() const {
 
 bool Geometry::fitsIm2colMode() const {
   constexpr int64_t kMaxStride = 8;
-  // The axes share 16 bits for each corner, and 16 for the offsets.
-  unsigned bits = 16 / axes.size();
   return llvm::all_of(axes, [&](const SpatialAxis &axis) {
+    // The axes share 16 bits for each corner, and 16 for the offsets.
+    unsigned bits = 16 / axes.size();
     // One corner must give every run its number of pixels.
     auto [least, most] = axis.overshoot;
     return axis.stride <= kMaxStride && llvm::isUIntN(bits, axis.maxOffset) &&
@@ -127,9 +153,9 @@ bool Geometry::fitsIm2colMode() const {
   });
 }
 
-ConvOpInterface wf::findContraction(FusionOp fusion) {
-  for (auto op : fusion.getOps<ConvOpInterface>())
-    if (isContraction(op))
+ContractionOpInterface wf::findContraction(FusionOp fusion) {
+  for (auto op : fusion.getOps<ContractionOpInterface>())
+    if (usesTensorCores(op))
       return op;
   return nullptr;
 }

@@ -1,4 +1,4 @@
-//===- Geometry.h - A convolution as a matrix product ---------------------===//
+//===- Geometry.h - The matrices of a contraction -------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,10 +7,13 @@
 #ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_GEOMETRY_H
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_GEOMETRY_H
 
-// A convolution and both its gradients multiply the columns of an image, which
-// are a matrix of pixels by features. A feature is one channel of one tap.
+// A contraction multiplies an image by another factor. In a matmul the image is
+// the left matrix, with a pixel for each row. A convolution and its gradients
+// take the image's columns, which are a matrix of pixels by features. A feature
+// is one channel of one tap.
 //
 //                    image      rows       depth      other factor
+//   matmul           lhs        pixels     channels   rhs
 //   forward          input      pixels     features   filter
 //   input gradient   gradient   pixels     features   filter
 //   filter gradient  input      features   pixels     gradient
@@ -37,13 +40,22 @@ struct SpatialAxis {
   ExtentRange overshoot = {};
 };
 
+/// How a factor lies in memory.
+struct FactorLayout {
+  /// Whether it is contiguous along the sum.
+  bool isDepthMajor;
+  /// Its rows start on multiples of this many elements.
+  int64_t pitch;
+};
+
 struct Geometry {
-  enum class Kind : uint8_t { Forward, InputGradient, FilterGradient };
+  enum class Kind : uint8_t { Matmul, Forward, InputGradient, FilterGradient };
 
-  /// `op` must satisfy `isContraction`.
-  explicit Geometry(ConvOpInterface op) : Geometry(op, getSymbols(op)) {}
-  Geometry(ConvOpInterface op, ArrayRef<SymbolAttr> symbols);
+  /// `op` must satisfy `usesTensorCores`.
+  explicit Geometry(ContractionOpInterface op) : Geometry(op, getSymbols(op)) {}
+  Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols);
 
+  bool isMatmul() const { return kind == Kind::Matmul; }
   bool sumsPixels() const { return kind == Kind::FilterGradient; }
   int64_t getNumPhases() const { return std::ssize(phaseStarts) - 1; }
   /// Return the pixels of all images: at most, and in any run.
@@ -60,34 +72,37 @@ struct Geometry {
   /// Whether the copy engine's im2col mode can walk the columns.
   bool fitsIm2colMode() const;
 
-  ConvOpInterface op;
+  ContractionOpInterface op;
   const DeviceDescription &device;
-  Kind kind;
+  Kind kind = Kind::Matmul;
   Type elementType;
   int64_t elementBytes;
-  /// At its largest.
-  int64_t batch;
-  int64_t groups;
-  /// Of the image and of the product, in each group.
-  int64_t channels, columns;
-  int64_t numTaps = 1;
+  FactorLayout image, other;
+  /// In any run: a matmul's batch, whose matrices share no tile; its rows, or a
+  /// convolution's images; and the channels and columns of each group.
+  struct {
+    Extents matrices;
+    AffineExpr batch, channels, columns;
+  } extents;
+  /// The same at their largest.
+  int64_t matrices, batch, channels, columns;
+  int64_t groups = 1, numTaps = 1;
   SmallVector<SpatialAxis, 3> axes;
-  /// Whether the other factor is contiguous along the sum.
-  bool otherIsDepthMajor;
 
   /// Where the taps of each phase start among the rows of `tapTable`, and where
   /// the last end.
-  SmallVector<int32_t> phaseStarts;
+  SmallVector<int32_t> phaseStarts = {0, 1};
   /// A row has the offset along each axis, and the filter's number for the tap.
   /// It is empty if there is one phase.
   SmallVector<int32_t> tapTable;
 
 private:
+  void describeWindow(ConvOpInterface conv, ArrayRef<SymbolAttr> symbols);
   void tabulatePhases(ArrayRef<AxisWindow> windows);
 };
 
 /// Returns the op of `fusion` that runs on tensor cores, or null.
-ConvOpInterface findContraction(FusionOp fusion);
+ContractionOpInterface findContraction(FusionOp fusion);
 
 } // namespace mlir::wf
 

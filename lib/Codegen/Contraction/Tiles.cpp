@@ -12,16 +12,21 @@ using namespace mlir::wf;
 Tiles::Tiles(KernelBuilder &kernel, const Tiling &tiling, bool isBackwards)
     : kernel(kernel), tiling(tiling), geometry(tiling.geometry),
       isBackwards(isBackwards) {
-  pixelExtents = {
-      kernel.getExtents(geometry.op->getOperand(0).getType()).front()};
+  for (AffineExpr extent : geometry.extents.matrices)
+    matrices.push_back(kernel.getExtent(extent));
+  pixelExtents = {kernel.getExtent(geometry.extents.batch)};
   for (const SpatialAxis &axis : geometry.axes)
     pixelExtents.push_back(kernel.getExtent(axis.pixels));
-  numPixelTiles = tiling.hasHalo()
-                      ? product(getPatchCounts())
-                      : ceilDiv(getNumPixels(), tiling.getPixels());
-  numTiles =
-      tiling.splits * tiling.getNumColumnTiles() *
-      (geometry.sumsPixels() ? tiling.getNumFeatureTiles() : numPixelTiles);
+  columns = kernel.getExtent(geometry.extents.columns);
+  numPixelTiles = product(matrices) * getPixelTilesPerMatrix();
+  numFeatureTiles =
+      geometry.isMatmul()
+          ? ceilDiv(kernel.getExtent(geometry.extents.channels), tiling.depth)
+          : tiling.getNumFeatureTiles();
+  numColumnTiles = geometry.groups / tiling.groups *
+                   ceilDiv(columns, tiling.getColumnsPerGroup());
+  numTiles = tiling.splits * numColumnTiles *
+             (geometry.sumsPixels() ? numFeatureTiles : numPixelTiles);
   // Blocks keep their columns, and `decode` turns the pixels round.
   kernel.setBackwards(false);
   block = kernel.spreadOverBlocks(minimum(numTiles, tiling.blocks));
@@ -33,6 +38,11 @@ Point Tiles::getPatchCounts() const {
        llvm::zip_equal(llvm::drop_begin(counts), tiling.patch))
     count = ceilDiv(count, extent);
   return counts;
+}
+
+Index Tiles::getPixelTilesPerMatrix() const {
+  return tiling.hasHalo() ? product(getPatchCounts())
+                          : ceilDiv(getNumPixels(), tiling.getPixels());
 }
 
 Point Tiles::getTapExtents() const {
@@ -49,8 +59,6 @@ Index Tiles::lookUp(ArrayRef<int32_t> table, Index position) const {
 
 /// Blocks that run together share what they read of the image.
 Tile Tiles::decode(Index number) const {
-  Index numFeatureTiles = tiling.getNumFeatureTiles();
-  Index numColumnTiles = tiling.getNumColumnTiles();
   Tile tile;
   tile.columns = mod(number, numColumnTiles);
   number = floorDiv(number, numColumnTiles);
@@ -68,6 +76,11 @@ Tile Tiles::decode(Index number) const {
                       kernel.getIntegerType(
                           llvm::isInt<32>(numPixelTiles.getMax()) ? 32 : 64)),
           0, numPixelTiles.getMax() - 1);
+    if (!matrices.empty()) {
+      Index perMatrix = getPixelTilesPerMatrix();
+      tile.matrix = delinearize(floorDiv(tile.rows, perMatrix), matrices);
+      tile.rows = mod(tile.rows, perMatrix);
+    }
   }
   Index share = ceilDiv(total, tiling.splits);
   tile.firstStep = tile.split * share;
@@ -173,12 +186,14 @@ Slab Tiles::locateSlab(const Tile &tile, Index step, Index slab) const {
 }
 
 Index Tiles::getFirstGroup(const Tile &tile) const {
-  Index perGroup = ceilDiv(geometry.columns, tiling.getColumnsPerGroup());
+  if (geometry.groups == 1)
+    return 0;
+  Index perGroup = ceilDiv(columns, tiling.getColumnsPerGroup());
   return floorDiv(tile.columns, perGroup) * tiling.groups;
 }
 
 Index Tiles::getFirstColumn(const Tile &tile) const {
-  Index perGroup = ceilDiv(geometry.columns, tiling.getColumnsPerGroup());
+  Index perGroup = ceilDiv(columns, tiling.getColumnsPerGroup());
   return mod(tile.columns, perGroup) * tiling.getColumnsPerGroup();
 }
 
@@ -186,8 +201,8 @@ Place Tiles::locateResult(const Tile &tile, Index row, Index column) const {
   Index group =
       getFirstGroup(tile) + floorDiv(column, tiling.getColumnsPerGroup());
   column = getFirstColumn(tile) + mod(column, tiling.getColumnsPerGroup());
-  Condition inside = Condition::less(column, geometry.columns);
-  column = group * geometry.columns + column;
+  Condition inside = Condition::less(column, columns);
+  column = group * columns + column;
 
   if (geometry.sumsPixels()) {
     Index number = floorDiv(row, tiling.channels);
@@ -204,6 +219,8 @@ Place Tiles::locateResult(const Tile &tile, Index row, Index column) const {
   }
 
   Place place = locatePixel(tile.rows, row);
+  place.point.insert(place.point.begin(), tile.matrix.begin(),
+                     tile.matrix.end());
   place.point.push_back(column);
   place.inside = place.inside && inside;
   Point extents = kernel.getExtents(geometry.op->getResult(0).getType());

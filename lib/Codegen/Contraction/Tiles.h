@@ -14,6 +14,8 @@ namespace mlir::wf {
 
 /// What one set of accumulators holds. Tiles and steps are given by number.
 struct Tile {
+  /// Its place in a matmul's batch.
+  Point matrix;
   Index rows, columns, split, phase;
   Index firstStep, numSteps;
   /// The phase's first row in the table of taps.
@@ -50,7 +52,7 @@ public:
   /// when the filter is resident.
   Tile getFirst() const { return decode(block); }
 
-  Index getBatch() const { return pixelExtents.front(); }
+  /// Returns the pixels of one matrix.
   Index getNumPixels() const { return product(pixelExtents); }
 
   /// Returns the number of the tile of pixels that a step takes.
@@ -70,7 +72,7 @@ public:
   /// Returns the tile's first column within its group.
   Index getFirstColumn(const Tile &tile) const;
 
-  /// Gives the element of the convolution's result that a sum is for.
+  /// Gives the element of the product that a sum is for.
   Place locateResult(const Tile &tile, Index row, Index column) const;
 
   KernelBuilder &kernel;
@@ -81,12 +83,15 @@ private:
   Tile decode(Index number) const;
   void skipPadding(Tile &tile) const;
   Point getPatchCounts() const;
+  Index getPixelTilesPerMatrix() const;
   Point getTapExtents() const;
   Index lookUp(ArrayRef<int32_t> table, Index position) const;
 
   /// The batch, and then the pixels along each axis.
   Point pixelExtents;
-  Index numPixelTiles, numTiles, block;
+  Point matrices;
+  Index columns, numPixelTiles, numFeatureTiles, numColumnTiles, numTiles,
+      block;
   bool isBackwards;
 };
 

@@ -36,7 +36,8 @@ std::optional<ContractionPlan> ContractionPlan::get(ContractionAttr attribute) {
                          .resident = attribute.getResident(),
                          .specialized = attribute.getSpecialized(),
                          .gather = attribute.getGather(),
-                         .wgmma = attribute.getWgmma()};
+                         .wgmma = attribute.getWgmma(),
+                         .draws = attribute.getDraws()};
 }
 
 ContractionAttr ContractionPlan::getAttribute(MLIRContext *context,
@@ -48,7 +49,7 @@ ContractionAttr ContractionPlan::getAttribute(MLIRContext *context,
   return ContractionAttr::get(
       context, list({rows, columns, depth}), list({rowWarps, columnWarps}),
       channels, stages, blocks, list(patch), groups, splits, resident,
-      finishers, specialized, gather, wgmma, leastPixels, smaller);
+      finishers, specialized, gather, wgmma, draws, leastPixels, smaller);
 }
 
 int64_t Panel::getBoxPitch() const {
@@ -94,6 +95,8 @@ bool Tiling::sumsOverhang() const {
 }
 
 bool Tiling::skipsPadding() const {
+  if (geometry.isMatmul())
+    return false;
   const SpatialAxis &outer = geometry.axes.front();
   int64_t padded = -outer.origin / outer.stride;
   int64_t perLayer = geometry.getNumPixels() / geometry.batch / outer.numPixels;
@@ -107,7 +110,14 @@ bool Tiling::skipsPadding() const {
          getNumFeatureTiles() % outer.numTaps == 0;
 }
 
+bool Tiling::canDraw() const {
+  return (specialized || resident) && getNumTiles() <= INT32_MAX / 2 &&
+         (!resident || getNumColumnTiles() <= kMaxTileCounters);
+}
+
 int64_t Tiling::getNumPixelTiles() const {
+  if (geometry.isMatmul())
+    return geometry.matrices * divideCeilSigned(geometry.batch, rows);
   if (!hasHalo())
     return divideCeilSigned(geometry.getNumPixels(), getPixels());
   int64_t count = geometry.batch;
@@ -148,20 +158,29 @@ bool Tiling::usesTma() const {
       hasPackedRows()
           ? (geometry.axes.back().image * channels).isMultipleOf(vector) &&
                 getImagePanel().rowLength <= kMaxBoxExtent
-          : geometry.channels * groups % vector == 0;
+          : geometry.image.pitch % vector == 0;
   // The rows of a packed filter are not aligned.
   if (isPacked() && !resident && !geometry.sumsPixels())
     return false;
   return specialized && !gather && geometry.device.hasWarpgroups() &&
          staysInGroup && hasAlignedRows &&
-         (geometry.otherIsDepthMajor || geometry.columns % vector == 0) &&
+         ((isPacked() && geometry.other.isDepthMajor) ||
+          geometry.other.pitch % vector == 0) &&
          geometry.getNumPixels() <= INT32_MAX &&
          (hasHalo() ? *llvm::max_element(getHalo()) <= kMaxBoxExtent
                     : geometry.fitsIm2colMode());
 }
 
+/// Returns the panel of a matrix that is contiguous across the sum.
+static Panel getCrossPanel(int64_t across, int64_t depth, int64_t bytes) {
+  int64_t width = std::gcd(across, kMaxRowBytes / bytes);
+  return {across / width, depth, width, bytes};
+}
+
 Panel Tiling::getImagePanel() const {
   int64_t bytes = geometry.elementBytes;
+  if (geometry.isMatmul() && !geometry.image.isDepthMajor)
+    return getCrossPanel(rows, depth, bytes);
   if (!hasHalo())
     return {getSlabs(), getPixels(), channels, bytes};
   Shape halo = getHalo();
@@ -177,16 +196,17 @@ Panel Tiling::getImagePanel() const {
 
 Panel Tiling::getOtherPanel() const {
   int64_t bytes = geometry.elementBytes;
-  if (geometry.otherIsDepthMajor) {
+  if (geometry.other.isDepthMajor) {
     // A packed filter is one run of features.
     int64_t run = 2 * geometry.getDepthUnit();
     return isPacked() ? Panel{divideCeilSigned(depth, run), columns, run, bytes}
                       : Panel{getSlabs(), columns, channels, bytes};
   }
-  int64_t width = std::gcd(columns, kMaxRowBytes / bytes);
-  if (geometry.sumsPixels())
-    return {columns / width, depth, width, bytes};
-  return {getSlabs() * columns / width, channels, width, bytes};
+  if (geometry.isMatmul() || geometry.sumsPixels())
+    return getCrossPanel(columns, depth, bytes);
+  Panel slab = getCrossPanel(columns, channels, bytes);
+  slab.boxes *= getSlabs();
+  return slab;
 }
 
 int64_t Tiling::getNumSlots() const {
@@ -207,7 +227,9 @@ SharedLayout Tiling::getSharedLayout() const {
   int64_t slots = specialized ? stages + getNumSlices() + 1 : 0;
   int64_t tickets = barriers + slots * kRingSlotBytes;
   return {image, specialized ? image + other : 0, barriers, tickets,
-          tickets + (isPersistent() ? kTicketSlots * (kRingSlotBytes + 4) : 0)};
+          tickets + (specialized || resident
+                         ? kTicketSlots * (kRingSlotBytes + 4)
+                         : 0)};
 }
 
 int64_t Tiling::getSharedLimit() const {
@@ -307,12 +329,12 @@ StringRef Tiling::findShapeFault() const {
   if (!hasPackedRows() && (!llvm::isPowerOf2_64(rowBytes) ||
                            rowBytes < kVectorBytes || rowBytes > kMaxRowBytes))
     return "these channels make no row of shared memory";
-  if (groups != 1 &&
-      (!hasHalo() || geometry.groups % groups != 0 ||
-       channels != geometry.channels ||
-       (geometry.otherIsDepthMajor ? geometry.columns > getColumnsPerGroup()
-                                   : geometry.columns != getColumnsPerGroup() ||
-                                         !geometry.sumsPixels())))
+  if (groups != 1 && (!hasHalo() || geometry.groups % groups != 0 ||
+                      channels != geometry.channels ||
+                      (geometry.other.isDepthMajor
+                           ? geometry.columns > getColumnsPerGroup()
+                           : geometry.columns != getColumnsPerGroup() ||
+                                 !geometry.sumsPixels())))
     return "only whole groups with a halo can share a tile";
 
   bool hasPhases = geometry.getNumPhases() != 1;
@@ -327,9 +349,10 @@ StringRef Tiling::findShapeFault() const {
       return "the tile does not match the patch and its taps";
     return {};
   }
-  if (getFeatures() % channels != 0 || getPixels() > kMaxBoxExtent)
+  if (getFeatures() % channels != 0 || getPixels() > kMaxBoxExtent ||
+      (geometry.isMatmul() && depth > kMaxBoxExtent))
     return "the tile is not whole boxes";
-  if (!geometry.sumsPixels() &&
+  if (!geometry.sumsPixels() && !geometry.isMatmul() &&
       llvm::any_of(geometry.phaseStarts, [&](int64_t start) {
         return start * getSlabsPerTap() % getSlabs() != 0;
       }))
@@ -351,13 +374,14 @@ StringRef Tiling::findWarpgroupFault() const {
   // It transposes only 16-bit floats, and truncates what TMA has not rounded.
   if (!specialized || rowWarps % kWarpgroupWarps != 0 || columnWarps != 1 ||
       groups != 1 || isPacked() ||
-      getInstructionColumns() % (geometry.otherIsDepthMajor
+      getInstructionColumns() % (geometry.other.isDepthMajor
                                      ? kFragmentColumns
                                      : other.rowLength) !=
           0 ||
       std::min(image.getRowBytes(), other.getRowBytes()) < 32 ||
       (geometry.elementBytes != 2 &&
-       (!geometry.otherIsDepthMajor || !usesTma())))
+       !(geometry.image.isDepthMajor && geometry.other.isDepthMajor &&
+         usesTma())))
     return "wgmma cannot take these factors";
   return {};
 }
@@ -370,7 +394,8 @@ StringRef Tiling::findFault(const Geometry &geometry,
                              plan.blocks, plan.groups, plan.splits,
                              plan.finishers + 1},
                     isSmall) ||
-      !llvm::all_of(plan.patch, isSmall) || plan.patch.size() > 3)
+      !llvm::all_of(plan.patch, isSmall) ||
+      plan.patch.size() > geometry.axes.size())
     return "a size is out of range";
 
   Tiling tiling(geometry, plan);
@@ -379,7 +404,14 @@ StringRef Tiling::findFault(const Geometry &geometry,
   if (StringRef fault = plan.wgmma ? tiling.findWarpgroupFault() : "";
       !fault.empty())
     return fault;
-  if (plan.resident && (geometry.sumsPixels() || plan.splits != 1 ||
+  if (plan.draws && !tiling.canDraw())
+    return "these blocks cannot draw their tiles";
+  bool hasOneFilter = !geometry.sumsPixels() &&
+                      llvm::all_of(geometry.extents.matrices,
+                                   [](AffineExpr n) { return n == 1; }) &&
+                      isa<AffineConstantExpr>(geometry.extents.channels) &&
+                      isa<AffineConstantExpr>(geometry.extents.columns);
+  if (plan.resident && (!hasOneFilter || plan.splits != 1 ||
                         plan.blocks % tiling.getNumColumnTiles() != 0))
     return "a block needs more than one resident filter";
   if (plan.finishers &&

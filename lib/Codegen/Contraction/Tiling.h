@@ -42,6 +42,7 @@ struct ContractionPlan {
   Shape patch = {};
   int64_t groups = 1, splits = 1, finishers = 0;
   bool resident = false, specialized = false, gather = false, wgmma = false;
+  bool draws = false;
 
   bool operator==(const ContractionPlan &) const = default;
 };
@@ -101,7 +102,7 @@ struct Tiling : ContractionPlan {
   bool skipsPadding() const;
 
   /// Whether blocks stay for many tiles, and so may draw them from a counter.
-  bool isPersistent() const { return specialized || resident; }
+  bool canDraw() const;
 
   int64_t getNumPixelTiles() const;
   int64_t getNumFeatureTiles() const;

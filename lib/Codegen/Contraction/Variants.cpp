@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 // Small images want small tiles and split sums, and large ones want neither. So
-// a symbolic convolution gets a few kernels, of which each run launches one.
+// a symbolic contraction gets a few kernels, of which each run launches one.
 
 #include "Contraction/Contraction.h"
 #include "Contraction/Estimate.h"
@@ -71,7 +71,7 @@ static Chain findChain(ArrayRef<SmallVector<double>> losses) {
 ContractionAttr wf::chooseVariants(const FusionAnalysis &analysis) {
   constexpr int kNumSteps = 48, kStepsPerSearch = 6;
   constexpr size_t kPlansPerSearch = 3;
-  ConvOpInterface op = findContraction(analysis.getFusion());
+  ContractionOpInterface op = findContraction(analysis.getFusion());
   SmallVector<SymbolAttr> symbols = getSymbols(op);
   std::vector<Geometry> sizes;
   SmallVector<ContractionPlan> plans;

@@ -91,7 +91,7 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion,
   addShapes(body->getArguments());
   for (Operation &op : body->without_terminator()) {
     addShapes(op.getResults());
-    if (isContraction(&op))
+    if (usesTensorCores(&op))
       continue;
     auto emitter = dyn_cast<KernelOpInterface>(op);
     if (!emitter)

@@ -167,7 +167,7 @@ static void check(FusionOp fusion) {
   for (Operation *op : ops) {
     Path path;
     DenseSet<Value> visited;
-    if (isa<MatmulOp>(op) || !findPath(op->getResult(0), path, visited)) {
+    if (isPlainMatmul(op) || !findPath(op->getResult(0), path, visited)) {
       checks.push_back(testApart(fusion, op));
       continue;
     }

@@ -75,16 +75,12 @@ static std::optional<Matrices> getComputedOperand(MatmulOp op) {
   return std::nullopt;
 }
 
-template <typename List>
-static auto getDepth(MatmulOp op, const List &lhsExtents) {
-  return lhsExtents.end()[op.getTransposeLhs() ? -2 : -1];
-}
-
 /// Returns the largest extents of the product's axes.
 static Shape getProductShape(const FusionAnalysis &analysis) {
   MatmulOp op = getMatmul(analysis);
   Shape shape = analysis.getResultShape();
-  shape.push_back(getDepth(op, analysis.getShape(op.getLhs())));
+  shape.push_back(
+      analysis.getShape(op.getLhs()).end()[op.getTransposeLhs() ? -2 : -1]);
   return shape;
 }
 
@@ -388,7 +384,7 @@ LogicalResult wf::emitSchedule(const PlacedFusion &placed, BlasAttr schedule) {
                    scratchType, numChunks);
 
     Point extents = program.getExtents(op.getType());
-    extents.push_back(getDepth(op, program.getExtents(op.getLhs().getType())));
+    extents.push_back(program.getExtent(op.getProductShape().depth));
     for (auto [first, extent, size] : llvm::zip_equal(origin, extents, chunk)) {
       first = first * size;
       extent = maximum(minimum(extent - first, size), 0);

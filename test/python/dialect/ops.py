@@ -170,6 +170,7 @@ def matmul(
     addend: Value | None = None,
     alpha: float | None = None,
     beta: float | None = None,
+    tensor_cores: bool = False,
 ) -> Value:
     """Each factor is row-major, or stored with its last two axes swapped."""
     attributes = write_dictionary(
@@ -178,6 +179,7 @@ def matmul(
         alpha=alpha,
         beta=beta,
         allow_tf32=lhs.graph.allow_tf32 and lhs.dtype == torch.float32,
+        **{"wf.tensor_cores": tensor_cores},
     )
     batch = broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
     shape = (*batch, lhs.shape[-2], rhs.shape[-1])
