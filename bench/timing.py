@@ -16,10 +16,8 @@ def _stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def microseconds(function: Callable[[], object], device: str = "cuda") -> float:
-    """Returns the time of one call: the median of replays of a CUDA graph."""
-    if device == "cpu":
-        return timeit.timeit(function, number=1) * 1e6
+def capture(function: Callable[[], object]) -> torch.cuda.CUDAGraph:
+    """Returns a graph of `CALLS` calls."""
     torch.cuda.synchronize()
     with torch.cuda.stream(_stream()):
         function()
@@ -27,14 +25,25 @@ def microseconds(function: Callable[[], object], device: str = "cuda") -> float:
     with torch.cuda.graph(graph, stream=_stream()):
         for _ in range(CALLS):
             function()
+    return graph
+
+
+def time_replays(graph: torch.cuda.CUDAGraph) -> float:
+    """Returns the microseconds of one call: the median of the replays."""
     # The first replay is not timed, and hides the latency of queueing the rest.
     marks = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]
     for mark in marks:
         graph.replay()
         mark.record()
-    torch.cuda.synchronize()
+    marks[-1].synchronize()
     spans = [start.elapsed_time(stop) for start, stop in itertools.pairwise(marks)]
     return float(statistics.median(spans)) * 1e3 / CALLS
+
+
+def microseconds(function: Callable[[], object], device: str = "cuda") -> float:
+    if device == "cpu":
+        return timeit.timeit(function, number=1) * 1e6
+    return time_replays(capture(function))
 
 
 def floor_microseconds(size: int, device: str = "cuda") -> float:

@@ -49,8 +49,8 @@ install(
   EXPORT WarpfoldMLIRTargets
   LIBRARY DESTINATION lib
   INCLUDES DESTINATION include)
-foreach(header Dialect/Extents.h Dialect/Shapes.h Dialect/WfAttrs.h
-               Dialect/WfOps.h Driver/Registration.h Target/Target.h)
+foreach(header Devices.h Dialect/Axes.h Dialect/Extents.h Dialect/Shapes.h
+               Dialect/WfAttrs.h Dialect/WfOps.h Driver/Registration.h Target/Target.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES include/warpfold/${header}
           DESTINATION include/warpfold/${folder})

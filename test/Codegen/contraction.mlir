@@ -44,7 +44,7 @@
 // RUN: warpfold-compile %t --target=sm_90a --emit=gpu | %{refuses}=LOWERED
 // LOWERED: 'tile.start_product' op is for sm_90a, not for sm_80
 // RUN: %{with} 'loop<threads = 32>' | %{refuses}=KIND
-// KIND: a convolution needs a whole #wf.contraction
+// KIND: tensor cores need a whole #wf.contraction
 // RUN: %{with} 'contraction<%{columns}, wgmma = true>' | sh %S/../Tools/Inputs/fails.sh %{ptx} --target=sm_90a | FileCheck %s --check-prefix=WGMMA
 // WGMMA: wgmma cannot take these factors
 // RUN: %{with} 'contraction<%{columns}, patch = [8, 8]>' | %{refuses}=PATCH

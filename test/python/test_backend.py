@@ -222,7 +222,7 @@ def test_inputs_are_updated_in_place(device):
 def test_strided_inputs_are_not_copied(device, sources):
     x = randn(device, 6, 10, grad=False)[::2, 1:]
     check(torch.exp, x)
-    assert "wf.alignment = 4, wf.strides = array<i64: 20, 1>" in sources[0]
+    assert "wf.alignment = 4 : i64, wf.strides = array<i64: 20, 1>" in sources[0]
 
 
 @pytest.mark.parametrize("dynamic", [None, True])
@@ -251,7 +251,8 @@ def test_frozen_weights_are_constants(device, sources, context):
     model, x = _make_network(device), randn(device, 2, 3, 6, 6, grad=False)
     with context():
         assert_same(compile_strictly(model, freeze=True)(x), model(x))
-    assert "%arg1" not in sources[0]
+    (signature,) = (line for line in sources[0].splitlines() if "func.func" in line)
+    assert "%arg1" not in signature
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

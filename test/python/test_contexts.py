@@ -60,7 +60,7 @@ def run(tmp_path_factory):
         return {"action_type": "Launch", "action": action}
 
     contents = {
-        "target": "Sm80",
+        "target": 1,  # sm_80
         "symbols": [],
         "exprs": exprs,
         "inputs": tensor(4),

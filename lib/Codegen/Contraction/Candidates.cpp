@@ -25,6 +25,15 @@ static int64_t evenOut(int64_t extent, int64_t size, int64_t unit) {
                  unit);
 }
 
+/// Returns the microseconds from which a kernel can afford to draw its tiles.
+/// The kernels of a graph share the cost of clearing the counters.
+static double getLeastDrawingTime(Operation *op) {
+  constexpr double kAlone = 80, kAmongOthers = 20;
+  auto graph = op->getParentOfType<func::FuncOp>();
+  return llvm::hasSingleElement(graph.getOps<FusionOp>()) ? kAlone
+                                                          : kAmongOthers;
+}
+
 namespace {
 
 /// Lists the valid plans, by fixing a few of their fields at a time.
@@ -32,7 +41,8 @@ class Enumerator {
 public:
   Enumerator(const Geometry &geometry, EpilogueWork epilogue)
       : geometry(geometry), epilogue(epilogue),
-        machine(Machine::get(geometry.op)) {
+        machine(Machine::get(geometry.op)),
+        leastDrawingTime(getLeastDrawingTime(geometry.op)) {
     ContractionPlan plan;
     plan.specialized = machine.device.hasWarpgroups();
     chooseChannels(plan);
@@ -53,6 +63,7 @@ private:
   const Geometry &geometry;
   EpilogueWork epilogue;
   Machine machine;
+  double leastDrawingTime;
 };
 
 } // namespace
@@ -255,9 +266,8 @@ void Enumerator::chooseStages(ContractionPlan plan) {
        tiling.getSharedLayout().end > tiling.getSharedLimit();)
     --tiling.stages;
   double time = estimateTime(tiling, epilogue, machine);
-  static double least = getenv("WF_DRAW") ? atof(getenv("WF_DRAW")) : 35;
-  tiling.draws =
-      time >= least && tiling.canDraw() && tiling.getNumTiles() > plan.blocks;
+  tiling.draws = time >= leastDrawingTime && tiling.canDraw() &&
+                 tiling.getNumTiles() > plan.blocks;
   plans.emplace(time, tiling);
 }
 

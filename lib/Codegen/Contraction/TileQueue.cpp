@@ -63,24 +63,24 @@ Values TileQueue::run(std::optional<Team> dealers, const Values &initial,
   Value tickets = kernel.viewShared(
       i32, tiling.getSharedLayout().tickets + kTicketSlots * kRingSlotBytes,
       kTicketSlots * int64_t(sizeof(int32_t)));
-  auto visit = [&](Values &carried) {
-    Index turn = ring->getTurn(carried.pop_back_val());
-    Index place = kernel.wrap(carried.pop_back_val(), 0, draws.getMax() - 1);
-    Value slot = kernel.emitAddress(ring->getSlot(turn));
-    Condition isDealer = Condition::less(dealers ? dealers->member : 1, 1);
-    // Drawing before the tile hides the counter's latency.
-    Values drawn = kernel.choose(
+  Condition isDealer = Condition::less(dealers ? dealers->member : 1, 1);
+  // Each block ends with a draw that finds no tile.
+  Index last = draws - 1 + minimum(draws, tiling.blocks / lanes);
+  auto draw = [&] {
+    return kernel.choose(
         isDealer,
         [&] {
           Value index = kernel.emitAddress(lane);
           return Values{tile::DrawOp::create(kernel, i32, counters, index,
-                                             kernel.emit(draws - 1, i32))};
+                                             kernel.emit(last, i32))};
         },
-        [&] { return Values{kernel.integer(i32, 0)}; });
-    carried = tiles.visit(place * lanes + lane, carried, body);
+        [&] { return Values{kernel.integer(i32, 0)}; })[0];
+  };
+  auto pass = [&](Value drawn, Index turn) {
+    Value slot = kernel.emitAddress(ring->getSlot(turn));
     kernel.when(isDealer, [&] {
       ring->acquire(turn);
-      memref::StoreOp::create(kernel, drawn.front(), tickets, slot);
+      memref::StoreOp::create(kernel, drawn, tickets, slot);
       ring->commit(turn);
     });
     ring->await(turn);
@@ -91,15 +91,27 @@ Values TileQueue::run(std::optional<Team> dealers, const Values &initial,
       ticket = gpu::ShuffleOp::create(kernel, ticket, 0, int32_t(kWarpThreads),
                                       gpu::ShuffleMode::IDX)
                    .getShuffleResult();
-    Index next =
-        kernel.wrap(ticket, 0, draws.getMax() - 1) + tiling.blocks / lanes;
+    return kernel.wrap(ticket, 0, last.getMax());
+  };
+  auto visit = [&](Values &carried) {
+    Index turn = ring->getTurn(carried.pop_back_val());
+    Index place = kernel.wrap(carried.pop_back_val(), 0, draws.getMax() - 1);
+    // Drawing before the tile hides the counter's latency.
+    Value drawn = draw();
+    carried = tiles.visit(place * lanes + lane, carried, body);
+    Index next = pass(drawn, turn);
     carried.append({kernel.emit(next, i32), ring->advance(turn)});
     return Condition::less(next, draws);
   };
-  Values carried = initial;
-  carried.append(
-      {kernel.emit(floorDiv(block, lanes), i32), ring->getFirstTurn()});
-  carried = kernel.repeat(carried, visit);
-  carried.pop_back_n(2);
-  return carried;
+  Index start = pass(draw(), 0);
+  return kernel.choose(
+      Condition::less(start, draws),
+      [&] {
+        Values carried = initial;
+        carried.append({kernel.emit(start, i32), ring->advance(0)});
+        carried = kernel.repeat(carried, visit);
+        carried.pop_back_n(2);
+        return carried;
+      },
+      [&] { return initial; });
 }

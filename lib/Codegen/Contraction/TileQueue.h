@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-// A block's first tile has the block's own number. In a long kernel it draws
-// the others from a counter, so that no tiles wait for a multiprocessor that is
-// slow, busy or missing. A tile's sums do not depend on who computes them.
+// In a long kernel, blocks draw their tiles from a counter, so that no tiles
+// wait for a multiprocessor that is slow, busy or missing. A tile's sums do not
+// depend on who computes them.
 
 #ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_TILEQUEUE_H
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_TILEQUEUE_H

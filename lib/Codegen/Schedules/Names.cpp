@@ -55,7 +55,8 @@ std::string wf::nameFusion(FusionOp fusion) {
   llvm::MapVector<std::string, Rank, std::map<std::string, unsigned>> words;
   fusion.getBody()->walk([&](Operation *op) {
     if (op->getNumResults() != 0 && op->getNumRegions() == 0 &&
-        !op->hasTrait<OpTrait::ConstantLike>() && !isa<ReshapeOp>(op))
+        !op->hasTrait<OpTrait::ConstantLike>() &&
+        !isa<BroadcastOp, ReshapeOp>(op))
       words.insert(nameOp(op));
   });
   // The last of the words that say least goes first. A cast stays only alone.
