@@ -178,7 +178,7 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
   std::optional<Storage> counters;
   if (tiling.draws && tiling.getNumTiles() > tiling.blocks) {
     // Or it would wait for the whole launch of the kernel that clears them.
-    startsEarly |= !placed.program.tileCounters && !getenv("WF_LATE");
+    startsEarly |= !placed.program.tileCounters;
     counters = getTileCounters(placed.program, geometry.op->getLoc());
   }
   ContractionKernel parts(placed, tiling, scratch, counters,
