@@ -3,8 +3,7 @@ find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # All that the compiler shares with the runtime: Module.fbs, Envelope.h,
-# HostAbi.h, CudaRoots.h, Files.h, ForkLock.h and Tf32.h, included as
-# "runtime/...".
+# Environment.h, HostAbi.h, Files.h and ForkLock.h, included as "runtime/...".
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/include)
 add_custom_command(
   OUTPUT ${generated}/runtime/Module_generated.h
@@ -55,8 +54,6 @@ add_library(
   Cuda/Graph.cpp
   Cuda/Launcher.cpp
   Cuda/Replay.cpp
-  Cuda/StridedCopy.cpp
-  Cuda/TensorMap.cpp
   Host/AsyncUnit.cpp
   Host/Gemm.cpp
   Host/Grid.cpp

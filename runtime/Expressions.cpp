@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "runtime/Expressions.h"
+#include "runtime/ModuleFile.h"
 
 #include "runtime/Error.h"
 

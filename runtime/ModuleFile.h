@@ -12,7 +12,9 @@
 
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 namespace warpfold::runtime {
 
@@ -39,6 +41,14 @@ struct ModuleFile {
 /// Reads a whole module, in which every enumerator and index is in range. What
 /// depends on the values of expressions is left to `Shapes`.
 ModuleFile readModule(std::FILE *file);
+
+/// Returns the value of each expression that depends on no symbol.
+std::vector<std::optional<int64_t>>
+foldExprs(std::span<const format::Expr> exprs);
+
+/// Gives each expression its value in `values`.
+void evaluateExprs(std::span<const format::Expr> exprs,
+                   std::span<const int64_t> symbols, std::span<int64_t> values);
 
 } // namespace warpfold::runtime
 

@@ -9,6 +9,7 @@
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
 
 #include <dlpack/dlpack.h>
 #include <memory>
@@ -72,6 +73,14 @@ std::optional<std::string> compare(const DLTensor &actual,
 std::optional<std::string> compareNorms(const DLTensor &actual,
                                         const DLTensor &expected,
                                         double tolerance);
+
+/// Reads versions 1 to 3, in either byte order and either axis order. Two raw
+/// bytes an element are bf16, which is how ml_dtypes has NumPy save it. An
+/// error's message reads on from the name of the file.
+llvm::Expected<Array> parseNpy(llvm::StringRef bytes);
+
+/// Returns what comes before the elements of a row-major tensor.
+std::string getNpyHeader(const DLTensor &tensor);
 
 } // namespace warpfold::tool
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Npy.h"
+#include "Array.h"
 #include "PrecisionCheck.h"
 #include "Profile.h"
 #include "Tool.h"
@@ -325,7 +325,8 @@ int main(int argc, char **argv) {
                                         {"fusion", fusion.c_str()}})));
   StringRef source;
   if (shouldCheck)
-    source = isModule(file) ? getKeptSource(module.get()) : given.getBuffer().getBuffer();
+    source = isModule(file) ? getKeptSource(module.get())
+                            : given.getBuffer().getBuffer();
   checkCount(inputPaths.size(), wfModuleGetNumInputs(module.get()), "input");
   checkCount(outputPaths.size(), wfModuleGetNumOutputs(module.get()), "output");
 

@@ -8,7 +8,7 @@
 // `2^w + m` over `2^(w + l)`, where `m = floor(2^w * (2^l - d) / d) + 1`. It is
 // exact for every numerator, and needs no case for 1 or a power of two.
 
-#include "ArgumentDivision.h"
+#include "Division.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

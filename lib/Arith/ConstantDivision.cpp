@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ConstantDivision.h"
+#include "Division.h"
 
 #include "warpfold/Arith/Reciprocal.h"
 

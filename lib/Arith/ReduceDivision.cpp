@@ -6,8 +6,7 @@
 
 #include "warpfold/Arith/Passes.h"
 
-#include "ArgumentDivision.h"
-#include "ConstantDivision.h"
+#include "Division.h"
 #include "OperandRanges.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -9,7 +9,7 @@
 
 #include "warpfold-c/Builder.h"
 #include "warpfold/Compiler.h"
-#include "warpfold/Driver/Weights.h"
+#include "warpfold/Driver/Driver.h"
 #include "warpfold/Reference/Interpreter.h"
 
 #include "llvm/Support/Error.h"

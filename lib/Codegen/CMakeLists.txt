@@ -56,7 +56,6 @@ warpfold_add_library(
   Schedules/Blas.cpp
   Schedules/Depthwise.cpp
   Schedules/FusionKernel.cpp
-  Schedules/Loop.cpp
   Schedules/Names.cpp
   Schedules/Runs.cpp
   Schedules/Scatter.cpp

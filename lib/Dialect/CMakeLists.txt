@@ -5,7 +5,6 @@ warpfold_add_library(
   Canonicalize.cpp
   ElementwiseOps.cpp
   Extents.cpp
-  FusionOp.cpp
   IndexingOps.cpp
   LayoutOps.cpp
   ReductionOps.cpp

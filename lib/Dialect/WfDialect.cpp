@@ -47,6 +47,18 @@ LogicalResult wf::verifyTensorTypes(Operation *op) {
   return success();
 }
 
+LogicalResult FusionOp::verifyRegions() {
+  if (!llvm::equal(getBody()->getArgumentTypes(), getOperandTypes()))
+    return emitOpError("body must take the types of the inputs");
+  if (!isa<YieldOp>(getBody()->back()) || getNumResults() == 0 ||
+      !llvm::equal(getYielded().getTypes(), getResultTypes()))
+    return emitOpError("body must yield the types of the results");
+  for (Type type : getResultTypes())
+    if (getExtents(type) != getExtents(getResultTypes().front()))
+      return emitOpError("results must have one shape");
+  return success();
+}
+
 static LogicalResult verifySymbols(Operation *op, Attribute value) {
   auto symbols = dyn_cast<ArrayAttr>(value);
   if (!symbols || !llvm::all_of(symbols, llvm::IsaPred<SymbolAttr>))

@@ -9,7 +9,7 @@
 #include "Diagnostics.h"
 #include "Nesting.h"
 #include "Report.h"
-#include "runtime/Tf32.h"
+#include "runtime/Environment.h"
 #include "warpfold/Codegen/Passes.h"
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Driver/Registration.h"

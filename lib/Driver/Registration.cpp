@@ -52,11 +52,15 @@ struct TargetOptions : PassPipelineOptions<TargetOptions> {
 void wf::registerPasses() {
   registerArithPasses();
   registerCodegenPasses();
-  registerCodegenPipeline();
   registerTargetPasses();
   registerTensorPasses();
-  registerTensorPipeline();
 
+  PassPipelineRegistration<>(
+      "wf-tensor-pipeline", "Prepares tensor graphs for code generation",
+      [](OpPassManager &pm) { buildTensorPipeline(pm); });
+  PassPipelineRegistration<>(
+      "wf-codegen", "Lowers prepared tensor graphs to the gpu dialect",
+      [](OpPassManager &pm) { buildCodegenPipeline(pm); });
   PassPipelineRegistration<TargetOptions>(
       "wf-lower-kernels", "Lower the gpu stage's kernels to the LLVM dialect",
       [](OpPassManager &pm, const TargetOptions &options) {

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "warpfold/Driver/Weights.h"
+#include "warpfold/Driver/Driver.h"
 
 #include "warpfold/Dialect/WfOps.h"
 
@@ -21,13 +21,15 @@ Weights wf::detachWeights(Operation *graph) {
   size_t bytes = 0;
   graph->walk([&](ConstantOp op) {
     if (auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue()))
-      if (auto handle = resource.getRawHandle(); blobs.emplace(handle.getKey(), handle.getBlob()).second)
+      if (auto handle = resource.getRawHandle();
+          blobs.emplace(handle.getKey(), handle.getBlob()).second)
         bytes += resource.getData().size();
   });
   Weights weights;
   if (bytes > kMaxAttachedBytes)
     for (auto &[name, blob] : blobs)
-      weights[name] = std::exchange(*blob, UnmanagedAsmResourceBlob::allocateWithAlign({}, 1));
+      weights[name] = std::exchange(
+          *blob, UnmanagedAsmResourceBlob::allocateWithAlign({}, 1));
   return weights;
 }
 

@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Frontend/InputShapes.h"
-#include "Frontend/Narrowing.h"
 #include "Frontend/Operators.h"
 #include "Frontend/Weights.h"
 

@@ -11,6 +11,8 @@
 #include "Frontend/ShapeOptions.h"
 #include "warpfold/Builder.h"
 
+#include <functional>
+
 namespace warpfold::onnx {
 
 /// Joins the shapes that a model declares with those that a user gives, and
@@ -42,6 +44,20 @@ private:
   int numSymbols = 0;
   std::string legend;
 };
+
+/// Says how many nodes come before the first that these bounds do not suit.
+using Progress = std::function<int64_t(const Dimensions &)>;
+
+inline constexpr int64_t kAllNodes = INT64_MAX;
+
+/// Finds the least multiples, and then the least lower bounds, with which the
+/// import gets furthest. `reached` is the progress with `given`.
+Dimensions narrow(const Dimensions &given, int64_t reached,
+                  const Progress &getProgress);
+
+/// Tells a user of each dimension that has lost some values.
+std::vector<std::string> describeNarrowing(const Dimensions &given,
+                                           const Dimensions &narrowed);
 
 } // namespace warpfold::onnx
 

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Frontend/Operators.h"
-#include "Frontend/ShapeValues.h"
+#include "Frontend/Tensor.h"
 
 #include <algorithm>
 #include <array>

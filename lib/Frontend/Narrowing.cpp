@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Frontend/Narrowing.h"
+#include "Frontend/InputShapes.h"
 
 #include "Frontend/Errors.h"
 

@@ -6,7 +6,7 @@
 
 #include "Frontend/Node.h"
 
-#include "Frontend/ShapeValues.h"
+#include "Frontend/Tensor.h"
 #include "Frontend/Weights.h"
 
 #include <algorithm>

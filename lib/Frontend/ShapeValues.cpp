@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Frontend/ShapeValues.h"
+#include "Frontend/Tensor.h"
 
 #include <algorithm>
 #include <bit>

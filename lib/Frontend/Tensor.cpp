@@ -6,8 +6,6 @@
 
 #include "Frontend/Tensor.h"
 
-#include "Frontend/ShapeValues.h"
-
 #include <algorithm>
 #include <numeric>
 

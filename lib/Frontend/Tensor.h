@@ -128,6 +128,20 @@ Shape getSpatialAxes(const Tensor &images, int64_t minSpatial = 1);
 /// Returns `first` up to, but without, `last`.
 Shape range(int64_t first, int64_t last);
 
+// Exporters compute the operands of Reshape and the like from Shape. Where that
+// is symbolic, this follows each element through the ops as they are built.
+
+/// Returns a tensor of `i64`, which is a constant if all the extents are.
+Tensor makeExtents(Graph &graph, const Shape &shape, const Extents &extents);
+
+/// Returns the `result` of an op, with whatever is known of its elements. For a
+/// reduction, `op` is its kind.
+Tensor followExtents(const std::string &op, const std::vector<Tensor> &operands,
+                     const Attributes &attributes, const Tensor &result);
+
+/// Returns the elements, if each is known to be an extent.
+std::optional<Extents> findExtents(const Tensor &tensor);
+
 } // namespace warpfold::onnx
 
 #endif // WARPFOLD_LIB_FRONTEND_TENSOR_H

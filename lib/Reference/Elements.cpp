@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Elements.h"
+#include "Array.h"
 
 #include "warpfold/Dialect/Shapes.h"
 

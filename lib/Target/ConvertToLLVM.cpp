@@ -8,7 +8,6 @@
 // bits.
 
 #include "Kernels.h"
-#include "MathPatterns.h"
 #include "warpfold/Target/Passes.h"
 #include "warpfold/Tile/TileOps.h"
 

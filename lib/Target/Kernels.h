@@ -1,4 +1,4 @@
-//===- Kernels.h - What lowering notes about a kernel ---------------------===//
+//===- Kernels.h - What the passes on kernels share -----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -11,6 +11,7 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/IR/PatternMatch.h"
 
 namespace mlir::wf {
 
@@ -48,6 +49,14 @@ inline StringAttr getLabel(gpu::LaunchFuncOp launch, Operation *kernel) {
       return label;
   return launch.getKernelName();
 }
+
+/// Ranks a library call above the intrinsic for the same op.
+inline constexpr unsigned kLibraryBenefit = 2;
+
+/// For every target. `patterns` must already have its library calls.
+void populateMathPatterns(RewritePatternSet &patterns);
+
+void populateNVVMMathPatterns(RewritePatternSet &patterns);
 
 } // namespace mlir::wf
 

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Backend.h"
-#include "runtime/CudaRoots.h"
+#include "runtime/Environment.h"
 #include "runtime/Files.h"
 #include "runtime/ForkLock.h"
 

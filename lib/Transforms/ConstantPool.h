@@ -60,6 +60,12 @@ private:
   DenseMap<llvm::CachedHashStringRef, Handle> byContents;
 };
 
+/// If `op` is a convolution or a matrix product with constant weights, whose
+/// result is scaled and shifted by a constant for each channel, scales the
+/// weights instead and leaves at most one addition. Weights of 16 bits stay as
+/// they are, and one multiply-add is left.
+void foldScales(Operation *op, ConstantPool &pool);
+
 } // namespace mlir::wf
 
 #endif // WARPFOLD_LIB_TRANSFORMS_CONSTANTPOOL_H

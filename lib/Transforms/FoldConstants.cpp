@@ -6,7 +6,7 @@
 
 #include "warpfold/Transforms/Passes.h"
 
-#include "FoldScales.h"
+#include "ConstantPool.h"
 #include "Utils.h"
 #include "Weights.h"
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "FoldScales.h"
+#include "ConstantPool.h"
 
 #include "Utils.h"
 #include "Weights.h"

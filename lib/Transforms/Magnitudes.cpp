@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Magnitudes.h"
+#include "Precision.h"
 
 #include "ConstantPool.h"
 

@@ -6,8 +6,7 @@
 
 #include "warpfold/Transforms/Passes.h"
 
-#include "Magnitudes.h"
-#include "Sensitivity.h"
+#include "Precision.h"
 
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"

@@ -33,9 +33,3 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   graph.addPass(createFusePass({fuse}));
   graph.addPass(createCollapseLayoutPass());
 }
-
-void wf::registerTensorPipeline() {
-  PassPipelineRegistration<>(
-      "wf-tensor-pipeline", "Prepares tensor graphs for code generation",
-      [](OpPassManager &pm) { buildTensorPipeline(pm); });
-}

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Sensitivity.h"
+#include "Precision.h"
 
 #include "warpfold/Dialect/Graph.h"
 

@@ -6,7 +6,7 @@
 
 #include "runtime/Cuda/Blas.h"
 
-#include "runtime/CudaRoots.h"
+#include "runtime/Environment.h"
 
 #include <map>
 #include <mutex>

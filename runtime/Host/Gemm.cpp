@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "runtime/Host/Gemm.h"
+#include "runtime/Host/HostCalls.h"
 
 #include <algorithm>
 #include <bit>

@@ -8,7 +8,7 @@
 // it can before the next one starts, and every other block runs backwards, so a
 // kernel that lacks a barrier reads poison or stale data.
 
-#include "runtime/Host/Grid.h"
+#include "runtime/Host/HostCalls.h"
 
 #include "runtime/Error.h"
 #include "runtime/Host/AsyncUnit.h"

@@ -8,8 +8,7 @@
 #include "runtime/Executor.h"
 #include "runtime/Files.h"
 #include "runtime/ForkLock.h"
-#include "runtime/Host/Gemm.h"
-#include "runtime/Host/Grid.h"
+#include "runtime/Host/HostCalls.h"
 #include "runtime/ModuleFile.h"
 
 #include <algorithm>

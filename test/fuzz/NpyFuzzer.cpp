@@ -6,7 +6,7 @@
 
 #include "Fuzzer.h"
 
-#include "tools/Npy.h"
+#include "tools/Array.h"
 #include "tools/Tool.h"
 
 using namespace llvm;

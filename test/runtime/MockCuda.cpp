@@ -7,7 +7,7 @@
 #include "MockCuda.h"
 
 #include "runtime/Cuda/Driver.h"
-#include "runtime/Host/Gemm.h"
+#include "runtime/Host/HostCalls.h"
 
 #include <cstring>
 #include <mutex>

@@ -28,9 +28,6 @@ void buildCodegenPipeline(
     OpPassManager &pm, const ChooseSchedulesPassOptions &options = {},
     function_ref<void(OpPassManager &)> regroup = nullptr);
 
-/// Registers the above as `wf-codegen`.
-void registerCodegenPipeline();
-
 } // namespace mlir::wf
 
 #endif // WARPFOLD_CODEGEN_PASSES_H

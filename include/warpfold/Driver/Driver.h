@@ -7,12 +7,13 @@
 #ifndef WARPFOLD_DRIVER_DRIVER_H
 #define WARPFOLD_DRIVER_DRIVER_H
 
-#include "warpfold/Driver/Weights.h"
+#include "mlir/IR/AsmState.h"
 #include "warpfold/Target/Target.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 #include <functional>
+#include <map>
 
 namespace mlir {
 class OpPassManager;
@@ -22,6 +23,16 @@ class FuncOp;
 } // namespace mlir
 
 namespace mlir::wf {
+
+/// The contents of a source's resources, by name. They go from one context to
+/// the next with no copy, and whoever has them may free them.
+using Weights = std::map<std::string, AsmResourceBlob>;
+
+/// Leaves the resources of `graph` empty, unless they are small.
+Weights detachWeights(Operation *graph);
+
+/// `context` must have the graph that they were detached from, or its source.
+void attachWeights(MLIRContext *context, Weights weights);
 
 /// The forms that a graph takes, in order.
 enum class Stage { Tensor, GPU, LLVM, PTX, Module };

@@ -19,9 +19,6 @@ namespace mlir::wf {
 /// `fuse`, ops do not share kernels.
 void buildTensorPipeline(OpPassManager &pm, bool fuse = true);
 
-/// Registers that pipeline as `wf-tensor-pipeline`.
-void registerTensorPipeline();
-
 } // namespace mlir::wf
 
 #endif // WARPFOLD_TRANSFORMS_PASSES_H

@@ -35,9 +35,3 @@ void wf::buildCodegenPipeline(OpPassManager &pm,
   // What is left divides by arguments, for which it needs to see the launches.
   pm.addPass(createReduceDivisionPass());
 }
-
-void wf::registerCodegenPipeline() {
-  PassPipelineRegistration<>(
-      "wf-codegen", "Lowers prepared tensor graphs to the gpu dialect",
-      [](OpPassManager &pm) { buildCodegenPipeline(pm); });
-}

@@ -151,3 +151,17 @@ void FusionKernel::launch(StringRef part, TypeRange read, TypeRange written) {
                           getElementBytes(getElementTypeOrSelf(type));
   kernel.launch(nameFusion(fusion) + (part.empty() ? "" : "_") + part, bytes);
 }
+
+LogicalResult wf::emitSchedule(const PlacedFusion &placed, LoopAttr schedule) {
+  FusionKernel emitter(placed, schedule.getThreads());
+  if (DenseI64ArrayAttr tile = schedule.getTile()) {
+    SmallVector<Buffer *> outputs = emitter.addOutputs();
+    emitter.forEachTile(*outputs.front(), tile, [&](const Point &corner) {
+      emitter.computeTile(emitter.fusion.getYielded(), outputs, corner, tile);
+    });
+  } else {
+    emitter.computeByVectors();
+  }
+  emitter.launch();
+  return success();
+}

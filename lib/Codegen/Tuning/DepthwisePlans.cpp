@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Tuning/DepthwisePlans.h"
+#include "Tuning/Search.h"
 
 #include "Ops/Depthwise.h"
 #include "Tuning/TileWork.h"

@@ -10,8 +10,6 @@
 
 #include "Tuning/Search.h"
 
-#include "Tuning/DepthwisePlans.h"
-
 #include "Kernel/Buffer.h"
 
 #include <map>

@@ -8,6 +8,9 @@
 #define WARPFOLD_LIB_CODEGEN_TUNING_SEARCH_H
 
 #include "Tuning/CostModel.h"
+#include "Tuning/Plan.h"
+
+#include <vector>
 
 namespace mlir::wf {
 
@@ -23,6 +26,10 @@ std::vector<Candidate> rankPlans(const FusionAnalysis &analysis);
 /// Does the same for symbolic shapes, with the times of the `typical` one.
 std::vector<Candidate> rankPlansOverRange(const FusionAnalysis &largest,
                                           const FusionAnalysis &typical);
+
+/// Returns the loop schedules that are worth an estimate, for a fusion whose
+/// results lie as those of its depthwise op do. Otherwise returns none.
+std::vector<Plan> listDepthwisePlans(const FusionAnalysis &analysis);
 
 } // namespace mlir::wf
 

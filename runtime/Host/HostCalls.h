@@ -1,11 +1,11 @@
-//===- Grid.h - Running a GPU grid on the CPU -----------------------------===//
+//===- HostCalls.h - Running launches and gemms on the CPU ----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef WARPFOLD_RUNTIME_HOST_GRID_H
-#define WARPFOLD_RUNTIME_HOST_GRID_H
+#ifndef WARPFOLD_RUNTIME_HOST_HOSTCALLS_H
+#define WARPFOLD_RUNTIME_HOST_HOSTCALLS_H
 
 #include "runtime/Calls.h"
 
@@ -15,6 +15,8 @@ namespace warpfold::runtime {
 void runGrid(const format::KernelT &kernel, host::Entry *entry,
              const LaunchCall &call);
 
+void runGemmOnCpu(const GemmCall &call);
+
 } // namespace warpfold::runtime
 
-#endif // WARPFOLD_RUNTIME_HOST_GRID_H
+#endif // WARPFOLD_RUNTIME_HOST_HOSTCALLS_H

@@ -1,13 +1,14 @@
-//===- ConstantDivision.h - Emits a division by a constant ----------------===//
+//===- Division.h - Division by a constant or by an argument --------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef WARPFOLD_LIB_ARITH_CONSTANTDIVISION_H
-#define WARPFOLD_LIB_ARITH_CONSTANTDIVISION_H
+#ifndef WARPFOLD_LIB_ARITH_DIVISION_H
+#define WARPFOLD_LIB_ARITH_DIVISION_H
 
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/Operation.h"
 
 namespace mlir::wf {
 
@@ -54,6 +55,11 @@ Value divideByConstant(ImplicitLocOpBuilder &builder, DivisionKind kind,
                        Value numerator, const Interval &range,
                        const APInt &divisor);
 
+/// Makes each unsigned division by an argument, in the kernels that `root`
+/// holds and launches, a multiplication by further arguments that their
+/// launches compute.
+void reduceArgumentDivisions(Operation *root);
+
 } // namespace mlir::wf
 
-#endif // WARPFOLD_LIB_ARITH_CONSTANTDIVISION_H
+#endif // WARPFOLD_LIB_ARITH_DIVISION_H

@@ -1,12 +1,13 @@
-//===- Magnitudes.h - How large a tensor may be expected to be ------------===//
+//===- Precision.h - How large a tensor is, and how exact it must be ------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef WARPFOLD_LIB_TRANSFORMS_MAGNITUDES_H
-#define WARPFOLD_LIB_TRANSFORMS_MAGNITUDES_H
+#ifndef WARPFOLD_LIB_TRANSFORMS_PRECISION_H
+#define WARPFOLD_LIB_TRANSFORMS_PRECISION_H
 
+#include "mlir/IR/Block.h"
 #include "mlir/IR/Operation.h"
 
 namespace mlir::wf {
@@ -34,6 +35,20 @@ struct Magnitude {
 FailureOr<Magnitude>
 estimateMagnitude(OpResult result, function_ref<Magnitude(Value)> getOperand);
 
+/// What the users of a value ask of it. Each asks more than the one before.
+enum class Sensitivity : uint8_t {
+  /// A small relative error stays small.
+  None,
+  /// A user magnifies the smallest values or differences. The result of a
+  /// product or a reduction will do, but it must not be rounded again.
+  Range,
+  /// A user reads the low digits, so even a product must keep them.
+  Digits,
+};
+
+/// Values that are left out have no sensitivity.
+DenseMap<Value, Sensitivity> findSensitivities(Block &graph);
+
 } // namespace mlir::wf
 
-#endif // WARPFOLD_LIB_TRANSFORMS_MAGNITUDES_H
+#endif // WARPFOLD_LIB_TRANSFORMS_PRECISION_H

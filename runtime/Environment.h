@@ -1,15 +1,16 @@
-//===- CudaRoots.h - Where CUDA's files are looked for --------------------===//
+//===- Environment.h - Where CUDA is, and what it may do ------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef WARPFOLD_RUNTIME_CUDAROOTS_H
-#define WARPFOLD_RUNTIME_CUDAROOTS_H
+#ifndef WARPFOLD_RUNTIME_ENVIRONMENT_H
+#define WARPFOLD_RUNTIME_ENVIRONMENT_H
 
 #include <cstdlib>
 #include <dlfcn.h>
 #include <filesystem>
+#include <string_view>
 #include <vector>
 
 namespace warpfold {
@@ -48,6 +49,12 @@ inline Folders surroundCudaHome(Folders first, const Folders &last) {
       {}, {wheels / "cu13", wheels / "cublas", "/usr/local/cuda"});
 }
 
+/// Whether the environment overrides every permission to use TF32.
+inline bool isTf32Forbidden() {
+  const char *value = std::getenv("NVIDIA_TF32_OVERRIDE");
+  return value && std::string_view(value) == "0";
+}
+
 } // namespace warpfold
 
-#endif // WARPFOLD_RUNTIME_CUDAROOTS_H
+#endif // WARPFOLD_RUNTIME_ENVIRONMENT_H
