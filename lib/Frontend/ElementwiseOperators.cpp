@@ -14,15 +14,6 @@
 using namespace warpfold;
 using namespace warpfold::onnx;
 
-namespace {
-/// Lets the name of an op be a template argument.
-template <size_t N>
-struct OpName {
-  constexpr OpName(const char (&name)[N]) { std::copy_n(name, N, text); }
-  char text[N];
-};
-} // namespace
-
 template <OpName op>
 static void convertUnary(Node &node) {
   node.setOutput(map(op.text, {node.getInput(0)}));

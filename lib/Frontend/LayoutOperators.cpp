@@ -236,8 +236,7 @@ static Tensor pad(Node &node, const Tensor &x, const Shape &begin,
       node.getChoice("mode", {"constant", "reflect", "edge", "wrap"});
   Attributes attributes = {{"mode", mode}, {"begin", begin}, {"end", end}};
   node.ignoreInput(2);
-  if (mode == "constant" && node.hasInput(2) &&
-      product(node.graph, node.getInputType(2).shape) != 0)
+  if (mode == "constant" && node.hasElements(2))
     return padWithInput(node, x, attributes);
   if (node.opset < 11)
     if (double value = node.getReal("value", 0); mode == "constant")

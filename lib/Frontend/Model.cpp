@@ -9,13 +9,15 @@
 #include "Frontend/Errors.h"
 #include "Frontend/Weights.h"
 
+#include <functional>
 #include <protozero/pbf_reader.hpp>
 #include <utility>
 
-using namespace warpfold;
-using namespace warpfold::onnx;
 using protozero::pbf_wire_type;
 using Reader = protozero::pbf_reader;
+
+// `Field` finds the later overloads of `read` in the namespace of the messages.
+namespace warpfold::onnx {
 
 // Each `read` takes one occurrence of a field, and throws if it has another
 // wire type. The numbers are those of onnx.proto.
@@ -52,243 +54,179 @@ static void readDomain(Reader &reader, Name &domain) {
     domain = "";
 }
 
-/// Reads numbers, packed or not.
+template <typename T>
+static void read(Reader &reader, std::optional<T> &value) {
+  read(reader, value.emplace());
+}
+
+/// Reads a repeated field. Numbers may be packed.
 template <typename T>
 static void read(Reader &reader, std::vector<T> &list) {
+  if (std::is_same_v<T, NodeProto> && std::ssize(list) == kMaxNodes)
+    refuseModel("the model is past the limit of ", kMaxNodes, " nodes");
   auto append = [&](auto range) {
     list.insert(list.end(), range.begin(), range.end());
   };
-  if (reader.wire_type() != pbf_wire_type::length_delimited)
+  if (!std::is_arithmetic_v<T> ||
+      reader.wire_type() != pbf_wire_type::length_delimited)
     read(reader, list.emplace_back());
   else if constexpr (std::is_same_v<T, float>)
     append(reader.get_packed_float());
   else if constexpr (std::is_same_v<T, double>)
     append(reader.get_packed_double());
-  else
+  else if constexpr (std::is_same_v<T, int64_t>)
     for (int64_t number : reader.get_packed_int64())
       list.push_back(number);
+}
+
+namespace {
+/// Where the field of a message with this number goes, and how.
+struct Field {
+  template <typename T>
+  Field(uint32_t number, T &target)
+      : number(number), take([&](Reader &field) { read(field, target); }) {}
+  template <typename T>
+  Field(uint32_t number, T &target, void (*readInto)(Reader &, T &))
+      : number(number),
+        take([&, readInto](Reader &field) { readInto(field, target); }) {}
+
+  uint32_t number;
+  std::function<void(Reader &)> take;
+};
+} // namespace
+
+/// Skips the fields that are not listed.
+static void readFields(std::string_view bytes,
+                       std::initializer_list<Field> known) {
+  for (Reader fields(bytes.data(), bytes.size()); fields.next();) {
+    Reader field = fields;
+    fields.skip();
+    for (const auto &[number, take] : known)
+      if (number == field.tag())
+        take(field);
+  }
+}
+
+static void readFields(Reader &reader, std::initializer_list<Field> known) {
+  std::string_view bytes;
+  read(reader, bytes);
+  readFields(bytes, known);
 }
 
 /// One packed list is as good as raw data, and so needs no copy.
 template <typename T>
 static void readReals(Reader &reader, TensorProto &tensor) {
-  if (reader.wire_type() == pbf_wire_type::length_delimited && !tensor.rawData && tensor.reals.empty())
-    return read(reader, tensor.rawData.emplace());
+  if (reader.wire_type() == pbf_wire_type::length_delimited &&
+      !tensor.rawData && tensor.reals.empty())
+    return read(reader, tensor.rawData);
   std::vector<T> list;
   read(reader, list);
   tensor.reals += std::exchange(tensor.rawData, std::nullopt).value_or("");
-  tensor.reals.append(reinterpret_cast<const char *>(list.data()), list.size() * sizeof(T));
+  tensor.reals.append(reinterpret_cast<const char *>(list.data()),
+                      list.size() * sizeof(T));
 }
 
-/// `readField` may leave a field alone.
-template <typename ReadField>
-static void readFields(std::string_view bytes, ReadField readField) {
-  for (Reader fields(bytes.data(), bytes.size()); fields.next();) {
-    Reader field = fields;
-    fields.skip();
-    readField(field);
-  }
-}
-
-template <typename ReadField>
-static void readFields(Reader &reader, ReadField readField) {
-  std::string_view bytes;
-  read(reader, bytes);
-  readFields(bytes, readField);
+static void readExternalEntry(Reader &reader, TensorProto &tensor) {
+  std::string_view key, value;
+  readFields(reader, {{1, key}, {2, value}});
+  tensor.externalData[key] = value;
 }
 
 static void read(Reader &reader, TensorProto &tensor) {
-  readFields(reader, [&](Reader &field) {
-    switch (field.tag()) {
-    case 1:
-      return read(field, tensor.dims);
-    case 2:
-      return read(field, tensor.dataType);
-    case 4:
-      return readReals<float>(field, tensor);
-    case 5:
-    case 7:
-      return read(field, tensor.integers);
-    case 8:
-      return read(field, tensor.name);
-    case 9:
-      return read(field, tensor.rawData.emplace());
-    case 10:
-      return readReals<double>(field, tensor);
-    case 13: {
-      std::string_view key, value;
-      readFields(field, [&](Reader &entry) {
-        if (entry.tag() <= 2)
-          read(entry, entry.tag() == 1 ? key : value);
-      });
-      tensor.externalData[key] = value;
-      return;
-    }
-    case 14: {
-      int64_t location = 0;
-      read(field, location);
-      tensor.isExternal = location == 1;
-    }
-    }
-  });
+  int64_t location = tensor.isExternal;
+  readFields(reader, {{1, tensor.dims},
+                      {2, tensor.dataType},
+                      {4, tensor, readReals<float>},
+                      {5, tensor.integers},
+                      {7, tensor.integers},
+                      {8, tensor.name},
+                      {9, tensor.rawData},
+                      {10, tensor, readReals<double>},
+                      {13, tensor, readExternalEntry},
+                      {14, location}});
+  tensor.isExternal = location == 1;
 }
 
-static void readSparse(Reader &reader, TensorProto &tensor) {
-  tensor.sparseParts.resize(2);
-  readFields(reader, [&](Reader &field) {
-    if (field.tag() <= 2)
-      read(field, tensor.sparseParts[field.tag() - 1]);
-    else if (field.tag() == 3)
-      read(field, tensor.dims);
-  });
-  tensor.name = tensor.sparseParts[0].name;
-  tensor.dataType = tensor.sparseParts[0].dataType;
+static void readSparse(Reader &reader, std::vector<TensorProto> &tensors) {
+  TensorProto &tensor = tensors.emplace_back();
+  std::vector<TensorProto> &parts = tensor.sparseParts;
+  parts.resize(2);
+  readFields(reader, {{1, parts[0]}, {2, parts[1]}, {3, tensor.dims}});
+  tensor.name = parts[0].name;
+  tensor.dataType = parts[0].dataType;
 }
 
 static void read(Reader &reader, AttributeProto &attribute) {
-  readFields(reader, [&](Reader &field) {
-    switch (field.tag()) {
-    case 1:
-      return read(field, attribute.name);
-    case 2:
-      return read(field, attribute.real);
-    case 3:
-      return read(field, attribute.integer);
-    case 4:
-      return read(field, attribute.text);
-    case 5:
-      return read(field, attribute.tensors.emplace_back());
-    case 7:
-      return read(field, attribute.reals);
-    case 8:
-      return read(field, attribute.integers);
-    case 20:
-      return read(field, attribute.type);
-    case 21:
-      return read(field, attribute.reference);
-    case 22:
-      return readSparse(field, attribute.tensors.emplace_back());
-    }
-  });
+  readFields(reader, {{1, attribute.name},
+                      {2, attribute.real},
+                      {3, attribute.integer},
+                      {4, attribute.text},
+                      {5, attribute.tensors},
+                      {7, attribute.reals},
+                      {8, attribute.integers},
+                      {20, attribute.type},
+                      {21, attribute.reference},
+                      {22, attribute.tensors, readSparse}});
 }
 
 static void read(Reader &reader, NodeProto &node) {
-  readFields(reader, [&](Reader &field) {
-    switch (field.tag()) {
-    case 1:
-      return read(field, node.inputs.emplace_back());
-    case 2:
-      return read(field, node.outputs.emplace_back());
-    case 3:
-      return read(field, node.name);
-    case 4:
-      return read(field, node.opType);
-    case 5:
-      return read(field, node.attributes.emplace_back());
-    case 7:
-      return readDomain(field, node.domain);
-    case 8:
-      return read(field, node.overload);
-    }
-  });
+  readFields(reader, {{1, node.inputs},
+                      {2, node.outputs},
+                      {3, node.name},
+                      {4, node.opType},
+                      {5, node.attributes},
+                      {7, node.domain, readDomain},
+                      {8, node.overload}});
 }
 
 static void read(Reader &reader, Dimension &dimension) {
-  readFields(reader, [&](Reader &field) {
-    if (field.tag() == 1)
-      read(field, dimension.value);
-    else if (field.tag() == 2)
-      read(field, dimension.symbol);
-  });
+  readFields(reader, {{1, dimension.value}, {2, dimension.symbol}});
+}
+
+static void readShape(Reader &reader, ValueInfoProto &value) {
+  readFields(reader, {{1, value.shape.emplace()}});
 }
 
 static void readTensorType(Reader &reader, ValueInfoProto &value) {
-  readFields(reader, [&](Reader &field) {
-    if (field.tag() == 1)
-      read(field, value.dataType);
-    if (field.tag() != 2)
-      return;
-    readFields(field, [&shape = value.shape.emplace()](Reader &axis) {
-      if (axis.tag() == 1)
-        read(axis, shape.emplace_back());
-    });
-  });
+  readFields(reader, {{1, value.dataType}, {2, value, readShape}});
+}
+
+static void readType(Reader &reader, ValueInfoProto &value) {
+  readFields(reader, {{1, value, readTensorType}});
 }
 
 static void read(Reader &reader, ValueInfoProto &value) {
-  readFields(reader, [&](Reader &field) {
-    if (field.tag() == 1)
-      read(field, value.name);
-    if (field.tag() != 2)
-      return;
-    readFields(field, [&](Reader &type) {
-      if (type.tag() == 1)
-        readTensorType(type, value);
-    });
-  });
+  readFields(reader, {{1, value.name}, {2, value, readType}});
 }
 
-static void read(Reader &reader, Opsets &opsets) {
+static void readOpset(Reader &reader, Opsets &opsets) {
   Name domain;
   int64_t version = 0;
-  readFields(reader, [&](Reader &field) {
-    if (field.tag() == 1)
-      readDomain(field, domain);
-    else if (field.tag() == 2)
-      read(field, version);
-  });
+  readFields(reader, {{1, domain, readDomain}, {2, version}});
   opsets[domain] = std::max(opsets[domain], version);
 }
 
-static void readNode(Reader &reader, std::vector<NodeProto> &nodes) {
-  if (std::ssize(nodes) == kMaxNodes)
-    refuseModel("the model is past the limit of ", kMaxNodes, " nodes");
-  read(reader, nodes.emplace_back());
-}
-
 static void read(Reader &reader, FunctionProto &function) {
-  readFields(reader, [&](Reader &field) {
-    switch (field.tag()) {
-    case 1:
-      return read(field, function.name);
-    case 4:
-      return read(field, function.inputs.emplace_back());
-    case 5:
-      return read(field, function.outputs.emplace_back());
-    case 7:
-      return readNode(field, function.nodes);
-    case 9:
-      return read(field, function.opsets);
-    case 10:
-      return readDomain(field, function.domain);
-    case 11:
-      return read(field, function.defaults.emplace_back());
-    case 13:
-      return read(field, function.overload);
-    }
-  });
+  readFields(reader, {{1, function.name},
+                      {4, function.inputs},
+                      {5, function.outputs},
+                      {7, function.nodes},
+                      {9, function.opsets, readOpset},
+                      {10, function.domain, readDomain},
+                      {11, function.defaults},
+                      {13, function.overload}});
 }
 
 static void read(Reader &reader, GraphProto &graph) {
-  readFields(reader, [&](Reader &field) {
-    switch (field.tag()) {
-    case 1:
-      return readNode(field, graph.nodes);
-    case 5:
-      return read(field, graph.initializers.emplace_back());
-    case 11:
-      return read(field, graph.inputs.emplace_back());
-    case 12:
-      return read(field, graph.outputs.emplace_back());
-    case 13:
-      return read(field, graph.valueInfo.emplace_back());
-    case 15:
-      return readSparse(field, graph.initializers.emplace_back());
-    }
-  });
+  readFields(reader, {{1, graph.nodes},
+                      {5, graph.initializers},
+                      {11, graph.inputs},
+                      {12, graph.outputs},
+                      {13, graph.valueInfo},
+                      {15, graph.initializers, readSparse}});
 }
 
-ModelProto onnx::decodeModel(std::string_view bytes) {
+ModelProto decodeModel(std::string_view bytes) {
   // It is also that of protobuf, so no exporter writes more.
   if (bytes.size() > size_t{1} << 31)
     refuseModel("the file is past the limit of 2 GiB");
@@ -296,14 +234,9 @@ ModelProto onnx::decodeModel(std::string_view bytes) {
     refuseModel("this is a Git LFS pointer, not the model that it stands for");
   ModelProto model;
   try {
-    readFields(bytes, [&](Reader &field) {
-      if (field.tag() == 7)
-        read(field, model.graph);
-      else if (field.tag() == 8)
-        read(field, model.opsets);
-      else if (field.tag() == 25)
-        read(field, model.functions.emplace_back());
-    });
+    readFields(bytes, {{7, model.graph},
+                       {8, model.opsets, readOpset},
+                       {25, model.functions}});
   } catch (const protozero::exception &) {
     refuseModel("this is not an ONNX model, or it is damaged or cut short");
   }
@@ -314,3 +247,5 @@ ModelProto onnx::decodeModel(std::string_view bytes) {
   checkWeightSizes(model);
   return model;
 }
+
+} // namespace warpfold::onnx

@@ -57,6 +57,10 @@ public:
   std::vector<Tensor> getInputs();
   /// The result does not depend on the elements of this input.
   TensorType getInputType(size_t i);
+  /// Exporters write an empty tensor for an input that they do not use.
+  bool hasElements(size_t i) {
+    return hasInput(i) && product(graph, getInputType(i).shape) != 0;
+  }
   void ignoreInput(size_t i) { readInputs.insert(i); }
 
   /// These give the elements of an input that must be known at compile time.

@@ -25,19 +25,18 @@ const std::map<Name, Operator> &onnx::getOperators() {
 }
 
 std::string onnx::explainUnsupported(const NodeProto &node) {
-  auto isOneOf = [&](std::initializer_list<Name> names) {
-    return std::ranges::count(names, node.opType) != 0;
-  };
   if (!node.domain.empty())
     return join("the domain '", node.domain,
                 "' is not supported, and the model has no such function");
-  if (isOneOf({"If", "Loop", "Scan"}))
+  if (isOneOf(node.opType, {"If", "Loop", "Scan"}))
     return "control flow is not supported";
   if (node.opType.starts_with("QLinear") ||
-      isOneOf({"ConvInteger", "DequantizeLinear", "DynamicQuantizeLinear",
+      isOneOf(node.opType,
+              {"ConvInteger", "DequantizeLinear", "DynamicQuantizeLinear",
                "MatMulInteger", "QuantizeLinear"}))
     return "quantised operators are not supported";
-  if (isOneOf({"Compress", "NonMaxSuppression", "NonZero", "Unique"}))
+  if (isOneOf(node.opType,
+              {"Compress", "NonMaxSuppression", "NonZero", "Unique"}))
     return "shapes that depend on data are not supported";
   return "the operator is not supported";
 }

@@ -9,6 +9,8 @@
 
 #include "Frontend/Node.h"
 
+#include <algorithm>
+
 namespace warpfold::onnx {
 
 struct Operator {
@@ -21,6 +23,13 @@ struct Operator {
 };
 
 using Operators = std::span<const Operator>;
+
+/// Lets the name of an op be a template argument.
+template <size_t N>
+struct OpName {
+  constexpr OpName(const char (&name)[N]) { std::copy_n(name, N, text); }
+  char text[N];
+};
 
 Operators getElementwiseOperators();
 Operators getFillOperators();

@@ -16,9 +16,11 @@ using namespace warpfold::onnx;
 // Reductions
 //===----------------------------------------------------------------------===//
 
-static Tensor sum(const Tensor &x, const Shape &axes) {
-  return reduce("sum", x, axes);
+template <OpName kind>
+static Tensor reduceBy(const Tensor &x, const Shape &axes) {
+  return reduce(kind.text, x, axes);
 }
+static constexpr auto sum = reduceBy<"sum">;
 
 static Tensor mean(const Tensor &x, const Shape &axes) {
   Extent count = 1;
@@ -39,18 +41,6 @@ static Tensor normL1(const Tensor &x, const Shape &axes) {
 static Tensor normL2(const Tensor &x, const Shape &axes) {
   return map("sqrt",
              {sumOfSquares(x.isFloat() ? x : cast(x, ElementType::F64), axes)});
-}
-
-static Tensor largest(const Tensor &x, const Shape &axes) {
-  return reduce("max", x, axes);
-}
-
-static Tensor smallest(const Tensor &x, const Shape &axes) {
-  return reduce("min", x, axes);
-}
-
-static Tensor productOver(const Tensor &x, const Shape &axes) {
-  return reduce("product", x, axes);
 }
 
 static void setReduced(Node &node, const Tensor &y, const Shape &axes) {
@@ -241,10 +231,10 @@ Operators onnx::getReductionOperators() {
       {"MatMul", 1, convertMatMul},
       {"ReduceL1", 1, convertReduce<normL1>, kAxes},
       {"ReduceL2", 1, convertReduce<normL2>, kAxes},
-      {"ReduceMax", 1, convertReduce<largest>, kAxes},
+      {"ReduceMax", 1, convertReduce<reduceBy<"max">>, kAxes},
       {"ReduceMean", 1, convertReduce<mean>, kAxes},
-      {"ReduceMin", 1, convertReduce<smallest>, kAxes},
-      {"ReduceProd", 1, convertReduce<productOver>, kAxes},
+      {"ReduceMin", 1, convertReduce<reduceBy<"min">>, kAxes},
+      {"ReduceProd", 1, convertReduce<reduceBy<"product">>, kAxes},
       {"ReduceSum", 1, convertReduce<sum, 13>, kAxes},
       {"ReduceSumSquare", 1, convertReduce<sumOfSquares>, kAxes},
       {"Softmax", 1, convertSoftmax<false>},

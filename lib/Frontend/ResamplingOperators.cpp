@@ -86,12 +86,6 @@ static void convertUpsample(Node &node) {
                             {"coordinates", "asymmetric"}}));
 }
 
-/// Exporters write an empty tensor for an input that they do not use.
-static bool hasElements(Node &node, size_t i) {
-  return node.hasInput(i) &&
-         product(node.graph, node.getInputType(i).shape) != 0;
-}
-
 static Attributes getSizes(Node &node, const Tensor &x, const Shape &axes,
                            const std::string &policy) {
   Shape sizes = node.readShape(3);
@@ -128,7 +122,7 @@ static void convertResize(Node &node) {
   Shape axes = x.wrapAxes(node.getIntegers("axes", range(0, x.getRank())));
   std::string policy = node.getChoice("keep_aspect_ratio_policy",
                                       {"stretch", "not_larger", "not_smaller"});
-  if (hasElements(node, 2) == hasElements(node, 3))
+  if (node.hasElements(2) == node.hasElements(3))
     refuse("it needs either 'scales' or 'sizes'");
   Attributes attributes = {
       {"mode", mode},
@@ -144,7 +138,7 @@ static void convertResize(Node &node) {
     checkCount(roi, "roi", 2 * axes.size());
   }
 
-  if (hasElements(node, 3)) {
+  if (node.hasElements(3)) {
     std::ranges::move(getSizes(node, x, axes, policy),
                       std::back_inserter(attributes));
     attributes.insert(attributes.end(),

@@ -37,11 +37,6 @@ static bool isSmall(const Tensor &tensor) {
          std::ranges::all_of(tensor.shape, [](int64_t n) { return n >= 0; });
 }
 
-static bool isOneOf(std::string_view op,
-                    std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, op) != 0;
-}
-
 //===----------------------------------------------------------------------===//
 // Elements
 //===----------------------------------------------------------------------===//

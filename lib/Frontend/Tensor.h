@@ -9,6 +9,7 @@
 
 #include "Frontend/Extent.h"
 
+#include <algorithm>
 #include <memory>
 
 namespace warpfold::onnx {
@@ -124,6 +125,11 @@ Tensor alongChannels(const Tensor &values, const Tensor &images);
 
 /// Refuses a tensor without a batch, channels and `minSpatial` further axes.
 Shape getSpatialAxes(const Tensor &images, int64_t minSpatial = 1);
+
+inline bool isOneOf(std::string_view name,
+                    std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) != 0;
+}
 
 /// Returns `first` up to, but without, `last`.
 Shape range(int64_t first, int64_t last);

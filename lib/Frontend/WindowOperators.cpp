@@ -137,24 +137,16 @@ static void convertLpPool(Node &node) {
   node.setOutput(build("pool", {x}, getPooling(node, x, attributes)));
 }
 
-static void poolGlobally(Node &node, Attributes attributes) {
+template <OpName kind>
+static void convertGlobalPool(Node &node) {
+  Attributes attributes = {{"kind", kind.text}};
+  if (Name(kind.text) == "lp")
+    attributes.emplace_back("p", node.getInteger("p", 2));
   Tensor x = node.getInput(0);
   Shape axes = getSpatialAxes(x, 0);
   attributes.insert(attributes.end(),
                     {{"axes", axes}, {"adaptive", Shape(axes.size(), 1)}});
   node.setOutput(build("pool", {x}, attributes));
-}
-
-static void convertGlobalAveragePool(Node &node) {
-  poolGlobally(node, {{"kind", "average"}});
-}
-
-static void convertGlobalLpPool(Node &node) {
-  poolGlobally(node, {{"kind", "lp"}, {"p", node.getInteger("p", 2)}});
-}
-
-static void convertGlobalMaxPool(Node &node) {
-  poolGlobally(node, {{"kind", "max"}});
 }
 
 static void convertMaxUnpool(Node &node) {
@@ -288,9 +280,9 @@ Operators onnx::getWindowOperators() {
       {"Col2Im", 18, convertCol2Im, "Both shapes are static."},
       {"Conv", 1, convertConv},
       {"ConvTranspose", 1, convertConvTranspose},
-      {"GlobalAveragePool", 1, convertGlobalAveragePool},
-      {"GlobalLpPool", 2, convertGlobalLpPool},
-      {"GlobalMaxPool", 1, convertGlobalMaxPool},
+      {"GlobalAveragePool", 1, convertGlobalPool<"average">},
+      {"GlobalLpPool", 2, convertGlobalPool<"lp">},
+      {"GlobalMaxPool", 1, convertGlobalPool<"max">},
       {"LpPool", 2, convertLpPool},
       {"LRN", 1, convertLRN},
       {"MaxPool", 1, convertMaxPool},
