@@ -16,12 +16,6 @@ using namespace warpfold::tool;
 static constexpr WfOption kWide = {"precision", "f32"};
 static constexpr WfOption kNodeOutputs = {"internal-node-outputs", "on"};
 
-static ArrayRef<DLTensor> getTensors(const Result &result) {
-  size_t count;
-  const DLTensor *tensors = wfResultGetTensors(result.get(), &count);
-  return {tensors, count};
-}
-
 PrecisionCheck::PrecisionCheck(const Source &model, ArrayRef<DLTensor> inputs,
                                std::optional<double> tolerance)
     : model(model), inputs(inputs),
@@ -32,10 +26,9 @@ PrecisionCheck::PrecisionCheck(const Source &model, ArrayRef<DLTensor> inputs,
 
 Result PrecisionCheck::evaluate(const Result &source) const {
   StringRef text = getData(source);
-  return require(
-      wfEvaluate(text.data(), text.size(),
-                 model.getFile().getBufferIdentifier().str().c_str(),
-                 inputs.data(), inputs.size()));
+  return require(wfEvaluate(text.data(), text.size(),
+                            model.getFile().getBufferIdentifier().str().c_str(),
+                            inputs.data(), inputs.size()));
 }
 
 void PrecisionCheck::checkNodes() const {

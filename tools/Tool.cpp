@@ -27,21 +27,17 @@ cl::OptionCategory &tool::getCategory() {
   return category;
 }
 
-static cl::list<std::string>
-    shapes("shape",
-           cl::value_desc("x:1x3x224x224|x:N=1..64,3,224,224|batch=1..64"),
-           cl::desc("Fixes or bounds an input or a dimension of an ONNX model"),
-           cl::cat(tool::getCategory()));
-static cl::opt<std::string>
+static tool::Listed<cl::list<std::string>> shapes(
+    "shape", cl::value_desc("x:1x3x224x224|x:N=1..64,3,224,224|batch=1..64"),
+    cl::desc("Fixes or bounds an input or a dimension of an ONNX model"));
+static tool::Listed<cl::opt<std::string>>
     precision("precision", cl::init("f32"), cl::value_desc("f32|f16|bf16"),
-              cl::desc("What to convert the f32 of an ONNX model to"),
-              cl::cat(tool::getCategory()));
+              cl::desc("What to convert the f32 of an ONNX model to"));
 
-static cl::list<std::string>
+static tool::Listed<cl::list<std::string>>
     keptNodes("keep-f32", cl::value_desc("node"),
               cl::desc("A node that --precision leaves alone; a final * "
-                       "matches any ending"),
-              cl::cat(tool::getCategory()));
+                       "matches any ending"));
 
 void tool::parseCommandLine(int argc, char **argv, StringRef overview) {
   programName = sys::path::filename(argv[0]);
@@ -85,23 +81,31 @@ tool::Result tool::require(WfResult *result) {
   return {result, wfResultDestroy};
 }
 
-static cl::opt<bool>
+static tool::Listed<cl::opt<std::string>>
+    fusion("fusion", cl::init("on"), cl::value_desc("on|off"),
+           cl::desc("Whether ops may share a kernel"));
+static tool::Listed<cl::opt<bool>>
     allowTf32("allow-tf32",
-              cl::desc("Let f32 convolutions and matmuls round to TF32"),
-              cl::cat(tool::getCategory()));
-static cl::opt<bool> autotune(
+              cl::desc("Let f32 convolutions and matmuls round to TF32"));
+static tool::Listed<cl::opt<bool>> autotune(
     "autotune",
-    cl::desc("Time a few schedules of each kernel, and record the fastest"),
-    cl::cat(tool::getCategory()));
-static cl::opt<std::string>
+    cl::desc("Time a few schedules of each kernel, and record the fastest"));
+static tool::Listed<cl::opt<std::string>>
     tuning("tuning", cl::value_desc("file"),
            cl::desc("The records to follow; for --autotune the default is "
-                    "beside the source"),
-           cl::cat(tool::getCategory()));
+                    "beside the source"));
 
 bool tool::allowsTf32() { return allowTf32; }
 
-bool tool::isTuned() { return autotune || tuning.getNumOccurrences(); }
+static bool isTuned() { return autotune || tuning.getNumOccurrences(); }
+
+void tool::refuseCompilerOptions(StringRef module) {
+  if (fusion.getNumOccurrences())
+    fail("--fusion needs a source, but " + module + " is already compiled");
+  if (isTuned())
+    fail("--autotune and --tuning need a source, but " + module +
+         " is already compiled");
+}
 
 static std::string getTuningPath(StringRef source) {
   if (tuning.getNumOccurrences())
@@ -117,6 +121,12 @@ StringRef tool::getData(const Result &result) {
   size_t size;
   const void *data = wfResultGetData(result.get(), &size);
   return {static_cast<const char *>(data), size};
+}
+
+ArrayRef<DLTensor> tool::getTensors(const Result &result) {
+  size_t count;
+  const DLTensor *tensors = wfResultGetTensors(result.get(), &count);
+  return {tensors, count};
 }
 
 std::string tool::getDefaultTarget(StringRef otherwise) {
@@ -146,8 +156,10 @@ static bool isOnnx(MemoryBufferRef file) {
 }
 
 tool::Source::Source(StringRef path) : path(path), file(readFile(path)) {
-  if (!isOnnx(*file) && (!shapes.empty() || precision.getNumOccurrences() || !keptNodes.empty()))
-    fail("--shape, --precision and --keep-f32 are for ONNX models, and " + path + " is not one");
+  if (!isOnnx(*file) &&
+      (!shapes.empty() || precision.getNumOccurrences() || !keptNodes.empty()))
+    fail("--shape, --precision and --keep-f32 are for ONNX models, and " +
+         path + " is not one");
 }
 
 /// The compiler can give back the pages of a file only if it maps it itself.
@@ -183,19 +195,25 @@ static std::vector<WfOption> getImportOptions() {
 tool::Result tool::Source::import(ArrayRef<WfOption> overrides) const {
   std::vector<WfOption> options = getImportOptions();
   append_range(options, overrides);
-  return require(wfImportOnnx(getModel(), file->getBufferSize(), getPath(), options.data(), options.size()));
+  return require(wfImportOnnx(getModel(), file->getBufferSize(), getPath(),
+                              options.data(), options.size()));
 }
 
 tool::Result tool::Source::compile(ArrayRef<WfOption> given) {
   std::vector<WfOption> options = given, importing = getImportOptions();
+  options.push_back({"fusion", fusion.c_str()});
   options.push_back({"allow-tf32", allowTf32 ? "on" : "off"});
   options.push_back({"autotune", autotune ? "on" : "off"});
   std::string records = isTuned() ? getTuningPath(path) : "";
   if (isTuned())
     options.push_back({"tuning", records.c_str()});
   if (!isOnnx(*file))
-    return require(wfCompile(file->getBufferStart(), file->getBufferSize(), file->getBufferIdentifier().str().c_str(), options.data(), options.size()));
-  return require(printNotes(wfCompileOnnx(getModel(), file->getBufferSize(), getPath(), importing.data(), importing.size(), options.data(), options.size())));
+    return require(wfCompile(file->getBufferStart(), file->getBufferSize(),
+                             file->getBufferIdentifier().str().c_str(),
+                             options.data(), options.size()));
+  return require(printNotes(wfCompileOnnx(
+      getModel(), file->getBufferSize(), getPath(), importing.data(),
+      importing.size(), options.data(), options.size())));
 }
 
 DLDataType tool::getPrecision() {

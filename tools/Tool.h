@@ -23,6 +23,15 @@ using llvm::Twine;
 /// The options that --help lists.
 llvm::cl::OptionCategory &getCategory();
 
+/// An option in that category.
+template <typename Base>
+struct Listed : Base {
+  template <typename... Modifiers>
+  explicit Listed(const Modifiers &...modifiers)
+      : Base(modifiers..., llvm::cl::cat(getCategory())) {}
+  using Base::operator=;
+};
+
 void parseCommandLine(int argc, char **argv, StringRef overview);
 
 /// Prints one message, and exits with status 1.
@@ -49,7 +58,7 @@ public:
   /// Converts a model by the command line's options, and then by `overrides`.
   Result import(ArrayRef<WfOption> overrides) const;
 
-  /// Adds the options --allow-tf32, --autotune and --tuning to those `given`.
+  /// Adds --fusion, --allow-tf32, --autotune and --tuning to those `given`.
   Result compile(ArrayRef<WfOption> given);
 
 private:
@@ -68,10 +77,11 @@ DLDataType getPrecision();
 
 bool allowsTf32();
 
-/// Whether there is --autotune or --tuning.
-bool isTuned();
+/// Fails if an option needs a source, which the file `module` is not.
+void refuseCompilerOptions(StringRef module);
 
 StringRef getData(const Result &result);
+ArrayRef<DLTensor> getTensors(const Result &result);
 
 /// Returns the target of the first GPU, or `otherwise` if none can be used.
 /// It warns if there is a GPU all the same.

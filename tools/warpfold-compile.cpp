@@ -9,30 +9,22 @@
 using namespace llvm;
 using namespace warpfold::tool;
 
-static cl::opt<std::string> inputPath(cl::Positional, cl::Required,
-                                      cl::desc("<model.onnx or graph.mlir>"),
-                                      cl::cat(getCategory()));
-static cl::opt<std::string>
+static Listed<cl::opt<std::string>>
+    inputPath(cl::Positional, cl::Required,
+              cl::desc("<model.onnx or graph.mlir>"));
+static Listed<cl::opt<std::string>>
     outputPath("o", cl::value_desc("file"),
-               cl::desc("Where to write; text goes to stdout by default"),
-               cl::cat(getCategory()));
-static cl::opt<std::string>
+               cl::desc("Where to write; text goes to stdout by default"));
+static Listed<cl::opt<std::string>>
     target("target", cl::value_desc("sm_90a|sm_80|host|..."),
-           cl::desc("The default is this machine's GPU, or else host"),
-           cl::cat(getCategory()));
-static cl::opt<std::string> emit("emit", cl::init("module"),
-                                 cl::value_desc("module|wf|gpu|llvm|ptx"),
-                                 cl::desc("The stage to stop at"),
-                                 cl::cat(getCategory()));
-static cl::opt<std::string> fusion("fusion", cl::init("on"),
-                                   cl::value_desc("on|off"),
-                                   cl::desc("Whether ops may share a kernel"),
-                                   cl::cat(getCategory()));
-static cl::opt<std::string>
+           cl::desc("The default is this machine's GPU, or else host"));
+static Listed<cl::opt<std::string>>
+    emit("emit", cl::init("module"), cl::value_desc("module|wf|gpu|llvm|ptx"),
+         cl::desc("The stage to stop at"));
+static Listed<cl::opt<std::string>>
     report("report", cl::ValueOptional, cl::init("off"),
            cl::value_desc("text|dot"),
-           cl::desc("Print each kernel's source ops, schedule and traffic"),
-           cl::cat(getCategory()));
+           cl::desc("Print each kernel's source ops, schedule and traffic"));
 
 int main(int argc, char **argv) {
   parseCommandLine(argc, argv, "Compiles a graph to a Warpfold module\n");
@@ -56,8 +48,7 @@ int main(int argc, char **argv) {
   std::vector<Result> results;
   std::vector<OutputFile> files;
   auto add = [&](StringRef path, WfOption what) {
-    results.push_back(source.compile(
-        {{"target", target.c_str()}, {"fusion", fusion.c_str()}, what}));
+    results.push_back(source.compile({{"target", target.c_str()}, what}));
     files.push_back({path, {getData(results.back())}});
   };
   if (shouldReport)

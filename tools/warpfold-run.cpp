@@ -20,47 +20,34 @@ namespace {
 enum class Device { Any, Cuda, Host };
 } // namespace
 
-static cl::opt<std::string>
+static Listed<cl::opt<std::string>>
     graphPath(cl::Positional, cl::Required,
-              cl::desc("<model.onnx, graph.mlir or module.wfm>"),
-              cl::cat(getCategory()));
-static cl::list<std::string>
+              cl::desc("<model.onnx, graph.mlir or module.wfm>"));
+static Listed<cl::list<std::string>>
     inputPaths("input", cl::value_desc("a.npy"),
-               cl::desc("Each input in turn; the default is random ones"),
-               cl::cat(getCategory()));
-static cl::list<std::string> outputPaths("output", cl::value_desc("y.npy"),
-                                         cl::desc("Each output in turn"),
-                                         cl::cat(getCategory()));
-static cl::opt<Device>
+               cl::desc("Each input in turn; the default is random ones"));
+static Listed<cl::list<std::string>>
+    outputPaths("output", cl::value_desc("y.npy"),
+                cl::desc("Each output in turn"));
+static Listed<cl::opt<Device>>
     device("device",
            cl::desc("The default is the module's, or a GPU if there is one"),
            cl::values(clEnumValN(Device::Cuda, "cuda", "The first visible GPU"),
-                      clEnumValN(Device::Host, "host", "The CPU")),
-           cl::cat(getCategory()));
-static cl::opt<std::string> fusion("fusion", cl::init("on"),
-                                   cl::value_desc("on|off"),
-                                   cl::desc("Whether ops may share a kernel"),
-                                   cl::cat(getCategory()));
-static cl::opt<bool>
-    shouldCheck("check", cl::desc("Compare with the reference interpreter"),
-                cl::cat(getCategory()));
-static cl::opt<double>
+                      clEnumValN(Device::Host, "host", "The CPU")));
+static Listed<cl::opt<bool>>
+    shouldCheck("check", cl::desc("Compare with the reference interpreter"));
+static Listed<cl::opt<double>>
     tolerance("tolerance",
-              cl::desc("For --check; the default suits the element types"),
-              cl::cat(getCategory()));
-static cl::opt<bool>
-    shouldBench("bench", cl::desc("Print each kernel's time beside its floor"),
-                cl::cat(getCategory()));
-static cl::opt<std::string>
+              cl::desc("For --check; the default suits the element types"));
+static Listed<cl::opt<bool>>
+    shouldBench("bench", cl::desc("Print each kernel's time beside its floor"));
+static Listed<cl::opt<std::string>>
     tracePath("trace", cl::value_desc("trace.json"),
-              cl::desc("Save each kernel's time as a trace for Perfetto"),
-              cl::cat(getCategory()));
-static cl::opt<uint64_t> seed("seed", cl::desc("For random inputs"),
-                              cl::cat(getCategory()));
-static cl::list<std::string>
+              cl::desc("Save each kernel's time as a trace for Perfetto"));
+static Listed<cl::opt<uint64_t>> seed("seed", cl::desc("For random inputs"));
+static Listed<cl::list<std::string>>
     symbolValues("symbol", cl::value_desc("name=extent"),
-                 cl::desc("A symbolic extent of the random inputs"),
-                 cl::cat(getCategory()));
+                 cl::desc("A symbolic extent of the random inputs"));
 
 using Module = std::unique_ptr<WfModule, decltype(&wfModuleDestroy)>;
 using Context = std::unique_ptr<WfContext, decltype(&wfContextDestroy)>;
@@ -297,9 +284,7 @@ static void check(const WfModule *module, StringRef source,
   Result reference =
       require(wfEvaluate(source.data(), source.size(), graphPath.c_str(),
                          inputs.data(), inputs.size()));
-  size_t count;
-  const DLTensor *expected = wfResultGetTensors(reference.get(), &count);
-  for (auto [i, actual, wanted] : enumerate(outputs, ArrayRef(expected, count)))
+  for (auto [i, actual, wanted] : enumerate(outputs, getTensors(reference)))
     if (auto difference = compare(actual, wanted,
                                   std::max(getTolerance(actual, inputs),
                                            getTf32Tolerance(actual, source))))
@@ -313,16 +298,12 @@ int main(int argc, char **argv) {
   checkOptions();
   Source given(graphPath);
   MemoryBufferRef file = given.getFile();
-  if (isModule(file) && fusion.getNumOccurrences())
-    fail("--fusion needs a source, but " + graphPath + " is already compiled");
-  if (isModule(file) && isTuned())
-    fail("--autotune and --tuning need a source, but " + graphPath +
-         " is already compiled");
+  if (isModule(file))
+    refuseCompilerOptions(graphPath);
   Module module =
       isModule(file)
           ? load(file.getBuffer())
-          : load(getData(given.compile({{"target", getTarget().c_str()},
-                                        {"fusion", fusion.c_str()}})));
+          : load(getData(given.compile({{"target", getTarget().c_str()}})));
   StringRef source;
   if (shouldCheck)
     source = isModule(file) ? getKeptSource(module.get())

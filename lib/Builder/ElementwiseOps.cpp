@@ -108,25 +108,25 @@ static constexpr Function kFunctions[] = {
     {"atanh", 1, emit<AtanhOp>},
     {"ceil", 1, emit<CeilOp>},
     {"cos", 1, emit<CosOp>},
-{"cosh", 1, emit<CoshOp>},
+    {"cosh", 1, emit<CoshOp>},
     {"erf", 1, emit<ErfOp>},
     {"erfc", 1, emit<ErfcOp>},
     {"exp", 1, emit<ExpOp>},
-{"exp2", 1, emit<Exp2Op>},
+    {"exp2", 1, emit<Exp2Op>},
     {"expm1", 1, emit<ExpM1Op>},
     {"floor", 1, emit<FloorOp>},
     {"log", 1, emit<LogOp>},
-{"log10", 1, emit<Log10Op>},
+    {"log10", 1, emit<Log10Op>},
     {"log1p", 1, emit<Log1pOp>},
-{"log2", 1, emit<Log2Op>},
+    {"log2", 1, emit<Log2Op>},
     {"roundeven", 1, emit<RoundEvenOp>},
     {"rsqrt", 1, emit<RsqrtOp>},
     {"sin", 1, emit<SinOp>},
-{"sinh", 1, emit<SinhOp>},
+    {"sinh", 1, emit<SinhOp>},
     {"sqrt", 1, emit<SqrtOp>},
-{"tan", 1, emit<TanOp>},
+    {"tan", 1, emit<TanOp>},
     {"tanh", 1, emit<TanhOp>},
-{"trunc", 1, emit<TruncOp>},
+    {"trunc", 1, emit<TruncOp>},
     {"add", 2, emit<AddFOp>, emit<AddIOp>, emit<AddIOp>},
     {"sub", 2, emit<SubFOp>, emit<SubIOp>, emit<SubIOp>},
     {"mul", 2, emit<MulFOp>, emit<MulIOp>, emit<MulIOp>},
@@ -134,10 +134,10 @@ static constexpr Function kFunctions[] = {
     {"rem", 2, emit<RemFOp>, emit<RemSIOp>, emit<RemUIOp>},
     {"pow", 2, emit<PowFOp>, emit<IPowIOp>},
     {"copysign", 2, emit<CopySignOp>},
-{"atan2", 2, emit<Atan2Op>},
-{"fma", 3, emit<FmaOp>},
-{"shl", 2, nullptr, emit<ShLIOp>, emit<ShLIOp>},
-{"shr", 2, nullptr, emit<ShRSIOp>, emit<ShRUIOp>},
+    {"atan2", 2, emit<Atan2Op>},
+    {"fma", 3, emit<FmaOp>},
+    {"shl", 2, nullptr, emit<ShLIOp>, emit<ShLIOp>},
+    {"shr", 2, nullptr, emit<ShRSIOp>, emit<ShRUIOp>},
     {"min", 2, emit<MinimumFOp>, emit<MinSIOp>, emit<MinUIOp>, emit<AndIOp>},
     {"max", 2, emit<MaximumFOp>, emit<MaxSIOp>, emit<MaxUIOp>, emit<OrIOp>},
     bitwise<AndIOp>("and"),
@@ -169,11 +169,9 @@ static LogicalResult checkOperands(OpRequest &request, const Function &known) {
   if (!known.getEmitter(element))
     return refuse() << "does not take " << element;
 
-  FailureOr<Extents> extents = Extents();
-  for (Type type : request.operands.getTypes())
-    if (failed(extents = broadcastExtents(*extents, getExtents(type))))
-      return refuse() << "cannot broadcast " << request.operands.getTypes()
-                      << " together";
+  if (failed(broadcastExtents(request.operands)))
+    return refuse() << "cannot broadcast " << request.operands.getTypes()
+                    << " together";
   return success();
 }
 
@@ -194,14 +192,17 @@ static bool isMergeable(Operation *op) {
   auto cast = dyn_cast_if_present<CastOp>(op);
   if (!cast)
     return op && (isa<MapOp>(op) || getScalarConstant(op->getResult(0)));
-  Type from = getElementTypeOrSelf(cast.getInput()), to = getElementTypeOrSelf(cast.getType());
-  return !to.isInteger(1) && !(from.isF16() && to.isBF16()) && !(from.isBF16() && to.isF16());
+  Type from = getElementTypeOrSelf(cast.getInput()),
+       to = getElementTypeOrSelf(cast.getType());
+  return !to.isInteger(1) && !(from.isF16() && to.isBF16()) &&
+         !(from.isBF16() && to.isF16());
 }
 
 /// `scalars` has the element of each of its operands.
 static Value emitStep(OpBuilder &builder, Operation *op, IRMapping &scalars) {
   if (auto map = dyn_cast<MapOp>(op)) {
-    for (auto [argument, input] : llvm::zip(map.getBody()->getArguments(), map.getInputs()))
+    for (auto [argument, input] :
+         llvm::zip(map.getBody()->getArguments(), map.getInputs()))
       scalars.map(argument, scalars.lookup(input));
     for (Operation &inner : map.getBody()->without_terminator())
       builder.clone(inner, scalars);
@@ -209,29 +210,39 @@ static Value emitStep(OpBuilder &builder, Operation *op, IRMapping &scalars) {
   }
   if (TypedAttr constant = getScalarConstant(op->getResult(0)))
     return arith::ConstantOp::create(builder, op->getLoc(), constant);
-  Type from = getElementTypeOrSelf(op->getOperand(0)), to = getElementTypeOrSelf(op->getResult(0));
-  bool isUnsigned = (from.isInteger() ? from : to).isUnsignedInteger() || from.isInteger(1);
-  return convertScalarToDtype(builder, op->getLoc(), scalars.lookup(op->getOperand(0)), getScalarType(to), isUnsigned);
+  Type from = getElementTypeOrSelf(op->getOperand(0)),
+       to = getElementTypeOrSelf(op->getResult(0));
+  bool isUnsigned =
+      (from.isInteger() ? from : to).isUnsignedInteger() || from.isInteger(1);
+  return convertScalarToDtype(builder, op->getLoc(),
+                              scalars.lookup(op->getOperand(0)),
+                              getScalarType(to), isUnsigned);
 }
 
 /// Makes one map of the steps that lead from the other operands to the first.
 static Value mergeSteps(OpRequest &request) {
-  if (failed(request.checkOperandCount(1, SIZE_MAX)) || failed(request.attributes.finish()))
+  if (failed(request.checkOperandCount(1, SIZE_MAX)) ||
+      failed(request.attributes.finish()))
     return {};
   Value result = request.operands.front();
   ValueRange inputs = request.operands.drop_front();
-  bool isValid = llvm::all_of(inputs.getTypes(), [&](Type type) { return broadcastsTo(type, result.getType()); });
+  bool isValid = llvm::all_of(inputs.getTypes(), [&](Type type) {
+    return broadcastsTo(type, result.getType());
+  });
   SmallVector<Operation *> steps;
   SetVector<Value> needed(llvm::from_range, ArrayRef(result));
   for (size_t i = 0; i < needed.size() && isValid; ++i)
-    if (!llvm::is_contained(inputs, needed[i]) && (isValid = isMergeable(steps.emplace_back(needed[i].getDefiningOp()))))
+    if (!llvm::is_contained(inputs, needed[i]) &&
+        (isValid = isMergeable(steps.emplace_back(needed[i].getDefiningOp()))))
       needed.insert_range(steps.back()->getOperands());
   if (!isValid) {
-    emitError(request.loc, "map needs its first operand to follow from the others by elementwise ops");
+    emitError(request.loc, "map needs its first operand to follow from the "
+                           "others by elementwise ops");
     return {};
   }
   llvm::sort(steps, std::mem_fn(&Operation::isBeforeInBlock));
-  return MapOp::create(request.builder, request.loc, inputs, getElementTypeOrSelf(result),
+  return MapOp::create(
+      request.builder, request.loc, inputs, getElementTypeOrSelf(result),
       [&](OpBuilder &builder, Location, ValueRange arguments) {
         IRMapping scalars;
         scalars.map(inputs, arguments);

@@ -70,7 +70,7 @@ static LogicalResult shaped(Operation *op, OpRequest &request) {
 
 static LogicalResult converted(Operation *op, OpRequest &request) {
   Type element = readType(request);
-  return element ? setType(op, getExtents(op->getOperand(0).getType()), element)
+  return element ? setType(op, getExtents(op->getOperand(0)), element)
                  : failure();
 }
 
@@ -80,8 +80,7 @@ static LogicalResult generated(Operation *op, OpRequest &request) {
 }
 
 static LogicalResult indexed(Operation *op, OpRequest &) {
-  return setType(op, getExtents(op->getOperand(1).getType()),
-                 getFirstElement(op));
+  return setType(op, getExtents(op->getOperand(1)), getFirstElement(op));
 }
 
 static Type readIndexType(OpRequest &request) {
@@ -91,7 +90,7 @@ static Type readIndexType(OpRequest &request) {
 
 static LogicalResult reduced(Operation *op, OpRequest &request) {
   auto reduce = cast<ReduceOp>(op);
-  Extents extents = getExtents(reduce.getInput().getType());
+  Extents extents = getExtents(reduce.getInput());
   if (failed(verifyAxes(request.loc, reduce.getAxes(), std::ssize(extents))))
     return failure();
   for (int64_t axis : reduce.getAxes())

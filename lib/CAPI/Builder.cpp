@@ -47,7 +47,7 @@ struct WfGraph {
     if (!value)
       return nullptr;
     WfValue &defined = values.emplace_back(WfValue{value, {}});
-    for (AffineExpr extent : getExtents(value.getType()))
+    for (AffineExpr extent : getExtents(value))
       defined.extents.push_back(builder.extents.getNumber(extent));
     return &defined;
   }

@@ -33,8 +33,7 @@ static SmallVector<AxisWindow> getActiveWindows(WindowAttr window,
   SmallVector<AxisWindow> active;
   for (const AxisWindow &along : window.getAxisWindows())
     if (along.adaptive ? along.adaptive != image.getDimSize(along.axis)
-                       : along.size != 1 || along.stride != 1 ||
-                             along.padBegin || along.padEnd)
+                       : !along.isPointwise())
       active.push_back(along);
 
   SmallVector<AxisWindow> sliding;

@@ -29,11 +29,11 @@ OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
 void CastOp::build(OpBuilder &, OperationState &state, Value input,
                    Type elementType) {
   state.addOperands(input);
-  state.addTypes(getTensorType(getExtents(input.getType()), elementType));
+  state.addTypes(getTensorType(getExtents(input), elementType));
 }
 
 LogicalResult CastOp::verify() {
-  if (getExtents(getInput().getType()) != getExtents(getType()))
+  if (getExtents(getInput()) != getExtents(getType()))
     return emitOpError("cannot change the shape");
   return success();
 }
@@ -51,14 +51,6 @@ OpFoldResult CastOp::fold(FoldAdaptor) {
 // MapOp
 //===----------------------------------------------------------------------===//
 
-static FailureOr<Extents> broadcastAll(ValueRange tensors) {
-  FailureOr<Extents> extents = Extents();
-  for (Type type : tensors.getTypes())
-    if (succeeded(extents))
-      extents = broadcastExtents(*extents, getExtents(type));
-  return extents;
-}
-
 static SmallVector<Type> getScalarTypes(ValueRange tensors) {
   return llvm::map_to_vector(tensors, [](Value tensor) {
     return getScalarType(getElementTypeOrSelf(tensor));
@@ -71,7 +63,7 @@ void MapOp::build(
     function_ref<Value(OpBuilder &, Location, ValueRange)> buildBody) {
   state.addOperands(inputs);
   state.addTypes(
-      getTensorType(broadcastAll(inputs).value_or(Extents()), elementType));
+      getTensorType(broadcastExtents(inputs).value_or(Extents()), elementType));
   OpBuilder::InsertionGuard guard(builder);
   Block *body =
       builder.createBlock(state.addRegion(), {}, getScalarTypes(inputs),
@@ -87,7 +79,7 @@ static bool isScalar(Type type) {
 }
 
 LogicalResult MapOp::verifyRegions() {
-  FailureOr<Extents> extents = broadcastAll(getInputs());
+  FailureOr<Extents> extents = broadcastExtents(getInputs());
   if (failed(extents))
     return emitOpError("inputs do not broadcast together");
   Type expected =

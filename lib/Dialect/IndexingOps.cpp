@@ -12,9 +12,9 @@ using namespace mlir;
 using namespace mlir::wf;
 
 static FailureOr<RankedTensorType> inferSlices(std::optional<Location> loc,
-                                               Type input, Type indices,
+                                               Value input, Value indices,
                                                int64_t axis) {
-  if (failed(verifyAxes(loc, axis, cast<ShapedType>(input).getRank())))
+  if (failed(verifyAxes(loc, axis, getRank(input))))
     return failure();
   Extents extents = getExtents(input);
   Extents inserted = getExtents(indices);
@@ -24,10 +24,10 @@ static FailureOr<RankedTensorType> inferSlices(std::optional<Location> loc,
 }
 
 static FailureOr<RankedTensorType> inferElements(std::optional<Location> loc,
-                                                 Type input, Type indices,
+                                                 Value input, Value indices,
                                                  int64_t axis) {
-  for (Type tensor : {input, indices})
-    if (failed(verifyAxes(loc, axis, cast<ShapedType>(tensor).getRank())))
+  for (Value tensor : {input, indices})
+    if (failed(verifyAxes(loc, axis, getRank(tensor))))
       return failure();
   Extents extents = getExtents(input);
   extents[axis] = getExtents(indices)[axis];
@@ -57,16 +57,14 @@ inferScattered(std::optional<Location> loc, Adaptor scatter,
 
 FailureOr<RankedTensorType> GatherOp::inferType(std::optional<Location> loc,
                                                 Adaptor adaptor) {
-  return inferSlices(loc, adaptor.getInput().getType(),
-                     adaptor.getIndices().getType(),
-                     adaptor.getAxisAttr().getInt());
+  return inferSlices(loc, adaptor.getInput(), adaptor.getIndices(),
+                     adaptor.getAxis());
 }
 
 FailureOr<RankedTensorType>
 GatherElementsOp::inferType(std::optional<Location> loc, Adaptor adaptor) {
-  return inferElements(loc, adaptor.getInput().getType(),
-                       adaptor.getIndices().getType(),
-                       adaptor.getAxisAttr().getInt());
+  return inferElements(loc, adaptor.getInput(), adaptor.getIndices(),
+                       adaptor.getAxis());
 }
 
 LogicalResult GatherOp::verify() {
@@ -79,12 +77,11 @@ LogicalResult GatherElementsOp::verify() {
 
 FailureOr<RankedTensorType> ScatterOp::inferType(std::optional<Location> loc,
                                                  Adaptor adaptor) {
-  auto indices = cast<RankedTensorType>(adaptor.getIndices().getType());
-  if (!indices.hasStaticShape())
+  if (ShapedType::isDynamicShape(getShape(adaptor.getIndices())))
     return emitOptionalError(loc, "the indices must be static");
   return inferScattered(loc, adaptor,
-                        inferSlices(loc, adaptor.getBase().getType(), indices,
-                                    adaptor.getAxisAttr().getInt()));
+                        inferSlices(loc, adaptor.getBase(),
+                                    adaptor.getIndices(), adaptor.getAxis()));
 }
 
 FailureOr<RankedTensorType>
@@ -93,7 +90,6 @@ ScatterElementsOp::inferType(std::optional<Location> loc, Adaptor adaptor) {
                               adaptor.getIndices().getType())))
     return failure();
   return inferScattered(loc, adaptor,
-                        inferElements(loc, adaptor.getBase().getType(),
-                                      adaptor.getIndices().getType(),
-                                      adaptor.getAxisAttr().getInt()));
+                        inferElements(loc, adaptor.getBase(),
+                                      adaptor.getIndices(), adaptor.getAxis()));
 }

@@ -89,7 +89,7 @@ OpFoldResult TransposeOp::fold(FoldAdaptor adaptor) {
 }
 
 LogicalResult ReshapeOp::verify() {
-  if (multiplyExtents(getContext(), getExtents(getInput().getType())) !=
+  if (multiplyExtents(getContext(), getExtents(getInput())) !=
       multiplyExtents(getContext(), getExtents(getType())))
     return emitOpError("cannot change the number of elements");
   return success();
@@ -145,7 +145,7 @@ AffineExpr SliceOp::getFirst(int64_t axis) {
 
 bool SliceOp::takesWhole(int64_t axis) {
   return getStarts()[axis] == 0 && getSteps()[axis] == 1 &&
-         getExtent(getInput().getType(), axis) == getExtent(getType(), axis);
+         getExtent(getInput(), axis) == getExtent(getType(), axis);
 }
 
 bool SliceOp::cutsSymbolicAxis() {
@@ -165,7 +165,7 @@ static bool alwaysFits(SliceOp op, int64_t axis) {
   int64_t start = op.getStarts()[axis], step = op.getSteps()[axis];
   if (start < -kMaxElements || start > kMaxElements)
     return false;
-  AffineExpr inputs = getExtent(op.getInput().getType(), axis);
+  AffineExpr inputs = getExtent(op.getInput(), axis);
   AffineExpr first = op.getFirst(axis);
   AffineExpr last = first + (getExtent(op.getType(), axis) - 1) * step;
   if (step < 0)
@@ -299,8 +299,7 @@ static LogicalResult verifySymbolicAxes(Pad op, RankedTensorType unpadded) {
 template <typename Pad>
 static SmallVector<int64_t> getPaddedAxes(Pad op) {
   return llvm::filter_to_vector(llvm::seq(getRank(op)), [&](int64_t axis) {
-    return getExtent(op.getOperand().getType(), axis) !=
-           getExtent(op.getType(), axis);
+    return getExtent(op.getOperand(), axis) != getExtent(op.getType(), axis);
   });
 }
 

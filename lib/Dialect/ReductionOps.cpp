@@ -72,7 +72,7 @@ Numerics ReduceOp::getNumerics() {
 }
 
 OpFoldResult ReduceOp::fold(FoldAdaptor) {
-  if (getExtents(getInput().getType()) != getExtents(getType()))
+  if (getExtents(getInput()) != getExtents(getType()))
     return {};
   if (!givesPositions())
     return getInput();
@@ -127,8 +127,8 @@ FailureOr<RankedTensorType> MatmulOp::inferType(std::optional<Location> loc,
   Type element = getElementTypeOrSelf(adaptor.getLhs());
   if (element != getElementTypeOrSelf(adaptor.getRhs()))
     return emitOptionalError(loc, "the operands' element types differ");
-  Extents lhs = getExtents(adaptor.getLhs().getType());
-  Extents rhs = getExtents(adaptor.getRhs().getType());
+  Extents lhs = getExtents(adaptor.getLhs());
+  Extents rhs = getExtents(adaptor.getRhs());
   if (lhs.size() < 2 || rhs.size() < 2)
     return emitOptionalError(loc, "each operand needs at least two axes");
 
@@ -152,7 +152,7 @@ FailureOr<RankedTensorType> MatmulOp::inferType(std::optional<Location> loc,
 ProductShape MatmulOp::getProductShape() {
   Extents result = getExtents(getType());
   return {Extents(llvm::drop_end(result, 2)), result.end()[-2], result.back(),
-          getExtents(getLhs().getType()).end()[getTransposeLhs() ? -2 : -1]};
+          getExtents(getLhs()).end()[getTransposeLhs() ? -2 : -1]};
 }
 
 AffineExpr ProductShape::countProducts() const {

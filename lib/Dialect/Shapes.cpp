@@ -53,6 +53,14 @@ FailureOr<Extents> wf::broadcastExtents(ArrayRef<AffineExpr> lhs,
   return result;
 }
 
+FailureOr<Extents> wf::broadcastExtents(ValueRange tensors) {
+  FailureOr<Extents> extents = Extents();
+  for (Value tensor : tensors)
+    if (succeeded(extents))
+      extents = broadcastExtents(*extents, getExtents(tensor));
+  return extents;
+}
+
 bool wf::broadcastsTo(Type from, Type to) {
   Extents target = getExtents(to);
   FailureOr<Extents> both = broadcastExtents(getExtents(from), target);

@@ -36,7 +36,7 @@ static LogicalResult verifyPooled(Operation *op, StringRef what, Type image,
 static LogicalResult verifySameShape(Operation *op, Value indices, Value data) {
   return verifyType(
       op, "the indices", indices,
-      getTensorType(getExtents(data.getType()), getElementTypeOrSelf(indices)));
+      getTensorType(getExtents(data), getElementTypeOrSelf(indices)));
 }
 
 //===----------------------------------------------------------------------===//
@@ -322,10 +322,10 @@ LogicalResult BandOp::verify() {
   FailureOr<RankedTensorType> expected =
       window ? inferWindowedType(getLoc(), image, window)
              : inferSampledType(getLoc(), image, cast<SamplingAttr>(getTaps()));
-  if (succeeded(expected) && *expected != pooled)
-    return emitOpError("the pooled side must be ") << *expected;
   if (failed(expected))
     return failure();
+  if (*expected != pooled)
+    return emitOpError("the pooled side must be ") << *expected;
   return window ? verifyFilledAxes(*this, getAxis(), {image, pooled})
                 : verifySampledAxes(*this, cast<SamplingAttr>(getTaps()),
                                     cast<ShapedType>(image),
@@ -561,8 +561,7 @@ static LogicalResult verifyFilter(Operation *op, RankedTensorType image,
 
 LogicalResult DepthwiseOp::verify() {
   RankedTensorType input = getInput().getType();
-  if (failed(verifyFilter(*this, input, getExtents(getFilter().getType()),
-                          getWindow())))
+  if (failed(verifyFilter(*this, input, getExtents(getFilter()), getWindow())))
     return failure();
   if (!getTransposed())
     return verifyPooled(*this, "the pooled side", input, getResult(),

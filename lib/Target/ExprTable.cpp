@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
@@ -92,27 +93,22 @@ ExprTable::Id ExprTable::get(AffineExpr expr) {
 
 static std::optional<ExprTable::Op> getBinaryOp(Operation *op) {
   using enum ExprTable::Op;
-  if (isa<arith::AddIOp>(op))
-    return Add;
-  if (isa<arith::SubIOp>(op))
-    return Sub;
-  if (isa<arith::MulIOp>(op))
-    return Mul;
-  if (isa<arith::FloorDivSIOp, arith::DivSIOp, arith::DivUIOp>(op))
-    return FloorDiv;
-  if (isa<arith::CeilDivSIOp, arith::CeilDivUIOp>(op))
-    return CeilDiv;
-  if (isa<arith::RemSIOp, arith::RemUIOp>(op))
-    return Mod;
-  if (isa<arith::MinSIOp, arith::MinUIOp>(op))
-    return Min;
-  if (isa<arith::MaxSIOp, arith::MaxUIOp>(op))
-    return Max;
-  if (isa<arith::ShLIOp>(op))
-    return ShiftLeft;
-  if (isa<arith::ShRSIOp, arith::ShRUIOp>(op))
-    return ShiftRight;
-  return std::nullopt;
+  using namespace arith;
+  auto gives = [](ExprTable::Op kind) {
+    return [=](Operation *) { return kind; };
+  };
+  return TypeSwitch<Operation *, std::optional<ExprTable::Op>>(op)
+      .Case<AddIOp>(gives(Add))
+      .Case<SubIOp>(gives(Sub))
+      .Case<MulIOp>(gives(Mul))
+      .Case<FloorDivSIOp, DivSIOp, DivUIOp>(gives(FloorDiv))
+      .Case<CeilDivSIOp, CeilDivUIOp>(gives(CeilDiv))
+      .Case<RemSIOp, RemUIOp>(gives(Mod))
+      .Case<MinSIOp, MinUIOp>(gives(Min))
+      .Case<MaxSIOp, MaxUIOp>(gives(Max))
+      .Case<ShLIOp>(gives(ShiftLeft))
+      .Case<ShRSIOp, ShRUIOp>(gives(ShiftRight))
+      .Default(std::nullopt);
 }
 
 /// Recognises `(a << 64) / b` in 128 bits, cut to 64.

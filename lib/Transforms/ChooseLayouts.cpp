@@ -163,7 +163,7 @@ bool Chooser::sweep(ArrayRef<Node *> nodes, const Order &candidate) {
 static void permuteResults(const Node &node) {
   for (Value result : node.op->getResults())
     result.setType(getTensorType(
-        applyPermutation(getExtents(result.getType()), node.getResultOrder()),
+        applyPermutation(getExtents(result), node.getResultOrder()),
         getElementTypeOrSelf(result)));
 }
 
@@ -205,9 +205,8 @@ static void connectUses(const LayoutGraph &graph) {
               invertPermutationVector(use.tensor->getStoredOrder()), order));
     use.operand->set(view);
     if (use.user && !use.swaps && use.user->broadcasts)
-      use.operand->set(
-          reshape(builder, view,
-                  alignToLayout(getExtents(view.getType()), use.user->layout)));
+      use.operand->set(reshape(
+          builder, view, alignToLayout(getExtents(view), use.user->layout)));
   }
 }
 

@@ -28,7 +28,7 @@ using namespace mlir::wf;
 /// Returns the type that `use` has once it is padded to the rank of its user.
 static Type getAlignedType(OpOperand &use) {
   Operation *user = use.getOwner();
-  Extents extents = getExtents(use.get().getType());
+  Extents extents = getExtents(use.get());
   if (std::optional<OpAxes> axes = describeAxes(user); axes && axes->broadcasts)
     extents.insert(extents.begin(),
                    getRank(user->getResult(0)) - extents.size(),
@@ -111,8 +111,7 @@ static void skipLastReshapes(FusionOp fusion) {
     if (!reshape)
       return;
     sources.push_back(reshape.getInput());
-    if (getExtents(sources.back().getType()) !=
-        getExtents(sources.front().getType()))
+    if (getExtents(sources.back()) != getExtents(sources.front()))
       return;
   }
   fusion.getBody()->back().setOperands(sources);

@@ -8,6 +8,8 @@
 
 #include "Utils.h"
 
+#include "warpfold/Dialect/MapBuilder.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::wf {
@@ -47,10 +49,9 @@ private:
   Value split(Value image, int64_t copies);
   Value getImage();
   Value getFilter();
-  Value castTo(Value tensor, Type element);
 
   ConvOpInterface op;
-  ImplicitLocOpBuilder builder;
+  MapBuilder builder;
   int64_t channelAxis, filterAxis, multiplier;
   // These are over the axes that `splitChannels` gives.
   WindowAttr window;
@@ -60,14 +61,11 @@ private:
 } // namespace
 
 DepthwiseRewriter::DepthwiseRewriter(ConvOpInterface op)
-    : op(op), builder(op.getLoc(), op),
-      channelAxis(int64_t(op.getLayout().find('c'))),
+    : op(op), builder(op), channelAxis(int64_t(op.getLayout().find('c'))),
       filterAxis(int64_t(op.getFilterLayout().find('o'))),
       multiplier(op.getFilterExtent('o') / int64_t(op.getGroups())) {
   SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
-  llvm::sort(windows, [](const AxisWindow &lhs, const AxisWindow &rhs) {
-    return lhs.axis < rhs.axis;
-  });
+  std::ranges::sort(windows, {}, &AxisWindow::axis);
   for (AxisWindow &along : windows)
     along.axis += int64_t(multiplier != 1 && along.axis > channelAxis);
   window = WindowAttr::get(op.getContext(), windows);
@@ -121,25 +119,20 @@ Value DepthwiseRewriter::getFilter() {
                    alignment);
 }
 
-Value DepthwiseRewriter::castTo(Value tensor, Type element) {
-  if (getElementTypeOrSelf(tensor) == element)
-    return tensor;
-  return CastOp::create(builder, tensor, element);
-}
-
 Value DepthwiseRewriter::buildInputGrad() {
   // The sum over the multiplier is rounded only once.
   Type element = multiplier == 1 ? op.getElementType()
                                  : getAccumulatorType(op.getElementType());
-  Value gradient = castTo(split(op.getForwardOutput(), multiplier), element);
-  Value filter = castTo(getFilter(), element);
+  Value gradient =
+      builder.castTo(split(op.getForwardOutput(), multiplier), element);
+  Value filter = builder.castTo(getFilter(), element);
   Value result = DepthwiseOp::create(
       builder, getImageType(op.getInputType(), multiplier, element), gradient,
       filter, window, /*transposed=*/true);
   if (multiplier != 1)
     result = ReduceOp::create(builder, ReduceKind::Sum, result,
                               ArrayRef<int64_t>{channelAxis + 1});
-  return castTo(result, op.getElementType());
+  return builder.castTo(result, op.getElementType());
 }
 
 /// Returns how many partial sums each weight gets. They stay in registers, so
@@ -182,9 +175,10 @@ Value DepthwiseRewriter::buildFilterGrad() {
       partAxis);
   Value sum = ReduceOp::create(builder, ReduceKind::Sum, parts,
                                ArrayRef<int64_t>{partAxis});
-  return transpose(builder,
-                   reshape(builder, castTo(sum, op.getElementType()), aligned),
-                   invertPermutationVector(alignment));
+  return transpose(
+      builder,
+      reshape(builder, builder.castTo(sum, op.getElementType()), aligned),
+      invertPermutationVector(alignment));
 }
 
 Value DepthwiseRewriter::build() {
@@ -200,7 +194,7 @@ Value DepthwiseRewriter::build() {
         getImageType(op.getOutputType(), multiplier, op.getElementType()),
         image, getFilter(), window, /*transposed=*/false);
   }
-  return reshape(builder, result, getExtents(op->getResult(0).getType()));
+  return reshape(builder, result, getExtents(op->getResult(0)));
 }
 
 namespace {

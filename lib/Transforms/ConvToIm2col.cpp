@@ -9,6 +9,7 @@
 #include "Utils.h"
 
 #include "warpfold/Dialect/Graph.h"
+#include "warpfold/Dialect/MapBuilder.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -43,7 +44,6 @@ private:
                                   ArrayRef<Phases> axes,
                                   ArrayRef<int64_t> taps);
   FailureOr<Value> makeColumns(Value image, StringRef layout);
-  Value makeZeros(Type type);
 
   Value transpose(Value value, StringRef from, StringRef to) {
     return wf::transpose(builder, value, getPermutation(from, to));
@@ -78,7 +78,7 @@ private:
   bool columnsFit();
 
   ConvOpInterface op;
-  ImplicitLocOpBuilder builder;
+  MapBuilder builder;
   int64_t groups;
   ConvLayouts layouts;
   bool channelsLast;
@@ -91,13 +91,11 @@ private:
 } // namespace
 
 ConvRewriter::ConvRewriter(ConvOpInterface op)
-    : op(op), builder(op.getLoc(), op), groups(int64_t(op.getGroups())),
+    : op(op), builder(op), groups(int64_t(op.getGroups())),
       layouts(getLoweredLayouts(op.getLayout(), groups)),
       channelsLast(layouts.image.back() == 'c' && groups == 1),
       windows(op.getWindow().getAxisWindows()) {
-  llvm::sort(windows, [](const AxisWindow &lhs, const AxisWindow &rhs) {
-    return lhs.axis < rhs.axis;
-  });
+  std::ranges::sort(windows, {}, &AxisWindow::axis);
   for (const AxisWindow &window : windows)
     spatial += op.getLayout()[window.axis];
   Extents filter = getExtents(op.getFilterType());
@@ -117,7 +115,7 @@ bool ConvRewriter::columnsFit() {
 
 FailureOr<Value> ConvRewriter::makeColumns(Value image, StringRef layout) {
   image = transpose(image, op.getLayout(), layout);
-  if (llvm::all_of(windows, isPointwise))
+  if (std::ranges::all_of(windows, &AxisWindow::isPointwise))
     return image;
   Value columns =
       Im2colOp::create(builder, image, placeWindows(windows, layout),
@@ -160,17 +158,15 @@ FailureOr<Value> ConvRewriter::makeFilterGradient() {
   // The sum must stay in f32 from chunk to chunk. TF32 holds 16-bit floats
   // exactly.
   Type element = op.getElementType();
-  Type summed = columnsFit() || llvm::all_of(windows, isPointwise)
-                    ? element
-                    : getAccumulatorType(element);
-  auto convert = [&](Value value, Type to) {
-    return builder.createOrFold<CastOp>(value, to);
-  };
+  Type summed =
+      columnsFit() || std::ranges::all_of(windows, &AxisWindow::isPointwise)
+          ? element
+          : getAccumulatorType(element);
 
   // The batch joins the positions in one contracted axis.
   std::string layout = channelsLast ? layouts.image : "cn" + spatial;
   FailureOr<Value> columns =
-      makeColumns(convert(op.getForwardInput(), summed), layout);
+      makeColumns(builder.castTo(op.getForwardInput(), summed), layout);
   if (failed(columns))
     return failure();
   auto toMatrices = [&](Value value, AffineExpr kept) {
@@ -178,15 +174,16 @@ FailureOr<Value> ConvRewriter::makeFilterGradient() {
     return reshapeToGroups(value, channelsLast ? Extents{positions, kept}
                                                : Extents{kept, positions});
   };
-  Value lhs = toMatrices(
-      transpose(convert(op.getForwardOutput(), summed), op.getLayout(), layout),
-      countOutputs("c").floorDiv(groups));
+  Value lhs =
+      toMatrices(transpose(builder.castTo(op.getForwardOutput(), summed),
+                           op.getLayout(), layout),
+                 countOutputs("c").floorDiv(groups));
   Value rhs = toMatrices(*columns, depth);
   Value product = MatmulOp::create(
       builder, lhs, rhs, /*transpose_lhs=*/channelsLast,
       /*transpose_rhs=*/!channelsLast, op.getAllowTf32() || summed != element);
   Value filter = reshape(
-      builder, convert(product, element),
+      builder, builder.castTo(product, element),
       applyPermutation(getExtents(op.getFilterType()),
                        getPermutation(op.getFilterLayout(), layouts.filter)));
   return transpose(filter, layouts.filter, op.getFilterLayout());
@@ -260,14 +257,6 @@ struct ConvRewriter::Phases {
   AxisWindow placement;
 };
 
-Value ConvRewriter::makeZeros(Type type) {
-  auto scalar = RankedTensorType::get({}, op.getElementType());
-  return BroadcastOp::create(
-      builder, type,
-      ConstantOp::create(builder,
-                         cast<ElementsAttr>(builder.getZeroAttr(scalar))));
-}
-
 /// Sums the phases with these numbers of `taps`. `filter` has the axes groups,
 /// outputs, inputs and taps. The result has an axis of phases for each of
 /// `axes`, from the tap axis on.
@@ -285,7 +274,7 @@ FailureOr<Value> ConvRewriter::convolvePhases(Value gradient, Value filter,
     int64_t axis = kInputs + 1 + 2 * std::ssize(sums);
     phaseCounts.push_back(std::ssize(flipped) / numTaps);
     if (along.count == along.size) {
-      Extents extents = getExtents(filter.getType());
+      Extents extents = getExtents(filter);
       extents.insert(extents.begin() + axis + 1, getExtent(1));
       filter = reshape(builder, filter, extents);
     } else {
@@ -356,9 +345,8 @@ FailureOr<Value> ConvRewriter::makeInputGradient() {
     return op.emitOpError("is past the limit of ")
            << kMaxSpatialAxes << " spatial axes";
   RankedTensorType input = op.getInputType(), output = op.getOutputType();
-  if (llvm::is_contained(input.getShape(), 0) ||
-      llvm::is_contained(output.getShape(), 0))
-    return makeZeros(input);
+  if (isEmpty(op.getForwardInput()) || isEmpty(op.getForwardOutput()))
+    return builder.zeros(input);
 
   // Whole columns of the result may be smaller than those of the gradient. They
   // cannot come in chunks, and in 16 bits would round each tap.
@@ -382,7 +370,7 @@ FailureOr<Value> ConvRewriter::makeInputGradient() {
     const Phases &along = axes.emplace_back(
         window, inputs, wf::getExtent(output, window.axis), onePerTap);
     if (getRange(along.placedInputs, symbols).max <= 0)
-      return makeZeros(input);
+      return builder.zeros(input);
     size_t axis = layout.find(letter);
     used[axis] = along.usedOutputs;
     placed[axis] = along.placedInputs;

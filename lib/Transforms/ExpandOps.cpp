@@ -172,7 +172,7 @@ Value Expander::expand(ReduceOp op) {
   SmallVector<Value> inputs;
   for (int64_t axis : op.getAxes()) {
     Extents along(shape.size(), getAffineConstantExpr(1));
-    along[axis] = getExtent(input.getType(), axis);
+    along[axis] = getExtent(input, axis);
     inputs.push_back(IotaOp::create(*this, getTensorType(along, index), axis));
   }
   bool isMax = op.getKind() == ReduceKind::ArgMax;

@@ -46,9 +46,7 @@ private:
     return make<arith::ConstantOp>(
         builder.getIntegerAttr(type, APInt(type.getWidth(), value)));
   }
-  Value real(Type type, double value) {
-    return make<arith::ConstantOp>(builder.getFloatAttr(type, value));
-  }
+
   Value shiftRight(Value value, unsigned bits) {
     return make<arith::ShRUIOp>(value, integer(value, bits));
   }
@@ -119,17 +117,19 @@ Value DrawBuilder::toUniform(Value bits, Type type) {
   Value top = shiftRight(bits, wide.getIntOrFloatBitWidth() - precision);
   top = make<arith::UIToFPOp>(wide, top);
   return make<arith::MulFOp>(
-      top, real(wide, std::ldexp(1, -static_cast<int>(precision))));
+      top, builder.real(top, std::ldexp(1, -static_cast<int>(precision))));
 }
 
 Value DrawBuilder::toNormal(Value evenBits, Value oddBits, Type type) {
   Value u = toUniform(evenBits, type);
   Value v = toUniform(oddBits, type);
-  Value log = make<math::LogOp>(make<arith::SubFOp>(real(type, 1), u));
-  Value radius = make<math::SqrtOp>(make<arith::MulFOp>(log, real(type, -2)));
+  Value log = make<math::LogOp>(make<arith::SubFOp>(builder.real(u, 1), u));
+  Value radius =
+      make<math::SqrtOp>(make<arith::MulFOp>(log, builder.real(u, -2)));
   // A cosine is the sine of a quarter turn less the angle, which is exact here.
-  Value turns = choose(0, make<arith::SubFOp>(real(type, 0.25), v), v);
-  Value angle = make<arith::MulFOp>(turns, real(type, 2 * std::numbers::pi));
+  Value turns = choose(0, make<arith::SubFOp>(builder.real(u, 0.25), v), v);
+  Value angle =
+      make<arith::MulFOp>(turns, builder.real(u, 2 * std::numbers::pi));
   return make<arith::MulFOp>(radius, make<math::SinOp>(angle));
 }
 
@@ -169,7 +169,8 @@ static void expand(RandomOp op) {
     Value number = arith::AddIOp::create(builder, x[1], x[2]);
     return DrawBuilder(builder, op, number).build(x[0]);
   };
-  op.replaceAllUsesWith(builder.map({op.getSeed(), op.getOffset(), positions}, draw, op.getType().getElementType()));
+  op.replaceAllUsesWith(builder.map({op.getSeed(), op.getOffset(), positions},
+                                    draw, op.getType().getElementType()));
   op.erase();
 }
 

@@ -32,8 +32,7 @@ using namespace mlir::wf;
 
 // Counts are `double`, because a product of two may overflow an integer.
 static double countElements(Value tensor) {
-  return static_cast<double>(
-      cast<ShapedType>(tensor.getType()).getNumElements());
+  return static_cast<double>(llvm::product_of(getShape(tensor)));
 }
 
 /// Returns a bound on the taps of one window.
@@ -230,11 +229,8 @@ struct FoldConstantsPass : wf::impl::FoldConstantsPassBase<FoldConstantsPass> {
 
     if (!foldsScales)
       return;
-    SmallVector<Operation *> products;
-    for (Operation &op : getOperation().getOps())
-      if (isa<ContractionOpInterface>(op))
-        products.push_back(&op);
-    for (Operation *product : products)
+    for (Operation *product :
+         llvm::to_vector(getOperation().getOps<ContractionOpInterface>()))
       foldScales(product, pool);
   }
 };

@@ -77,9 +77,8 @@ private:
 
 /// Returns the product of the extents after `axis`.
 static AffineExpr getRun(Value tensor, size_t axis) {
-  return multiplyExtents(
-      tensor.getContext(),
-      ArrayRef(getExtents(tensor.getType())).drop_front(axis + 1));
+  return multiplyExtents(tensor.getContext(),
+                         ArrayRef(getExtents(tensor)).drop_front(axis + 1));
 }
 
 static Channels getChannelsAlong(Value tensor, size_t axis) {
@@ -240,7 +239,7 @@ void Chain::follow() {
           transpose,
           invertPermutationVector(transpose.getPermutation())[*axis]);
     } else if (auto map = dyn_cast<MapOp>(user)) {
-      if (getExtents(map.getType()) != getExtents(tensor.getType()) ||
+      if (getExtents(map.getType()) != getExtents(tensor) ||
           !followMap(map, use.getOperandNumber()))
         return;
     } else if (!isa<CastOp, ReshapeOp>(user)) {

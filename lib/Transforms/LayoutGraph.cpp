@@ -59,7 +59,8 @@ static ConvLayouts getConvLayouts(const Node &node, const Order &layout) {
   if (!op.allowsTensorCores())
     return getLoweredLayouts(letters, op.getGroups());
   // A pointwise convolution is a plain product with the channels first too.
-  if (!llvm::all_of(op.getWindow().getAxisWindows(), isPointwise))
+  if (!std::ranges::all_of(op.getWindow().getAxisWindows(),
+                           &AxisWindow::isPointwise))
     letters += 'c';
   return getLoweredLayouts(letters, /*groups=*/1);
 }

@@ -33,7 +33,7 @@ static Value reshapeAfter(Value tensor, const Extents &shape) {
 }
 
 Value Unifier::rebuild(Operation *op, const Extents &shape) {
-  Extents own = getExtents(op->getResult(0).getType());
+  Extents own = getExtents(op->getResult(0));
   ImplicitLocOpBuilder builder(op->getLoc(), op);
   SmallVector<Value> operands;
   for (Value operand : op->getOperands()) {
@@ -81,14 +81,13 @@ static std::optional<Extents> findMovedShape(Value tensor,
   Operation *op = tensor.getDefiningOp();
   if (!op || isa<ConstantOp>(op) || !visited.insert(tensor).second)
     return std::nullopt;
-  Extents own = getExtents(tensor.getType());
+  Extents own = getExtents(tensor);
   if (!isElementwise(op) && !isa<ReshapeOp>(op))
     return own;
   for (Value operand : op->getOperands()) {
     std::optional<Extents> found = findMovedShape(operand, visited);
     if (found)
-      return isElementwise(op) && getExtents(operand.getType()) != own ? own
-                                                                       : found;
+      return isElementwise(op) && getExtents(operand) != own ? own : found;
   }
   return std::nullopt;
 }
@@ -109,18 +108,17 @@ void wf::unifyShapes(FusionOp fusion) {
        llvm::to_vector(llvm::make_pointer_range(body.without_terminator())))
     if (!isElementwise(op) && !isa<ReshapeOp>(op))
       for (OpOperand &use : op->getOpOperands())
-        use.set(unifier.express(use.get(), getExtents(use.get().getType())));
+        use.set(unifier.express(use.get(), getExtents(use.get())));
 
   DenseSet<Value> visited;
-  Extents stored = getExtents(fusion.getResult(0).getType());
+  Extents stored = getExtents(fusion.getResult(0));
   Extents shape =
       findMovedShape(fusion.getYielded().front(), visited).value_or(stored);
   // No reshape may come between a contraction and its epilogue.
   for (Operation &op : body)
     if (usesTensorCores(&op))
-      shape = isTransposed(op.getResult(0))
-                  ? stored
-                  : getExtents(op.getResult(0).getType());
+      shape =
+          isTransposed(op.getResult(0)) ? stored : getExtents(op.getResult(0));
   for (OpOperand &use : body.back().getOpOperands())
     use.set(reshapeAfter(unifier.express(use.get(), shape), stored));
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))

@@ -62,12 +62,6 @@ inline ElementsAttr reshapeElements(ElementsAttr elements, ShapedType type) {
   return cast<DenseElementsAttr>(elements).reshape(type);
 }
 
-/// Whether a sliding window gives each input back.
-inline bool isPointwise(const AxisWindow &window) {
-  return !window.adaptive && window.size == 1 && window.stride == 1 &&
-         window.padBegin == 0 && window.padEnd == 0;
-}
-
 } // namespace mlir::wf
 
 #endif // WARPFOLD_LIB_TRANSFORMS_UTILS_H

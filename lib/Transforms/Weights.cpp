@@ -76,8 +76,7 @@ static void copyBlocked(MutableArrayRef<Loop> loops, int64_t elements,
   constexpr int64_t kBlockElements = 4096;
   if (elements <= kBlockElements)
     return copyNest<Bytes>(loops, source, result);
-  Loop &longest = *llvm::max_element(
-      loops, [](const Loop &a, const Loop &b) { return a.extent < b.extent; });
+  Loop &longest = *std::ranges::max_element(loops, {}, &Loop::extent);
   int64_t extent = longest.extent, half = extent / 2;
   longest.extent = half;
   copyBlocked<Bytes>(loops, elements / extent * half, source, result);

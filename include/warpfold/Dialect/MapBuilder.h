@@ -34,6 +34,14 @@ public:
     return castTo(tensor, getAccumulatorType(getElementTypeOrSelf(tensor)));
   }
 
+  /// Fills a tensor, which may be symbolic, without storing it.
+  Value zeros(RankedTensorType type) {
+    auto scalar = RankedTensorType::get({}, type.getElementType());
+    return BroadcastOp::create(
+        *this, type,
+        ConstantOp::create(*this, cast<ElementsAttr>(getZeroAttr(scalar))));
+  }
+
   /// `body` builds its scalars with this very builder. By default the result
   /// has the element type of the first input.
   Value map(ValueRange inputs, function_ref<Value(ValueRange)> body,

@@ -10,7 +10,7 @@
 #include "warpfold/Dialect/Extents.h"
 
 #include "mlir/IR/BuiltinTypes.h"
-#include "mlir/IR/Value.h"
+#include "mlir/IR/ValueRange.h"
 
 namespace mlir::wf {
 
@@ -62,7 +62,12 @@ using Extents = SmallVector<AffineExpr>;
 /// `tensor` must have passed `verifyTensorType`.
 Extents getExtents(Type tensor);
 
+inline Extents getExtents(Value tensor) { return getExtents(tensor.getType()); }
+
 AffineExpr getExtent(Type tensor, int64_t axis);
+inline AffineExpr getExtent(Value tensor, int64_t axis) {
+  return getExtents(tensor)[axis];
+}
 
 inline ArrayRef<int64_t> getShape(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getShape();
@@ -75,6 +80,7 @@ RankedTensorType getTensorType(ArrayRef<AffineExpr> extents, Type elementType);
 /// Broadcasts as NumPy does.
 FailureOr<Extents> broadcastExtents(ArrayRef<AffineExpr> lhs,
                                     ArrayRef<AffineExpr> rhs);
+FailureOr<Extents> broadcastExtents(ValueRange tensors);
 
 /// Returns whether the tensor type `from` broadcasts to the shape of `to`.
 bool broadcastsTo(Type from, Type to);

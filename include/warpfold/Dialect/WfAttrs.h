@@ -45,6 +45,11 @@ struct AxisWindow {
   /// Returns the distance from the first tap to just past the last.
   int64_t getSpan() const { return (size - 1) * dilation + 1; }
 
+  /// Whether a sliding window gives each input back.
+  bool isPointwise() const {
+    return !adaptive && size == 1 && stride == 1 && !padBegin && !padEnd;
+  }
+
   /// Returns a negative number if the window does not fit.
   int64_t getOutputExtent(int64_t inputExtent) const;
   /// A symbolic result holds wherever it and the input are positive.

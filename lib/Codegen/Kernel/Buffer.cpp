@@ -64,8 +64,7 @@ bool Buffer::fitsOneVector(Index first, Index last, int64_t count) const {
 
 Values Buffer::load(ArrayRef<Point> points) {
   if (llvm::is_contained(layout.extents, 0))
-    return Values(points.size(), builder.constant(builder.getZeroAttr(
-                                     getScalarType(elementType))));
+    return Values(points.size(), builder.zero(getScalarType(elementType)));
   return loadAt(llvm::map_to_vector(points, [&](Point point) {
     for (auto [coordinate, origin, extent] :
          llvm::zip_equal(point, layout.origin, layout.extents))

@@ -6,7 +6,7 @@
 
 #include "Kernel/IndexBuilder.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -39,14 +39,7 @@ bool IndexBuilder::isVisible(Value value) const {
 }
 
 Value IndexBuilder::resize(Value value, Type type) {
-  Type from = value.getType();
-  if (from == type)
-    return value;
-  if (from.isIndex() || type.isIndex())
-    return arith::IndexCastOp::create(*this, type, value);
-  if (from.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
-    return arith::ExtSIOp::create(*this, type, value);
-  return arith::TruncIOp::create(*this, type, value);
+  return getValueOrCreateCastToIndexLike(*this, getLoc(), type, value);
 }
 
 Type IndexBuilder::getTypeFor(std::initializer_list<Index> indices) {

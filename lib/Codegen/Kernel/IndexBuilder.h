@@ -22,6 +22,7 @@ public:
   virtual ~IndexBuilder() = default;
 
   Value constant(TypedAttr value);
+  Value zero(Type type) { return constant(getZeroAttr(type)); }
   Value integer(Type type, int64_t value);
   Value real(Type type, double value);
 

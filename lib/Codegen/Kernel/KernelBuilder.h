@@ -37,6 +37,7 @@ public:
   //===--------------------------------------------------------------------===//
 
   Point getExtents(Type tensor) const { return extents.get(tensor); }
+  Point getExtents(Value tensor) const { return extents.get(tensor.getType()); }
   Index getExtent(AffineExpr extent) const { return extents.get(extent); }
 
   Buffer &addInput(const Storage &storage, Type tensor);

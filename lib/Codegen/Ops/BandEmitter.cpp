@@ -103,7 +103,7 @@ Value BandEmitter::addWeighted(const Read &read, Value value, Value sum,
 }
 
 Values BandEmitter::emitSum() {
-  Value zero = kernel.constant(kernel.getZeroAttr(getScalarType(element)));
+  Value zero = kernel.zero(getScalarType(element));
   Values sums = foldTaps(
       evaluator, op, points, Values(points.size(), zero),
       [&](Reads &reads, Values partial) {
@@ -204,13 +204,7 @@ Values BandEmitter::emitExtreme() {
         }
         return partial;
       });
-  if (lanes == 1)
-    return extremes;
-  Values scalars;
-  for (Value packed : extremes)
-    llvm::append_range(
-        scalars, vector::ToElementsOp::create(kernel, packed).getResults());
-  return scalars;
+  return unpack(kernel, extremes);
 }
 
 bool BandEmitter::mayReadEmptyWindows() const {
@@ -233,7 +227,7 @@ Values BandEmitter::emitExtremeWithIndex() {
       band.getNumTaps() <= INT32_MAX)
     return emitPairedExtremeWithIndex();
   Point strides = toPoint(op.getIndexStridesAttr().asArrayRef());
-  Index bound = linearize(kernel.getExtents(op.getInput().getType()), strides);
+  Index bound = linearize(kernel.getExtents(op.getInput()), strides);
   if (op.getTapIndices())
     bound = strides[op.getAxis()] * band.getNumTaps();
   Value earlier = op.getInputIndices();
@@ -334,10 +328,8 @@ Values BandEmitter::emitPairedExtremeWithIndex() {
                               initial.front());
             auto test = [&](arith::CmpFPredicate predicate, Value lhs,
                             Value rhs) {
-              return vector::ToElementsOp::create(
-                         kernel,
-                         arith::CmpFOp::create(kernel, predicate, lhs, rhs))
-                  .getResults();
+              return unpack(
+                  kernel, {arith::CmpFOp::create(kernel, predicate, lhs, rhs)});
             };
             Value index = kernel.emit(linearize(read.source, strides), type);
             for (auto [where, isBetter, isNumber] : llvm::zip_equal(
@@ -353,10 +345,7 @@ Values BandEmitter::emitPairedExtremeWithIndex() {
         return partial;
       });
 
-  Values scalars;
-  for (Value packed : ArrayRef(results).take_front(pairs))
-    llvm::append_range(
-        scalars, vector::ToElementsOp::create(kernel, packed).getResults());
+  Values scalars = unpack(kernel, ArrayRef(results).take_front(pairs));
   for (Value where : ArrayRef(results).drop_front(pairs))
     scalars.push_back(
         kernel.resize(where, getElementTypeOrSelf(op.getIndices())));

@@ -59,7 +59,6 @@ public:
   /// Joins the 16-bit neighbours among the `values` of sorted `points`, as
   /// registers hold them.
   Values pack(ArrayRef<Point> points, ArrayRef<Value> values);
-  Values unpack(ArrayRef<Value> packed);
 
 private:
   Values mask(ArrayRef<Point> points, ArrayRef<Condition> masks, Values values);
@@ -115,7 +114,7 @@ Values Accumulator::round(Values sums) {
                                        ArrayRef(sums).slice(i, 2))));
   if (sums.size() % 2 != 0)
     packed.push_back(convert(kernel, sums.back(), wide, element));
-  return unpack(packed);
+  return unpack(kernel, packed);
 }
 
 Values Accumulator::pack(ArrayRef<Point> points, ArrayRef<Value> values) {
@@ -133,18 +132,6 @@ Values Accumulator::pack(ArrayRef<Point> points, ArrayRef<Value> values) {
   return packed;
 }
 
-Values Accumulator::unpack(ArrayRef<Value> packed) {
-  Values values;
-  for (Value value : packed) {
-    if (isa<VectorType>(value.getType()))
-      llvm::append_range(
-          values, vector::ToElementsOp::create(kernel, value).getResults());
-    else
-      values.push_back(value);
-  }
-  return values;
-}
-
 Values Accumulator::mask(ArrayRef<Point> points, ArrayRef<Condition> masks,
                          Values values) {
   for (size_t begin = 0, end = 0; begin < points.size(); begin = end) {
@@ -156,10 +143,9 @@ Values Accumulator::mask(ArrayRef<Point> points, ArrayRef<Condition> masks,
                          ArrayRef(values).slice(begin, end - begin));
     Value inside = kernel.emit(masks[begin]);
     for (Value &value : packed)
-      value = arith::SelectOp::create(
-          kernel, inside, value,
-          kernel.constant(kernel.getZeroAttr(value.getType())));
-    llvm::copy(unpack(packed), values.begin() + begin);
+      value = arith::SelectOp::create(kernel, inside, value,
+                                      kernel.zero(value.getType()));
+    llvm::copy(unpack(kernel, packed), values.begin() + begin);
   }
   return values;
 }
@@ -236,7 +222,7 @@ void Accumulator::add(std::vector<Product> products, Values &sums) {
 
 static std::vector<Product> listProducts(Evaluator &evaluator, Operation *op,
                                          Reads &reads) {
-  Point filter = evaluator.getKernel().getExtents(op->getOperand(1).getType());
+  Point filter = evaluator.getKernel().getExtents(op->getOperand(1));
   ArrayRef<AxisBand> bands = evaluator.getAnalysis().getBands(op);
   std::vector<Product> products;
   for (auto [sum, taps] : llvm::enumerate(reads))
@@ -432,7 +418,7 @@ void wf::emitMarch(Evaluator &evaluator, DepthwiseOp op, const March &march,
   state = kernel.loop(end - begin, state, [&](Index count, Values sums) {
     Index turn = count + begin;
     accumulator.supply(repeat(rows, axis, turn * march.inputs),
-                       accumulator.unpack(ArrayRef(sums).drop_front(pending)));
+                       unpack(kernel, ArrayRef(sums).drop_front(pending)));
     Values upcoming = fetch(turn + 1);
     sums.truncate(pending);
     sums.append(accumulator.getZeros(first.size()));
@@ -464,7 +450,7 @@ static std::vector<Product> listProducts(Evaluator &evaluator,
                                          ArrayRef<Point> weights, Point corner,
                                          ArrayRef<int64_t> patch) {
   KernelBuilder &kernel = evaluator.getKernel();
-  Point extents = kernel.getExtents(op.getGradient().getType());
+  Point extents = kernel.getExtents(op.getGradient());
   auto kept =
       llvm::filter_to_vector(llvm::seq(std::ssize(extents)),
                              [&](int64_t axis) { return !op.sumsAlong(axis); });
@@ -500,7 +486,7 @@ Values wf::emitElements(Evaluator &evaluator, DepthwiseFilterGradOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
   Accumulator accumulator(evaluator, op);
-  Point grid = kernel.getExtents(op.getGradient().getType());
+  Point grid = kernel.getExtents(op.getGradient());
   Shape patch(evaluator.getPatch());
   patch.resize(grid.size(), 1);
   for (auto [axis, count] : llvm::enumerate(grid))

@@ -69,7 +69,7 @@ Values Evaluator::evaluate(Value tensor, ArrayRef<Point> points) {
 }
 
 Values Evaluator::evaluateBroadcast(Value tensor, ArrayRef<Point> points) {
-  Point extents = kernel.getExtents(tensor.getType());
+  Point extents = kernel.getExtents(tensor);
   return evaluate(tensor, llvm::map_to_vector(points, [&](const Point &point) {
                     return getBroadcastPoint(point, extents);
                   }));

@@ -179,11 +179,11 @@ Projection FusionAnalysis::relate(OpOperand &operand,
                                   const OpAxes &axes) const {
   Operation *op = operand.getOwner();
   unsigned number = operand.getOperandNumber();
-  Extents to = getExtents(op->getResult(0).getType());
+  Extents to = getExtents(op->getResult(0));
   ArrayRef<int64_t> sources = axes.tensors[op->getNumOperands()];
   Projection projection;
-  for (auto [label, extent] : llvm::zip_equal(
-           axes.tensors[number], getExtents(operand.get().getType()))) {
+  for (auto [label, extent] :
+       llvm::zip_equal(axes.tensors[number], getExtents(operand.get()))) {
     AxisReach &reach = projection.emplace_back();
     size_t source = llvm::find(sources, label) - sources.begin();
     if (source == sources.size())

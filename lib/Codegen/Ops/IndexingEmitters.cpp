@@ -67,9 +67,8 @@ static Values gather(Evaluator &evaluator, Operation *op,
   KernelBuilder &kernel = evaluator.getKernel();
   Values values = evaluator.evaluate(op->getOperand(0), sources);
   for (auto [value, counts] : llvm::zip_equal(values, valid))
-    value = arith::SelectOp::create(
-        kernel, counts, value,
-        kernel.constant(kernel.getZeroAttr(value.getType())));
+    value = arith::SelectOp::create(kernel, counts, value,
+                                    kernel.zero(value.getType()));
   return values;
 }
 
@@ -77,7 +76,7 @@ template <>
 Values wf::emitElements(Evaluator &evaluator, UnpoolGradOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
-  Point extents = kernel.getExtents(op.getInput().getType());
+  Point extents = kernel.getExtents(op.getInput());
   SmallVector<Point> sources(points);
   Values indices = evaluator.evaluate(op.getIndices(), points);
   for (auto [source, index] : llvm::zip_equal(sources, indices))
@@ -90,7 +89,7 @@ template <>
 Values wf::emitElements(Evaluator &evaluator, GatherElementsOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
-  Index extent = kernel.getExtents(op.getInput().getType())[op.getAxis()];
+  Index extent = kernel.getExtents(op.getInput())[op.getAxis()];
   SmallVector<Point> sources(points);
   Values indices = evaluator.evaluate(op.getIndices(), points);
   for (auto [source, index] : llvm::zip_equal(sources, indices))
@@ -103,7 +102,7 @@ Values wf::emitElements(Evaluator &evaluator, GatherOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
   size_t axis = op.getAxis();
-  Index extent = kernel.getExtents(op.getInput().getType())[axis];
+  Index extent = kernel.getExtents(op.getInput())[axis];
   size_t rank = op.getIndices().getType().getRank();
   Values indices = evaluator.evaluate(
       op.getIndices(), llvm::map_to_vector(points, [&](ArrayRef<Index> point) {
@@ -135,7 +134,7 @@ Values wf::emitElements(Evaluator &evaluator, InvertIndicesOp op,
 template <>
 void wf::emitUpdates(Evaluator &evaluator, InvertIndicesOp op, Buffer &output) {
   KernelBuilder &kernel = evaluator.getKernel();
-  Point extents = kernel.getExtents(op.getIndices().getType());
+  Point extents = kernel.getExtents(op.getIndices());
   kernel.spreadOverThreads(product(extents), [&](Index id) {
     Point source = delinearize(id, extents);
     auto [target, valid] = decodePosition(
@@ -161,7 +160,7 @@ static void applyInOrder(Evaluator &evaluator, Op op, Buffer &output) {
   constexpr int64_t kUpdatesPerThread = 4;
   KernelBuilder &kernel = evaluator.getKernel();
   size_t axis = op.getAxis();
-  Point steps = kernel.getExtents(op.getIndices().getType());
+  Point steps = kernel.getExtents(op.getIndices());
   if (isa<ScatterElementsOp>(op))
     steps = {steps[axis]};
   Point grid = output.getLayout().extents;

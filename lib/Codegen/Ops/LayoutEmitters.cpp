@@ -26,7 +26,7 @@ Values wf::emitElements(Evaluator &evaluator, ReshapeOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
   Point strides = getRowMajorStrides(kernel.getExtents(op.getType()));
-  Point extents = kernel.getExtents(op.getInput().getType());
+  Point extents = kernel.getExtents(op.getInput());
   return evaluator.evaluate(
       op.getInput(), llvm::map_to_vector(points, [&](const Point &point) {
         return delinearize(linearize(point, strides), extents);
@@ -71,7 +71,7 @@ template <>
 Values wf::emitElements(Evaluator &evaluator, PadOp op,
                         ArrayRef<Point> points) {
   KernelBuilder &kernel = evaluator.getKernel();
-  Point shape = kernel.getExtents(op.getInput().getType());
+  Point shape = kernel.getExtents(op.getInput());
   Point padded = kernel.getExtents(op.getType());
   SmallVector<Point> sources(points);
   SmallVector<Condition> inside(points.size());
@@ -111,7 +111,7 @@ static Values emitParts(Evaluator &evaluator, ArrayRef<Value> parts,
   ArrayRef<Value> low = parts.take_front(parts.size() / 2);
   Index middle = start;
   for (Value part : low)
-    middle = middle + evaluator.getKernel().getExtents(part.getType())[axis];
+    middle = middle + evaluator.getKernel().getExtents(part)[axis];
 
   // Points that are sure to fall on one side share a branch, and so their
   // loads.

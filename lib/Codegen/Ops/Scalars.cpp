@@ -8,8 +8,9 @@
 
 #include "warpfold/Dialect/Shapes.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <cmath>
 
@@ -37,6 +38,18 @@ Value wf::multiplyAdd(IndexBuilder &builder, Value lhs, Value rhs,
   return math::FmaOp::create(builder, lhs, rhs, addend);
 }
 
+SmallVector<Value> wf::unpack(IndexBuilder &builder, ArrayRef<Value> packed) {
+  SmallVector<Value> values;
+  for (Value value : packed) {
+    if (isa<VectorType>(value.getType()))
+      llvm::append_range(
+          values, vector::ToElementsOp::create(builder, value).getResults());
+    else
+      values.push_back(value);
+  }
+  return values;
+}
+
 Value wf::invertCount(IndexBuilder &builder, Value count) {
   Value one = builder.real(count.getType(), 1);
   if (!count.getType().isF32())
@@ -55,20 +68,16 @@ static Value resizeFloat(IndexBuilder &builder, Value value, Type type) {
   Type f32 = builder.getF32Type();
   if (value.getType() != f32 && type != f32)
     value = resizeFloat(builder, value, f32);
-  if (value.getType().getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
-    return arith::ExtFOp::create(builder, type, value);
-  return arith::TruncFOp::create(builder, type, value);
+  return convertScalarToDtype(builder, builder.getLoc(), value, type,
+                              /*isUnsignedCast=*/false);
 }
 
 static Value saturateToInteger(IndexBuilder &builder, Value value, Type type,
                                bool isUnsigned) {
   value = resizeFloat(builder, value, getAccumulatorType(value.getType()));
   unsigned width = type.getIntOrFloatBitWidth();
-  Value result;
-  if (isUnsigned)
-    result = arith::FPToUIOp::create(builder, type, value);
-  else
-    result = arith::FPToSIOp::create(builder, type, value);
+  Value result =
+      convertScalarToDtype(builder, builder.getLoc(), value, type, isUnsigned);
   auto replace = [&](CmpFPredicate predicate, double bound, uint64_t with) {
     Value beyond = arith::CmpFOp::create(builder, predicate, value,
                                          builder.real(value.getType(), bound));
@@ -93,7 +102,7 @@ Value wf::convert(IndexBuilder &builder, Value value, Type from, Type to) {
     return value;
   Type scalar = getScalarType(to);
   if (to.isInteger(1)) {
-    Value zero = builder.constant(builder.getZeroAttr(value.getType()));
+    Value zero = builder.zero(value.getType());
     if (from.isInteger())
       return arith::CmpIOp::create(builder, CmpIPredicate::ne, value, zero);
     return arith::CmpFOp::create(builder, CmpFPredicate::UNE, value, zero);
@@ -104,16 +113,9 @@ Value wf::convert(IndexBuilder &builder, Value value, Type from, Type to) {
                           : resizeFloat(builder, value, to);
 
   bool isUnsigned = from.isUnsignedInteger() || from.isInteger(1);
-  if (to.isInteger()) {
-    if (isUnsigned && from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
-      return arith::ExtUIOp::create(builder, scalar, value);
-    return builder.resize(value, scalar);
-  }
-  if (isUnsigned)
-    value = arith::UIToFPOp::create(builder, getAccumulatorType(to), value);
-  else
-    value = arith::SIToFPOp::create(builder, getAccumulatorType(to), value);
-  return resizeFloat(builder, value, to);
+  value = convertScalarToDtype(builder, builder.getLoc(), value,
+                               getAccumulatorType(scalar), isUnsigned);
+  return to.isInteger() ? value : resizeFloat(builder, value, to);
 }
 
 static Operation *cloneWith(IndexBuilder &builder, Operation *op,

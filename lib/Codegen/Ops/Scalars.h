@@ -20,6 +20,9 @@ Value add(IndexBuilder &builder, Value lhs, Value rhs);
 Value multiply(IndexBuilder &builder, Value lhs, Value rhs);
 Value multiplyAdd(IndexBuilder &builder, Value lhs, Value rhs, Value addend);
 
+/// Returns the elements of each vector, and each scalar as it is.
+SmallVector<Value> unpack(IndexBuilder &builder, ArrayRef<Value> packed);
+
 /// Returns the reciprocal of a float that holds a positive integer. It has the
 /// same bits whether or not the compiler knows the integer.
 Value invertCount(IndexBuilder &builder, Value count);

@@ -99,7 +99,7 @@ Values wf::emitElements(Evaluator &evaluator, MatmulOp op,
 
   auto read = [&](Value operand, size_t keptFromEnd, bool depthIsLast,
                   Index depth) {
-    Point extents = kernel.getExtents(operand.getType());
+    Point extents = kernel.getExtents(operand);
     Values values = evaluator.evaluate(
         operand, llvm::map_to_vector(points, [&](ArrayRef<Index> point) {
           Point source = getBroadcastPoint(point.drop_back(2),
@@ -114,11 +114,10 @@ Values wf::emitElements(Evaluator &evaluator, MatmulOp op,
     return values;
   };
 
-  Point lhsExtents = kernel.getExtents(op.getLhs().getType());
+  Point lhsExtents = kernel.getExtents(op.getLhs());
   Values sums = kernel.loop(
       lhsExtents[lhsExtents.size() - (op.getTransposeLhs() ? 2 : 1)],
-      Values(points.size(),
-             kernel.constant(kernel.getZeroAttr(getScalarType(wide)))),
+      Values(points.size(), kernel.zero(getScalarType(wide))),
       [&](Index depth, Values partial) {
         Values lhs = read(op.getLhs(), 2, !op.getTransposeLhs(), depth);
         Values rhs = read(op.getRhs(), 1, op.getTransposeRhs(), depth);

@@ -28,7 +28,7 @@ static Values sumTaps(Evaluator &evaluator, Operation *op,
   KernelBuilder &kernel = evaluator.getKernel();
   Type element = getElementTypeOrSelf(op->getResult(0));
   Type wide = getAccumulatorType(element);
-  Value zero = kernel.constant(kernel.getZeroAttr(getScalarType(wide)));
+  Value zero = kernel.zero(getScalarType(wide));
   Values sums = foldTaps(
       evaluator, op, points, Values(points.size(), zero),
       [&](Reads &reads, Values partial) {
@@ -164,8 +164,7 @@ Values wf::emitElements(Evaluator &evaluator, Im2colOp op,
   }
   Values values = evaluator.evaluate(op.getInput(), sources);
   for (auto [value, valid] : llvm::zip_equal(values, inside))
-    value = kernel.select(valid, value,
-                          kernel.constant(kernel.getZeroAttr(value.getType())));
+    value = kernel.select(valid, value, kernel.zero(value.getType()));
   return values;
 }
 

@@ -91,13 +91,8 @@ static Value follow(MapBuilder &b, OpOperand &use, Value tensor) {
     return type == tensor.getType() ? tensor
                                     : BroadcastOp::create(b, type, tensor);
   auto operands =
-      llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &each) -> Value {
-        if (&each == &use)
-          return tensor;
-        Value zero = ConstantOp::create(
-            b,
-            cast<ElementsAttr>(b.getZeroAttr(RankedTensorType::get({}, f16))));
-        return BroadcastOp::create(b, withElements(each.get(), f16), zero);
+      llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &each) {
+        return &each == &use ? tensor : b.zeros(withElements(each.get(), f16));
       });
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);

@@ -109,11 +109,10 @@ static void addSharedBands(SmallVector<Value> &passed) {
     for (Value operand : first[i]->getOperands())
       if (Operation *producer = operand.getDefiningOp())
         first.insert(producer);
-  Extents shape = getExtents(passed.front().getType());
+  Extents shape = getExtents(passed.front());
   for (Operation *band : llvm::make_filter_range(first, llvm::IsaPred<BandOp>))
     for (Value result : band->getResults())
-      if (getExtents(result.getType()) == shape &&
-          !llvm::is_contained(passed, result) &&
+      if (getExtents(result) == shape && !llvm::is_contained(passed, result) &&
           llvm::any_of(result.getUsers(),
                        [&](Operation *user) { return !first.contains(user); }))
         passed.push_back(result);

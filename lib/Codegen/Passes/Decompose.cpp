@@ -105,7 +105,7 @@ private:
 
 static Type withExtent(Value tensor, int64_t axis, AffineExpr extent,
                        Type element) {
-  Extents extents = getExtents(tensor.getType());
+  Extents extents = getExtents(tensor);
   extents[axis] = extent;
   return getTensorType(extents, element);
 }
@@ -170,7 +170,7 @@ Results Decomposer::applyBand(ValueRange inputs, const Step &step,
   if (kind == BandKind::Moments) {
     bool areCountsUnequal =
         (inputs.size() > 2 && (lanes > 1 || !isLastOfAxis)) ||
-        !getExtent(input.getType(), step.axis).isMultipleOf(lanes);
+        !getExtent(input, step.axis).isMultipleOf(lanes);
     companions.assign(areCountsUnequal ? 2 : 1, type);
   }
   bool rounds =
@@ -208,7 +208,7 @@ Results Decomposer::applyBands(Results tensors, SmallVector<Step> steps,
                                BandKind kind, bool transposed) {
   Value input = tensors.front();
   auto getRank = [&](const Step &step) {
-    bool shrinks = 2 * getTypical(getExtent(input.getType(), step.axis)) >=
+    bool shrinks = 2 * getTypical(getExtent(input, step.axis)) >=
                    3 * getTypical(step.outputs);
     return std::pair(!shrinks, shrinks ? step.axis : -step.axis);
   };
@@ -318,8 +318,7 @@ Results Decomposer::decompose(PoolGradOp op) {
 /// A reduction is a pool whose windows cover their axes.
 static SmallVector<AxisWindow> getWholeWindows(ReductionOpInterface op) {
   return llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
-    int64_t extent =
-        cast<ShapedType>(op->getOperand(0).getType()).getDimSize(axis);
+    int64_t extent = getShape(op->getOperand(0))[axis];
     if (ShapedType::isDynamic(extent))
       return AxisWindow{.axis = axis, .adaptive = 1};
     // An empty axis is all padding.

@@ -53,7 +53,7 @@ static std::array<Matrices, 3> getMatrices(MatmulOp op) {
   auto describe = [&](Value tensor, size_t rows, size_t columns,
                       bool transposed) {
     Matrices matrices = {tensor, {}};
-    Extents extents = getExtents(tensor.getType());
+    Extents extents = getExtents(tensor);
     for (auto [axis, extent] : llvm::enumerate(llvm::drop_end(extents, 2)))
       matrices.follows.push_back(
           extent == 1 ? std::nullopt
@@ -319,7 +319,7 @@ static void emitProducer(FusionKernel &producer, const Storage &storage,
   });
   // A run with less than the largest extents makes only the rows that it has.
   std::optional<Index> needed;
-  Point extents = producer.kernel.getExtents(operand.tensor.getType());
+  Point extents = producer.kernel.getExtents(operand.tensor);
   Point stored = getChunkExtents(extents, scratchType);
   if (!cast<ShapedType>(operand.tensor.getType()).hasStaticShape()) {
     for (auto [extent, axis, most] :

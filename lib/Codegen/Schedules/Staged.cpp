@@ -180,7 +180,7 @@ void StagedEmitter::computeTiles(ValueRange tensors, ArrayRef<Buffer *> targets,
   Point grid;
   for (auto [along, extent] : llvm::zip_equal(box, tile))
     grid.push_back(ceilDiv(along.extent, extent));
-  Point extents = kernel.getExtents(tensors.front().getType());
+  Point extents = kernel.getExtents(tensors.front());
   kernel.distribute(product(grid).getOffset(), [&](Index item) {
     Point corner = delinearize(item, grid);
     Condition touchesTensor;
