@@ -9,7 +9,7 @@
 #include "runtime/Context.h"
 #include "runtime/Cuda/Device.h"
 #include "runtime/Error.h"
-#include "runtime/ModuleFile.h"
+#include "runtime/Module.h"
 
 #include <algorithm>
 #include <cerrno>

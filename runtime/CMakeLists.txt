@@ -40,7 +40,6 @@ add_library(
   WarpfoldRuntime SHARED
   CApi.cpp
   Calls.cpp
-  Checks.cpp
   Context.cpp
   Expressions.cpp
   Layout.cpp
@@ -51,7 +50,6 @@ add_library(
   Cuda/CudaExecutor.cpp
   Cuda/Device.cpp
   Cuda/Driver.cpp
-  Cuda/Graph.cpp
   Cuda/Launcher.cpp
   Cuda/Replay.cpp
   Host/AsyncUnit.cpp

@@ -8,7 +8,7 @@
 #define WARPFOLD_RUNTIME_CALLS_H
 
 #include "runtime/HostAbi.h"
-#include "runtime/ModuleFile.h"
+#include "runtime/Module.h"
 #include "runtime/Shapes.h"
 
 #include <array>

@@ -7,14 +7,37 @@
 #ifndef WARPFOLD_RUNTIME_CONTEXT_H
 #define WARPFOLD_RUNTIME_CONTEXT_H
 
-#include "runtime/Checks.h"
 #include "runtime/Executor.h"
 
 #include <memory>
+#include <mutex>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace warpfold::runtime {
+
+/// A context's `Storage::Flags`. Kernels may write them at any time.
+class Checks {
+public:
+  Checks(std::span<const std::string> messages, Executor &executor);
+
+  bool isEmpty() const { return messages.empty(); }
+  std::byte *getFlags() const { return memory.get(); }
+
+  /// Lowers every flag. Returns the message of the first that was raised.
+  const std::string *take();
+
+  /// Throws what `take` gives, if anything, with `suffix` after it.
+  void report(const char *suffix = "");
+
+  /// Held by a run, so that no other thread takes a failure that it waits for.
+  std::mutex mutex;
+
+private:
+  std::span<const std::string> messages;
+  Memory memory;
+};
 
 class Context {
 public:

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "runtime/ModuleFile.h"
+#include "runtime/Module.h"
 
 #include "runtime/Error.h"
 

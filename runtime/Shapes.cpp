@@ -8,7 +8,7 @@
 
 #include "runtime/ElementTypes.h"
 #include "runtime/Error.h"
-#include "runtime/ModuleFile.h"
+#include "runtime/Module.h"
 
 #include <algorithm>
 

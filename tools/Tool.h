@@ -10,9 +10,11 @@
 #include "warpfold-c/Compiler.h"
 #include "warpfold-c/Runtime.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/raw_ostream.h"
 
 namespace warpfold::tool {
 
@@ -102,6 +104,14 @@ void flushOutput();
 
 /// Fails if writing `outputs` would destroy `source`, or one of themselves.
 void checkOutputPaths(ArrayRef<std::string> outputs, StringRef source);
+
+void printProfile(llvm::raw_ostream &os, llvm::StringRef target,
+                  llvm::ArrayRef<WfStepProfile> steps);
+
+/// Returns the steps end to end, in the JSON trace format of Chrome and
+/// Perfetto.
+std::string formatTrace(llvm::StringRef target,
+                        llvm::ArrayRef<WfStepProfile> steps);
 
 } // namespace warpfold::tool
 

@@ -7,8 +7,10 @@
 #ifndef WARPFOLD_LIB_ARITH_DIVISION_H
 #define WARPFOLD_LIB_ARITH_DIVISION_H
 
+#include "mlir/Analysis/DataFlowFramework.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Operation.h"
+#include "mlir/Interfaces/InferIntRangeInterface.h"
 
 namespace mlir::wf {
 
@@ -59,6 +61,19 @@ Value divideByConstant(ImplicitLocOpBuilder &builder, DivisionKind kind,
 /// holds and launches, a multiplication by further arguments that their
 /// launches compute.
 void reduceArgumentDivisions(Operation *root);
+
+/// Runs upstream's integer range analysis on only the ops that the operands of
+/// interest depend on, which in a kernel are few.
+class OperandRanges {
+public:
+  /// `scope` holds `ops` and is isolated from above.
+  LogicalResult analyze(Operation *scope, ArrayRef<Operation *> ops);
+
+  ConstantIntRanges lookup(Value operand) const;
+
+private:
+  DataFlowSolver solver{DataFlowConfig().setInterprocedural(false)};
+};
 
 } // namespace mlir::wf
 

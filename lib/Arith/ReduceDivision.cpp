@@ -7,7 +7,6 @@
 #include "warpfold/Arith/Passes.h"
 
 #include "Division.h"
-#include "OperandRanges.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"

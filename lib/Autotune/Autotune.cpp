@@ -7,7 +7,6 @@
 #include "Autotune.h"
 
 #include "LoneFusion.h"
-#include "Timing.h"
 #include "TuningFile.h"
 #include "warpfold/Dialect/Graph.h"
 

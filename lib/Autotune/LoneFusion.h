@@ -10,6 +10,13 @@
 #include "warpfold/Dialect/WfOps.h"
 #include "warpfold/Driver/Driver.h"
 
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
 namespace mlir::wf {
 
 /// A copy of a fusion that belongs to no context, so any thread may compile it.
@@ -45,6 +52,16 @@ private:
 
   std::string source;
 };
+
+/// Returns `wanted`, or else the thread's current GPU, if it can be used.
+llvm::Expected<int32_t> chooseGPU(std::optional<int32_t> wanted);
+
+/// Returns the seconds that each of `modules` takes on random floats and zero
+/// integers. They are .wfm files with one target and one signature. `shapes`
+/// has the shape of each input and then of each output.
+llvm::Expected<std::vector<double>>
+timeModules(ArrayRef<std::string> modules,
+            ArrayRef<SmallVector<int64_t>> shapes, int32_t device);
 
 } // namespace mlir::wf
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Timing.h"
+#include "LoneFusion.h"
 
 #include "warpfold-c/Runtime.h"
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Builder/AttributeReader.h"
+#include "Builder/Ops.h"
 
 #include "Builder/DLPack.h"
 #include "warpfold/Dialect/WfOps.h"
@@ -186,14 +186,16 @@ Attribute AttributeReader::getInherent(OperationName op, StringRef name) {
       return silent;
     }));
   };
-  // What has no constraint, as the sizes of operand segments, is not the user's.
+  // What has no constraint, as the sizes of operand segments, is not the
+  // user's.
   if (takes(builder.getUnitAttr()))
     return takes(builder.getArrayAttr({})) ? nullptr : getFlag(name);
   if (takes(builder.getI64IntegerAttr(0)))
     return getInteger(name);
   if (takes(builder.getF64FloatAttr(0)))
     return getReal(name);
-  return takes(builder.getStringAttr("")) ? Attribute(getText(name)) : getIntegers(name);
+  return takes(builder.getStringAttr("")) ? Attribute(getText(name))
+                                          : getIntegers(name);
 }
 
 LogicalResult AttributeReader::finish() {

@@ -8,7 +8,7 @@
 #define WARPFOLD_LIB_FRONTEND_INPUTSHAPES_H
 
 #include "Frontend/Model.h"
-#include "Frontend/ShapeOptions.h"
+#include "Frontend/Onnx.h"
 #include "warpfold/Builder.h"
 
 #include <functional>

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Frontend/ShapeOptions.h"
+#include "Frontend/Onnx.h"
 
 #include "Frontend/Errors.h"
 

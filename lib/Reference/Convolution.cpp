@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Ops.h"
-#include "Windows.h"
 
 using namespace mlir;
 using namespace mlir::wf;

@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Ops.h"
-#include "Windows.h"
 
 #include "mlir/IR/TypeUtilities.h"
 

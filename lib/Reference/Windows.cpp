@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Windows.h"
+#include "Ops.h"
 
 using namespace mlir;
 using namespace mlir::wf;

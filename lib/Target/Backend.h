@@ -7,7 +7,9 @@
 #ifndef WARPFOLD_LIB_TARGET_BACKEND_H
 #define WARPFOLD_LIB_TARGET_BACKEND_H
 
+#include "runtime/Module_generated.h"
 #include "warpfold/Target/Target.h"
+#include "llvm/ADT/DenseMap.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -17,6 +19,10 @@
 namespace llvm {
 class Module;
 } // namespace llvm
+
+namespace mlir::gpu {
+class GPUModuleOp;
+} // namespace mlir::gpu
 
 namespace mlir::wf {
 
@@ -50,6 +56,19 @@ inline constexpr StringLiteral kLibdevice = "nvvm/libdevice/libdevice.10.bc";
 
 /// Looks for `path` in each folder that may hold CUDA.
 std::optional<std::string> findCudaFile(StringRef path);
+
+/// The name that each lowered kernel has in its image. Any that is not like
+/// those of `wf-to-gpu` becomes a number, so that it is safe in PTX and a
+/// linker.
+using EntryNames = DenseMap<Operation *, std::string>;
+
+EntryNames nameEntries(ModuleOp module);
+
+/// Compiles modules of lowered kernels, in parallel, to the code that a .wfm
+/// file carries: an image for each, or on the host one image for all.
+FailureOr<std::vector<warpfold::format::ImageT>>
+compileImages(ArrayRef<gpu::GPUModuleOp> parts, const EntryNames &names,
+              Target target);
 
 } // namespace mlir::wf
 

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Backend.h"
 #include "ExprTable.h"
 #include "Kernels.h"
-#include "Translate.h"
 #include "runtime/Envelope.h"
 #include "warpfold/Dialect/WfOps.h"
 #include "warpfold/Target/Passes.h"

@@ -4,7 +4,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Translate.h"
 #include "Backend.h"
 #include "warpfold/Target/Passes.h"
 

@@ -1,6 +1,5 @@
 warpfold_add_library(
   WarpfoldTransforms
-  AxisGroups.cpp
   ChooseLayouts.cpp
   CollapseLayout.cpp
   ConstantPool.cpp

@@ -9,6 +9,7 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
+#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/CachedHashString.h"
 
@@ -65,6 +66,25 @@ private:
 /// weights instead and leaves at most one addition. Weights of 16 bits stay as
 /// they are, and one multiply-add is left.
 void foldScales(Operation *op, ConstantPool &pool);
+
+/// Copies a tensor of `type` between two layouts, whose strides are in
+/// elements.
+void copyStrided(ShapedType type, const char *source,
+                 ArrayRef<int64_t> sourceStrides, char *result,
+                 ArrayRef<int64_t> resultStrides);
+
+/// Whether `convertWeights` goes from the one element type to the other.
+bool canConvertWeights(Type from, Type to);
+
+/// Converts as `wf.cast` does.
+void convertWeights(ArrayRef<char> source, Type from, Type to,
+                    MutableArrayRef<char> result);
+
+/// Multiplies runs of `run` floats by each of `scales` in turn, over and over.
+/// Fails if a product is not finite.
+LogicalResult scaleWeights(ArrayRef<char> source, Type element, int64_t run,
+                           ArrayRef<double> scales,
+                           MutableArrayRef<char> result);
 
 } // namespace mlir::wf
 

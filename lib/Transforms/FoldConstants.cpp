@@ -8,7 +8,6 @@
 
 #include "ConstantPool.h"
 #include "Utils.h"
-#include "Weights.h"
 
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Reference/Interpreter.h"

@@ -7,7 +7,6 @@
 #include "ConstantPool.h"
 
 #include "Utils.h"
-#include "Weights.h"
 
 #include "warpfold/Reference/Interpreter.h"
 

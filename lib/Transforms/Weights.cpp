@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Weights.h"
+#include "ConstantPool.h"
 
 #include "warpfold/Dialect/Shapes.h"
 

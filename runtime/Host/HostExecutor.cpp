@@ -9,7 +9,7 @@
 #include "runtime/Files.h"
 #include "runtime/ForkLock.h"
 #include "runtime/Host/HostCalls.h"
-#include "runtime/ModuleFile.h"
+#include "runtime/Module.h"
 
 #include <algorithm>
 #include <chrono>

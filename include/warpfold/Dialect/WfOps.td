@@ -81,6 +81,5 @@ include "warpfold/Dialect/WfReductionOps.td"
 include "warpfold/Dialect/WfWindowOps.td"
 include "warpfold/Dialect/WfSchedules.td"
 include "warpfold/Dialect/WfLoweringOps.td"
-include "warpfold/Dialect/WfHostOps.td"
 
 #endif // WARPFOLD_DIALECT_WFOPS_TD

@@ -8,7 +8,7 @@
 #define WARPFOLD_LIB_CODEGEN_TUNING_TILEWALK_H
 
 #include "Ops/Depthwise.h"
-#include "Tuning/TileWork.h"
+#include "Tuning/CostModel.h"
 
 namespace mlir::wf::detail {
 
