@@ -1,15 +1,17 @@
-add_subdirectory(Arith)
-add_subdirectory(Codegen)
 add_subdirectory(Dialect)
-add_subdirectory(Target)
 add_subdirectory(Tile)
-add_subdirectory(Transforms)
+
+foreach(folder Transforms Codegen Arith Target)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  warpfold_tablegen(
+    Warpfold${folder}IncGen ${folder}/Passes.td
+    ${folder}/Passes.h.inc "-gen-pass-decls -name=${folder}"
+    ${folder}/passes.md -gen-pass-doc)
+  list(APPEND pass_pages ${CMAKE_CURRENT_BINARY_DIR}/${folder}/passes.md)
+endforeach()
 
 # The pages in docs/ that come from the sources. A test checks that they are
 # current, and the target update-docs makes them so.
-set(pass_pages Transforms Codegen Arith Target)
-list(TRANSFORM pass_pages APPEND /passes.md)
-list(TRANSFORM pass_pages PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
 file(CONFIGURE OUTPUT heading.md CONTENT "# Passes\n\n")
 add_custom_target(
   WarpfoldDocs ALL

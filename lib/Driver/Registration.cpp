@@ -53,7 +53,7 @@ void wf::registerPasses() {
   registerArithPasses();
   registerCodegenPasses();
   registerTargetPasses();
-  registerTensorPasses();
+  registerTransformsPasses();
 
   PassPipelineRegistration<>(
       "wf-tensor-pipeline", "Prepares tensor graphs for code generation",

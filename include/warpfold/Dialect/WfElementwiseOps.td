@@ -16,7 +16,6 @@ def Wf_ConstantOp : Wf_TensorOp<"constant", "Generator",
     ```
   }];
   let arguments = (ins ElementsAttr:$value);
-  let results = (outs Wf_Tensor:$result);
   let axes = CarriesAxes;
   let assemblyFormat = "attr-dict $value";
   let hasFolder = 1;
@@ -34,7 +33,6 @@ def Wf_CastOp : Wf_TensorOp<"cast", "Elementwise"> {
     ```
   }];
   let arguments = (ins Wf_Tensor:$input);
-  let results = (outs Wf_Tensor:$result);
   let builders = [OpBuilder<(ins "Value":$input, "Type":$elementType)>];
   let skipDefaultBuilders = 1;
   let axes = CarriesAxes;
@@ -64,7 +62,6 @@ def Wf_MapOp : Wf_TensorOp<"map", "Elementwise",
     ```
   }];
   let arguments = (ins Variadic<Wf_Tensor>:$inputs);
-  let results = (outs Wf_Tensor:$result);
   let regions = (region SizedRegion<1>:$region);
   let builders = [OpBuilder<(ins "ValueRange":$inputs, "Type":$elementType,
       "function_ref<Value(OpBuilder &, Location, ValueRange)>":$buildBody)>];

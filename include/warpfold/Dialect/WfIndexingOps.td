@@ -14,7 +14,6 @@ class Wf_GatherBase<string mnemonic>
     : Wf_TensorOp<mnemonic, "Gather", [Inferred]> {
   let arguments = (ins Wf_Tensor:$input, Wf_TensorOf<[Wf_Signed]>:$indices,
                        I64Attr:$axis);
-  let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input `,` $indices " # types;
 }
 
@@ -57,7 +56,6 @@ class Wf_ScatterBase<string mnemonic>
   let arguments = (ins Wf_ScatterKind:$kind, Wf_Tensor:$base,
                        Wf_TensorOf<[Wf_Signed]>:$indices, Wf_Tensor:$updates,
                        I64Attr:$axis);
-  let results = (outs Wf_Tensor:$result);
   let numerics = "Sums";
   let assemblyFormat = "$kind $base `,` $indices `,` $updates " # types;
   let hasVerifier = 0;

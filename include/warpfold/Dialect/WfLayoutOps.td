@@ -18,7 +18,6 @@ def Wf_TransposeOp : Wf_TensorOp<"transpose", "Move",
     ```
   }];
   let arguments = (ins Wf_Tensor:$input, DenseI64ArrayAttr:$permutation);
-  let results = (outs Wf_Tensor:$result);
   let instructions = "";
   let assemblyFormat = "$input $permutation " # types;
   let hasVerifier = 0;
@@ -34,7 +33,6 @@ def Wf_ReshapeOp : Wf_TensorOp<"reshape", "View",
     ```
   }];
   let arguments = (ins Wf_Tensor:$input);
-  let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input " # types;
   let hasFolder = 1;
 }
@@ -51,7 +49,6 @@ def Wf_BroadcastOp : Wf_TensorOp<"broadcast", "View",
     ```
   }];
   let arguments = (ins Wf_Tensor:$input);
-  let results = (outs Wf_Tensor:$result);
   let axes = Broadcasts;
   let assemblyFormat = "$input " # types;
   let hasFolder = 1;
@@ -71,7 +68,6 @@ def Wf_SliceOp : Wf_TensorOp<"slice", "Move", [KeepsElements, Wf_ReadsOnce]> {
   }];
   let arguments = (ins Wf_Tensor:$input, DenseI64ArrayAttr:$starts,
                        DenseI64ArrayAttr:$steps);
-  let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$input " # types;
   let hasFolder = 1;
   let extraClassDeclaration = [{
@@ -117,7 +113,6 @@ def Wf_PadOp : Wf_TensorOp<"pad", "Move", [Inferred, Wf_ReadsAll]> {
   }];
   let arguments = !con((ins Wf_Tensor:$input), PadAttributes,
                        (ins OptionalAttr<TypedAttrInterface>:$value));
-  let results = (outs Wf_Tensor:$result);
   let numerics = "";
   let instructions = "2";
   let assemblyFormat = "$mode $input " # types;
@@ -157,7 +152,6 @@ def Wf_ConcatOp : Wf_TensorOp<"concat", "Move",
     ```
   }];
   let arguments = (ins Variadic<Wf_Tensor>:$inputs, I64Attr:$axis);
-  let results = (outs Wf_Tensor:$result);
   let assemblyFormat = "$inputs " # types;
   let hasVerifier = 0;
   let hasFolder = 1;

@@ -48,6 +48,7 @@ class Wf_TensorOp<string mnemonic, string kind, list<Trait> traits = []>
                           !eq(kind, "Contraction"): "Multiplies",
                           true: "Computes");
   code instructions = !if(!match(kind, "Gather|Window"), "2", "0");
+  let results = (outs Wf_Tensor:$result);
   let extraClassDefinition = axes #
       !if(!empty(numerics), "", "Numerics $cppClass::getNumerics() { " #
                                 "return Numerics::" # numerics # "; }") #

@@ -41,7 +41,6 @@ def Wf_ReduceOp : Wf_TensorOp<"reduce", "Reduction",
   }];
   let arguments = (ins Wf_ReduceKind:$kind, Wf_Tensor:$input,
                        DenseI64ArrayAttr:$axes);
-  let results = (outs Wf_Tensor:$result);
   let builders = [OpBuilder<(ins "ReduceKind":$kind, "Value":$input,
       "ArrayRef<int64_t>":$axes, CArg<"Type", "{}">:$positionType)>];
   let axes = ReducesAxes<"/*ordered=*/givesPositions()">.ret;

@@ -148,7 +148,6 @@ def Wf_ResampleOp : Wf_TensorOp<"resample", "Window",
     ```
   }];
   let arguments = (ins Wf_Tensor:$input, Wf_SamplingAttr:$sampling);
-  let results = (outs Wf_Tensor:$result);
   let axes = SamplesAxes;
   let numerics = "";
   let assemblyFormat = "$input $sampling " # types;
@@ -192,7 +191,6 @@ def Wf_Im2colOp : Wf_TensorOp<"im2col", "Window", [Inferred]> {
   }];
   let arguments = (ins Wf_Tensor:$input, Wf_WindowAttr:$window,
                        I64Attr:$tap_axis);
-  let results = (outs Wf_Tensor:$result);
   let axes = UnfoldsAxes<0, 1>.ret;
   let numerics = "Selects";
   let assemblyFormat = "$input $window " # types;
