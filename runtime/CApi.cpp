@@ -4,12 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "warpfold-c/Runtime.h"
-
 #include "runtime/Context.h"
 #include "runtime/Cuda/Device.h"
-#include "runtime/Error.h"
-#include "runtime/Module.h"
 
 #include <algorithm>
 #include <cerrno>

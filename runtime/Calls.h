@@ -8,13 +8,10 @@
 #define WARPFOLD_RUNTIME_CALLS_H
 
 #include "runtime/HostAbi.h"
-#include "runtime/Module.h"
 #include "runtime/Shapes.h"
 
 #include <array>
-#include <span>
 #include <variant>
-#include <vector>
 
 namespace warpfold::runtime {
 

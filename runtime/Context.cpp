@@ -7,10 +7,8 @@
 #include "runtime/Context.h"
 
 #include "runtime/Error.h"
-#include "runtime/Module.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <random>
 

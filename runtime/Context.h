@@ -9,12 +9,6 @@
 
 #include "runtime/Executor.h"
 
-#include <memory>
-#include <mutex>
-#include <span>
-#include <string>
-#include <vector>
-
 namespace warpfold::runtime {
 
 /// A context's `Storage::Flags`. Kernels may write them at any time.

@@ -8,11 +8,8 @@
 #define WARPFOLD_RUNTIME_EXECUTOR_H
 
 #include "runtime/Calls.h"
-#include "runtime/Layout.h"
 
 #include <functional>
-#include <memory>
-#include <string_view>
 
 namespace warpfold::runtime {
 

@@ -12,9 +12,6 @@
 
 #include <bit>
 #include <cerrno>
-#include <cstring>
-#include <memory>
-#include <optional>
 
 using namespace warpfold::format;
 using namespace warpfold::runtime;

@@ -8,7 +8,6 @@
 
 #include "runtime/ElementTypes.h"
 #include "runtime/Error.h"
-#include "runtime/Module.h"
 
 #include <algorithm>
 

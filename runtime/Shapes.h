@@ -10,9 +10,6 @@
 #include "runtime/Layout.h"
 #include "runtime/Module.h"
 
-#include <span>
-#include <vector>
-
 namespace warpfold::runtime {
 
 /// The values of a module's expressions for the inputs last bound. Every step

@@ -14,7 +14,6 @@
 #include "llvm/Support/Signals.h"
 
 #include <csignal>
-#include <filesystem>
 #include <list>
 
 using namespace llvm;

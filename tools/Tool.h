@@ -10,7 +10,6 @@
 #include "warpfold-c/Compiler.h"
 #include "warpfold-c/Runtime.h"
 
-#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"

@@ -6,7 +6,6 @@
 
 #include "Array.h"
 #include "PrecisionCheck.h"
-#include "Tool.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -9,8 +9,6 @@
 
 #include "warpfold/Driver/Driver.h"
 
-#include <optional>
-
 namespace mlir::wf {
 
 struct TuningOptions {

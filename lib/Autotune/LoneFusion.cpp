@@ -10,8 +10,6 @@
 #include "warpfold/Target/Passes.h"
 
 #include "mlir/AsmParser/AsmParser.h"
-#include "mlir/IR/BuiltinOps.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/SetVector.h"

@@ -10,11 +10,6 @@
 #include "warpfold/Dialect/WfOps.h"
 #include "warpfold/Driver/Driver.h"
 
-#include "mlir/Support/LLVM.h"
-#include "llvm/Support/Error.h"
-
-#include <optional>
-#include <string>
 #include <vector>
 
 namespace mlir::wf {

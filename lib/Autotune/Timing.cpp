@@ -13,7 +13,6 @@
 #include "llvm/ADT/SmallVector.h"
 
 #include <cstring>
-#include <functional>
 #include <random>
 
 using namespace llvm;

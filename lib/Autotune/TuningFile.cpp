@@ -15,10 +15,7 @@
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/raw_ostream.h"
 
-#include <fcntl.h>
-#include <filesystem>
 #include <sys/file.h>
-#include <unistd.h>
 
 using namespace llvm;
 using mlir::wf::TuningFile;

@@ -9,9 +9,7 @@
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
-#include "llvm/ADT/APSInt.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;

@@ -10,9 +10,7 @@
 #include "Result.h"
 #include "Target/Backend.h"
 #include "warpfold/Dialect/Graph.h"
-#include "warpfold/Driver/Driver.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MemoryBuffer.h"

@@ -12,8 +12,6 @@
 #include "warpfold/Driver/Driver.h"
 #include "warpfold/Reference/Interpreter.h"
 
-#include "llvm/Support/Error.h"
-
 #include <deque>
 
 namespace mlir::wf {

@@ -6,8 +6,6 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 using namespace mlir;
 using namespace mlir::wf;
 

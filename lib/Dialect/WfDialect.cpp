@@ -7,7 +7,6 @@
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/IR/OpImplementation.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/StringSet.h"
 

@@ -6,8 +6,6 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 #include <cmath>
 
 using namespace mlir;

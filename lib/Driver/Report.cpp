@@ -10,7 +10,6 @@
 
 #include "Report.h"
 
-#include "warpfold/Dialect/Shapes.h"
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -7,7 +7,6 @@
 #include "Frontend/Operators.h"
 #include "Frontend/Weights.h"
 
-#include <algorithm>
 #include <limits>
 #include <numbers>
 

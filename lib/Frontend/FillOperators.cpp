@@ -5,10 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Frontend/Operators.h"
-#include "Frontend/Tensor.h"
 #include "Frontend/Weights.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 

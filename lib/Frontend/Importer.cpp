@@ -8,7 +8,6 @@
 #include "Frontend/Operators.h"
 #include "Frontend/Weights.h"
 
-#include <algorithm>
 #include <tuple>
 #include <unordered_map>
 

@@ -9,9 +9,6 @@
 
 #include "Frontend/Model.h"
 #include "Frontend/Onnx.h"
-#include "warpfold/Builder.h"
-
-#include <functional>
 
 namespace warpfold::onnx {
 

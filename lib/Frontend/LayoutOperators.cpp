@@ -5,9 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Frontend/Operators.h"
-#include "Frontend/Tensor.h"
 
-#include <algorithm>
 #include <array>
 
 using namespace warpfold;

@@ -6,12 +6,9 @@
 
 #include "Frontend/Model.h"
 
-#include "Frontend/Errors.h"
 #include "Frontend/Weights.h"
 
-#include <functional>
 #include <protozero/pbf_reader.hpp>
-#include <utility>
 
 using protozero::pbf_wire_type;
 using Reader = protozero::pbf_reader;

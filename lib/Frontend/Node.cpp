@@ -6,11 +6,7 @@
 
 #include "Frontend/Node.h"
 
-#include "Frontend/Tensor.h"
 #include "Frontend/Weights.h"
-
-#include <algorithm>
-#include <utility>
 
 using namespace warpfold;
 using namespace warpfold::onnx;

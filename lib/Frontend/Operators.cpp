@@ -6,8 +6,6 @@
 
 #include "Frontend/Operators.h"
 
-#include <algorithm>
-
 using namespace warpfold;
 using namespace warpfold::onnx;
 

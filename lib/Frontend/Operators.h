@@ -9,8 +9,6 @@
 
 #include "Frontend/Node.h"
 
-#include <algorithm>
-
 namespace warpfold::onnx {
 
 struct Operator {

@@ -7,8 +7,6 @@
 #include "Frontend/Operators.h"
 #include "Frontend/Weights.h"
 
-#include <algorithm>
-
 using namespace warpfold;
 using namespace warpfold::onnx;
 

@@ -6,9 +6,7 @@
 
 #include "Frontend/Operators.h"
 
-#include <algorithm>
 #include <cmath>
-#include <utility>
 
 using namespace warpfold;
 using namespace warpfold::onnx;

@@ -6,7 +6,6 @@
 
 #include "Frontend/Tensor.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>

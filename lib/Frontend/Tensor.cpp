@@ -6,7 +6,6 @@
 
 #include "Frontend/Tensor.h"
 
-#include <algorithm>
 #include <numeric>
 
 using namespace warpfold;

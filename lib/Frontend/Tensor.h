@@ -10,7 +10,6 @@
 #include "Frontend/Extent.h"
 
 #include <algorithm>
-#include <memory>
 
 namespace warpfold::onnx {
 

@@ -6,7 +6,6 @@
 
 #include "Frontend/Weights.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <fcntl.h>
@@ -115,7 +114,7 @@ static uint64_t getNumber(const TensorProto &tensor, Name key,
 }
 
 static Bytes mapExternal(const TensorProto &tensor, uint64_t size,
-                                const std::string &modelPath) {
+                         const std::string &modelPath) {
   fs::path file = findDataFile(tensor, modelPath);
   Name location = tensor.externalData.at("location");
   uint64_t offset = getNumber(tensor, "offset", 0);
@@ -134,11 +133,13 @@ static Bytes mapExternal(const TensorProto &tensor, uint64_t size,
     return {};
   size_t lead = offset % getpagesize(), length = lead + size;
   int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  void *start = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor, static_cast<off_t>(offset - lead));
+  void *start = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor,
+                     static_cast<off_t>(offset - lead));
   close(descriptor);
   if (start == MAP_FAILED)
     refuseTensor(tensor, "cannot be read from '", location, "'");
-  return {{static_cast<char *>(start) + lead, size}, {start, [length](void *pages) { munmap(pages, length); }}};
+  return {{static_cast<char *>(start) + lead, size},
+          {start, [length](void *pages) { munmap(pages, length); }}};
 }
 
 //===----------------------------------------------------------------------===//
@@ -218,7 +219,9 @@ static Bytes getBytes(const TensorProto &tensor, const ImportOptions &options) {
     packed.append(reinterpret_cast<char *>(&number), getElementBytes(tensor));
   Bytes bytes;
   if (std::optional<std::string_view> raw = tensor.rawData)
-    bytes = {*raw, {nullptr, [raw, release = options.release](auto) { release(*raw); }}};
+    bytes = {*raw, {nullptr, [raw, release = options.release](auto) {
+                      release(*raw);
+                    }}};
   else
     bytes = packed.empty() ? own(tensor.reals) : own(std::move(packed));
   if (bytes.view.size() != size)
@@ -226,7 +229,8 @@ static Bytes getBytes(const TensorProto &tensor, const ImportOptions &options) {
   return bytes;
 }
 
-static std::string makeDense(const TensorProto &tensor, const ImportOptions &options) {
+static std::string makeDense(const TensorProto &tensor,
+                             const ImportOptions &options) {
   const TensorProto &indices = tensor.sparseParts[1];
   auto [values, valueOwner] = getBytes(tensor.sparseParts[0], options);
   auto [places, placeOwner] = getBytes(indices, options);
@@ -255,10 +259,13 @@ static std::string makeDense(const TensorProto &tensor, const ImportOptions &opt
   return dense;
 }
 
-Tensor onnx::loadTensor(Graph &graph, const TensorProto &tensor, const ImportOptions &options) {
+Tensor onnx::loadTensor(Graph &graph, const TensorProto &tensor,
+                        const ImportOptions &options) {
   if (tensor.constant)
     return {graph, Value(tensor.constant)};
-  auto [bytes, owner] = tensor.sparseParts.empty() ? getBytes(tensor, options) : own(makeDense(tensor, options));
+  auto [bytes, owner] = tensor.sparseParts.empty()
+                            ? getBytes(tensor, options)
+                            : own(makeDense(tensor, options));
   TensorType type{getElementType(tensor.dataType), tensor.dims};
   Value constant = graph.lendConstant(type, bytes.data(), bytes.size(), owner);
   tensor.constant = constant.unwrap();

@@ -9,7 +9,6 @@
 
 #include "Array.h"
 
-#include "warpfold/Dialect/WfAttrs.h"
 #include "warpfold/Dialect/WfOps.h"
 
 namespace mlir::wf::reference {

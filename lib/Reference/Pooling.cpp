@@ -6,8 +6,6 @@
 
 #include "Ops.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 #include <cmath>
 
 using namespace mlir;

@@ -9,12 +9,10 @@
 
 #include "runtime/Module_generated.h"
 #include "warpfold/Target/Target.h"
-#include "llvm/ADT/DenseMap.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <memory>
-#include <string>
 
 namespace llvm {
 class Module;

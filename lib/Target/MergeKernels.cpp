@@ -8,8 +8,6 @@
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Target/Passes.h"
 
-#include "mlir/IR/BuiltinOps.h"
-
 namespace mlir::wf {
 #define GEN_PASS_DEF_MERGEKERNELSPASS
 #include "warpfold/Target/Passes.h.inc"

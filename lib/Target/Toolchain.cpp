@@ -19,7 +19,6 @@
 #include "llvm/Support/xxhash.h"
 
 #include <cstring>
-#include <dlfcn.h>
 #include <elf.h>
 #include <gnu/lib-names.h>
 #include <link.h>
@@ -29,7 +28,6 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <thread>
-#include <unistd.h>
 
 LLD_HAS_DRIVER(elf)
 

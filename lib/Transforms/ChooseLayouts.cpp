@@ -11,8 +11,6 @@
 
 #include "warpfold/Dialect/Graph.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 #include <map>
 
 namespace mlir::wf {

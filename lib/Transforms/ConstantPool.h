@@ -9,7 +9,6 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
-#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/CachedHashString.h"
 

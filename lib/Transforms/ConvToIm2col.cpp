@@ -11,8 +11,6 @@
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-
 #include <numeric>
 
 namespace mlir::wf {

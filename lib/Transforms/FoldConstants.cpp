@@ -12,7 +12,6 @@
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Reference/Interpreter.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -8,8 +8,6 @@
 
 #include "Utils.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 using namespace mlir;
 using namespace mlir::wf;
 

@@ -6,8 +6,6 @@
 
 #include "ConstantPool.h"
 
-#include "warpfold/Dialect/Shapes.h"
-
 #include "mlir/IR/Threading.h"
 
 #include <bit>

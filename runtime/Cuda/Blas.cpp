@@ -8,10 +8,6 @@
 
 #include "runtime/Environment.h"
 
-#include <map>
-#include <mutex>
-#include <optional>
-
 using namespace warpfold;
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;

@@ -8,8 +8,6 @@
 #include "runtime/Executor.h"
 
 #include <algorithm>
-#include <map>
-#include <mutex>
 
 using namespace warpfold;
 using namespace warpfold::runtime;

@@ -10,7 +10,6 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <tuple>
 
 using namespace warpfold;

@@ -13,7 +13,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <string_view>
 #include <type_traits>
 
 namespace warpfold::runtime::cuda {

@@ -7,12 +7,7 @@
 #ifndef WARPFOLD_RUNTIME_CUDA_LAUNCHER_H
 #define WARPFOLD_RUNTIME_CUDA_LAUNCHER_H
 
-#include "runtime/Calls.h"
 #include "runtime/Cuda/Blas.h"
-#include "runtime/Cuda/Device.h"
-
-#include <optional>
-#include <vector>
 
 namespace warpfold::runtime::cuda {
 

@@ -7,7 +7,6 @@
 #include "runtime/Cuda/Replay.h"
 
 #include <algorithm>
-#include <functional>
 
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;

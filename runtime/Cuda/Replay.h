@@ -10,9 +10,6 @@
 #include "runtime/Cuda/Launcher.h"
 
 #include <deque>
-#include <optional>
-#include <span>
-#include <vector>
 
 namespace warpfold::runtime::cuda {
 

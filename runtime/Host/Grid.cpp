@@ -13,7 +13,6 @@
 #include "runtime/Error.h"
 #include "runtime/Host/AsyncUnit.h"
 #include "runtime/Host/TensorCores.h"
-#include "runtime/Module.h"
 
 #include <boost/context/fiber.hpp>
 

@@ -9,7 +9,6 @@
 #include "runtime/Files.h"
 #include "runtime/ForkLock.h"
 #include "runtime/Host/HostCalls.h"
-#include "runtime/Module.h"
 
 #include <algorithm>
 #include <chrono>
@@ -18,7 +17,6 @@
 #include <dlfcn.h>
 #include <limits>
 #include <sys/mman.h>
-#include <unistd.h>
 
 using namespace warpfold;
 using namespace warpfold::runtime;

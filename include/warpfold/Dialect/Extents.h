@@ -12,8 +12,6 @@
 
 #include "warpfold/Dialect/WfAttrs.h"
 
-#include "mlir/IR/AffineExpr.h"
-
 namespace mlir::wf {
 
 /// Returns the normal form, or null if `extent` divides by anything but a

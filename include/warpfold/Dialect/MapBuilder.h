@@ -10,7 +10,6 @@
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::wf {
 

@@ -10,6 +10,7 @@
 #include "warpfold/Dialect/Extents.h"
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/ValueRange.h"
 
 namespace mlir::wf {

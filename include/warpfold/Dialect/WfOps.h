@@ -9,7 +9,6 @@
 
 #include "warpfold/Dialect/Axes.h"
 #include "warpfold/Dialect/Shapes.h"
-#include "warpfold/Dialect/WfAttrs.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"

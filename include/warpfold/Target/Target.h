@@ -12,7 +12,6 @@
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/CommandLine.h"
 
-#include <optional>
 #include <string>
 
 namespace mlir {

@@ -11,8 +11,6 @@
 
 #include "warpfold/Dialect/Shapes.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 #include <memory>
 
 namespace mlir::wf {

@@ -6,8 +6,6 @@
 
 #include "Kernel/Buffer.h"
 
-#include "warpfold/Dialect/Shapes.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"

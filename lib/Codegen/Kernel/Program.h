@@ -11,7 +11,6 @@
 
 #include "warpfold/Dialect/Graph.h"
 
-#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/SymbolTable.h"
 
 namespace mlir::wf {

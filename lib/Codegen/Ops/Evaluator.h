@@ -14,8 +14,6 @@
 #include "Kernel/KernelBuilder.h"
 #include "Ops/FusionAnalysis.h"
 
-#include "warpfold/Dialect/Graph.h"
-
 namespace mlir::wf {
 
 /// The part of one axis that a block holds.

@@ -7,9 +7,6 @@
 #include "Ops/Evaluator.h"
 #include "Ops/Scalars.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/TypeUtilities.h"
-
 using namespace mlir;
 using namespace mlir::wf;
 

@@ -9,7 +9,6 @@
 #include "Contraction/Contraction.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/Search.h"
-#include "warpfold/Dialect/Graph.h"
 
 #include "mlir/IR/Threading.h"
 #include "llvm/ADT/SetVector.h"

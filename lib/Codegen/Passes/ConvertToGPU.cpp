@@ -7,7 +7,6 @@
 #include "warpfold/Codegen/Passes.h"
 
 #include "Schedules/Schedules.h"
-#include "warpfold/Dialect/Graph.h"
 #include "warpfold/Tile/TileOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,7 +17,6 @@
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetOperations.h"
 
 namespace mlir::wf {

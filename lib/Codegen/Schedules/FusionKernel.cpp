@@ -6,8 +6,6 @@
 
 #include "Schedules/Schedules.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 using namespace mlir;
 using namespace mlir::wf;
 

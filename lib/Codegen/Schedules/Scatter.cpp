@@ -7,7 +7,6 @@
 // One kernel fills the result and a second applies the updates, in a way that
 // does not depend on the order of the threads.
 
-#include "Ops/Evaluator.h"
 #include "Schedules/Schedules.h"
 
 using namespace mlir;

@@ -12,8 +12,6 @@
 #include "Schedules/Runs.h"
 #include "Schedules/Schedules.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 #include <numeric>
 
 using namespace mlir;

@@ -7,7 +7,6 @@
 #include "Tuning/Search.h"
 
 #include "Ops/Depthwise.h"
-#include "Tuning/CostModel.h"
 
 using namespace mlir;
 using namespace mlir::wf;

@@ -6,8 +6,6 @@
 
 #include "Tuning/TileWalk.h"
 
-#include "warpfold/Dialect/Graph.h"
-
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;

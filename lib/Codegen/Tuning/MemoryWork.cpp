@@ -6,8 +6,6 @@
 
 #include "Tuning/TileWalk.h"
 
-#include "Kernel/Buffer.h"
-
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <numeric>

@@ -11,8 +11,6 @@
 #include "Schedules/Schedules.h"
 #include "Tuning/CostModel.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 using namespace mlir;
 using namespace mlir::wf;
 

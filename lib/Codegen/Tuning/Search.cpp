@@ -12,7 +12,6 @@
 
 #include "Kernel/Buffer.h"
 
-#include <map>
 #include <numeric>
 
 using namespace mlir;

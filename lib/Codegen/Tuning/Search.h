@@ -8,7 +8,6 @@
 #define WARPFOLD_LIB_CODEGEN_TUNING_SEARCH_H
 
 #include "Tuning/CostModel.h"
-#include "Tuning/Plan.h"
 
 #include <vector>
 

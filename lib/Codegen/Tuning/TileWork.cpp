@@ -6,11 +6,6 @@
 
 #include "Tuning/TileWalk.h"
 
-#include "Kernel/Buffer.h"
-
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/TypeUtilities.h"
-
 #include <numeric>
 
 using namespace mlir;
