@@ -18,9 +18,12 @@ namespace llvm {
 class Module;
 } // namespace llvm
 
-namespace mlir::gpu {
+namespace mlir {
+class Operation;
+namespace gpu {
 class GPUModuleOp;
-} // namespace mlir::gpu
+} // namespace gpu
+} // namespace mlir
 
 namespace mlir::wf {
 
