@@ -173,7 +173,8 @@ mlir::wf::timeModules(ArrayRef<std::string> modules,
 
   const WfModule *first = loaded.front().get();
   size_t numInputs = wfModuleGetNumInputs(first);
-  Tensors tensors(StringRef(wfModuleGetTarget(first)) != "host", device);
+  Tensors tensors(!StringRef(wfModuleGetTarget(first)).starts_with("host"),
+                  device);
   for (auto [i, shape] : enumerate(shapes))
     if (Error error = tensors.add(
             i < numInputs ? *wfModuleGetInput(first, i)

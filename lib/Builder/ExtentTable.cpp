@@ -41,12 +41,19 @@ AffineExpr ExtentTable::find(int64_t number) const {
 ExtentRange ExtentTable::getRange(int64_t number, const WfRange *bounds) const {
   if (!WF_IS_SYMBOLIC(number))
     return {number, number};
+  // Bounds that no extent meets are an answer, not an error to report.
+  ScopedDiagnosticHandler silence(context, [](Diagnostic &) {});
+  auto complain = [&] { return emitError(UnknownLoc::get(context)); };
   SmallVector<SymbolAttr> bounded = symbols;
-  for (auto [symbol, range] : llvm::zip(bounded, ArrayRef(bounds, bounds ? symbols.size() : 0)))
-    symbol = SymbolAttr::getChecked([] { return InFlightDiagnostic(); }, context, symbol.getName(), range.min, range.max, symbol.getMultipleOf());
+  for (auto [symbol, range] :
+       llvm::zip(bounded, ArrayRef(bounds, bounds ? symbols.size() : 0)))
+    symbol =
+        SymbolAttr::getChecked(complain, context, symbol.getName(), range.min,
+                               range.max, symbol.getMultipleOf());
   AffineExpr extent = find(number);
-  return extent && !llvm::is_contained(bounded, nullptr) ? wf::getRange(extent, bounded)
-                : ExtentRange{INT64_MIN, INT64_MAX};
+  return extent && !llvm::is_contained(bounded, nullptr)
+             ? wf::getRange(extent, bounded)
+             : ExtentRange{INT64_MIN, INT64_MAX};
 }
 
 char ExtentTable::split(int64_t number, int64_t &lhs, int64_t &rhs) {
@@ -93,7 +100,8 @@ static AffineExpr apply(AffineExpr lhs, char op, AffineExpr rhs) {
       return divideExtents(lhs, rhs);
     return divisor.getValue() > 0 ? simplifyExtent(lhs.floorDiv(rhs)) : nullptr;
   case '%':
-    return divisor && divisor.getValue() > 0 ? simplifyExtent(lhs % rhs) : nullptr;
+    return divisor && divisor.getValue() > 0 ? simplifyExtent(lhs % rhs)
+                                             : nullptr;
   default:
     return {};
   }

@@ -128,7 +128,8 @@ LogicalResult GraphBuilder::addOutput(StringRef name, Value value,
   return success();
 }
 
-Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes, std::shared_ptr<void> owner) {
+Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes,
+                                std::shared_ptr<void> owner) {
   // An attribute is hashed, and lives as long as the context that compiles it.
   constexpr size_t kMaxAttributeBytes = 4096;
 
@@ -150,8 +151,11 @@ Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes, std::s
   else
     elements = DenseResourceElementsAttr::get(
         type, "c" + std::to_string(numResources++),
-        owner.use_count() ? AsmResourceBlob(bytes, elementBytes, [owner](auto...) {}, /*dataIsMutable=*/false) :
-        HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, elementBytes));
+        owner.use_count() ? AsmResourceBlob(
+                                bytes, elementBytes, [owner](auto...) {},
+                                /*dataIsMutable=*/false)
+                          : HeapAsmResourceBlob::allocateAndCopyWithAlign(
+                                bytes, elementBytes));
   return ConstantOp::create(builder, loc, elements);
 }
 

@@ -34,15 +34,18 @@ AsmResourceBlob ConstantPool::allocate(RankedTensorType type) {
   // The heap would keep a freed weight's pages from the system.
   constexpr size_t kMinMappedBytes = 1 << 16;
   using llvm::sys::Memory;
-  size_t size = countBytes(type), alignment = getElementBytes(type.getElementType());
+  size_t size = countBytes(type),
+         alignment = getElementBytes(type.getElementType());
   if (size < kMinMappedBytes)
     return HeapAsmResourceBlob::allocate(size, alignment);
   std::error_code code;
-  llvm::sys::OwningMemoryBlock pages(Memory::allocateMappedMemory(size, nullptr, Memory::MF_READ | Memory::MF_WRITE, code));
+  llvm::sys::OwningMemoryBlock pages(Memory::allocateMappedMemory(
+      size, nullptr, Memory::MF_READ | Memory::MF_WRITE, code));
   if (code)
     llvm::report_bad_alloc_error("there is no memory for a constant");
   ArrayRef<char> bytes(static_cast<char *>(pages.base()), size);
-  return {bytes, alignment, [pages = std::move(pages)](auto...) {}, /*dataIsMutable=*/true};
+  return {bytes, alignment, [pages = std::move(pages)](auto...) {},
+          /*dataIsMutable=*/true};
 }
 
 std::optional<ArrayRef<char>> ConstantPool::getBytes(ConstantOp op) {

@@ -120,9 +120,12 @@ TEST(Builder, BorrowsConstantsUntilItHasCompiledThem) {
   constexpr int64_t kCount = 1 << 19;
   auto build = [](const std::shared_ptr<Floats> &table) {
     Graph graph;
-    Value index = graph.addOp("cast", {graph.addInput("i", {F32, {2}})}, {{"type", I32}});
-    Value weights = graph.lendConstant({F32, {kCount}}, table->data(), kCount * 4, table);
-    graph.addOutput("y", graph.addOp("gather", {weights, index}, {{"axis", 0}}));
+    Value index =
+        graph.addOp("cast", {graph.addInput("i", {F32, {2}})}, {{"type", I32}});
+    Value weights =
+        graph.lendConstant({F32, {kCount}}, table->data(), kCount * 4, table);
+    graph.addOutput("y",
+                    graph.addOp("gather", {weights, index}, {{"axis", 0}}));
     return graph;
   };
   auto getKey = [](Graph &graph) {
@@ -145,7 +148,8 @@ TEST(Builder, BorrowsConstantsUntilItHasCompiledThem) {
   EXPECT_TRUE(finished.getData() == twin.compile().getData());
   EXPECT_FALSE(twin.lendConstant({F32, {3}}, table->data(), 4, table));
   EXPECT_EQ(table.use_count(), 1);
-  EXPECT_THAT(std::move(twin).finish().getError(), HasSubstr("4 bytes cannot be"));
+  EXPECT_THAT(std::move(twin).finish().getError(),
+              HasSubstr("4 bytes cannot be"));
 }
 
 TEST(Builder, MergesElementwiseOpsIntoOneMap) {
@@ -153,15 +157,18 @@ TEST(Builder, MergesElementwiseOpsIntoOneMap) {
   Value x = graph.addInput("x", {F32, {3}});
   Value bytes = graph.addOp("cast", {x}, {{"type", UI8}});
   Value half = graph.addOp("shr", {bytes, scalar(graph, UI8, 1)});
-  Value y = graph.addOp("fma", {graph.addOp("cast", {half}, {{"type", F32}}), scalar(graph, F32, -2), x});
+  Value y = graph.addOp("fma", {graph.addOp("cast", {half}, {{"type", F32}}),
+                                scalar(graph, F32, -2), x});
   graph.addOutput("y", graph.addOp("map", {y, x}));
   EXPECT_THAT(run(graph, {3, 200, 255}, {3}, {3}), ElementsAre(1, 0, 1));
   Result unfused = graph.compile({{"fusion", "off"}, {"emit", "wf"}});
-  EXPECT_EQ(unfused.getData().find("wf.map"), unfused.getData().rfind("wf.map"));
+  EXPECT_EQ(unfused.getData().find("wf.map"),
+            unfused.getData().rfind("wf.map"));
 
   EXPECT_FALSE(graph.addOp("map", {y, half}));
   EXPECT_FALSE(graph.addOp("map", {y, x, graph.addInput("z", {F32, {2}})}));
-  EXPECT_FALSE(graph.addOp("map", {graph.addOp("cast", {x}, {{"type", I1}}), x}));
+  EXPECT_FALSE(
+      graph.addOp("map", {graph.addOp("cast", {x}, {{"type", I1}}), x}));
   EXPECT_EQ(graph.getDiagnostics().size(), 3U);
 }
 
