@@ -64,12 +64,15 @@ enum class AsyncOp : int32_t {
   /// A barrier, and the parity of a phase.
   AwaitBarrier,
   /// A warp's part of a `wgmma`: each factor's descriptor and whether it is
-  /// transposed, the columns, and a `MatrixOp` for the type.
+  /// transposed, the columns, and a `MatrixOp` for the type. If the left factor
+  /// is `kInRegisters` and not transposed, its four registers follow.
   Multiply,
   CommitProducts,
   /// How many groups may stay pending.
   AwaitProducts
 };
+
+inline constexpr int64_t kInRegisters = 2;
 
 struct AsyncCall {
   int64_t operands[12];

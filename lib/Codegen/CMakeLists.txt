@@ -17,6 +17,13 @@ warpfold_add_library(
   Bands/SamplingBand.cpp
   Bands/SymbolicSamplingBand.cpp
   Bands/WindowBand.cpp
+  Chain/ChainSchedule.cpp
+  Chain/ChainTiling.cpp
+  Chain/Products.cpp
+  Chain/Ranking.cpp
+  Chain/RunningSoftmax.cpp
+  Chain/Streams.cpp
+  Chain/Walker.cpp
   Contraction/Candidates.cpp
   Contraction/Contraction.cpp
   Contraction/Copies.cpp
@@ -46,6 +53,7 @@ warpfold_add_library(
   Ops/Scalars.cpp
   Ops/Taps.cpp
   Ops/TensorEmitters.cpp
+  Ops/Views.cpp
   Ops/WindowEmitters.cpp
   Passes/CheckOverflow.cpp
   Passes/ChooseSchedules.cpp
@@ -61,6 +69,10 @@ warpfold_add_library(
   Schedules/Scatter.cpp
   Schedules/ScheduleInterface.cpp
   Schedules/Staged.cpp
+  TensorCores/Elements.cpp
+  TensorCores/Panel.cpp
+  TensorCores/Roles.cpp
+  TensorCores/Split.cpp
   Tuning/CostModel.cpp
   Tuning/DepthwisePlans.cpp
   Tuning/DepthwiseWork.cpp

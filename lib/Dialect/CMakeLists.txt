@@ -1,10 +1,11 @@
 warpfold_add_library(
   WarpfoldDialect
   Axes.cpp
-  Graph.cpp
   Canonicalize.cpp
+  Chain.cpp
   ElementwiseOps.cpp
   Extents.cpp
+  Graph.cpp
   IndexingOps.cpp
   LayoutOps.cpp
   ReductionOps.cpp

@@ -104,6 +104,8 @@ LogicalResult NormalizeOp::verify() {
 }
 
 LogicalResult SoftmaxOp::verify() {
+  if (getLog() && getZeroMasked())
+    return emitOpError("takes either log or zero_masked");
   return verifyFilledAxes(*this, getAxes(), {getType()});
 }
 

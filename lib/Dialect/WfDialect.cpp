@@ -13,6 +13,7 @@
 using namespace mlir;
 using namespace mlir::wf;
 
+#include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/WfDialect.cpp.inc"
 #include "warpfold/Dialect/WfInterfaces.cpp.inc"
 
@@ -53,7 +54,8 @@ LogicalResult FusionOp::verifyRegions() {
       !llvm::equal(getYielded().getTypes(), getResultTypes()))
     return emitOpError("body must yield the types of the results");
   for (Type type : getResultTypes())
-    if (getExtents(type) != getExtents(getResultTypes().front()))
+    if (getExtents(type) != getExtents(getResultTypes().front()) &&
+        !Chain::get(*this))
       return emitOpError("results must have one shape");
   return success();
 }

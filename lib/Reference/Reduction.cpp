@@ -132,7 +132,9 @@ Results reference::compute(SoftmaxOp op, const Frame &frame) {
   auto values = load<double>(frame[op.getInput()]);
   Array<double> largest =
       summarizeRows(values, op.getAxes(), [](ArrayRef<double> row) {
-        return row.empty() ? 0 : *llvm::max_element(row);
+        return llvm::accumulate(row, -HUGE_VAL, [](double most, double next) {
+          return std::isnan(most) || most > next ? most : next;
+        });
       });
   forEachPoint(values.shape, [&](const Point &point) {
     values[point] -= largest[unbroadcast(point, largest.shape)];
@@ -147,6 +149,9 @@ Results reference::compute(SoftmaxOp op, const Frame &frame) {
   return frame.tabulate([&](const Point &point) {
     double logarithm =
         values[point] - logSums[unbroadcast(point, logSums.shape)];
+    if (op.getZeroMasked() &&
+        largest[unbroadcast(point, largest.shape)] == -INFINITY)
+      return 0.0;
     return op.getLog() ? logarithm : std::exp(logarithm);
   });
 }

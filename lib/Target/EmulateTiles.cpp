@@ -8,6 +8,8 @@
 
 #include "Emulator.h"
 
+#include "warpfold/Tile/TileOps.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -91,7 +93,10 @@ bool KernelEmulator::emulateStartedProduct(NVVM::WgmmaMmaAsyncOp op) {
     kind = host::MatrixOp::MultiplyTF32;
   if (!kind || op.getTypeD() != NVVM::WGMMATypes::f32)
     return false;
-  b.storeFields(op.getInouts(), asyncCall, offsetof(host::AsyncCall, sums));
+  Value sums = op.getInouts();
+  if (op.getScaleD() == NVVM::WGMMAScaleOut::zero)
+    sums = LLVM::ZeroOp::create(b, sums.getType());
+  b.storeFields(sums, asyncCall, offsetof(host::AsyncCall, sums));
   callAsync(
       AsyncOp::Multiply,
       {op.getDescriptorA(), b.i64(op.getLayoutA() == NVVM::MMALayout::col),
@@ -99,6 +104,38 @@ bool KernelEmulator::emulateStartedProduct(NVVM::WgmmaMmaAsyncOp op) {
        b.i64(op.getShape().getN()), b.i64(llvm::to_underlying(*kind))});
   replace(op, b.loadField(op.getType(), asyncCall,
                           offsetof(host::AsyncCall, sums)));
+  return true;
+}
+
+bool KernelEmulator::emulateInlinePtx(LLVM::InlineAsmOp op) {
+  constexpr size_t kNumFactorOperands = 5;
+  ValueRange operands = op.getOperands();
+  if (op.getAsmString().empty() && operands.getTypes() == op.getResultTypes())
+    return replace(op, llvm::to_vector(operands)), true;
+  auto product = tile::RegisterProduct::get(op);
+  if (!product || operands.size() <= kNumFactorOperands ||
+      op.getNumResults() != 1)
+    return false;
+
+  Type type = op.getRes().getType();
+  ValueRange sums = operands.drop_back(kNumFactorOperands);
+  if (product->adds)
+    b.storeFields(sums, asyncCall, offsetof(host::AsyncCall, sums));
+  else
+    b.storeFields(Value(LLVM::ZeroOp::create(b, type)), asyncCall,
+                  offsetof(host::AsyncCall, sums));
+  SmallVector<Value> arguments = {
+      b.i64(0),
+      b.i64(host::kInRegisters),
+      operands.back(),
+      b.i64(product->isTransposed),
+      b.i64(2 * std::ssize(sums)),
+      b.i64(llvm::to_underlying(product->isBF16
+                                    ? host::MatrixOp::MultiplyBF16
+                                    : host::MatrixOp::MultiplyF16))};
+  llvm::append_range(arguments, operands.slice(sums.size(), 4));
+  callAsync(AsyncOp::Multiply, arguments);
+  replace(op, b.loadField(type, asyncCall, offsetof(host::AsyncCall, sums)));
   return true;
 }
 
@@ -173,11 +210,7 @@ bool KernelEmulator::emulateTileInstruction(Operation *op) {
         return becomes(
             b.createOrFold<arith::IndexCastOp>(op.getType(), address));
       })
-      .Case([&](LLVM::InlineAsmOp op) {
-        return op.getAsmString().empty() &&
-               op.getOperandTypes() == op.getResultTypes() &&
-               becomes(llvm::to_vector(op.getOperands()));
-      })
+      .Case([&](LLVM::InlineAsmOp op) { return emulateInlinePtx(op); })
       // Here these change nothing.
       .Case<NVVM::FenceProxyOp, NVVM::GriddepcontrolOp, NVVM::PrefetchOp,
             NVVM::SetMaxRegisterOp, NVVM::WgmmaFenceAlignedOp>(

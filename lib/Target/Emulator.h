@@ -112,6 +112,7 @@ private:
   /// Returns whether `op` is one of those that tile ops are lowered to.
   bool emulateTileInstruction(Operation *op);
   bool emulateStartedProduct(NVVM::WgmmaMmaAsyncOp op);
+  bool emulateInlinePtx(LLVM::InlineAsmOp op);
   void callAsync(warpfold::host::AsyncOp op, ValueRange operands);
   bool emulateMatrixLoad(nvgpu::LdMatrixOp op);
   bool emulateProduct(NVVM::MmaOp op);

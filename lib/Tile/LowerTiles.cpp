@@ -22,6 +22,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::wf::tile;
@@ -63,6 +64,7 @@ public:
   Values lower(ProductOp op, Operands<ProductOp> operands);
   Values lower(MatrixOp op, Operands<MatrixOp>);
   Values lower(ZerosOp op, Operands<ZerosOp>);
+  Values lower(PutSumsOp op, Operands<PutSumsOp>);
   Values lower(StartProductOp op, Operands<StartProductOp> operands);
   Values lower(AwaitProductsOp op, Operands<AwaitProductsOp>);
   Values lower(TakeSumsOp op, Operands<TakeSumsOp> operands);
@@ -96,6 +98,10 @@ private:
 
   Value toRegister(Value vector, bool rounds);
   Value describe(MatrixType type, ValueRange matrix, Value base);
+  Value multiplyRegisters(Value sums, RegisterProduct product, ValueRange lhs,
+                          Value rhs);
+  Value inlinePtx(Type result, ValueRange operands, StringRef instruction,
+                  StringRef constraints);
   Values pin(ValueRange values);
   Value pack(ValueRange values);
   Values unpack(Value packed);
@@ -386,17 +392,22 @@ Values Lowering::lower(ProductOp op, Operands<ProductOp> operands) {
       std::array{NVVM::MMALayout::row, NVVM::MMALayout::col}));
 }
 
+Value Lowering::inlinePtx(Type result, ValueRange operands,
+                          StringRef instruction, StringRef constraints) {
+  return create<LLVM::InlineAsmOp>(
+             result, operands, instruction, constraints,
+             /*has_side_effects=*/true, /*is_align_stack=*/false,
+             LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+             /*operand_attrs=*/nullptr)
+      .getRes();
+}
+
 /// Stops LLVM from moving the uses of `values` above this place. It emits no
 /// instruction.
 Values Lowering::pin(ValueRange values) {
   return llvm::map_to_vector(values, [&](Value value) {
-    return create<LLVM::InlineAsmOp>(
-               value.getType(), value, "",
-               value.getType().isF32() ? "=f,0" : "=r,0",
-               /*has_side_effects=*/true, /*is_align_stack=*/false,
-               LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-               /*operand_attrs=*/nullptr)
-        .getRes();
+    return inlinePtx(value.getType(), value, "",
+                     value.getType().isF32() ? "=f,0" : "=r,0");
   });
 }
 
@@ -407,6 +418,10 @@ Values Lowering::lower(MatrixOp op, Operands<MatrixOp>) {
 Values Lowering::lower(ZerosOp op, Operands<ZerosOp>) {
   return Values(op.getType().getCount(),
                 create<arith::ConstantOp>(b.getF32FloatAttr(0)));
+}
+
+Values Lowering::lower(PutSumsOp op, Operands<PutSumsOp>) {
+  return op.getValues();
 }
 
 /// Builds the matrix descriptor of the PTX manual.
@@ -425,26 +440,79 @@ Value Lowering::describe(MatrixType type, ValueRange matrix, Value base) {
                 int64_t(swizzle << 62 | uint64_t(type.getStride()) << 32), 64));
 }
 
+/// The `nvvm` dialect has `wgmma` only with both factors in shared memory.
+Value Lowering::multiplyRegisters(Value sums, RegisterProduct product,
+                                  ValueRange lhs, Value rhs) {
+  Values operands = unpack(sums);
+  size_t count = operands.size();
+  llvm::append_range(operands, lhs);
+  operands.push_back(rhs);
+  auto list = [](size_t first, size_t size, const char *format) {
+    return llvm::join(
+        llvm::map_range(
+            llvm::seq(first, first + size),
+            [&](size_t i) { return llvm::formatv(false, format, i).str(); }),
+        ",");
+  };
+  std::string instruction = llvm::formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}, {{{3}}, "
+      "${4}, {5}, 1, 1, {6};",
+      2 * count, product.isBF16 ? "bf16" : "f16", list(0, count, "${0}"),
+      list(2 * count, 4, "${0}"), 2 * count + 4, int(product.adds),
+      int(product.isTransposed));
+  Value result = inlinePtx(sums.getType(), operands, instruction,
+                           list(0, count, "=f") + "," + list(0, count, "{0}") +
+                               ",r,r,r,r,l");
+  product.attachTo(result.getDefiningOp());
+  return result;
+}
+
 Values Lowering::lower(StartProductOp op, Operands<StartProductOp> operands) {
-  auto [_, type, depth] = getInstruction(getElementTypeOrSelf(op.getShared()));
+  Type element = getElementTypeOrSelf(op.getShared());
+  auto [_, type, depth] = getInstruction(element);
   auto shape = b.getAttr<NVVM::MMAShapeAttr>(64, int(op.getColumns()), depth);
   // Hoisted out of the loops, descriptors would fill the registers.
   Value address = getAddress(op.getShared(), b.getI32Type());
   Value base = pin(Value(create<arith::ShRUIOp>(address, i32(4)))).front();
-  Values sums = pin(operands.getSums()), parts;
+
+  // The first product can overwrite its sums, which saves clearing them.
+  Values sums(operands.getSums()), parts;
+  bool isFresh = llvm::all_of(
+      sums, [](Value sum) { return matchPattern(sum, m_PosZeroFloat()); });
+  if (isFresh)
+    sums.assign(sums.size(), create<LLVM::UndefOp>(b.getF32Type()));
+  else
+    sums = pin(sums);
   for (size_t i = 0; i < sums.size(); i += op.getColumns() / 2)
     parts.push_back(pack(ArrayRef(sums).slice(i, op.getColumns() / 2)));
 
+  // Registers must be written before the fence.
+  llvm::SmallDenseMap<Value, Value> registers;
+  for (Value lhs : op.getLhs())
+    if (isa<VectorType>(lhs.getType()) && !registers.contains(lhs))
+      registers[lhs] =
+          pin(Value(create<LLVM::BitcastOp>(b.getI32Type(), lhs))).front();
+
   create<NVVM::WgmmaFenceAlignedOp>();
-  for (size_t i = 0; i < op.getLhs().size(); ++i) {
-    auto lhs = cast<MatrixType>(op.getLhs()[i].getType());
+  for (size_t i = 0; i < op.getRhs().size(); ++i) {
     auto rhs = cast<MatrixType>(op.getRhs()[i].getType());
+    Value &part = parts[i % parts.size()];
+    bool adds = !isFresh || i >= parts.size();
+    if (!registers.empty()) {
+      part = multiplyRegisters(
+          part, {element.isBF16(), rhs.getTransposed(), adds},
+          llvm::map_to_vector(op.getLhs().slice(4 * i, 4),
+                              [&](Value lhs) { return registers[lhs]; }),
+          describe(rhs, operands.getRhs()[i], base));
+      continue;
+    }
+    auto lhs = cast<MatrixType>(op.getLhs()[i].getType());
     Value first = describe(lhs, operands.getLhs()[i], base);
     Value second = describe(rhs, operands.getRhs()[i], base);
-    Value &part = parts[i % parts.size()];
     part = create<NVVM::WgmmaMmaAsyncOp>(
         part.getType(), part, first, second, shape, type, type,
-        NVVM::WGMMATypes::f32, NVVM::WGMMAScaleOut::one,
+        NVVM::WGMMATypes::f32,
+        adds ? NVVM::WGMMAScaleOut::one : NVVM::WGMMAScaleOut::zero,
         NVVM::WGMMAScaleIn::one, NVVM::WGMMAScaleIn::one,
         lhs.getTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
         rhs.getTransposed() ? NVVM::MMALayout::row : NVVM::MMALayout::col,
@@ -463,8 +531,22 @@ Values Lowering::lower(AwaitProductsOp op, Operands<AwaitProductsOp>) {
 }
 
 Values Lowering::lower(TakeSumsOp op, Operands<TakeSumsOp> operands) {
-  create<NVVM::WgmmaWaitGroupSyncOp>(0);
+  create<NVVM::WgmmaWaitGroupSyncOp>(op.getPending());
   return pin(operands.getSums());
+}
+
+static constexpr StringLiteral kRegisterProductAttr = "tile.product";
+
+void RegisterProduct::attachTo(Operation *op) const {
+  op->setAttr(kRegisterProductAttr,
+              Builder(op).getDenseBoolArrayAttr({isBF16, isTransposed, adds}));
+}
+
+std::optional<RegisterProduct> RegisterProduct::get(Operation *op) {
+  auto flags = op->getAttrOfType<DenseBoolArrayAttr>(kRegisterProductAttr);
+  if (!flags || flags.size() != 3)
+    return std::nullopt;
+  return RegisterProduct{flags[0], flags[1], flags[2]};
 }
 
 //===----------------------------------------------------------------------===//

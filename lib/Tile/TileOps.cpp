@@ -61,11 +61,24 @@ LogicalResult ProductOp::verify() {
   return success();
 }
 
+LogicalResult PutSumsOp::verify() {
+  if (getNumOperands() != getType().getCount())
+    return emitOpError("must take each sum");
+  return success();
+}
+
 LogicalResult StartProductOp::verify() {
   unsigned columns = getColumns(), count = getType().getCount();
+  size_t products = getRhs().size();
   if (columns == 0 || columns % 8 != 0 || columns > 256 || count == 0 ||
-      2 * count % columns != 0 || getLhs().size() % (2 * count / columns) != 0)
+      2 * count % columns != 0 || products % (2 * count / columns) != 0)
     return emitOpError("must add equally to parts of 8 to 256 columns");
+  Type element = getElementTypeOrSelf(getShared());
+  TypeRange types = getLhs().getTypes();
+  if ((types.size() != products ||
+       !llvm::all_of(types, llvm::IsaPred<MatrixType>)) &&
+      (element.isF32() || !areRegisters(types, 4 * products, element)))
+    return emitOpError("needs a matrix or four registers for each of rhs");
   return success();
 }
 

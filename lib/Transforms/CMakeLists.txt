@@ -8,6 +8,7 @@ warpfold_add_library(
   ExpandNormalizations.cpp
   ExpandOps.cpp
   ExpandRandom.cpp
+  FindChains.cpp
   FoldConstants.cpp
   FoldScales.cpp
   Fuse.cpp
@@ -15,6 +16,7 @@ warpfold_add_library(
   LayoutGraph.cpp
   Magnitudes.cpp
   NarrowPrecision.cpp
+  OutlineChain.cpp
   Pipeline.cpp
   PrepareContractions.cpp
   Sensitivity.cpp

@@ -8,6 +8,7 @@
 
 #include "Utils.h"
 
+#include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
 
 #include "llvm/ADT/BitVector.h"
@@ -357,6 +358,7 @@ static void hoistReshapes(FusionOp fusion) {
 static void collapseFusion(FusionOp fusion) {
   Block &body = *fusion.getBody();
   if (fusion.getScheduleAttr() || !body.getOps<BandOp>().empty() ||
+      Chain::get(fusion) ||
       llvm::any_of(llvm::make_pointer_range(body), usesTensorCores))
     return;
   SmallVector<Operation *> fences = fenceResults(fusion);

@@ -65,6 +65,16 @@ static Value sumInLogarithms(MapBuilder &b, Value shifted,
 static Value expand(MapBuilder &b, SoftmaxOp op) {
   Value input = b.widen(op.getInput());
   Value largest = ReduceOp::create(b, ReduceKind::Max, input, op.getAxes());
+  auto replace = [&](Value x, double special, Value otherwise) -> Value {
+    if (!op.getZeroMasked())
+      return otherwise;
+    Value isMasked = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x,
+                                           b.real(x, special));
+    return arith::SelectOp::create(b, isMasked, b.real(x, 0), otherwise);
+  };
+  if (op.getZeroMasked())
+    largest = b.map(
+        largest, [&](ValueRange x) { return replace(x[0], -INFINITY, x[0]); });
   Value shifted = apply<arith::SubFOp>(b, {input, largest});
   if (op.getLog())
     return apply<arith::SubFOp>(
@@ -72,7 +82,7 @@ static Value expand(MapBuilder &b, SoftmaxOp op) {
   Value powers = apply<math::ExpOp>(b, shifted);
   Value total = ReduceOp::create(b, ReduceKind::Sum, powers, op.getAxes());
   Value share = b.map(total, [&](ValueRange x) {
-    return arith::DivFOp::create(b, b.real(x[0], 1), x[0]);
+    return replace(x[0], 0, arith::DivFOp::create(b, b.real(x[0], 1), x[0]));
   });
   return apply<arith::MulFOp>(b, {powers, share});
 }

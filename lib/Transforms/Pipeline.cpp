@@ -14,6 +14,8 @@ using namespace mlir;
 
 void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
+  if (fuse)
+    graph.addPass(createFindChainsPass());
   graph.addPass(createExpandNormalizationsPass());
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createChooseLayoutsPass());

@@ -159,7 +159,11 @@ void AsyncUnit::multiply(size_t thread,
   for (int64_t row = 0; row < kRows; ++row) {
     float sums[kMaxColumns] = {};
     for (int64_t k = 0; k < depth; ++k) {
-      float a = read(operands, first + row, k);
+      const int64_t *registers = lanes[row % 8 * 4 + k % 8 / 2]->operands + 6;
+      float a = operands[1] == host::kInRegisters
+                    ? widen(type, uint32_t(registers[k / 8 * 2 + row / 8]) >>
+                                      k % 2 * 16)
+                    : read(operands, first + row, k);
       for (int64_t column = 0; column < columns; ++column)
         sums[column] += a * b[k][column];
     }

@@ -11,8 +11,9 @@ def Wf_FusionOp : Wf_TensorOp<"fusion", "Composite",
     [IsolatedFromAbove, SingleBlock, Wf_Internal, Wf_NoEmitter]> {
   let summary = "Internal: ops that run as one kernel";
   let description = [{
-    The results have one shape. `schedule` says how threads share the work, and
-    `notes` why the ops that give the inputs were left out.
+    The results have one shape, unless the ops are a chain of products. `schedule`
+    says how threads share the work, and `notes` why the ops that give the inputs
+    were left out.
   }];
   let arguments = (ins Variadic<Wf_Tensor>:$inputs,
                        OptionalAttr<Wf_AnySchedule>:$schedule,
@@ -167,7 +168,8 @@ def Wf_TensorMapOp : Wf_Op<"tensor_map", [Pure, AttrSizedOperandSegments]> {
     The result is a kernel's `!llvm.ptr` argument, which the runtime encodes. All
     lists start at the innermost axis, as CUDA's do. `offset` and `strides` are in
     elements, and the innermost stride, which is 1, is left out. Copies swizzle
-    each row of `box` of 32, 64 or 128 bytes, and round `f32` to TF32.
+    each row of `box` of 32, 64 or 128 bytes. They round `f32` to TF32, unless they
+    are `exact`.
 
     With `lower` and `upper`, the corners of CUDA's im2col mode, `box` has the
     channels and the pixels of a copy, and `steps` the strides of the window.
@@ -177,7 +179,8 @@ def Wf_TensorMapOp : Wf_Op<"tensor_map", [Pure, AttrSizedOperandSegments]> {
                        Variadic<Index>:$strides, DenseI64ArrayAttr:$box,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$steps,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$lower,
-                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$upper);
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$upper,
+                       UnitAttr:$exact);
   let results = (outs AnyType:$result);
   let assemblyFormat = [{
     $buffer `[` $offset `]` `extents` `(` $extents `)` `strides` `(` $strides `)`

@@ -103,12 +103,15 @@ def Wf_NormalizeOp : Wf_NormalizationBase<"normalize", (ins F64Attr:$epsilon)> {
   }];
 }
 
-def Wf_SoftmaxOp : Wf_NormalizationBase<"softmax", (ins UnitAttr:$log)> {
+def Wf_SoftmaxOp : Wf_NormalizationBase<"softmax",
+                                        (ins UnitAttr:$log, UnitAttr:$zero_masked)> {
   let summary = "Makes the exponentials along some axes sum to 1";
   let description = [{
     Gives `exp(x) / sum(exp(x))`, or with `log` its logarithm. No exponential
     overflows. If the largest element of a row is infinite or NaN, the whole row
-    gives NaN.
+    gives NaN. With `zero_masked`, a row that holds only minus infinity gives zeros
+    instead, as attention wants of a query that may see no key. `log` does not take
+    that flag.
 
     ```mlir
     %y = wf.softmax %x [1] {log} : (tensor<4x6xf32>) -> tensor<4x6xf32>
@@ -134,7 +137,7 @@ def Wf_MatmulOp : Wf_TensorOp<"matmul", "Contraction",
 
     The compiler chooses between cuBLAS and its own tensor-core kernels, which also
     run the ops that follow. The attribute `wf.tensor_cores` asks for the latter. It
-    holds for 16-bit floats and TF32, if `alpha` and `beta` are 1.
+    holds for every float but `f64`, if `alpha` and `beta` are 1.
 
     ```mlir
     %c = wf.matmul %a, %b {transpose_rhs}

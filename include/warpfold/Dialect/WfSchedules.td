@@ -130,6 +130,29 @@ def Wf_ContractionAttr : Wf_Schedule<"Contraction", "contraction"> {
                         OptionalParameter<"Attribute">:$smaller);
 }
 
+def Wf_ChainAttr : Wf_Schedule<"Chain", "chain"> {
+  let summary = "Internal: a schedule that feeds products to products on chip";
+  let description = [{
+    The first products give *scores*, which the second products sum over. A block
+    takes some rows, and walks along their scores. At most `blocks` blocks take the
+    tiles in turn, and `resident` of them must fit a multiprocessor.
+
+    - `tile` has the rows of a tile, the scores of each row that a step takes, and
+      the columns of each second product. A warp has 16 rows.
+    - `depth` is how much of a first product's sum is loaded at a time.
+    - `stages` of each factor fit in shared memory.
+    - `held` is how many tiles' left factors fit there whole. With none, they are
+      loaded again at every step.
+    - `wgmma` multiplies by warpgroups. With `overlaps`, the second products of one
+      step run while the next step's scores are mapped. With `alternates` too, the
+      warpgroups start their products in turn.
+  }];
+  let parameters = (ins Integers:$tile, "int64_t":$depth, "int64_t":$stages,
+                        "int64_t":$held, "int64_t":$blocks, "int64_t":$resident,
+                        Wf_Flag<>:$wgmma, Wf_Flag<>:$overlaps,
+                        Wf_Flag<>:$alternates);
+}
+
 def Wf_ScatterAttr : Wf_Schedule<"Scatter", "scatter"> {
   let summary = "Internal: the schedule of ops that store at computed places";
   let parameters = (ins "int64_t":$threads);

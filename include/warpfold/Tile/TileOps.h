@@ -30,6 +30,15 @@ namespace mlir::wf::tile {
 LogicalResult lowerTiles(Operation *root,
                          const warpfold::DeviceDescription &device);
 
+/// What a `wgmma` with its left factor in registers does. It is lowered to
+/// inline PTX, on which this rides for the host target to read.
+struct RegisterProduct {
+  static std::optional<RegisterProduct> get(Operation *op);
+  void attachTo(Operation *op) const;
+
+  bool isBF16, isTransposed, adds;
+};
+
 } // namespace mlir::wf::tile
 
 #endif // WARPFOLD_TILE_TILEOPS_H

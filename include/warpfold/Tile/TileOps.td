@@ -26,7 +26,7 @@ def Tile_Dialect : Dialect {
     | Rings, which pass slots of shared memory between warps | `ring`, `init_rings`, `acquire`, `commit`, `await`, `release` |
     | Copies to shared memory | `copy`, `commit_copies`, `await_copies`, `copy_box` |
     | Products in registers | `fragment`, `product` |
-    | Products in shared memory | `matrix`, `zeros`, `start_product`, `await_products`, `take_sums` |
+    | Products in shared memory | `matrix`, `zeros`, `put_sums`, `start_product`, `await_products`, `take_sums` |
     | Who does what | `roles`, `elect`, `draw` |
 
     `copy_box`, the products in shared memory and the `registers` of roles need a
@@ -254,16 +254,27 @@ def Tile_ZerosOp : Tile_Op<"zeros", [Pure]> {
   let assemblyFormat = "attr-dict `:` qualified(type($sums))";
 }
 
+def Tile_PutSumsOp : Tile_Op<"put_sums", [Pure]> {
+  let summary = "Gives sums that start from some values";
+  let arguments = (ins Variadic<F32>:$values);
+  let results = (outs Tile_SumsType:$sums);
+  let assemblyFormat = "$values attr-dict `:` qualified(type($sums))";
+  let hasVerifier = 1;
+}
+
 def Tile_StartProductOp : Tile_Op<"start_product",
-    [SameVariadicOperandSize, AllTypesMatch<["sums", "result"]>]> {
+    [AttrSizedOperandSegments, AllTypesMatch<["sums", "result"]>]> {
   let summary = "Has four warps start a group of products";
   let description = [{
     Each pair of `lhs` and `rhs` is a product of 64 rows by `columns`. The pairs
     add to the parts of the sums in turn, and go round them again for further
     depth. Their shared memory must not change until the group has been awaited.
+
+    In place of each matrix, `lhs` may have four registers of 16-bit floats, which
+    lie as in `tile.product`.
   }];
   let arguments = (ins Tile_SumsType:$sums, Tile_Elements:$shared,
-                       Variadic<Tile_MatrixType>:$lhs,
+                       Variadic<AnyTypeOf<[Tile_MatrixType, Tile_Register]>>:$lhs,
                        Variadic<Tile_MatrixType>:$rhs, I32Attr:$columns);
   let results = (outs Tile_SumsType:$result);
   let assemblyFormat = [{
@@ -280,8 +291,12 @@ def Tile_AwaitProductsOp : Tile_Op<"await_products"> {
 }
 
 def Tile_TakeSumsOp : Tile_Op<"take_sums"> {
-  let summary = "Waits for every product, and gives the sums";
-  let arguments = (ins Tile_SumsType:$sums);
+  let summary = "Waits for the products, and gives the sums";
+  let description = [{
+    It does not wait for the `pending` latest groups, which must add to other sums.
+  }];
+  let arguments = (ins Tile_SumsType:$sums,
+                       DefaultValuedAttr<I32Attr, "0">:$pending);
   let results = (outs Variadic<F32>:$results);
   let assemblyFormat =
       "$sums attr-dict `:` qualified(type($sums)) `->` type($results)";

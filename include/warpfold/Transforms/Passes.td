@@ -189,6 +189,19 @@ def ExpandNormalizationsPass : Pass<"wf-expand-normalizations", "func::FuncOp"> 
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
 }
 
+def FindChainsPass : Pass<"wf-find-chains", "func::FuncOp"> {
+  let summary = "Makes one fusion of products that feed products, as in attention";
+  let description = [{
+    A chain starts with batched matmuls, whose results are its *scores*. Elementwise
+    ops and one softmax over the last axis may follow. Further matmuls then take the
+    scores as their left factors. [The page on attention](attention.md) has the rules.
+
+    The fusion also takes in the views through which the factors are read and the
+    results are written. Its scores are `f32`, even where the graph rounded them.
+  }];
+  let dependentDialects = ["arith::ArithDialect"];
+}
+
 def ExpandOpsPass : Pass<"wf-expand-ops", "func::FuncOp"> {
   let summary = "Rewrites ops that take several steps as simpler ones";
   let description = [{

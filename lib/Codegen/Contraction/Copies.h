@@ -8,7 +8,7 @@
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_COPIES_H
 
 #include "Contraction/Factors.h"
-#include "Contraction/Ring.h"
+#include "TensorCores/Ring.h"
 
 namespace mlir::wf {
 

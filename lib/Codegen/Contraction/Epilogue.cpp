@@ -104,24 +104,6 @@ void Epilogue::finish(ArrayRef<ContractedElement> elements) {
   }
 }
 
-void wf::storeElements(KernelBuilder &kernel, Buffer &target,
-                       ArrayRef<ContractedElement> elements) {
-  while (!elements.empty()) {
-    const Condition &inside = elements.front().place.inside;
-    SmallVector<Index> addresses;
-    Values values;
-    for (const ContractedElement &element : elements) {
-      Index address = target.getAddress(element.place.point);
-      if (element.place.inside != inside)
-        break;
-      addresses.push_back(address);
-      values.push_back(element.value);
-    }
-    kernel.when(inside, [&] { target.storeAt(addresses, values); });
-    elements = elements.drop_front(values.size());
-  }
-}
-
 void wf::forEachAccumulated(
     const Tiles &tiles, const Tile &tile, const Multiplier &multiplier,
     ArrayRef<Value> sums,

@@ -18,12 +18,6 @@ namespace mlir::wf {
 /// last reshapes come between them, in one order.
 std::optional<Shape> findResultOrder(FusionOp fusion);
 
-/// An element of the product's result, or a part of one.
-struct ContractedElement {
-  Place place;
-  Value value;
-};
-
 /// Computes the rest of the fusion from elements of the product.
 class Epilogue {
 public:
@@ -41,10 +35,6 @@ private:
   Shape order;
   SmallVector<std::pair<Value, Buffer *>> results;
 };
-
-/// Stores those of `elements` that are inside.
-void storeElements(KernelBuilder &kernel, Buffer &target,
-                   ArrayRef<ContractedElement> elements);
 
 /// Visits a thread's accumulators, a few at a time.
 void forEachAccumulated(const Tiles &tiles, const Tile &tile,

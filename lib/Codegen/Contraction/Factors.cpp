@@ -17,11 +17,6 @@ Factor::Factor(const Tiles &tiles, Buffer &buffer, bool isImage)
       panel(isImage ? tiling.getImagePanel() : tiling.getOtherPanel()),
       isDepthMajor((isImage ? geometry.image : geometry.other).isDepthMajor) {}
 
-Index Factor::locateInBoxes(Index row, Index column) const {
-  return floorDiv(column, panel.rowLength) * panel.getBoxPitch() +
-         row * panel.rowLength + mod(column, panel.rowLength);
-}
-
 void Factor::setView(Point extents, ArrayRef<int64_t> box) {
   view.strides = getRowMajorStrides(extents);
   view.extents = std::move(extents);
@@ -38,24 +33,6 @@ Place Factor::locateRow(const FactorBox &box, Index row) const {
     place.inside = place.inside && Condition::within(coordinate, extent);
   }
   return place;
-}
-
-Index Factor::swizzle(Index address) const {
-  int64_t mask = panel.rowLength - geometry.getVector();
-  if (!panel.isSwizzled || mask == 0)
-    return address;
-  // The number of each 128-byte line permutes its pieces. Whole periods stay
-  // outside, so that they fold into the instruction.
-  KernelBuilder &kernel = tiles.kernel;
-  int64_t period = 8 * panel.rowLength;
-  int64_t whole = llvm::divideFloorSigned(address.getOffset(), period) * period;
-  Type i32 = kernel.getI32Type();
-  Value plain = kernel.emit(address - whole, i32);
-  Value line = arith::ShRUIOp::create(kernel, plain, kernel.integer(i32, 3));
-  Value permuted = arith::XOrIOp::create(
-      kernel, plain,
-      arith::AndIOp::create(kernel, line, kernel.integer(i32, mask)));
-  return kernel.wrap(permuted, 0, tiling.getSharedLimit()) + whole;
 }
 
 namespace {
@@ -108,8 +85,8 @@ public:
   }
 
   Index getAddress(Index across, Index depth, Index) const override {
-    return isDepthMajor ? locateInBoxes(across, depth)
-                        : locateInBoxes(depth, across);
+    return isDepthMajor ? panel.locate(across, depth)
+                        : panel.locate(depth, across);
   }
 
 private:
@@ -180,7 +157,7 @@ public:
 
 private:
   Index locate(Index pixel, Index feature, Index) const override {
-    return locateInBoxes(pixel, feature);
+    return panel.locate(pixel, feature);
   }
 };
 
@@ -272,7 +249,7 @@ public:
   }
 
   Index getAddress(Index across, Index depth, Index) const override {
-    return locateInBoxes(across, confine(depth, panel.boxes * panel.rowLength));
+    return panel.locate(across, confine(depth, panel.boxes * panel.rowLength));
   }
 };
 
@@ -329,9 +306,9 @@ public:
   }
 
   Index getAddress(Index across, Index depth, Index) const override {
-    return locateInBoxes(linearize(tiles.locateInPatch(depth),
-                                   getRowMajorStrides(toPoint(tiling.patch))),
-                         across);
+    return panel.locate(linearize(tiles.locateInPatch(depth),
+                                  getRowMajorStrides(toPoint(tiling.patch))),
+                        across);
   }
 };
 

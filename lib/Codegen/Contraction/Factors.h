@@ -41,7 +41,17 @@ public:
   virtual Index getAddress(Index across, Index depth, Index group) const = 0;
 
   /// Applies the panel's swizzle to an address in shared memory.
-  Index swizzle(Index address) const;
+  Index swizzle(Index address) const {
+    return panel.swizzle(tiles.kernel, address);
+  }
+
+  /// Returns its panel at `base`, for one group.
+  SharedFactor at(Value shared, Index base, Index group = 0) const {
+    return {shared, base, panel, isDepthMajor,
+            [=, this](Index across, Index depth) {
+              return getAddress(across, depth, group);
+            }};
+  }
 
   const Tiles &tiles;
   const Tiling &tiling;
@@ -60,9 +70,6 @@ public:
 
 protected:
   void setView(Point extents, ArrayRef<int64_t> box);
-
-  /// Returns where an element lies if the boxes continue each other's rows.
-  Index locateInBoxes(Index row, Index column) const;
 };
 
 /// These give the rows and the columns of the product.

@@ -16,9 +16,6 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-static constexpr int64_t kFragmentSums = 4;
-static constexpr int64_t kWarpgroupRows = kWarpgroupWarps * kFragmentRows;
-
 Multiplier::Multiplier(const Factor &image, const Factor &other, Index warp)
     : kernel(image.tiles.kernel), tiling(image.tiling), image(image),
       other(other), warp(warp), lane(mod(kernel.getThreadId(), kWarpThreads)),
@@ -60,8 +57,7 @@ namespace {
 /// Loads the registers of one factor. Each holds a matrix of 8 rows or columns
 /// of the tile by 16 bytes of depth.
 struct FragmentLoader {
-  /// Gives the offsets across and along the sum of each of four matrices.
-  using Arrangement = function_ref<std::pair<Index, Index>(Index)>;
+  using Arrangement = SharedFactor::Arrangement;
 
   Values load(Index across, int64_t depth, Index group,
               Arrangement arrange) const;
@@ -139,19 +135,9 @@ Values FragmentLoader::load(Index across, int64_t depth, Index group,
   int64_t count = geometry.getVector() / 4;
   auto type = VectorType::get(count, geometry.elementType);
   Values loaded;
-  if (!factor.isPacked && (factor.isDepthMajor || count == 2)) {
-    // Each lane names one row of one matrix.
-    auto [sideways, along] = arrange(floorDiv(lane, 8));
-    Index &byRow = factor.isDepthMajor ? sideways : along;
-    byRow = byRow + mod(lane, 8);
-    Index address =
-        base + factor.getAddress(across + sideways, depth + along, group);
-    loaded =
-        tile::FragmentOp::create(kernel, SmallVector<Type>(4, type), shared,
-                                 kernel.emitAddress(factor.swizzle(address)),
-                                 /*transposed=*/!factor.isDepthMajor)
-            .getResults();
-  }
+  if (!factor.isPacked && (factor.isDepthMajor || count == 2))
+    loaded = factor.at(shared, base, group)
+                 .loadFragments(kernel, across, depth, arrange);
   return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t matrix) {
     auto [sideways, along] = arrange(matrix);
     if (depth + along.getOffset() >= getDepth())
@@ -205,31 +191,6 @@ Values Multiplier::multiplyByWarps(Values sums, Value shared, Slots slots,
 // wgmma
 //===----------------------------------------------------------------------===//
 
-/// Says where `extent` rows or columns of the tile lie, in a panel at `base`.
-static Value describe(const Factor &factor, Index base, Index across,
-                      int64_t extent, int64_t depth) {
-  KernelBuilder &kernel = factor.tiles.kernel;
-  const Panel &panel = factor.panel;
-  // Fields count in 16 bytes.
-  auto locate = [&](Index sideways, Index along) {
-    return floorDiv(factor.getAddress(sideways, along, 0),
-                    factor.geometry.getVector());
-  };
-  Index start = locate(across, depth);
-  Index leading = 1;
-  // Rows past the last tap are thrown away, but must lie in shared memory.
-  if (!factor.isDepthMajor && extent > panel.rowLength)
-    leading =
-        maximum(locate(across + panel.rowLength, 0) - locate(across, 0), 0);
-  Index stride = factor.isDepthMajor ? locate(8, 0) : locate(0, 8);
-  auto type = kernel.getType<tile::MatrixType>(
-      panel.getRowBytes(), stride.getOffset(), !factor.isDepthMajor);
-  Value first = kernel.emit(floorDiv(base, factor.geometry.getVector()) + start,
-                            kernel.getI32Type());
-  return tile::MatrixOp::create(kernel, type, first,
-                                kernel.emit(leading, kernel.getI32Type()));
-}
-
 Value Multiplier::multiplyByWarpgroups(Value sums, Value shared,
                                        Slots slots) const {
   int64_t columns = tiling.getInstructionColumns();
@@ -240,9 +201,11 @@ Value Multiplier::multiplyByWarpgroups(Value sums, Value shared,
     for (int64_t part = 0; part < rowFragments * perRow; ++part) {
       Index row =
           getRow(part / perRow) - mod(warp, kWarpgroupWarps) * kFragmentRows;
-      lhs.push_back(describe(image, slots.image, row, kWarpgroupRows, depth));
-      rhs.push_back(describe(other, slots.other, part % perRow * columns,
-                             columns, depth));
+      lhs.push_back(image.at(shared, slots.image)
+                        .describe(kernel, row, kWarpgroupRows, depth));
+      rhs.push_back(
+          other.at(shared, slots.other)
+              .describe(kernel, part % perRow * columns, columns, depth));
     }
   return tile::StartProductOp::create(kernel, sums.getType(), sums, shared, lhs,
                                       rhs, uint32_t(columns));

@@ -259,10 +259,6 @@ void SpecializedPipeline::emit() {
   if (parts.startsEarly)
     awaitEarlierKernels(kernel);
 
-  struct Role {
-    int64_t warps, registers;
-    std::function<void(Index, Team)> emit;
-  };
   auto traded = tiling.getTradedRegisters();
   auto [loading, finishing, multiplying] =
       traded.value_or(std::array{0L, 0L, 0L});
@@ -273,28 +269,10 @@ void SpecializedPipeline::emit() {
       {tiling.getLoadingWarps(), loading, [&](Index warp, Team team) {
          if (!imageMap)
            return load(team);
-         kernel.when(Condition::less(warp, 1), [&] {
-           kernel.when(tile::ElectOp::create(kernel, kernel.getI1Type()),
-                       [&] { load({0, 1}); });
-         });
+         emitOnOneThread(kernel, warp, [&] { load({0, 1}); });
        }}};
   llvm::erase_if(roles, [](const Role &role) { return role.warps == 0; });
-  auto list = [&](int64_t Role::*field) {
-    return kernel.getDenseI64ArrayAttr(
-        llvm::map_to_vector(roles, std::mem_fn(field)));
-  };
-  auto op = tile::RolesOp::create(
-      kernel, list(&Role::warps), traded ? list(&Role::registers) : nullptr,
-      kernel.getI64IntegerAttr(tiling.getLaunchRegisters()), roles.size());
-  int64_t first = 0;
-  for (auto [role, region] : llvm::zip_equal(roles, op.getRoles())) {
-    OpBuilder::InsertionGuard guard(kernel);
-    kernel.createBlock(&region, {}, kernel.getI32Type(), kernel.getLoc());
-    int64_t size = role.warps * kWarpThreads;
-    role.emit(kernel.wrap(region.getArgument(0), 0, role.warps - 1),
-              {kernel.assume(kernel.getThreadId() - first, 0, size - 1), size});
-    first += size;
-  }
+  emitRoles(kernel, roles, tiling.getLaunchRegisters());
 }
 
 void wf::awaitEarlierKernels(KernelBuilder &kernel) {

@@ -11,8 +11,8 @@
 #ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_TILEQUEUE_H
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_TILEQUEUE_H
 
-#include "Contraction/Ring.h"
 #include "Contraction/Tiles.h"
+#include "TensorCores/Ring.h"
 
 namespace mlir::wf {
 

@@ -8,7 +8,7 @@
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_TILES_H
 
 #include "Contraction/Tiling.h"
-#include "Kernel/KernelBuilder.h"
+#include "TensorCores/Elements.h"
 
 namespace mlir::wf {
 
@@ -20,12 +20,6 @@ struct Tile {
   Index firstStep, numSteps;
   /// The phase's first row in the table of taps.
   Index firstTap;
-};
-
-/// Coordinates, and whether they lie inside their tensor.
-struct Place {
-  Point point;
-  Condition inside;
 };
 
 /// Some channels of one tap.

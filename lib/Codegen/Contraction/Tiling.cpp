@@ -6,15 +6,13 @@
 
 #include "Contraction/Tiling.h"
 
+#include "TensorCores/Roles.h"
+
 #include <numeric>
 
 using namespace mlir;
 using namespace mlir::wf;
 using llvm::divideCeilSigned;
-
-/// The period of the widest swizzle.
-static constexpr int64_t kPanelAlignment = 1024;
-static constexpr int64_t kMaxBoxExtent = 256;
 
 std::optional<ContractionPlan> ContractionPlan::get(ContractionAttr attribute) {
   ArrayRef<int64_t> tile = attribute.getTile(), warps = attribute.getWarps();
@@ -50,14 +48,6 @@ ContractionAttr ContractionPlan::getAttribute(MLIRContext *context,
       context, list({rows, columns, depth}), list({rowWarps, columnWarps}),
       channels, stages, blocks, list(patch), groups, splits, resident,
       finishers, specialized, gather, wgmma, draws, leastPixels, smaller);
-}
-
-int64_t Panel::getBoxPitch() const {
-  return roundUp(rows, isSwizzled ? 8 : 1) * rowLength;
-}
-
-int64_t Panel::getSharedBytes() const {
-  return roundUp(boxes * getBoxPitch() * elementBytes, kPanelAlignment);
 }
 
 Tiling::Tiling(const Geometry &geometry, const ContractionPlan &plan)
@@ -287,10 +277,8 @@ int64_t Tiling::getNeededRegisters() const {
   return getAccumulators() + others + (wgmma ? 0 : 32) + (isPacked() ? 24 : 0);
 }
 
-/// Each of an SM's four schedulers has 512 registers a lane for its warps.
 int64_t Tiling::getRegistersFor(int64_t warps) const {
-  int64_t sharing = divideCeilSigned(warps * getBlocksPerSm(), 4);
-  return std::min<int64_t>(512 / sharing / 8 * 8, 255);
+  return countRegisters(warps * getBlocksPerSm());
 }
 
 int64_t Tiling::getLaunchRegisters() const {

@@ -8,26 +8,13 @@
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_TILING_H
 
 #include "Contraction/Geometry.h"
+#include "TensorCores/Panel.h"
 
 namespace mlir::wf {
 
-inline constexpr int64_t kWarpThreads = 32, kWarpgroupWarps = 4;
-
-/// The block of the product that one `mma.sync` gives.
-inline constexpr int64_t kFragmentRows = 16, kFragmentColumns = 8;
-
-/// The longest row that shared memory can swizzle.
-inline constexpr int64_t kMaxRowBytes = 128;
-
-/// The barriers of one slot of a ring.
-inline constexpr int64_t kRingSlotBytes = 16;
 /// How many tiles the warp that draws them may be ahead of the last warp.
 inline constexpr int64_t kTicketSlots = 4;
 inline constexpr int64_t kMaxTileCounters = 512;
-
-inline int64_t roundUp(int64_t value, int64_t multiple) {
-  return llvm::divideCeilSigned(value, multiple) * multiple;
-}
 
 /// The fields of a `#wf.contraction`, in a form that is cheap to vary.
 struct ContractionPlan {
@@ -45,21 +32,6 @@ struct ContractionPlan {
   bool draws = false;
 
   bool operator==(const ContractionPlan &) const = default;
-};
-
-/// What a step needs of one factor: some boxes, which are rows of elements that
-/// are contiguous in memory.
-struct Panel {
-  int64_t boxes, rows, rowLength;
-  int64_t elementBytes;
-  /// Whether the 16-byte pieces of rows are permuted to spread over the banks.
-  bool isSwizzled = true;
-
-  int64_t getRowBytes() const { return rowLength * elementBytes; }
-  /// Returns the distance between boxes, in elements.
-  int64_t getBoxPitch() const;
-  int64_t getCopiedBytes() const { return boxes * rows * getRowBytes(); }
-  int64_t getSharedBytes() const;
 };
 
 /// Where things start in shared memory, in bytes. The image's slots come first.

@@ -38,7 +38,7 @@ SmallVector<Variant> wf::listVariants(ContractionAttr schedule) {
 
 namespace {
 /// A way to serve the sizes so far.
-struct Chain {
+struct Ladder {
   double cost = 0;
   /// Each plan, and the first size that it serves.
   SmallVector<std::pair<size_t, size_t>, 4> links = {};
@@ -47,21 +47,21 @@ struct Chain {
 
 /// Cuts the sizes into runs with one plan each. `losses` has, for each size and
 /// plan, by how much it is slower than the best.
-static Chain findChain(ArrayRef<SmallVector<double>> losses) {
+static Ladder findLadder(ArrayRef<SmallVector<double>> losses) {
   // What another kernel must gain on average to be worth compiling.
   constexpr double kLeastGain = 0.012;
   double price = kLeastGain * double(losses.size());
-  SmallVector<Chain> endingIn(losses.front().size(), Chain{INFINITY});
-  Chain best;
+  SmallVector<Ladder> endingIn(losses.front().size(), Ladder{INFINITY});
+  Ladder best;
   for (auto [size, row] : llvm::enumerate(losses)) {
-    for (auto [plan, chain] : llvm::enumerate(endingIn)) {
-      if (best.cost + price < chain.cost) {
-        chain = {best.cost + price, best.links};
-        chain.links.emplace_back(plan, size);
+    for (auto [plan, ladder] : llvm::enumerate(endingIn)) {
+      if (best.cost + price < ladder.cost) {
+        ladder = {best.cost + price, best.links};
+        ladder.links.emplace_back(plan, size);
       }
-      chain.cost += row[plan];
+      ladder.cost += row[plan];
     }
-    best = *llvm::min_element(endingIn, [](const Chain &a, const Chain &b) {
+    best = *llvm::min_element(endingIn, [](const Ladder &a, const Ladder &b) {
       return a.cost < b.cost;
     });
   }
@@ -101,7 +101,7 @@ ContractionAttr wf::chooseVariants(const FusionAnalysis &analysis) {
     return times;
   });
   ContractionAttr schedule;
-  for (auto [plan, first] : findChain(losses).links) {
+  for (auto [plan, first] : findLadder(losses).links) {
     int64_t least = 0;
     if (first != 0)
       least = int64_t(std::sqrt(double(sizes[first - 1].getNumPixels()) *

@@ -193,7 +193,7 @@ Value KernelBuilder::addTensorMap(const Buffer &input, const TensorMap &map) {
           outside, pointer,
           hostValues[cast<BlockArgument>(input.getMemref()).getArgNumber()],
           offset, sizes, strides, reversed(map.box), reversed(map.steps),
-          reversed(map.lower), reversed(map.upper)));
+          reversed(map.lower), reversed(map.upper), map.isExact));
   argumentAttrs.back() = getDictionaryAttr(
       {getNamedAttr("llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(
                                       getI8Type(), kMapBytes))),

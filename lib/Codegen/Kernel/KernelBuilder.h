@@ -17,6 +17,7 @@ struct TensorMap {
   Index offset;
   Point extents, strides;
   SmallVector<int64_t> box, steps = {}, lower = {}, upper = {};
+  bool isExact = false;
 };
 
 /// Builds a `gpu.func` with one-dimensional blocks and grid.

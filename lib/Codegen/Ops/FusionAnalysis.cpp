@@ -91,7 +91,7 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion,
   addShapes(body->getArguments());
   for (Operation &op : body->without_terminator()) {
     addShapes(op.getResults());
-    if (usesTensorCores(&op))
+    if (usesTensorCores(&op) || (analysis.chain && analysis.chain->isCore(&op)))
       continue;
     auto emitter = dyn_cast<KernelOpInterface>(op);
     if (!emitter)
@@ -104,6 +104,9 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion,
       analysis.depthwise = &op;
   }
 
+  // Its results have no boxes in common.
+  if (analysis.chain)
+    return analysis;
   for (Value result : fusion.getYielded())
     analysis.project(result,
                      getIdentity(std::ssize(analysis.getShape(result))));

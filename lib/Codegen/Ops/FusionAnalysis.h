@@ -8,6 +8,7 @@
 #define WARPFOLD_LIB_CODEGEN_OPS_FUSIONANALYSIS_H
 
 #include "Bands/Band.h"
+#include "warpfold/Dialect/Chain.h"
 
 #include "warpfold/Dialect/WfOps.h"
 
@@ -64,6 +65,9 @@ public:
   /// Returns the fusion's `wf.depthwise` or its filter gradient, or null.
   Operation *getDepthwise() const { return depthwise; }
 
+  /// Returns its parts if the fusion is a chain of products, or null.
+  const Chain *getChain() const { return chain ? &*chain : nullptr; }
+
   /// Relates an operand to the result of its op. Returns null if the op
   /// reshapes, contracts or gathers it.
   const Projection *getProjection(OpOperand &operand) const;
@@ -79,12 +83,14 @@ public:
   int64_t countTaps(Value tensor, function_ref<bool(Value)> isStored) const;
 
 private:
-  explicit FusionAnalysis(FusionOp fusion) : fusion(fusion) {}
+  explicit FusionAnalysis(FusionOp fusion)
+      : fusion(fusion), chain(Chain::get(fusion)) {}
 
   Projection relate(OpOperand &operand, const OpAxes &axes) const;
   void project(Value tensor, std::optional<Projection> projection);
 
   FusionOp fusion;
+  std::optional<Chain> chain;
   Operation *depthwise = nullptr;
   DenseMap<Value, Shape> shapes;
   DenseMap<Operation *, Bands> bands;

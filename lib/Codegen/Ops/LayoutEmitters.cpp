@@ -5,25 +5,32 @@
 //===----------------------------------------------------------------------===//
 
 #include "Ops/Evaluator.h"
+#include "Ops/Views.h"
 
 using namespace mlir;
 using namespace mlir::wf;
 
+static Values emitView(Evaluator &evaluator, Value view,
+                       ArrayRef<Point> points) {
+  SmallVector<Point> sources(points);
+  Value operand = traceView(evaluator.getKernel(), view, sources);
+  return evaluator.evaluate(operand, sources);
+}
+
 template <>
 Values wf::emitElements(Evaluator &evaluator, TransposeOp op,
                         ArrayRef<Point> points) {
-  return evaluator.evaluate(
-      op.getInput(), llvm::map_to_vector(points, [&](const Point &point) {
-        Point source(point.size());
-        for (auto [axis, coordinate] : llvm::zip(op.getPermutation(), point))
-          source[axis] = coordinate;
-        return source;
-      }));
+  return emitView(evaluator, op, points);
 }
 
 template <>
 Values wf::emitElements(Evaluator &evaluator, ReshapeOp op,
                         ArrayRef<Point> points) {
+  // A chain's points are coordinates in tiles. Those of other schedules are
+  // often the digits of one position, which only a whole `linearize` gives
+  // back.
+  if (evaluator.getAnalysis().getChain())
+    return emitView(evaluator, op, points);
   KernelBuilder &kernel = evaluator.getKernel();
   Point strides = getRowMajorStrides(kernel.getExtents(op.getType()));
   Point extents = kernel.getExtents(op.getInput());
@@ -36,19 +43,13 @@ Values wf::emitElements(Evaluator &evaluator, ReshapeOp op,
 template <>
 Values wf::emitElements(Evaluator &evaluator, BroadcastOp op,
                         ArrayRef<Point> points) {
-  return evaluator.evaluateBroadcast(op.getInput(), points);
+  return emitView(evaluator, op, points);
 }
 
 template <>
 Values wf::emitElements(Evaluator &evaluator, SliceOp op,
                         ArrayRef<Point> points) {
-  SmallVector<Point> sources(points);
-  for (auto [axis, step] : llvm::enumerate(op.getSteps())) {
-    Index first = evaluator.getKernel().getExtent(op.getFirst(int64_t(axis)));
-    for (Point &source : sources)
-      source[axis] = source[axis] * step + first;
-  }
-  return evaluator.evaluate(op.getInput(), sources);
+  return emitView(evaluator, op, points);
 }
 
 /// Returns the element that a padded axis copies at `position`.
@@ -144,6 +145,9 @@ static Values emitParts(Evaluator &evaluator, ArrayRef<Value> parts,
 template <>
 Values wf::emitElements(Evaluator &evaluator, ConcatOp op,
                         ArrayRef<Point> points) {
+  // A roll needs no branch, but along the last axis one keeps vectors whole.
+  if (Roll::get(op) && int64_t(op.getAxis()) + 1 < getRank(op))
+    return emitView(evaluator, op, points);
   SmallVector<Value> parts(op.getInputs());
   if (!isEmpty(op))
     llvm::erase_if(parts, isEmpty);

@@ -10,6 +10,7 @@
 #include "warpfold/Codegen/Passes.h"
 
 #include "Tuning/Plan.h"
+#include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
 
@@ -154,6 +155,9 @@ static ValueRange appendResults(FusionOp fusion, ValueRange tensors) {
 }
 
 static void check(FusionOp fusion) {
+  // In a graph that is checked, a chain gives means of its last factor's rows.
+  if (std::optional<Chain> chain = Chain::get(fusion); chain && chain->softmax)
+    return;
   auto ops = llvm::filter_to_vector(
       llvm::make_pointer_range(fusion.getBody()->without_terminator()),
       mayOverflow);

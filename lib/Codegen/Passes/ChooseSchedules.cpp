@@ -6,6 +6,7 @@
 
 #include "warpfold/Codegen/Passes.h"
 
+#include "Chain/Ranking.h"
 #include "Contraction/Contraction.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/Search.h"
@@ -155,6 +156,7 @@ struct ChooseSchedulesPass
   void runOnOperation() override;
 
   FailureOr<Verdict> choose(FusionOp fusion);
+  Verdict chooseChain(const FusionAnalysis &analysis);
   FailureOr<Verdict> chooseContraction(const FusionAnalysis &analysis);
   /// Schedules or splits `fusion`, and returns the time expected of the
   /// outcome.
@@ -209,6 +211,14 @@ void ChooseSchedulesPass::runOnOperation() {
       return signalPassFailure();
 }
 
+Verdict ChooseSchedulesPass::chooseChain(const FusionAnalysis &analysis) {
+  auto ranking = rankChains(analysis, /*isExhaustive=*/explain);
+  for (auto [schedule, time] : ranking)
+    report(analysis, schedule);
+  auto [schedule, time] = ranking[candidate % ranking.size()];
+  return {schedule, time};
+}
+
 FailureOr<Verdict>
 ChooseSchedulesPass::chooseContraction(const FusionAnalysis &analysis) {
   FusionOp fusion = analysis.getFusion();
@@ -238,6 +248,8 @@ FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
     report(*analysis, given);
     return Verdict{given};
   }
+  if (analysis->getChain())
+    return chooseChain(*analysis);
   if (findContraction(fusion))
     return chooseContraction(*analysis);
   if (isScatter(fusion))

@@ -7,6 +7,7 @@
 #include "warpfold/Codegen/Passes.h"
 
 #include "Bands/Sampler.h"
+#include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
 
@@ -421,6 +422,10 @@ struct DecomposePass : wf::impl::DecomposePassBase<DecomposePass> {
     if (failed(verifyGraph(getOperation())))
       return signalPassFailure();
     getOperation().walk([](Operation *op) {
+      // A chain reduces its scores by itself.
+      if (auto fusion = dyn_cast<FusionOp>(op->getParentOp());
+          fusion && isa<ReduceOp>(op) && Chain::get(fusion))
+        return;
       Results results = TypeSwitch<Operation *, Results>(op)
                             .Case<MomentsOp, PoolOp, PoolGradOp, ReduceOp,
                                   ResampleOp, ResampleGradOp>([](auto typed) {

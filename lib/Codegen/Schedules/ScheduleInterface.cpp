@@ -34,8 +34,9 @@ static void attachModels(MLIRContext *context, WfDialect *) {
 }
 
 void wf::registerScheduleModels(DialectRegistry &registry) {
-  registry.addExtension(attachModels<BlasAttr, ContractionAttr, DepthwiseAttr,
-                                     LoopAttr, ScatterAttr, StagedAttr>);
+  registry.addExtension(
+      attachModels<BlasAttr, ChainAttr, ContractionAttr, DepthwiseAttr,
+                   LoopAttr, ScatterAttr, StagedAttr>);
 }
 
 FailureOr<ScheduleAttrInterface>
@@ -44,8 +45,11 @@ wf::getSchedule(const FusionAnalysis &analysis) {
   if (!fusion.getScheduleAttr())
     return fusion.emitOpError("needs a schedule; run wf-choose-schedules");
   auto schedule = dyn_cast<ScheduleAttrInterface>(fusion.getScheduleAttr());
-  StringRef fault = schedule ? schedule.findFault(analysis)
-                             : "it lacks ScheduleAttrInterface";
+  StringRef fault = "it lacks ScheduleAttrInterface";
+  if (analysis.getChain() && !isa<ChainAttr>(fusion.getScheduleAttr()))
+    fault = "a chain of products needs a #wf.chain";
+  else if (schedule)
+    fault = schedule.findFault(analysis);
   if (!fault.empty())
     return fusion.emitOpError("cannot follow its schedule: ") << fault;
   return schedule;

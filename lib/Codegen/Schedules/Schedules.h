@@ -36,14 +36,17 @@ FailureOr<ScheduleAttrInterface> getSchedule(const FusionAnalysis &analysis);
 
 StringRef findFault(const FusionAnalysis &analysis, Attribute schedule);
 StringRef findFault(const FusionAnalysis &analysis, BlasAttr schedule);
+StringRef findFault(const FusionAnalysis &analysis, ChainAttr schedule);
 StringRef findFault(const FusionAnalysis &analysis, ContractionAttr schedule);
 StringRef findFault(const FusionAnalysis &analysis, ScatterAttr schedule);
 
 Estimator getEstimator(const FusionAnalysis &analysis, Attribute schedule);
+Estimator getEstimator(const FusionAnalysis &analysis, ChainAttr schedule);
 Estimator getEstimator(const FusionAnalysis &analysis,
                        ContractionAttr schedule);
 
 LogicalResult emitSchedule(const PlacedFusion &placed, BlasAttr schedule);
+LogicalResult emitSchedule(const PlacedFusion &placed, ChainAttr schedule);
 LogicalResult emitSchedule(const PlacedFusion &placed,
                            ContractionAttr schedule);
 LogicalResult emitSchedule(const PlacedFusion &placed, DepthwiseAttr schedule);

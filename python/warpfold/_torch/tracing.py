@@ -16,6 +16,8 @@ from torch._C import DispatchKey
 from torch._decomp import decompositions
 from torch._prims_common import suggest_memory_format
 
+from .attention import trace_attention
+
 aten = torch.ops.aten
 
 UPSAMPLING_OPS = (
@@ -107,6 +109,8 @@ def _list_changes() -> Iterator[tuple[Any, dict[DispatchKey, Any]]]:
     for op in aten.adaptive_avg_pool2d.default, aten.adaptive_avg_pool3d.default:
         yield op, dict.fromkeys(_KEYS, _adaptive_avg_pool)
     yield aten.one_hot.default, dict.fromkeys(_KEYS, _one_hot)
+    attention = aten.scaled_dot_product_attention.default
+    yield attention, dict.fromkeys(_KEYS, trace_attention)
     yield aten.max_pool1d.default, dict.fromkeys(_KEYS, _max_pool1d)
     for name in UPSAMPLING_OPS:
         packet, backward = getattr(aten, name), getattr(aten, f"{name}_backward")

@@ -1,6 +1,7 @@
 """The lowerings of PyTorch's ops. Importing a file registers its own."""
 
 from . import (
+    attention,
     conversions,
     elementwise,
     fills,
@@ -14,6 +15,7 @@ from . import (
 )
 
 __all__ = [
+    "attention",
     "conversions",
     "elementwise",
     "fills",

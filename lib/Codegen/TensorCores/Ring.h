@@ -4,19 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_RING_H
-#define WARPFOLD_LIB_CODEGEN_CONTRACTION_RING_H
+#ifndef WARPFOLD_LIB_CODEGEN_TENSORCORES_RING_H
+#define WARPFOLD_LIB_CODEGEN_TENSORCORES_RING_H
 
-#include "Kernel/KernelBuilder.h"
+#include "TensorCores/Roles.h"
 #include "warpfold/Tile/TileOps.h"
 
 namespace mlir::wf {
-
-/// Some of a block's threads, and the present one's place among them.
-struct Team {
-  Index member;
-  int64_t size;
-};
 
 /// Emits the ops of a `!tile.ring`. A *turn* counts twice round the ring, so it
 /// gives both a slot and a lap.
@@ -75,4 +69,4 @@ private:
 
 } // namespace mlir::wf
 
-#endif // WARPFOLD_LIB_CODEGEN_CONTRACTION_RING_H
+#endif // WARPFOLD_LIB_CODEGEN_TENSORCORES_RING_H

@@ -1,0 +1,83 @@
+//===- Chain.h - Products that feed products ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_DIALECT_CHAIN_H
+#define WARPFOLD_DIALECT_CHAIN_H
+
+#include "warpfold/Dialect/WfOps.h"
+
+namespace mlir::wf {
+
+/// The most that a chain's first products sum, and its second products'
+/// columns.
+inline constexpr int64_t kMaxChainWidth = 512;
+
+/// The parts of a fusion in which products feed products. All its products are
+/// in `f32`, and have the same batch and rows.
+///
+///   first products    [batch, rows, depth] by [batch, span, depth], transposed
+///   scores            [batch, rows, span], through maps and at most one
+///   softmax second products   scores by [batch, span, columns]
+struct Chain {
+  /// Gives nothing unless `fusion` has that form.
+  static std::optional<Chain> get(FusionOp fusion);
+
+  /// What a value is computed from, by elementwise ops alone.
+  enum class Source : uint8_t {
+    Scores,
+    Probabilities,
+    /// A second product.
+    Sums,
+    /// The largest of each row, of the softmax's input and of its result.
+    LargestScore,
+    LargestProbability
+  };
+
+  /// A result of the fusion is `value`, moved by each of `views` in turn.
+  struct Result {
+    Value value;
+    Source source;
+    /// The last op on the way to `value` that is not elementwise.
+    Operation *origin;
+    SmallVector<Value> views = {};
+  };
+
+  /// Returns an operand of a product, before any cast that widens it.
+  Value getFactor(Value operand) const;
+
+  /// Says whether the schedule computes `op` by itself, with no emitter.
+  bool isCore(Operation *op) const {
+    return isa<MatmulOp>(op) || op == softmax || llvm::is_contained(maxima, op);
+  }
+
+  SmallVector<MatmulOp, 2> firsts, seconds;
+  SoftmaxOp softmax;
+  SmallVector<ReduceOp, 2> maxima;
+  SmallVector<Result, 3> results;
+  /// The narrowest type that holds every factor.
+  Type elementType;
+};
+
+/// A concat that rotates a tensor. Element `i` of the axis is element
+/// `(i + shift) mod extent` of the input.
+struct Roll {
+  /// `op` may be null.
+  static std::optional<Roll> get(Operation *op);
+
+  Value input;
+  int64_t axis, shift, extent;
+};
+
+/// Returns what `tensor` rearranges, if it is a reshape, a transpose or a roll.
+Value getRearranged(Value tensor);
+
+/// Returns the factor if `op`, which may be null, only multiplies its one input
+/// by a finite constant other than zero.
+std::optional<double> getScale(Operation *op);
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_DIALECT_CHAIN_H

@@ -1,0 +1,209 @@
+//===- ChainTiling.cpp - The sizes of a chain's kernel --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Chain/ChainTiling.h"
+
+#include "TensorCores/Roles.h"
+#include "TensorCores/Split.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+using llvm::divideCeilSigned;
+
+ChainPlan ChainPlan::get(ChainAttr attribute) {
+  ArrayRef<int64_t> tile = attribute.getTile();
+  if (tile.size() != 3)
+    return {};
+  return {.rows = tile[0],
+          .span = tile[1],
+          .columns = tile[2],
+          .depth = attribute.getDepth(),
+          .stages = attribute.getStages(),
+          .held = attribute.getHeld(),
+          .blocks = attribute.getBlocks(),
+          .resident = attribute.getResident(),
+          .wgmma = attribute.getWgmma(),
+          .overlaps = attribute.getOverlaps(),
+          .alternates = attribute.getAlternates()};
+}
+
+ChainAttr ChainPlan::getAttribute(MLIRContext *context) const {
+  return ChainAttr::get(
+      context, DenseI64ArrayAttr::get(context, {rows, span, columns}), depth,
+      stages, held, blocks, resident, wgmma, overlaps, alternates);
+}
+
+/// Only the emitter knows the strides, and it copes with a wrong guess.
+static bool seemsStrided(Value factor) {
+  if (getShape(factor).back() % (kVectorBytes / 2) != 0)
+    return false;
+  while (isa_and_present<BroadcastOp, ReshapeOp, SliceOp, TransposeOp>(
+      factor.getDefiningOp()))
+    factor = factor.getDefiningOp()->getOperand(0);
+  return isa<BlockArgument>(factor);
+}
+
+ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
+    : chain(chain), device(getDevice(chain.firsts.front())),
+      parts(chain.elementType.isF32() ? kSplitParts : 1),
+      hasBoxes(device.hasWarpgroups() && parts == 1) {
+  SmallVector<int64_t> scores =
+      getMaxShape(chain.firsts.front()->getResult(0).getType(), symbols);
+  std::tie(batch, rows, span) = std::tuple(scores[0], scores[1], scores[2]);
+  for (MatmulOp op : chain.firsts) {
+    depths.push_back(getShape(op.getRhs()).back());
+    hasBoxes &= seemsStrided(chain.getFactor(op.getLhs())) &&
+                seemsStrided(chain.getFactor(op.getRhs()));
+  }
+  for (MatmulOp op : chain.seconds) {
+    columns.push_back(getShape(op.getRhs()).back());
+    hasBoxes &= seemsStrided(chain.getFactor(op.getRhs()));
+  }
+}
+
+size_t ChainTiling::addStream(Stream::Kind kind, Value operand, int64_t width,
+                              int64_t chunks) {
+  using enum Stream::Kind;
+  constexpr int64_t kElementBytes = 2, kLongest = kMaxRowBytes / kElementBytes;
+  // Rows are as long as they can be without wasting half a box.
+  int64_t length = width <= kDepthUnit
+                       ? kDepthUnit
+                       : std::gcd(roundUp(width, kLongest / 2), kLongest);
+  Panel panel = {divideCeilSigned(width, length),
+                 kind == HeldRows || kind == Rows ? rows : span,
+                 length,
+                 kElementBytes,
+                 /*isSwizzled=*/true,
+                 shape.parts};
+  Stream &stream = streams.emplace_back(
+      Stream{kind, shape.chain.getFactor(operand), width, chunks, panel,
+             kind == HeldRows ? held : stages, panelsEnd});
+  panelsEnd += stream.slots * panel.getSharedBytes();
+  return streams.size() - 1;
+}
+
+ChainTiling::ChainTiling(const ChainShape &shape, const ChainPlan &plan)
+    : ChainPlan(plan), shape(shape) {
+  using enum Stream::Kind;
+  for (auto [op, whole] : llvm::zip_equal(shape.chain.firsts, shape.depths)) {
+    int64_t chunks = divideCeilSigned(whole, depth),
+            width = std::min(whole, depth);
+    size_t lhs = held ? addStream(HeldRows, op->getOperand(0), whole, 1)
+                      : addStream(Rows, op->getOperand(0), width, chunks);
+    firsts.emplace_back(lhs,
+                        addStream(Depths, op->getOperand(1), width, chunks));
+  }
+  for (auto [i, op] : llvm::enumerate(shape.chain.seconds)) {
+    Value rhs = op->getOperand(1);
+    auto *same = llvm::find_if(streams, [&](const Stream &stream) {
+      return stream.kind == Depths && !stream.isShared && stream.chunks == 1 &&
+             stream.tensor == shape.chain.getFactor(rhs) &&
+             getNumColumnTiles() == 1;
+    });
+    if (same != streams.end())
+      same->isShared = true;
+    seconds.push_back(same != streams.end()
+                          ? same - streams.begin()
+                          : addStream(Columns, rhs, getColumns(i), 1));
+  }
+  end = panelsEnd;
+  for (Stream &stream : streams)
+    stream.barriers = std::exchange(end, end + stream.slots * kRingSlotBytes);
+  turns = std::exchange(end, end + kWarpgroupWarps * kRingSlotBytes);
+}
+
+int64_t ChainTiling::getNumColumnTiles() const {
+  return divideCeilSigned(*llvm::max_element(shape.columns), columns);
+}
+
+int64_t ChainTiling::getNumTiles() const {
+  return shape.batch * divideCeilSigned(shape.rows, rows) * getNumColumnTiles();
+}
+
+int64_t ChainTiling::getColumns(size_t second) const {
+  return std::min(columns, roundUp(shape.columns[second], kFragmentColumns));
+}
+
+bool ChainTiling::hasWholeDepths() const {
+  return depth >= *llvm::max_element(shape.depths);
+}
+
+int64_t ChainTiling::getLaunchRegisters() const {
+  return countRegisters(getWarps() * resident);
+}
+
+int64_t ChainTiling::getNeededRegisters() const {
+  int64_t sums = 0, widest = 0;
+  for (size_t i = 0; i < seconds.size(); ++i) {
+    sums += getColumns(i) / 2;
+    widest = std::max(widest, getColumns(i) / 2);
+  }
+  int64_t scores = std::ssize(firsts) * span / 2;
+  int64_t packed = std::ssize(seconds) * shape.parts * span / 4;
+  // Packed scores take the place of the others, unless the steps overlap.
+  int64_t step = overlaps ? scores + packed : std::max(scores + 8, packed);
+  if (shape.parts != 1)
+    step =
+        std::max(scores + (hasWholeDepths() ? 16 : span / 2), packed + widest);
+  // Without a softmax, maps usually load some numbers for each score.
+  int64_t others =
+      (shape.chain.softmax ? 36 : 44) + (wgmma ? 0 : 16 + 8 * shape.parts);
+  return sums + step + others;
+}
+
+std::pair<int64_t, int64_t>
+ChainTiling::getTradedRegisters(bool hasBoxes) const {
+  constexpr int64_t kForBoxes = 24, kForCopies = 56, kForSplitting = 88,
+                    kMost = 240;
+  int64_t launch = getLaunchRegisters();
+  int64_t loading = hasBoxes           ? kForBoxes
+                    : shape.parts == 1 ? kForCopies
+                                       : kForSplitting;
+  if (!wgmma || launch >= kMost || launch <= loading)
+    return {0, 0};
+  int64_t rest = getWarps() * launch - kWarpgroupWarps * loading;
+  return {loading, std::min(rest / getMultiplyingWarps() / 8 * 8, kMost)};
+}
+
+StringRef ChainTiling::findFault(const ChainShape &shape,
+                                 const ChainPlan &plan) {
+  // Tensor cores must not sum the parts of an `f32` for long.
+  constexpr int64_t kChunkUnit = 64, kMaxSlots = 8;
+  auto isWithin = [](int64_t size, int64_t unit, int64_t most) {
+    return size >= unit && size <= most && size % unit == 0;
+  };
+  if (!isWithin(plan.rows, plan.wgmma ? kWarpgroupRows : kFragmentRows,
+                kMaxBoxExtent) ||
+      !isWithin(plan.span, kDepthUnit,
+                shape.parts == 1 ? kMaxBoxExtent : kChunkUnit) ||
+      !isWithin(plan.columns, kFragmentColumns, kMaxBoxExtent) ||
+      !isWithin(plan.depth, kChunkUnit,
+                shape.parts == 1 ? kMaxChainWidth : kChunkUnit))
+    return "the tile is not whole fragments, or is too large";
+  if (!isWithin(plan.stages, 1, kMaxSlots) ||
+      !isWithin(plan.held + 1, 1, kMaxSlots) ||
+      !isWithin(plan.resident, 1, 4) || !isWithin(plan.blocks, 1, INT32_MAX))
+    return "a size is out of range";
+  if (plan.wgmma && !shape.device.hasWarpgroups())
+    return "this device has no wgmma";
+
+  ChainTiling tiling(shape, plan);
+  if ((plan.overlaps && (!plan.wgmma || plan.stages < 2 || shape.parts != 1 ||
+                         !tiling.hasWholeDepths())) ||
+      (plan.alternates && (!plan.overlaps || plan.rows == kWarpgroupRows)))
+    return "these steps cannot overlap";
+  if (tiling.end > shape.device.getBlockSharedBytes() ||
+      shape.device.countFittingBlocks(tiling.end) < plan.resident)
+    return "it needs too much shared memory";
+  // ptxas fits each instruction in the registers that a thread starts with.
+  int64_t launch = tiling.getLaunchRegisters();
+  if (tiling.getNeededRegisters() >
+          std::max(launch, tiling.getTradedRegisters(shape.hasBoxes).second) ||
+      std::max(plan.span, plan.columns) / 2 + 32 > launch ||
+      tiling.getWarps() * plan.resident > shape.device.residentWarps)
+    return "it needs too many registers";
+  return {};
+}

@@ -1,0 +1,111 @@
+//===- ChainTiling.h - The sizes of a chain's kernel ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CHAIN_CHAINTILING_H
+#define WARPFOLD_LIB_CODEGEN_CHAIN_CHAINTILING_H
+
+#include "TensorCores/Panel.h"
+#include "warpfold/Devices.h"
+#include "warpfold/Dialect/Chain.h"
+
+namespace mlir::wf {
+
+/// The depth of one instruction on 16-bit floats.
+inline constexpr int64_t kDepthUnit = 16;
+
+/// The fields of a `#wf.chain`, in a form that is cheap to vary.
+struct ChainPlan {
+  /// Gives a plan of zeros if the tile has the wrong length.
+  static ChainPlan get(ChainAttr attribute);
+  ChainAttr getAttribute(MLIRContext *context) const;
+
+  int64_t rows = 0, span = 0, columns = 0;
+  int64_t depth = 0, stages = 0, held = 0, blocks = 0, resident = 0;
+  bool wgmma = false, overlaps = false, alternates = false;
+};
+
+/// What a plan must know of a chain. Extents are at their largest.
+struct ChainShape {
+  ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols);
+
+  const Chain &chain;
+  const warpfold::DeviceDescription &device;
+  int64_t batch, rows, span;
+  /// Of each first product, and of each second.
+  SmallVector<int64_t, 2> depths, columns;
+  /// How many parts of 16 bits an element has.
+  int64_t parts;
+  /// Whether the copy engine can probably load every factor.
+  bool hasBoxes;
+};
+
+/// A factor, and the slots through which it passes in pieces.
+struct Stream {
+  enum class Kind : uint8_t {
+    /// The left factor of a first product: whole for each tile, or in chunks.
+    HeldRows,
+    Rows,
+    /// The right factors of a first product and of a second.
+    Depths,
+    Columns
+  };
+
+  Kind kind;
+  Value tensor;
+  /// A piece is `width` elements of each row of its panel. A step takes
+  /// `chunks`.
+  int64_t width, chunks;
+  Panel panel;
+  int64_t slots;
+  /// Where its first slot and its barriers lie in shared memory, in bytes.
+  int64_t offset = 0, barriers = 0;
+  /// Whether a second product reads it after the first one has.
+  bool isShared = false;
+};
+
+/// All the constants that follow from a plan.
+struct ChainTiling : ChainPlan {
+  /// Says what is wrong with `plan`, if anything.
+  static StringRef findFault(const ChainShape &shape, const ChainPlan &plan);
+
+  ChainTiling(const ChainShape &shape, const ChainPlan &plan);
+
+  int64_t getNumColumnTiles() const;
+  int64_t getNumTiles() const;
+  int64_t getNumSteps() const {
+    return llvm::divideCeilSigned(shape.span, span);
+  }
+  /// Returns how many columns of a second product a tile has.
+  int64_t getColumns(size_t second) const;
+  /// Whether each first product is one group of instructions.
+  bool hasWholeDepths() const;
+
+  int64_t getMultiplyingWarps() const { return rows / kFragmentRows; }
+  int64_t getWarps() const { return getMultiplyingWarps() + kWarpgroupWarps; }
+  int64_t getLaunchRegisters() const;
+  int64_t getNeededRegisters() const;
+  /// Returns what each loading and each multiplying thread has, once they have
+  /// traded registers. Both are 0 if they do not.
+  std::pair<int64_t, int64_t> getTradedRegisters(bool hasBoxes) const;
+
+  const ChainShape &shape;
+  /// In the order in which a step needs them.
+  SmallVector<Stream, 6> streams;
+  /// The positions there of each product's factors.
+  SmallVector<std::pair<size_t, size_t>, 2> firsts;
+  SmallVector<size_t, 2> seconds;
+  /// In bytes: the ends of the panels and of all shared memory, and the
+  /// barriers by which warpgroups alternate.
+  int64_t panelsEnd = 0, end = 0, turns = 0;
+
+private:
+  size_t addStream(Stream::Kind kind, Value operand, int64_t width,
+                   int64_t chunks);
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CHAIN_CHAINTILING_H

@@ -1,0 +1,68 @@
+//===- Products.h - A chain's products, by either instruction -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CHAIN_PRODUCTS_H
+#define WARPFOLD_LIB_CODEGEN_CHAIN_PRODUCTS_H
+
+#include "Chain/Streams.h"
+
+namespace mlir::wf {
+
+/// A thread's sums, in fragments of four. With `wgmma` they are not yet
+/// `values`, but `pending`.
+struct Sums {
+  Values values = {};
+  Value pending = nullptr;
+};
+
+/// The registers that hold a left factor, for each of its parts.
+using Registers = SmallVector<Values, 3>;
+
+/// Multiplies the 16 rows of one warp.
+class Products {
+public:
+  /// `warp` counts among those that multiply.
+  Products(KernelBuilder &kernel, const ChainTiling &tiling,
+           const Streams &streams, Index warp)
+      : kernel(kernel), tiling(tiling), streams(streams), warp(warp) {}
+
+  /// Starts a first product, once its pieces have come. It has released all
+  /// chunks but the last. `held` and `count` are the counts of tiles and of
+  /// steps.
+  Sums startFirst(size_t first, Value held, Value count) const;
+  /// Returns its sums, and releases what only it reads.
+  Values finishFirst(size_t first, const Sums &sums, Value count,
+                     int64_t pending) const;
+
+  /// Starts to add a second product to `sums`, which may be empty.
+  Sums startSecond(size_t second, const Values &sums, const Registers &lhs,
+                   Value count) const;
+  Values finishSecond(size_t second, const Sums &sums, Value count) const;
+
+private:
+  using Piece = function_ref<SharedFactor(int64_t part)>;
+  /// The left factor is in `registers`, or else from `lhsDepth` on in `lhs`.
+  struct Factors {
+    const Registers *registers;
+    Piece lhs, rhs;
+    int64_t lhsDepth, depth, columns;
+  };
+
+  Values multiplyByWarps(Values sums, const Factors &factors) const;
+  Value multiplyByWarpgroups(const Values &sums, const Factors &factors) const;
+  Sums start(const Values &sums, const Factors &factors) const;
+  Values finish(const Sums &sums, int64_t pending) const;
+  void releaseChunk(size_t first, Value count, int64_t chunk) const;
+
+  KernelBuilder &kernel;
+  const ChainTiling &tiling;
+  const Streams &streams;
+  Index warp;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CHAIN_PRODUCTS_H

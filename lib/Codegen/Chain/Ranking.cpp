@@ -1,0 +1,209 @@
+//===- Ranking.cpp - Chooses the schedule of a chain ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Chain/Ranking.h"
+
+#include "TensorCores/Split.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <map>
+#include <set>
+
+using namespace mlir;
+using namespace mlir::wf;
+using llvm::divideCeilSigned;
+
+/// Returns the instructions that each score takes between the products.
+static double countScoreInstructions(const Chain &chain) {
+  constexpr double kSoftmax = 5, kLoad = 1;
+  double count = chain.softmax ? kSoftmax : 0;
+  Operation *first = chain.firsts.front();
+  for (MapOp op : first->getBlock()->getOps<MapOp>())
+    if (getExtents(op) == getExtents(first->getResult(0)))
+      count += op.countInstructions(/*points=*/1) +
+               kLoad * double(op->getNumOperands() - 1);
+  return count;
+}
+
+double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
+  const ChainShape &shape = tiling.shape;
+  const CostWeights &w = machine.weights;
+  auto span = double(tiling.span);
+  double terms = shape.parts == 1 ? 1 : kSplitProducts;
+
+  // The cycles of one step of four warps, on tensor cores and in other units.
+  // An instruction also reads its factors from shared memory, at 128 bytes a
+  // cycle.
+  auto multiply = [&](double columns, double depth, double lhsRows) {
+    double products = 2 * kWarpgroupRows * columns * kDepthUnit /
+                      double(machine.device.flopsPerCycle);
+    double reads =
+        (lhsRows +
+         columns * (tiling.wgmma ? 1 : kWarpgroupWarps / std::sqrt(terms))) /
+        4;
+    return terms * depth / kDepthUnit *
+           blend({products * (tiling.wgmma ? 1 : w.warpProductCost), reads}, 8);
+  };
+  double firsts = 0, seconds = 0, columns = 0, waits = 0;
+  for (int64_t depth : shape.depths) {
+    firsts +=
+        multiply(span, double(roundUp(depth, kDepthUnit)), kWarpgroupRows);
+    waits += double(divideCeilSigned(depth, tiling.depth));
+  }
+  for (size_t i = 0; i < shape.columns.size(); ++i) {
+    seconds += multiply(double(tiling.getColumns(i)), span, 0);
+    columns += double(tiling.getColumns(i));
+  }
+  double splitting =
+      shape.parts == 1 ? 0 : w.chainSplit * double(shape.columns.size());
+  double maps = span / 2 * w.chainInstruction *
+                    (countScoreInstructions(shape.chain) + splitting) +
+                (shape.chain.softmax || shape.parts != 1 ? columns / 2 : 0) +
+                w.chainStep;
+
+  // The bytes that a block loads at each step, and for each tile.
+  double streamed = 0, held = 0;
+  for (const Stream &stream : tiling.streams)
+    (stream.kind == Stream::Kind::HeldRows ? held : streamed) +=
+        double(stream.chunks * stream.panel.getCopiedBytes());
+  double perByte = shape.hasBoxes     ? w.chainBoxByte
+                   : shape.parts == 1 ? w.chainCopiedByte
+                                      : w.chainSplitByte;
+
+  auto tiles = double(tiling.getNumTiles());
+  double perSm = std::ceil(tiles / machine.getMultiprocessors());
+  double blocks = std::min(double(tiling.resident), perSm);
+  double groups = blocks * std::ceil(double(tiling.rows) / kWarpgroupRows);
+  double alone = tiling.overlaps
+                     ? firsts + std::max(seconds, maps) + w.chainWait
+                     : firsts + seconds + maps + w.chainWait * (waits + 1);
+  double loads = blocks * streamed * perByte;
+  double ring = (w.slotRound + loads) / double(tiling.stages);
+  double step =
+      blend({groups * (firsts + seconds), groups * maps, alone, loads, ring},
+            tiling.alternates ? w.chainAlternation : w.chainOverlap);
+  double ends = (w.chainTile + w.chainResult * columns + held * perByte +
+                 (tiling.held == 1 && perSm > blocks ? w.chainHeldWait : 0)) *
+                std::pow(groups, w.chainTileSharing);
+  double cycles =
+      std::ceil(perSm / blocks) * (double(tiling.getNumSteps()) * step + ends);
+
+  double widths =
+      double(llvm::sum_of(shape.depths) + llvm::sum_of(shape.columns));
+  double bytes = double(shape.batch) * double(shape.rows + shape.span) *
+                 widths * double(getElementBytes(shape.chain.elementType));
+  return w.productLaunch +
+         machine.toMicroseconds(
+             blend({cycles, machine.toCycles(bytes)}, w.chipOverlap));
+}
+
+namespace {
+/// Lists the valid plans, by fixing a few of their fields at a time.
+class Enumerator {
+public:
+  explicit Enumerator(const Chain &chain);
+
+  /// By their expected time.
+  std::multimap<double, ChainPlan> plans;
+
+private:
+  void chooseTile(ChainPlan plan);
+  void chooseWork(ChainPlan plan);
+  void chooseStages(ChainPlan plan);
+
+  Machine machine;
+  ChainShape typical;
+  bool hasStaticSpan;
+};
+} // namespace
+
+Enumerator::Enumerator(const Chain &chain)
+    : machine(Machine::get(chain.firsts.front())),
+      typical(chain, getTypicalSymbols(getSymbols(chain.firsts.front()))),
+      hasStaticSpan(!ShapedType::isDynamic(
+          getShape(chain.firsts.front()->getResult(0)).back())) {
+  ChainPlan plan;
+  plan.wgmma = machine.device.hasWarpgroups();
+  for (int64_t rows : {64, 128, 192})
+    if (plan.rows = rows; rows - kWarpgroupRows < typical.rows)
+      chooseTile(plan);
+}
+
+/// Returns the least multiple of `unit` that covers `extent` in as few pieces
+/// as `size` does.
+static int64_t evenOut(int64_t extent, int64_t size, int64_t unit) {
+  return roundUp(divideCeilSigned(extent, divideCeilSigned(extent, size)),
+                 unit);
+}
+
+void Enumerator::chooseTile(ChainPlan plan) {
+  llvm::SmallSetVector<int64_t, 8> spans, columns;
+  for (int64_t size : {16, 32, 48, 64, 96, 128, 160, 192, 256})
+    spans.insert(hasStaticSpan ? evenOut(typical.span, size, kDepthUnit)
+                               : size);
+  for (int64_t size : {32, 64, 128, 192, 256})
+    columns.insert(
+        evenOut(*llvm::max_element(typical.columns), size, kFragmentColumns));
+  for (int64_t span : spans)
+    for (int64_t width : columns) {
+      plan.span = span;
+      plan.columns = width;
+      chooseWork(plan);
+    }
+}
+
+void Enumerator::chooseWork(ChainPlan plan) {
+  int64_t whole = roundUp(*llvm::max_element(typical.depths), 64);
+  for (int64_t depth : std::set{64L, std::min(whole, 128L), whole})
+    for (int64_t resident : {1, 2, 3})
+      for (int64_t held : {2, 1, 0})
+        for (int64_t overlap : {0, 1, 2}) {
+          plan.depth = depth;
+          plan.resident = resident;
+          plan.held = held;
+          plan.overlaps = overlap > 0;
+          plan.alternates = overlap > 1;
+          if (!plan.overlaps || typical.span > plan.span)
+            chooseStages(plan);
+        }
+}
+
+/// Takes as many as fit.
+void Enumerator::chooseStages(ChainPlan plan) {
+  // A block this long loses little by its start. One that stayed longer would
+  // keep the kernel waiting, if it had first to wait for other work to leave an
+  // SM.
+  constexpr double kBlockMicroseconds = 40;
+  plan.blocks = machine.device.multiprocessors * plan.resident;
+  for (plan.stages = 4; !ChainTiling::findFault(typical, plan).empty();)
+    if (--plan.stages == 0)
+      return;
+  ChainTiling tiling(typical, plan);
+  double time = estimateTime(tiling, machine);
+  plan.blocks *= int64_t(std::clamp(time / kBlockMicroseconds, 1.0, 4096.0));
+  // With one tile for each block, there is no next one to hold.
+  if (plan.held < 2 || tiling.getNumTiles() > plan.blocks)
+    plans.emplace(time, plan);
+}
+
+std::vector<std::pair<ChainAttr, double>>
+wf::rankChains(const FusionAnalysis &analysis, bool isExhaustive) {
+  constexpr size_t kNumRivals = 6;
+  std::vector<std::pair<ChainAttr, double>> ranking;
+  std::set<Shape> sizes, ways;
+  for (auto &[time, plan] : Enumerator(*analysis.getChain()).plans) {
+    bool isNewWay = ways.insert({plan.rows, plan.resident, plan.held > 0,
+                                 plan.overlaps, plan.alternates})
+                        .second;
+    bool isRival = sizes.size() < kNumRivals &&
+                   sizes.insert({plan.rows, plan.span, plan.columns}).second;
+    if (isNewWay || isRival || isExhaustive)
+      ranking.emplace_back(plan.getAttribute(analysis.getFusion().getContext()),
+                           time);
+  }
+  return ranking;
+}

@@ -1,0 +1,333 @@
+//===- Streams.cpp - How a chain's factors reach shared memory ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// The copy engine loads the factors if each has evenly spaced rows. Otherwise
+// the threads of four warps copy each vector that is one in memory, and compute
+// any other.
+
+#include "Chain/Streams.h"
+
+#include "Ops/Scalars.h"
+#include "Ops/Views.h"
+#include "TensorCores/Split.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+/// The 16-bit elements that one copy moves.
+static constexpr int64_t kVector = kVectorBytes / 2;
+
+Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling)
+    : emitter(emitter), kernel(emitter.kernel), tiling(tiling) {
+  const Chain &chain = tiling.shape.chain;
+  Point scores = kernel.getExtents(chain.firsts.front()->getResult(0));
+  std::tie(rows, span) = std::pair(scores[1], scores[2]);
+  tileCounts = {scores[0], ceilDiv(rows, tiling.rows),
+                tiling.getNumColumnTiles()};
+  numBlocks = minimum(product(tileCounts), tiling.blocks);
+  block = kernel.spreadOverBlocks(numBlocks);
+  shared = kernel.viewShared(tiling.shape.parts == 1 ? chain.elementType
+                                                     : kernel.getBF16Type(),
+                             0, tiling.panelsEnd);
+  bool boxes = addMaps();
+  for (const Stream &stream : tiling.streams)
+    rings.emplace_back(kernel, stream.barriers, stream.slots,
+                       boxes ? 1 : kWarpgroupWarps * kWarpThreads,
+                       tiling.getMultiplyingWarps() * kWarpThreads,
+                       boxes ? tile::Writer::Boxes : tile::Writer::Copies,
+                       tiling.wgmma ? tile::Reader::Products
+                                    : tile::Reader::Loads);
+}
+
+void Streams::initialize(Values others) const {
+  llvm::append_range(others, rings);
+  tile::InitRingsOp::create(kernel, others, maps);
+}
+
+void Streams::forEachTile(
+    const Values &initial,
+    function_ref<Values(const ChainTile &, Values)> body) const {
+  Index total = product(tileCounts);
+  Index count = total.getMax() <= tiling.blocks
+                    ? 1
+                    : ceilDiv(total - block, tiling.blocks);
+  kernel.loop(count, initial, [&](Index turn, Values carried) {
+    Point place = delinearize(
+        kernel.assumeBelow(turn * tiling.blocks + block, total), tileCounts);
+    return body({confine(place[0], tileCounts[0]), place[1] * tiling.rows,
+                 place[2] * tiling.columns},
+                std::move(carried));
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Rings
+//===----------------------------------------------------------------------===//
+
+Value Streams::getFirstCount(int64_t slots) const {
+  return kernel.integer(kernel.getI32Type(), std::max(2 * slots - 1, 0L));
+}
+
+Value Streams::advance(Value count, int64_t slots) const {
+  if (slots == 0)
+    return count;
+  Index next = kernel.wrap(count, 0, 2 * slots - 1) + 1;
+  Type i32 = kernel.getI32Type();
+  return kernel.select(Condition::less(next, 2 * slots), kernel.emit(next, i32),
+                       kernel.integer(i32, 0));
+}
+
+Index Streams::getTurn(size_t stream, Value count, int64_t chunk) const {
+  const Stream &own = tiling.streams[stream];
+  return mod(rings[stream].getTurn(count) * own.chunks + chunk, 2 * own.slots);
+}
+
+Index Streams::getBase(size_t stream, Index turn) const {
+  const Stream &own = tiling.streams[stream];
+  return own.offset / own.panel.elementBytes +
+         rings[stream].getSlot(turn) *
+             (own.panel.getSharedBytes() / own.panel.elementBytes);
+}
+
+SharedFactor Streams::getPiece(size_t stream, Index turn, int64_t part,
+                               bool isDepthMajor) const {
+  const Panel &panel = tiling.streams[stream].panel;
+  return {shared, getBase(stream, turn) + part * panel.getPartPitch(), panel,
+          isDepthMajor, [&panel, isDepthMajor](Index across, Index depth) {
+            return isDepthMajor ? panel.locate(across, depth)
+                                : panel.locate(depth, across);
+          }};
+}
+
+//===----------------------------------------------------------------------===//
+// Copies
+//===----------------------------------------------------------------------===//
+
+/// Gives nothing unless `tensor` is a view of an input that holds whole
+/// vectors.
+std::optional<Streams::Addresses>
+Streams::locate(Value tensor, SmallVector<Point> points) const {
+  if (tiling.shape.parts != 1 || getShape(tensor).back() % kVector != 0)
+    return std::nullopt;
+  while (tensor && !isa<BlockArgument>(tensor))
+    tensor = traceView(kernel, tensor, points);
+  if (!tensor)
+    return std::nullopt;
+  Buffer *buffer = emitter.inputs[cast<BlockArgument>(tensor).getArgNumber()];
+  if (buffer->getVectorWidth() != kVector)
+    return std::nullopt;
+  return Addresses{buffer, llvm::map_to_vector(points, [&](const Point &point) {
+                     return buffer->skew(buffer->getAddress(point));
+                   })};
+}
+
+/// A map has a matrix's columns and rows, and then an axis that takes one
+/// vector a step. So a matrix may start anywhere, however many axes its batch
+/// has.
+bool Streams::addMaps() {
+  if (!tiling.shape.device.hasWarpgroups())
+    return false;
+  std::vector<std::pair<Buffer *, TensorMap>> found;
+  for (const Stream &stream : tiling.streams) {
+    Point extents = kernel.getExtents(stream.tensor), any;
+    for (auto [axis, extent] : llvm::enumerate(extents)) {
+      Value unknown = kernel.integer(kernel.getI64Type(), int64_t(axis));
+      any.push_back(
+          extent == 1
+              ? 0
+              : kernel.assumeBelow(kernel.wrap(unknown, 0, extent.getMax() - 1),
+                                   extent));
+    }
+    std::optional<Addresses> probes =
+        locate(stream.tensor, {any, {any[0], 0, 0}, {any[0], 1, 0}});
+    if (!probes)
+      return false;
+    Index start = probes->addresses[1];
+    Index pitch = extents[1] == 1 ? extents[2] : probes->addresses[2] - start;
+    int64_t vectors = cast<MemRefType>(probes->buffer->getMemref().getType())
+                          .getNumElements() /
+                      kVector;
+    if (probes->addresses[0] != start + any[1] * pitch + any[2] ||
+        !(pitch.isConstant() || pitch.isSymbolic()) || pitch.getMin() <= 0 ||
+        std::gcd(start.getDivisor(), pitch.getDivisor()) % kVector != 0 ||
+        std::max(vectors, extents[1].getMax() + kMaxBoxExtent) > INT32_MAX)
+      return false;
+    found.push_back({probes->buffer,
+                     {0,
+                      {vectors, extents[1], extents[2]},
+                      {kVector, pitch, 1},
+                      {1, stream.panel.rows, stream.panel.rowLength}}});
+  }
+  for (auto &[buffer, map] : found)
+    maps.push_back(kernel.addTensorMap(*buffer, map));
+  return true;
+}
+
+void Streams::requestBoxes(size_t stream, const Point &corner, Index turn) {
+  const Stream &own = tiling.streams[stream];
+  Index start = locate(own.tensor, {{corner[0], 0, 0}})
+                    .value_or(Addresses())
+                    .addresses.front();
+  auto emit = [&](Index index) {
+    return kernel.emit(index, kernel.getI32Type());
+  };
+  for (int64_t box = 0; box < own.panel.boxes; ++box) {
+    Value to = emit(getBase(stream, turn) + box * own.panel.getBoxPitch());
+    Values from = {emit(corner[2] + box * own.panel.rowLength), emit(corner[1]),
+                   emit(floorDiv(start, kVector))};
+    tile::CopyBoxOp::create(kernel, maps[stream], from, ValueRange(), shared,
+                            to, rings[stream], rings[stream].emitSlot(turn));
+  }
+}
+
+/// Starts to copy the vector at `first`, if it is one in memory too.
+bool Streams::copyVector(Value tensor, const Point &first,
+                         const Condition &exists, Index target) {
+  Point extents = kernel.getExtents(tensor);
+  Point inside = {first[0], confine(first[1], extents[1]),
+                  confine(first[2], extents[2])};
+  std::optional<Addresses> found =
+      locate(tensor, listPoints(inside, {1, 1, kVector}));
+  if (!found || found->addresses.front().getDivisor() % kVector != 0 ||
+      llvm::any_of(llvm::enumerate(found->addresses), [&](auto each) {
+        return each.value() != found->addresses.front() + int64_t(each.index());
+      }))
+    return false;
+  Condition isInside = Condition::less(first[1], extents[1]) &&
+                       Condition::less(first[2], extents[2]);
+  kernel.when(exists, [&] {
+    Value read = isInside.always()
+                     ? Value()
+                     : kernel.select(isInside, kernel.emitAddress(kVector),
+                                     kernel.emitAddress(0));
+    Value from = kernel.emitAddress(found->addresses.front());
+    tile::CopyOp::create(kernel, found->buffer->getMemref(), from, shared,
+                         kernel.emitAddress(target),
+                         kernel.getIndexAttr(kVector), read);
+  });
+  return true;
+}
+
+/// What lies outside the factor must be zeros, as far as any product reads.
+void Streams::gather(size_t stream, const Point &corner, Index turn,
+                     Team team) {
+  constexpr int64_t kVectorsInFlight = 4;
+  const Stream &own = tiling.streams[stream];
+  Point extents = kernel.getExtents(own.tensor);
+  int64_t across = roundUp(own.width, kDepthUnit) / kVector;
+  int64_t total = own.panel.rows * across;
+  int64_t turns = llvm::divideCeilSigned(total, team.size);
+  int64_t batches = llvm::divideCeilSigned(turns, kVectorsInFlight);
+  int64_t perBatch = llvm::divideCeilSigned(turns, batches);
+
+  kernel.loop(batches, {}, [&](Index batch, const Values &) {
+    SmallVector<std::pair<Condition, Index>> targets;
+    SmallVector<Point> points;
+    for (int64_t i = 0; i < perBatch; ++i) {
+      Index item = (batch * perBatch + i) * team.size + team.member;
+      Index row = floorDiv(item, across), column = mod(item, across) * kVector;
+      Condition exists = Condition::less(item, total);
+      Index target = own.panel.swizzle(
+          kernel, getBase(stream, turn) + own.panel.locate(row, column));
+      Point first = {corner[0], corner[1] + row, corner[2] + column};
+      if (copyVector(own.tensor, first, exists, target))
+        continue;
+      targets.emplace_back(exists, target);
+      points.append(listPoints(first, {1, 1, kVector}));
+    }
+
+    // Any other factor is computed, and may then be split.
+    Values elements =
+        Evaluator(emitter.evaluator)
+            .evaluate(own.tensor,
+                      llvm::map_to_vector(points, [&](const Point &point) {
+                        return Point{point[0], confine(point[1], extents[1]),
+                                     confine(point[2], extents[2])};
+                      }));
+    SmallVector<Values, kSplitParts> parts(own.panel.parts);
+    for (auto [point, element] : llvm::zip_equal(points, elements)) {
+      element = kernel.select(Condition::less(point[1], extents[1]) &&
+                                  Condition::less(point[2], extents[2]),
+                              element, kernel.real(element.getType(), 0));
+      if (own.panel.parts == 1)
+        parts.front().push_back(element);
+      else
+        for (auto [part, value] :
+             llvm::zip_equal(parts, splitFloat(kernel, element)))
+          part.push_back(value);
+    }
+    auto type = VectorType::get(kVector, getElementTypeOrSelf(shared));
+    for (auto [i, target] : llvm::enumerate(targets))
+      kernel.when(target.first, [&] {
+        for (auto [number, part] : llvm::enumerate(parts)) {
+          Value vector = vector::FromElementsOp::create(
+              kernel, type, ArrayRef(part).slice(i * kVector, kVector));
+          Value address = kernel.emitAddress(
+              target.second + int64_t(number) * own.panel.getPartPitch());
+          vector::StoreOp::create(kernel, vector, shared, address)
+              .setAlignment(kVectorBytes);
+        }
+      });
+    return Values();
+  });
+}
+
+void Streams::loadPiece(size_t stream, const Point &corner, Index turn,
+                        Team team) {
+  rings[stream].acquire(turn);
+  if (hasBoxes())
+    requestBoxes(stream, corner, turn);
+  else
+    gather(stream, corner, turn, team);
+  rings[stream].commit(turn, tiling.streams[stream].panel.getCopiedBytes());
+}
+
+void Streams::loadTiles(Team team) {
+  using enum Stream::Kind;
+  Values first = {getFirstCount(tiling.held), getFirstCount(tiling.stages)};
+  forEachTile(first, [&](const ChainTile &tile, Values counts) {
+    counts[0] = advance(counts[0], tiling.held);
+    for (auto [i, stream] : llvm::enumerate(tiling.streams))
+      if (stream.kind == HeldRows)
+        loadPiece(i, {tile.matrix, tile.row, 0}, getTurn(i, counts[0]), team);
+
+    Index steps = getNumFurtherSteps() + 1;
+    auto loadStep = [&](Index step, const Values &carried) {
+      Value count = advance(carried.front(), tiling.stages);
+      // The last scores come first.
+      Index start = (step - 1 + (1 - minimum(step, 1)) * steps);
+      start = kernel.assume(start, 0, steps.getMax() - 1) * tiling.span;
+      for (auto [lhs, rhs] : tiling.firsts)
+        for (int64_t chunk = 0; chunk < tiling.streams[rhs].chunks; ++chunk) {
+          Index depth = chunk * tiling.depth;
+          if (!tiling.held)
+            loadPiece(lhs, {tile.matrix, tile.row, depth},
+                      getTurn(lhs, count, chunk), team);
+          loadPiece(rhs, {tile.matrix, start, depth},
+                    getTurn(rhs, count, chunk), team);
+        }
+      for (size_t rhs : tiling.seconds)
+        if (tiling.streams[rhs].kind == Columns)
+          loadPiece(rhs, {tile.matrix, start, tile.column}, getTurn(rhs, count),
+                    team);
+      return Values{count};
+    };
+    counts[1] = kernel.loop(steps, {counts[1]}, loadStep).front();
+    return counts;
+  });
+}
+
+void Streams::load(Index warp, Team team) {
+  if (hasBoxes())
+    return emitOnOneThread(kernel, warp, [&] { loadTiles({0, 1}); });
+  loadTiles(team);
+  // A thread may not exit while a ring still counts on its copies.
+  tile::CommitCopiesOp::create(kernel);
+  tile::AwaitCopiesOp::create(kernel, 0);
+}

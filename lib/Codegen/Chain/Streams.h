@@ -1,0 +1,90 @@
+//===- Streams.h - How a chain's factors reach shared memory --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CHAIN_STREAMS_H
+#define WARPFOLD_LIB_CODEGEN_CHAIN_STREAMS_H
+
+#include "Chain/ChainTiling.h"
+#include "Schedules/Schedules.h"
+#include "TensorCores/Ring.h"
+
+namespace mlir::wf {
+
+/// Where a tile starts.
+struct ChainTile {
+  Index matrix, row, column;
+};
+
+/// The rings of a chain's factors, and the code of the warps that fill them.
+///
+/// All rings but those of held rows go round together, so one *count* of steps
+/// gives the turn of each. It starts as `getFirstCount` and advances before
+/// each step. A count of tiles does the same for the held rows.
+class Streams {
+public:
+  Streams(FusionKernel &emitter, const ChainTiling &tiling);
+
+  bool hasBoxes() const { return !maps.empty(); }
+  /// Empties the rings, and any `others`.
+  void initialize(Values others) const;
+
+  /// Runs `body` on each of the block's tiles, passing values from one to the
+  /// next.
+  void forEachTile(const Values &initial,
+                   function_ref<Values(const ChainTile &, Values)> body) const;
+
+  /// The walk begins with the last scores of the rows, as only those may be cut
+  /// short. The further steps then start at the first.
+  Index getFirstStart() const { return getNumFurtherSteps() * tiling.span; }
+  Index getNumFurtherSteps() const { return ceilDiv(span, tiling.span) - 1; }
+
+  Value getFirstCount(int64_t slots) const;
+  Value advance(Value count, int64_t slots) const;
+  Index getTurn(size_t stream, Value count, int64_t chunk = 0) const;
+  const Ring &getRing(size_t stream) const { return rings[stream]; }
+
+  /// Returns one part of the piece that a turn holds, as a first or a second
+  /// product reads it.
+  SharedFactor getPiece(size_t stream, Index turn, int64_t part,
+                        bool isDepthMajor) const;
+
+  /// Emits all that the loading warps do.
+  void load(Index warp, Team team);
+
+  Index rows, span;
+
+private:
+  /// Where elements of a factor lie in memory.
+  struct Addresses {
+    Buffer *buffer;
+    SmallVector<Index> addresses;
+  };
+
+  std::optional<Addresses> locate(Value tensor,
+                                  SmallVector<Point> points) const;
+  bool addMaps();
+  Index getBase(size_t stream, Index turn) const;
+  void loadTiles(Team team);
+  void loadPiece(size_t stream, const Point &corner, Index turn, Team team);
+  void requestBoxes(size_t stream, const Point &corner, Index turn);
+  void gather(size_t stream, const Point &corner, Index turn, Team team);
+  bool copyVector(Value tensor, const Point &first, const Condition &exists,
+                  Index target);
+
+  FusionKernel &emitter;
+  KernelBuilder &kernel;
+  const ChainTiling &tiling;
+  Point tileCounts;
+  Index numBlocks, block;
+  Value shared;
+  /// One for each stream, or none.
+  Values maps;
+  SmallVector<Ring> rings;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CHAIN_STREAMS_H

@@ -1,0 +1,333 @@
+//===- Walker.cpp - The warps that walk along a chain's scores ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// A step multiplies the first factors into scores, maps them in registers, and
+// packs them as the left factors of the second products. Those run in the next
+// step, where they can overlap its maps.
+
+#include "Chain/Walker.h"
+
+#include "Ops/Scalars.h"
+#include "Ops/Views.h"
+#include "TensorCores/Split.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+Walker::Walker(FusionKernel &emitter, const ChainTiling &tiling,
+               const Streams &streams, ArrayRef<Buffer *> outputs,
+               const Ring *turns, Index warp, const ChainTile &tile,
+               Counts counts)
+    : emitter(emitter), kernel(emitter.kernel), tiling(tiling),
+      chain(tiling.shape.chain), streams(streams), outputs(outputs),
+      turns(turns), warp(warp), lane(mod(kernel.getThreadId(), kWarpThreads)),
+      tile(tile), products(kernel, tiling, streams, warp), counts(counts),
+      sums(chain.seconds.size()), packed(chain.seconds.size()) {
+  if (!chain.softmax)
+    return;
+  unscaled = chain.softmax->getOperand(0);
+  double scale = getScale(unscaled.getDefiningOp()).value_or(0);
+  if (scale > 0)
+    unscaled = unscaled.getDefiningOp()->getOperand(0);
+  softmax.emplace(kernel, scale > 0 ? scale : 1);
+}
+
+//===----------------------------------------------------------------------===//
+// Elements
+//===----------------------------------------------------------------------===//
+
+/// A cell is one of the thread's two rows, and a column.
+Walker::Fragments
+Walker::locate(Value product, ArrayRef<std::pair<size_t, Index>> cells) const {
+  Point extents = kernel.getExtents(product);
+  Fragments fragments;
+  for (auto [half, column] : cells) {
+    Index row =
+        tile.row + warp * kFragmentRows + floorDiv(lane, 4) + int64_t(half) * 8;
+    Point point = {tile.matrix, confine(row, extents[1]),
+                   confine(column, extents[2])};
+    Condition inside =
+        Condition::less(row, extents[1]) && Condition::less(column, extents[2]);
+    fragments.places.push_back({point, inside});
+    if (!inside.never())
+      fragments.points.push_back(point);
+  }
+  return fragments;
+}
+
+static void provide(Evaluator &evaluator, Operation *op, ArrayRef<Place> places,
+                    ArrayRef<Value> values) {
+  for (auto [place, value] : llvm::zip_equal(places, values))
+    if (!place.inside.never())
+      evaluator.provide(op, place.point, value);
+}
+
+/// An element that cannot exist gets the value `outside`.
+Values Walker::evaluate(Evaluator &evaluator, Value tensor,
+                        const Fragments &fragments, double outside) const {
+  Values computed = evaluator.evaluate(tensor, fragments.points);
+  const Value *next = computed.begin();
+  return llvm::map_to_vector(fragments.places, [&](const Place &place) {
+    return place.inside.never()
+               ? kernel.real(getElementTypeOrSelf(tensor), outside)
+               : *next++;
+  });
+}
+
+/// Stores the results that follow from `origin`, or from any scores if it is
+/// null.
+void Walker::store(Evaluator &evaluator, Operation *origin,
+                   const Fragments &fragments, const Condition &condition) {
+  for (auto [result, output] : llvm::zip_equal(chain.results, outputs)) {
+    if (origin ? result.origin != origin
+               : result.source != Chain::Source::Scores)
+      continue;
+    Values values = evaluator.evaluate(result.value, fragments.points);
+    SmallVector<Point> points = fragments.points;
+    for (Value view : result.views)
+      followView(kernel, view, points);
+    SmallVector<ContractedElement> all, elements;
+    for (const Place &place : fragments.places)
+      if (size_t i = all.size(); !place.inside.never())
+        all.push_back({{points[i], place.inside && condition}, values[i]});
+    // The elements of one row share their condition, and so their stores.
+    for (bool isUpper : {true, false})
+      for (auto [element, point] : llvm::zip_equal(all, fragments.points))
+        if ((point[1] == fragments.points.front()[1]) == isUpper)
+          elements.push_back(element);
+    storeElements(kernel, *output, elements);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Steps
+//===----------------------------------------------------------------------===//
+
+SmallVector<Sums, 2> Walker::startFirsts() {
+  counts.steps = streams.advance(counts.steps, tiling.stages);
+  SmallVector<Sums, 2> started;
+  for (size_t i = 0; i < chain.firsts.size(); ++i)
+    started.push_back(products.startFirst(i, counts.tiles, counts.steps));
+  return started;
+}
+
+SmallVector<Values, 2> Walker::finishFirsts(ArrayRef<Sums> started,
+                                            int64_t pending) {
+  SmallVector<Values, 2> scores;
+  for (auto [i, each] : llvm::enumerate(started))
+    scores.push_back(products.finishFirst(
+        i, each, counts.steps, pending + int64_t(started.size() - 1 - i)));
+  return scores;
+}
+
+/// Returns the elements of each second product's left factor.
+SmallVector<Values, 2> Walker::mapScores(ArrayRef<Values> scores, Index start) {
+  SmallVector<std::pair<size_t, Index>> cells;
+  for (int64_t i = 0; i < tiling.span / 2; ++i)
+    cells.emplace_back(getFragmentRow(i),
+                       start + i / kFragmentSums * kFragmentColumns +
+                           mod(lane, 4) * 2 + i % 2);
+  Fragments fragments = locate(chain.firsts.front()->getResult(0), cells);
+  // Of the further steps, even a symbolic one is whole.
+  bool mayBeShort = start == streams.getFirstStart();
+  auto mask = [&](Values values, double outside) {
+    for (auto [value, cell] : llvm::zip_equal(values, cells))
+      if (mayBeShort)
+        value = kernel.select(Condition::less(cell.second, streams.span), value,
+                              kernel.real(value.getType(), outside));
+    return values;
+  };
+
+  Evaluator evaluator = emitter.evaluator;
+  for (auto [op, values] : llvm::zip_equal(chain.firsts, scores))
+    provide(evaluator, op, fragments.places, values);
+  if (softmax) {
+    Values powers =
+        mask(evaluate(evaluator, unscaled, fragments, -INFINITY), -INFINITY);
+    softmax->update(powers);
+    provide(evaluator, chain.softmax, fragments.places, powers);
+  }
+  SmallVector<Values, 2> mapped;
+  for (MatmulOp op : chain.seconds) {
+    Values values =
+        evaluate(evaluator, chain.getFactor(op.getLhs()), fragments, 0);
+    mapped.push_back(softmax ? values : mask(values, 0));
+  }
+  store(evaluator, nullptr, fragments, Condition::less(tile.column, 1));
+  return mapped;
+}
+
+void Walker::pack(ArrayRef<Values> mapped) {
+  for (auto [registers, elements] : llvm::zip_equal(packed, mapped))
+    registers = packParts(kernel, elements);
+}
+
+SmallVector<Sums, 2> Walker::startSeconds(Value count) {
+  SmallVector<Sums, 2> started;
+  for (size_t i = 0; i < sums.size(); ++i) {
+    started.push_back(products.startSecond(i, sums[i], packed[i], count));
+    // The products of parts have sums of their own, which need the registers.
+    if (tiling.shape.parts != 1)
+      sums[i] = products.finishSecond(i, started.pop_back_val(), count);
+  }
+  return started;
+}
+
+void Walker::finishSeconds(ArrayRef<Sums> started, Value count) {
+  for (auto [i, each] : llvm::enumerate(started))
+    sums[i] = products.finishSecond(i, each, count);
+}
+
+/// Multiplies the scores of the step before, and makes those at `start`.
+void Walker::takeStep(Index start) {
+  Value before = counts.steps;
+  SmallVector<Values, 2> mapped;
+  if (tiling.overlaps) {
+    int64_t warpgroups = tiling.rows / kWarpgroupRows;
+    Index own = floorDiv(warp, kWarpgroupWarps),
+          lap = kernel.wrap(counts.lap, 0, 1);
+    if (turns)
+      turns->await(lap * warpgroups + own);
+    SmallVector<Sums, 2> firsts = startFirsts(), seconds = startSeconds(before);
+    if (turns) {
+      kernel.when(Condition::less(lane, 1), [&] { turns->commit(own + 1); });
+      counts.lap = kernel.emit(1 - lap, kernel.getI32Type());
+    }
+    mapped = mapScores(finishFirsts(firsts, std::ssize(seconds)), start);
+    finishSeconds(seconds, before);
+  } else {
+    finishSeconds(startSeconds(before), before);
+    mapped = mapScores(finishFirsts(startFirsts(), /*pending=*/0), start);
+  }
+  if (softmax)
+    softmax->rescale(sums.front());
+  pack(mapped);
+}
+
+Values Walker::save() const {
+  Values state = softmax ? softmax->save() : Values();
+  for (const Values &each : sums)
+    state.append(each);
+  for (const Registers &registers : packed)
+    for (const Values &part : registers)
+      state.append(part);
+  state.append({counts.steps, counts.lap});
+  return state;
+}
+
+void Walker::restore(ArrayRef<Value> state) {
+  auto take = [&](MutableArrayRef<Value> values) {
+    llvm::copy(state.take_front(values.size()), values.begin());
+    state = state.drop_front(values.size());
+  };
+  if (softmax) {
+    Values own = softmax->save();
+    take(own);
+    softmax->restore(own);
+  }
+  for (Values &each : sums)
+    take(each);
+  for (Registers &registers : packed)
+    for (Values &part : registers)
+      take(part);
+  take(counts.steps);
+  take(counts.lap);
+}
+
+Walker::Counts Walker::walk() {
+  counts.tiles = streams.advance(counts.tiles, tiling.held);
+  auto forHeldRows = [&](auto action) {
+    for (auto [lhs, rhs] : tiling.firsts)
+      if (tiling.held)
+        (streams.getRing(lhs).*action)(streams.getTurn(lhs, counts.tiles));
+  };
+  forHeldRows(&Ring::await);
+  pack(mapScores(finishFirsts(startFirsts(), /*pending=*/0),
+                 streams.getFirstStart()));
+
+  if (Index steps = streams.getNumFurtherSteps(); steps.getMax() > 0) {
+    for (auto [i, each] : llvm::enumerate(sums))
+      each.assign(tiling.getColumns(i) / 2,
+                  kernel.real(kernel.getF32Type(), 0));
+    restore(kernel.loop(steps, save(), [&](Index step, const Values &state) {
+      restore(state);
+      takeStep(step * tiling.span);
+      return save();
+    }));
+  }
+  forHeldRows(&Ring::release);
+  finishSeconds(startSeconds(counts.steps), counts.steps);
+  finish();
+  return counts;
+}
+
+//===----------------------------------------------------------------------===//
+// Results
+//===----------------------------------------------------------------------===//
+
+void Walker::storeSums(size_t second) {
+  constexpr size_t kPair = 2 * kFragmentSums, kBatch = 4 * kPair;
+  Operation *op = chain.seconds[second];
+  Index quad = mod(lane, 4);
+  Condition isEven = Condition::less(mod(lane, 2), 1);
+  for (size_t first = 0; first < sums[second].size(); first += kBatch) {
+    Values values(ArrayRef(sums[second]).drop_front(first).take_front(kBatch));
+    SmallVector<std::pair<size_t, Index>> cells;
+    for (size_t i = 0; i < values.size(); ++i) {
+      Index column = tile.column +
+                     int64_t((first + i) / kFragmentSums) * kFragmentColumns +
+                     quad * 2 + int64_t(i % 2);
+      // Two threads trade halves of two fragments. Each then has four columns
+      // in a row, and four threads store a whole sector of 16-bit floats.
+      if (tiling.shape.parts == 1 &&
+          i / kPair * kPair + kPair <= values.size()) {
+        column = tile.column +
+                 int64_t((first + i) / kPair) * 2 * kFragmentColumns +
+                 mod(quad, 2) * kFragmentColumns + floorDiv(quad, 2) * 4 +
+                 int64_t(i % kPair / kFragmentSums * 2 + i % 2);
+        if (i % kPair < kFragmentSums) {
+          Value &low = values[i], &high = values[i + kFragmentSums];
+          Value received = gpu::ShuffleOp::create(
+                               kernel, kernel.select(isEven, high, low), 1,
+                               int32_t(kWarpThreads), gpu::ShuffleMode::XOR)
+                               .getShuffleResult();
+          low = kernel.select(isEven, low, received);
+          high = kernel.select(isEven, received, high);
+        }
+      }
+      cells.emplace_back(getFragmentRow(i), column);
+    }
+    Fragments fragments = locate(op->getResult(0), cells);
+    Evaluator evaluator = emitter.evaluator;
+    provide(evaluator, op, fragments.places, values);
+    store(evaluator, op, fragments, {});
+  }
+}
+
+void Walker::finish() {
+  if (softmax) {
+    std::array<Value, 2> shares =
+        softmax->getShares(SoftmaxOp(chain.softmax).getZeroMasked());
+    for (auto [i, sum] : llvm::enumerate(sums.front()))
+      sum = multiply(kernel, sum, shares[getFragmentRow(i)]);
+    for (ReduceOp op : chain.maxima) {
+      Fragments fragments = locate(op, {{0, 0}, {1, 0}});
+      Evaluator evaluator = emitter.evaluator;
+      provide(evaluator, op, fragments.places,
+              op.getInput().getDefiningOp<SoftmaxOp>()
+                  ? shares
+                  : softmax->getLargestScores());
+      store(evaluator, op, fragments,
+            Condition::less(mod(lane, 4), 1) &&
+                Condition::less(tile.column, 1));
+    }
+  }
+  for (size_t i = 0; i < sums.size(); ++i)
+    storeSums(i);
+}

@@ -1,0 +1,83 @@
+//===- Walker.h - The warps that walk along a chain's scores --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef WARPFOLD_LIB_CODEGEN_CHAIN_WALKER_H
+#define WARPFOLD_LIB_CODEGEN_CHAIN_WALKER_H
+
+#include "Chain/Products.h"
+#include "Chain/RunningSoftmax.h"
+#include "TensorCores/Elements.h"
+
+namespace mlir::wf {
+
+/// Emits what one multiplying warp does for one tile.
+class Walker {
+public:
+  /// What passes from one tile to the next: the counts of tiles and of steps,
+  /// and the lap of the warpgroups' turns.
+  struct Counts {
+    Value tiles, steps, lap;
+  };
+
+  /// `turns` is the ring by which warpgroups alternate, if they do.
+  Walker(FusionKernel &emitter, const ChainTiling &tiling,
+         const Streams &streams, ArrayRef<Buffer *> outputs, const Ring *turns,
+         Index warp, const ChainTile &tile, Counts counts);
+
+  Counts walk();
+
+private:
+  /// The elements of one product that this thread holds.
+  struct Fragments {
+    /// Coordinates are inside the product, even for an element that is not.
+    SmallVector<Place> places;
+    /// Those that may be inside.
+    SmallVector<Point> points;
+  };
+
+  Fragments locate(Value product,
+                   ArrayRef<std::pair<size_t, Index>> cells) const;
+  Values evaluate(Evaluator &evaluator, Value tensor,
+                  const Fragments &fragments, double outside) const;
+  void store(Evaluator &evaluator, Operation *origin,
+             const Fragments &fragments, const Condition &condition);
+
+  SmallVector<Sums, 2> startFirsts();
+  SmallVector<Values, 2> finishFirsts(ArrayRef<Sums> started, int64_t pending);
+  SmallVector<Values, 2> mapScores(ArrayRef<Values> scores, Index start);
+  void pack(ArrayRef<Values> mapped);
+  SmallVector<Sums, 2> startSeconds(Value count);
+  void finishSeconds(ArrayRef<Sums> started, Value count);
+  void takeStep(Index start);
+  void storeSums(size_t second);
+  void finish();
+
+  Values save() const;
+  void restore(ArrayRef<Value> state);
+
+  FusionKernel &emitter;
+  KernelBuilder &kernel;
+  const ChainTiling &tiling;
+  const Chain &chain;
+  const Streams &streams;
+  ArrayRef<Buffer *> outputs;
+  const Ring *turns;
+  Index warp, lane;
+  ChainTile tile;
+  Products products;
+  /// The input of the softmax, before a scale that its exponential can take in.
+  Value unscaled;
+
+  Counts counts;
+  std::optional<RunningSoftmax> softmax;
+  /// For each second product: its sums, and the left factor that it takes next.
+  SmallVector<Values, 2> sums;
+  SmallVector<Registers, 2> packed;
+};
+
+} // namespace mlir::wf
+
+#endif // WARPFOLD_LIB_CODEGEN_CHAIN_WALKER_H

@@ -1,0 +1,225 @@
+//===- Chain.cpp - Products that feed products ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "warpfold/Dialect/Chain.h"
+
+#include "warpfold/Dialect/Graph.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+std::optional<Roll> Roll::get(Operation *op) {
+  auto concat = dyn_cast_if_present<ConcatOp>(op);
+  if (!concat || concat.getInputs().size() != 2)
+    return std::nullopt;
+  auto tail = concat.getInputs()[0].getDefiningOp<SliceOp>();
+  auto head = concat.getInputs()[1].getDefiningOp<SliceOp>();
+  auto axis = int64_t(concat.getAxis());
+  if (!tail || !head || tail.getInput() != head.getInput() ||
+      tail.getInput().getType() != concat.getType() ||
+      concat.getType().isDynamicDim(axis) || isEmpty(concat))
+    return std::nullopt;
+  int64_t shift = head.getType().getDimSize(axis);
+  for (SliceOp part : {tail, head})
+    for (auto [each, step] : llvm::enumerate(part.getSteps()))
+      if (step != 1 || part.getFirst(int64_t(each)) !=
+                           (part == tail && int64_t(each) == axis ? shift : 0))
+        return std::nullopt;
+  return Roll{tail.getInput(), axis, shift, concat.getType().getDimSize(axis)};
+}
+
+Value wf::getRearranged(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  if (std::optional<Roll> roll = Roll::get(op))
+    return roll->input;
+  return isa_and_present<ReshapeOp, TransposeOp>(op) ? op->getOperand(0)
+                                                     : Value();
+}
+
+std::optional<double> wf::getScale(Operation *op) {
+  auto map = dyn_cast_if_present<MapOp>(op);
+  if (!map || map.getInputs().size() != 1 ||
+      map.getType() != map.getInputs().front().getType())
+    return std::nullopt;
+  Value result = map.getBody()->back().getOperand(0);
+  if (auto rounding = result.getDefiningOp<arith::TruncFOp>())
+    result = rounding.getIn();
+  Operation *product = result.getDefiningOp();
+  if (!isa_and_present<arith::MulFOp, arith::DivFOp>(product))
+    return std::nullopt;
+  Value input = product->getOperand(0), other = product->getOperand(1);
+  if (isa<arith::MulFOp>(product) && matchPattern(input, m_Constant()))
+    std::swap(input, other);
+  if (auto widening = input.getDefiningOp<arith::ExtFOp>())
+    input = widening.getIn();
+  APFloat constant(0.0);
+  if (!isa<BlockArgument>(input) ||
+      !matchPattern(other, m_ConstantFloat(&constant)))
+    return std::nullopt;
+  double scale = constant.convertToDouble();
+  scale = isa<arith::MulFOp>(product) ? scale : 1 / scale;
+  // Products of a few such factors must stay far inside `f32`.
+  constexpr int kMaxExponent = 24;
+  if (!std::isnormal(scale) || std::abs(std::ilogb(scale)) > kMaxExponent)
+    return std::nullopt;
+  return scale;
+}
+
+/// Returns the 16-bit tensor that `operand` widens, or else `operand`.
+static Value skipWidening(Value operand) {
+  auto cast = operand.getDefiningOp<CastOp>();
+  return cast && isa<Float16Type, BFloat16Type>(
+                     getElementTypeOrSelf(cast.getInput()))
+             ? cast.getInput()
+             : operand;
+}
+
+Value Chain::getFactor(Value operand) const {
+  return elementType.isF32() ? operand : skipWidening(operand);
+}
+
+namespace {
+/// Follows the ops of a fusion in order, and notes where each value comes from.
+class Reader {
+public:
+  std::optional<Chain> read(FusionOp fusion);
+
+private:
+  using Source = Chain::Source;
+  struct Trail {
+    Source source;
+    Operation *origin;
+  };
+
+  bool readProduct(MatmulOp op);
+  bool readElementwise(Operation *op);
+  bool readOp(Operation *op);
+  bool isFrom(Value value, Source source) const {
+    auto trail = trails.find(value);
+    return trail != trails.end() && trail->second.source == source;
+  }
+  bool note(Operation *op, Source source) {
+    return trails[op->getResult(0)] = {source, op}, true;
+  }
+
+  Chain chain;
+  /// All that depends on a product. Only views lack a trail.
+  DenseSet<Value> dependents;
+  DenseMap<Value, Trail> trails;
+};
+} // namespace
+
+bool Reader::readProduct(MatmulOp op) {
+  Value lhs = op.getLhs(), rhs = op.getRhs();
+  if (getRank(lhs) != 3 || getRank(rhs) != 3 || op.getAddend() ||
+      getExtent(lhs, 0) != getExtent(rhs, 0) || op.getTransposeLhs() ||
+      !op.getAlpha().isExactlyValue(1) || !getElementTypeOrSelf(op).isF32() ||
+      dependents.contains(rhs) || isEmpty(op) || getShape(rhs)[2] < 1 ||
+      getShape(rhs)[2] > kMaxChainWidth)
+    return false;
+  if (op.getTransposeRhs()) {
+    chain.firsts.push_back(op);
+    return !dependents.contains(lhs) &&
+           op.getType() == chain.firsts[0].getType() &&
+           note(op, Source::Scores);
+  }
+  chain.seconds.push_back(op);
+  return (isFrom(lhs, Source::Scores) || isFrom(lhs, Source::Probabilities)) &&
+         note(op, Source::Sums);
+}
+
+bool Reader::readElementwise(Operation *op) {
+  std::optional<Trail> found;
+  for (Value operand : op->getOperands()) {
+    if (!dependents.contains(operand))
+      continue;
+    auto trail = trails.find(operand);
+    if (trail == trails.end() ||
+        getExtents(operand) != getExtents(op->getResult(0)) ||
+        (found && (found->source != trail->second.source ||
+                   (found->source != Source::Scores &&
+                    found->origin != trail->second.origin))))
+      return false;
+    found = trail->second;
+  }
+  // Probabilities are not yet divided by their sum when they are multiplied.
+  if (!found || (found->source == Source::Probabilities &&
+                 (!isa<CastOp>(op) ||
+                  getElementTypeOrSelf(op->getResult(0)).isInteger())))
+    return false;
+  trails[op->getResult(0)] = *found;
+  return true;
+}
+
+bool Reader::readOp(Operation *op) {
+  if (auto product = dyn_cast<MatmulOp>(op))
+    return readProduct(product);
+  if (isElementwise(op))
+    return readElementwise(op);
+  if (auto softmax = dyn_cast<SoftmaxOp>(op))
+    return !std::exchange(chain.softmax, softmax) && !softmax.getLog() &&
+           isFrom(softmax.getInput(), Source::Scores) &&
+           softmax.getAxes() == ArrayRef<int64_t>{2} &&
+           getElementTypeOrSelf(softmax).isF32() &&
+           note(op, Source::Probabilities);
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return chain.maxima.emplace_back(reduce).getKind() == ReduceKind::Max &&
+           reduce.getAxes() == ArrayRef<int64_t>{2} &&
+           note(op, isFrom(reduce.getInput(), Source::Scores)
+                        ? Source::LargestScore
+                        : Source::LargestProbability);
+  return isa<ConcatOp, ReshapeOp, SliceOp, TransposeOp>(op);
+}
+
+std::optional<Chain> Reader::read(FusionOp fusion) {
+  if (!llvm::hasNItemsOrMore(fusion.getOps<MatmulOp>(), 2))
+    return std::nullopt;
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    if (!isa<MatmulOp>(op) &&
+        llvm::none_of(op.getOperands(), [&](Value operand) {
+          return dependents.contains(operand);
+        }))
+      continue;
+    if (!readOp(&op))
+      return std::nullopt;
+    dependents.insert(op.getResult(0));
+  }
+  if (chain.seconds.empty() ||
+      (chain.softmax &&
+       (chain.seconds.size() != 1 ||
+        !isFrom(chain.seconds[0].getLhs(), Source::Probabilities))))
+    return std::nullopt;
+  for (ReduceOp op : chain.maxima)
+    if (!chain.softmax || (op.getInput() != chain.softmax.getInput() &&
+                           op.getInput() != chain.softmax.getResult()))
+      return std::nullopt;
+
+  for (Value value : fusion.getYielded()) {
+    SmallVector<Value> views;
+    for (; value && !trails.contains(value); value = getRearranged(value))
+      views.insert(views.begin(), value);
+    if (!value || isFrom(value, Source::Probabilities))
+      return std::nullopt;
+    auto [source, origin] = trails.at(value);
+    chain.results.push_back({value, source, origin, views});
+  }
+
+  SmallVector<Type> types;
+  for (MatmulOp op : fusion.getOps<MatmulOp>())
+    for (Value operand : op.getOperands())
+      types.push_back(getElementTypeOrSelf(skipWidening(operand)));
+  chain.elementType =
+      llvm::all_equal(types) ? types.front() : Builder(fusion).getF32Type();
+  return chain;
+}
+
+std::optional<Chain> Chain::get(FusionOp fusion) {
+  return Reader().read(fusion);
+}
