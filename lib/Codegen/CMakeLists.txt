@@ -30,6 +30,7 @@ warpfold_add_library(
   Contraction/Epilogue.cpp
   Contraction/Estimate.cpp
   Contraction/Factors.cpp
+  Contraction/FragmentLoader.cpp
   Contraction/Geometry.cpp
   Contraction/Multiplier.cpp
   Contraction/MultistagePipeline.cpp

@@ -178,8 +178,8 @@ static bool hasTileableWindow(ConvOpInterface op) {
 }
 
 bool wf::suitsTensorCores(ContractionOpInterface op) {
-  if (!op.allowsTensorCores() || llvm::any_of(op->getOperands(), isEmpty) ||
-      isEmpty(op->getResult(0)))
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(op.getElementType()) ||
+      llvm::any_of(op->getOperands(), isEmpty) || isEmpty(op->getResult(0)))
     return false;
   auto matmul = dyn_cast<MatmulOp>(*op);
   if (!matmul)

@@ -422,6 +422,7 @@ std::unique_ptr<format::TensorMapT> Serializer::describe(TensorMapOp op) {
   Type type = op.getBuffer().getType().getElementType();
   auto map = std::make_unique<format::TensorMapT>();
   map->type = convert(type);
+  map->exact = op.getExact();
   map->buffer =
       dropFront(buffers.at(op.getBuffer()),
                 exprs.scale(exprs.get(op.getOffset()), getElementBytes(type)));

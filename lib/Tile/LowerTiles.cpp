@@ -269,7 +269,7 @@ Values Lowering::lower(CommitOp op, Operands<CommitOp> operands) {
 Values Lowering::lower(AwaitOp op, Operands<AwaitOp> operands) {
   RingType type = op.getRing().getType();
   wait(getFull(operands.getRing(), op.getSlot()), op.getLap());
-  if (type.getReader() == Reader::Products && type.getWriter() != Writer::Boxes)
+  if (type.getReader() != Reader::Loads && type.getWriter() != Writer::Boxes)
     fenceAsyncProxy();
   return {};
 }

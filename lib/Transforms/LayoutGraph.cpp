@@ -7,6 +7,7 @@
 #include "LayoutGraph.h"
 
 #include "Utils.h"
+#include "warpfold/Dialect/Graph.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -54,7 +55,7 @@ static ConvLayouts getConvLayouts(const Node &node, const Order &layout) {
     letters += op.getLayout()[axis];
   if (node.isDepthwise)
     return {letters, op.getFilterLayout().str()};
-  if (!op.allowsTensorCores())
+  if (!suitsTensorCores(op))
     return getLoweredLayouts(letters, op.getGroups());
   // A pointwise convolution is a plain product with the channels first too.
   if (!std::ranges::all_of(op.getWindow().getAxisWindows(),
@@ -171,9 +172,9 @@ static double getCost(const Node &node) {
     return cost;
   const LayoutGraph::Tensor *otherImage =
       isa<ConvFilterGradOp>(conv) ? node.operands[1]->tensor : node.results[0];
-  double passes = node.isDepthwise           ? kDepthwiseChannelsFirstPasses
-                  : conv.allowsTensorCores() ? kChannelsFirstPasses
-                                             : 0;
+  double passes = node.isDepthwise         ? kDepthwiseChannelsFirstPasses
+                  : suitsTensorCores(conv) ? kChannelsFirstPasses
+                                           : 0;
   return cost + (node.operands[0]->tensor->bytes + otherImage->bytes) * passes;
 }
 

@@ -20,8 +20,15 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
-/// Returns how many elements make the 16 bytes that copies move.
-static int64_t getVector(Type element) { return 16 / getElementBytes(element); }
+static bool isTrueF32(ContractionOpInterface op) {
+  return op.getElementType().isF32() && !op.getAllowTf32();
+}
+
+/// Returns how many elements make the 16 bytes that copies move. True `f32` is
+/// split into parts of 16 bits.
+static int64_t getVector(ContractionOpInterface op) {
+  return isTrueF32(op) ? 8 : 16 / getElementBytes(op.getElementType());
+}
 
 /// Pads or cuts each of the `groups` parts of an axis to `extent`.
 static Value resizeGroups(ImplicitLocOpBuilder &builder, Value tensor,
@@ -54,7 +61,7 @@ static Value resizeGroups(ImplicitLocOpBuilder &builder, Value tensor,
 static bool canPack(ConvOpInterface op, ArrayRef<AxisWindow> windows) {
   constexpr int64_t kMaxFeatures = 256, kMaxStep = 4;
   int64_t features = op.getFilterExtent('i');
-  int64_t vector = getVector(op.getElementType());
+  int64_t vector = getVector(op);
   auto groups = int64_t(op.getGroups());
   bool fillVectors = isa<ConvOp>(op) && vector % features == 0 &&
                      groups * features % vector == 0;
@@ -81,7 +88,7 @@ static void prepare(ConvOpInterface op) {
 
   // The channels of every factor are padded, but for a filter's columns.
   auto groups = int64_t(op.getGroups());
-  int64_t vector = getVector(op.getElementType());
+  int64_t vector = getVector(op);
   int64_t inputs = op.getFilterExtent('i');
   int64_t outputs = op.getFilterExtent('o') / groups;
   bool givesInput = isa<ConvInputGradOp>(op), givesOutput = isa<ConvOp>(op);
@@ -156,6 +163,26 @@ static bool hasEpilogue(Value product) {
          });
 }
 
+/// cuBLAS multiplies true `f32` without tensor cores. Those are faster once
+/// there are enough rows to pay for splitting the right factor.
+static bool gainsFromSplitting(MatmulOp op) {
+  constexpr int64_t kMinRows = 192, kMinColumns = 16, kMinDepth = 48;
+  constexpr double kMinProducts = 5e7;
+  SmallVector<SymbolAttr> symbols = getTypicalSymbols(getSymbols(op));
+  auto measure = [&](AffineExpr extent) {
+    return getRange(extent, symbols).max;
+  };
+  ProductShape shape = op.getProductShape();
+  int64_t rows = measure(shape.rows);
+  if (getRank(op.getRhs()) == 2)
+    rows *= measure(multiplyExtents(op.getContext(), shape.batch));
+  return rows >= kMinRows && measure(shape.columns) >= kMinColumns &&
+         measure(shape.depth) >= kMinDepth &&
+         double(measure(shape.countProducts())) >= kMinProducts &&
+         getMatrixLayout(op.getLhs()).pitch % getVector(op) == 0 &&
+         getExtents(op.getRhs()).back().isMultipleOf(getVector(op));
+}
+
 /// cuBLAS is as fast at the product itself, but needs a pass for an epilogue.
 static bool gainsFromFusion(MatmulOp op) {
   // Past this depth, that pass costs less than cuBLAS's lead on long sums.
@@ -166,7 +193,7 @@ static bool gainsFromFusion(MatmulOp op) {
   auto isQuick = [&](Value factor, bool isDepthMajor) {
     MatrixLayout layout = getMatrixLayout(factor);
     // The fastest instruction transposes only 16-bit floats.
-    return layout.pitch % getVector(element) == 0 &&
+    return layout.pitch % getVector(op) == 0 &&
            (isDepthMajor != layout.isColumnMajor || !element.isF32());
   };
   return isQuick(op.getLhs(), !op.getTransposeLhs()) &&
@@ -212,7 +239,9 @@ struct PrepareContractionsPass
       auto matmul = dyn_cast<MatmulOp>(op);
       if (!matmul)
         prepare(cast<ConvOpInterface>(op));
-      else if (op.hasAttr(kTensorCoresAttr) || gainsFromFusion(matmul))
+      else if (op.hasAttr(kTensorCoresAttr) ||
+               (isTrueF32(matmul) ? gainsFromSplitting(matmul)
+                                  : gainsFromFusion(matmul)))
         prepare(matmul);
     }
   }

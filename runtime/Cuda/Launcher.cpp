@@ -132,6 +132,7 @@ Launcher::Launcher(const Module &module, int32_t ordinal)
 static CUtensorMap encode(const Driver &driver, const TensorMapCall &call) {
   // The values of cuda.h's enums. Types are in the order of the format's.
   constexpr int kTypes[] = {/*FLOAT16=*/6, /*BFLOAT16=*/9, /*TFLOAT32=*/11};
+  constexpr int kFloat32 = 7;
   constexpr int kNoInterleave = 0, kPromoteTo128Bytes = 2, kFillWithZeros = 0;
 
   const format::TensorMapT &map = *call.map;
@@ -140,7 +141,9 @@ static CUtensorMap encode(const Driver &driver, const TensorMapCall &call) {
   if (std::ranges::count(std::span(call.extents).first(rank), 0))
     return encoded;
 
-  int type = kTypes[static_cast<size_t>(map.type)];
+  int type = map.exact && map.type == format::ElementType::F32
+                 ? kFloat32
+                 : kTypes[static_cast<size_t>(map.type)];
   // Swizzles of 32, 64 and 128 bytes are numbered from 1.
   uint64_t rowBytes = map.box.front() * getInfo(map.type).getBytes();
   auto swizzle =

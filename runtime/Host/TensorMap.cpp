@@ -67,7 +67,7 @@ std::vector<Piece> runtime::readBox(const TensorMapCall &call, int64_t offset,
         fail(WfErrorExecution, "out-of-bounds access at offset ", from + at,
              " of argument ", call.position, " (", call.bytes, " bytes)");
       std::memcpy(piece.bytes.data(), call.data + from + at, count);
-      if (map.type == format::ElementType::F32)
+      if (map.type == format::ElementType::F32 && !map.exact)
         roundToTf32(piece);
     }
     // A box goes round within itself, and columns within their corners.

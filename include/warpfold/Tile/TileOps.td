@@ -60,7 +60,8 @@ def Tile_Writer : I32EnumAttr<"Writer", "What fills the slots of a ring", [
 
 def Tile_Reader : I32EnumAttr<"Reader", "What reads the slots of a ring", [
     I32EnumAttrCase<"Loads", 0, "loads">,
-    I32EnumAttrCase<"Products", 1, "products">]> {
+    I32EnumAttrCase<"Products", 1, "products">,
+    I32EnumAttrCase<"Both", 2, "both">]> {
   let cppNamespace = Tile_Dialect.cppNamespace;
 }
 
@@ -72,8 +73,8 @@ def Tile_RingType : Tile_Type<"Ring", "ring"> {
     ring, modulo 2.
 
     The `writer` is ordinary `stores`, those and `copies` by threads, or `boxes`.
-    The `reader` is ordinary `loads` and fragments, or started `products`. The
-    lowering adds the fences that each pair needs.
+    The `reader` is ordinary `loads` and fragments, started `products`, or `both`.
+    The lowering adds the fences that each pair needs.
   }];
   let parameters = (ins "unsigned":$slots, "unsigned":$producers,
                         "unsigned":$consumers,

@@ -9,6 +9,7 @@
 #include "Contraction/Estimate.h"
 #include "Contraction/Pipelines.h"
 #include "Ops/Scalars.h"
+#include "TensorCores/Split.h"
 
 #include <numeric>
 
@@ -43,8 +44,38 @@ static Storage allocatePartials(Program &program, const Tiling &tiling,
           variant.serves(program.getExtent(geometry.countPixels())));
 }
 
+static Type getPartType(const Geometry &geometry) {
+  return getTensorType(getExtents(geometry.op->getOperand(1)),
+                       Builder(geometry.op).getBF16Type());
+}
+
+/// Emits the kernel that splits the other factor, and returns its parts.
+static SmallVector<Storage> emitSplit(const PlacedFusion &placed,
+                                      const Geometry &geometry) {
+  constexpr int64_t kThreads = 128;
+  Type type = getPartType(geometry);
+  SmallVector<Storage> parts;
+  for (int64_t i = 0; i < kSplitParts; ++i)
+    parts.push_back(placed.program.allocate(type));
+  FusionKernel emitter(placed, kThreads);
+  auto targets = llvm::map_to_vector(parts, [&](const Storage &part) {
+    return &emitter.kernel.addOutput(part, type);
+  });
+  Value factor = geometry.op->getOperand(1);
+  emitter.fillByVectors(targets, [&](size_t part, ArrayRef<Point> points) {
+    return llvm::map_to_vector(
+        emitter.evaluator.evaluate(factor, points), [&](Value element) {
+          return splitFloat(emitter.kernel, element)[part];
+        });
+  });
+  emitter.launch("parts", factor.getType(),
+                 SmallVector<Type>(kSplitParts, type));
+  return parts;
+}
+
 ContractionKernel::ContractionKernel(const PlacedFusion &placed,
                                      const Tiling &tiling,
+                                     ArrayRef<Storage> otherParts,
                                      const Storage &scratch,
                                      std::optional<Storage> counters,
                                      bool startsEarly)
@@ -60,9 +91,12 @@ ContractionKernel::ContractionKernel(const PlacedFusion &placed,
                                .getArgNumber()];
   };
   image = createImageFactor(tiles, getOperand(0));
-  other = createOtherFactor(tiles, getOperand(1));
-  shared = kernel.viewShared(tiling.geometry.elementType, 0,
-                             tiling.getSharedLayout().barriers);
+  SmallVector<Buffer *> others;
+  for (const Storage &part : otherParts)
+    others.push_back(&kernel.addInput(part, getPartType(tiling.geometry)));
+  if (others.empty())
+    others.push_back(&getOperand(1));
+  other = createOtherFactor(tiles, others);
   if (tiling.splits == 1)
     epilogue = std::make_unique<Epilogue>(emitter);
   else
@@ -70,8 +104,8 @@ ContractionKernel::ContractionKernel(const PlacedFusion &placed,
 }
 
 Slots ContractionKernel::getSlots(Index slot, Index step) const {
-  int64_t bytes = tiling.geometry.elementBytes;
-  return {slot * (image->panel.getSharedBytes() / bytes),
+  int64_t bytes = other->panel.elementBytes;
+  return {slot * (image->panel.getSharedBytes() / image->panel.elementBytes),
           tiling.getSharedLayout().other / bytes +
               (tiling.resident ? step : slot) *
                   (other->panel.getSharedBytes() / bytes)};
@@ -169,7 +203,7 @@ static ContractionPlan getPlan(ContractionAttr schedule) {
 }
 
 static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
-                        const Variant &variant) {
+                        ArrayRef<Storage> otherParts, const Variant &variant) {
   Tiling tiling(geometry, getPlan(variant.schedule));
   Storage scratch;
   if (tiling.splits != 1)
@@ -181,14 +215,17 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
     startsEarly |= !placed.program.tileCounters;
     counters = getTileCounters(placed.program, geometry.op->getLoc());
   }
-  ContractionKernel parts(placed, tiling, scratch, counters,
+  ContractionKernel parts(placed, tiling, otherParts, scratch, counters,
                           startsEarly && tiling.specialized &&
                               geometry.device.overlapsLaunches());
   parts.kernel.setNeeded(
       variant.serves(parts.kernel.getExtent(geometry.countPixels())));
   ContractionOpInterface op = geometry.op;
-  parts.kernel.setFlops(op.getProductShape().countProducts() * 2,
-                        geometry.elementType);
+  AffineExpr flops = op.getProductShape().countProducts() * 2;
+  if (geometry.arithmetic == Geometry::Arithmetic::Native)
+    parts.kernel.setFlops(flops, geometry.elementType);
+  else if (geometry.isSplit())
+    parts.kernel.setFlops(flops * kSplitProducts, parts.kernel.getBF16Type());
   if (tiling.specialized)
     emitSpecializedPipeline(parts);
   else
@@ -202,8 +239,11 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
 LogicalResult wf::emitSchedule(const PlacedFusion &placed,
                                ContractionAttr schedule) {
   Geometry geometry(findContraction(placed.analysis.getFusion()));
+  SmallVector<Storage> otherParts;
+  if (geometry.isSplit())
+    otherParts = emitSplit(placed, geometry);
   for (const Variant &variant : listVariants(schedule))
-    emitVariant(placed, geometry, variant);
+    emitVariant(placed, geometry, otherParts, variant);
   return success();
 }
 

@@ -26,12 +26,12 @@ static int64_t getPieceLength(const Factor &factor, const FactorBox &box) {
   return length;
 }
 
-static void gatherBox(const Factor &factor, const FactorBox &box, Value shared,
-                      Index base, Team team) {
+static void gatherBox(const Factor &factor, const FactorBox &box,
+                      Buffer &buffer, Index base, Team team) {
   constexpr int64_t kMinAsyncBytes = 4, kLoadsInFlight = 40;
   KernelBuilder &kernel = factor.tiles.kernel;
   const Panel &panel = factor.panel;
-  Buffer &buffer = factor.buffer;
+  Value shared = factor.shared;
   int64_t length = getPieceLength(factor, box);
   int64_t bytes = length * panel.elementBytes;
   bool isAsync = bytes >= kMinAsyncBytes && factor.hasStrides;
@@ -98,13 +98,17 @@ static void gatherBox(const Factor &factor, const FactorBox &box, Value shared,
       });
 }
 
-/// Runs `copy` on each box, in a loop if they are many.
-static void forEachBox(const Factor &factor, const Tile &tile, Index step,
-                       function_ref<void(const FactorBox &, Index)> copy) {
+/// Runs `copy` on each box of each part, in a loop if they are many.
+static void
+forEachBox(const Factor &factor, const Tile &tile, Index step,
+           function_ref<void(const FactorBox &, size_t, Index)> copy) {
   constexpr int64_t kMaxUnrolled = 8;
   auto visit = [&](Index number, const Values & = {}) {
-    copy(factor.locateBox(tile, step, number),
-         number * factor.panel.getBoxPitch());
+    FactorBox box = factor.locateBox(tile, step, number);
+    for (int64_t part = 0; part < factor.panel.parts; ++part)
+      copy(box, part,
+           number * factor.panel.getBoxPitch() +
+               part * factor.panel.getPartPitch());
     return Values();
   };
   if (factor.panel.boxes > kMaxUnrolled)
@@ -114,10 +118,11 @@ static void forEachBox(const Factor &factor, const Tile &tile, Index step,
 }
 
 void wf::gatherPanel(const Factor &factor, const Tile &tile, Index step,
-                     Value shared, Index base, Team team) {
-  forEachBox(factor, tile, step, [&](const FactorBox &box, Index offset) {
-    gatherBox(factor, box, shared, base + offset, team);
-  });
+                     Index base, Team team) {
+  forEachBox(factor, tile, step,
+             [&](const FactorBox &box, size_t part, Index offset) {
+               gatherBox(factor, box, *factor.parts[part], base + offset, team);
+             });
 }
 
 std::optional<TensorMap> wf::getTensorMap(const Factor &factor) {
@@ -125,7 +130,7 @@ std::optional<TensorMap> wf::getTensorMap(const Factor &factor) {
   const Buffer &buffer = factor.buffer;
   TensorMap map = factor.view;
   if (!factor.hasStrides || map.extents.size() > kMaxRank ||
-      buffer.getVectorWidth() != factor.geometry.getVector())
+      buffer.getVectorWidth() != factor.panel.getVector())
     return std::nullopt;
   const Rows &rows = buffer.getLayout().rows;
   map.offset = rows.offset;
@@ -141,7 +146,7 @@ std::optional<TensorMap> wf::getTensorMap(const Factor &factor) {
 }
 
 void wf::requestPanel(const Factor &factor, const Tile &tile, Index step,
-                      Value map, Value shared, Index base, const Ring &ring,
+                      ArrayRef<Value> maps, Index base, const Ring &ring,
                       Index turn) {
   KernelBuilder &kernel = factor.tiles.kernel;
   auto emitAll = [&](ArrayRef<Index> point, Type type) {
@@ -149,11 +154,12 @@ void wf::requestPanel(const Factor &factor, const Tile &tile, Index step,
       return kernel.emit(coordinate, type);
     });
   };
-  forEachBox(factor, tile, step, [&](const FactorBox &box, Index offset) {
-    Value to = kernel.emit(base + offset, kernel.getI32Type());
-    Values corner = emitAll(box.corner, kernel.getI32Type());
-    Values tap = emitAll(box.offsets, kernel.getI16Type());
-    tile::CopyBoxOp::create(kernel, map, corner, tap, shared, to, ring,
-                            ring.emitSlot(turn));
-  });
+  forEachBox(
+      factor, tile, step, [&](const FactorBox &box, size_t part, Index offset) {
+        Value to = kernel.emit(base + offset, kernel.getI32Type());
+        Values corner = emitAll(box.corner, kernel.getI32Type());
+        Values tap = emitAll(box.offsets, kernel.getI16Type());
+        tile::CopyBoxOp::create(kernel, maps[part], corner, tap, factor.shared,
+                                to, ring, ring.emitSlot(turn));
+      });
 }

@@ -12,18 +12,19 @@
 
 namespace mlir::wf {
 
-/// Has `team` start copying a step of `factor` to `base` in `shared`. Pieces of
-/// 4 bytes or more go by `cp.async`, and others are stored at once.
-void gatherPanel(const Factor &factor, const Tile &tile, Index step,
-                 Value shared, Index base, Team team);
+/// Has `team` start copying a step of `factor` to `base` in shared memory.
+/// Pieces of 4 bytes or more go by `cp.async`, and others are stored at once.
+void gatherPanel(const Factor &factor, const Tile &tile, Index step, Index base,
+                 Team team);
 
 /// Describes `factor` to the copy engine, if its storage allows.
 std::optional<TensorMap> getTensorMap(const Factor &factor);
 
-/// Has the copy engine bring a step of `factor` to `base` in `shared`, which is
-/// part of a turn of `ring`.
-void requestPanel(const Factor &factor, const Tile &tile, Index step, Value map,
-                  Value shared, Index base, const Ring &ring, Index turn);
+/// Has the copy engine bring a step of `factor` to `base` in shared memory, as
+/// part of a turn of `ring`. Each of its parts has a map.
+void requestPanel(const Factor &factor, const Tile &tile, Index step,
+                  ArrayRef<Value> maps, Index base, const Ring &ring,
+                  Index turn);
 
 } // namespace mlir::wf
 

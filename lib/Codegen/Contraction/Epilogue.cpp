@@ -159,7 +159,7 @@ void SharedSums::drain(const Tile &tile, Index slice, Team team,
   const Tiling &tiling = tiles.tiling;
   // Neighbouring threads take what are neighbours in the results.
   bool byRows = epilogue.keepsLastAxis();
-  int64_t width = tiles.geometry.getVector();
+  int64_t width = kVectorBytes / tiles.geometry.elementBytes;
   if (byRows)
     width = std::gcd(width,
                      tiles.geometry.extents.columns.getLargestKnownDivisor());

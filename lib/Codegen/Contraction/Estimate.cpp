@@ -10,6 +10,8 @@
 
 #include "Contraction/Estimate.h"
 
+#include "TensorCores/Split.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
@@ -104,8 +106,28 @@ double TimeModel::multiply() const {
                 (isWide || hasConflicts || tiling.isPacked() ? 2 : 1) +
             columns / 4 * double(tiling.rowWarps) * (isWide ? 2 : 1);
   }
+  double alone = 0;
+  if (geometry.isSplit()) {
+    // A warpgroup splits its rows, waits for their products, and adds those.
+    double fragments =
+        rows / kWarpgroupRows * units * double(tiling.columnWarps);
+    double work =
+        fragments * w.splitFragment + sums / 128 * units / kSplitUnits;
+    products = blend({products * kSplitProducts, work}, w.splitOverlap);
+    alone = (products + work + (tiling.wgmma ? fragments * w.splitWait : 0)) /
+            warpgroups;
+    reads = tiling.wgmma
+                ? rows / 64 * (64 + kSplitProducts * columns / 4)
+                : rows * double(std::max(tiling.columnWarps, tiling.groups)) +
+                      kSplitParts * columns / 4 * double(tiling.rowWarps);
+  } else if (geometry.arithmetic == Geometry::Arithmetic::Scalar) {
+    // Each scheduler does one multiply-add a cycle, and shared memory one load.
+    products = sums * double(tiling.depth) / 128;
+    reads = 2 * (rows * double(std::max(tiling.columnWarps, tiling.groups)) +
+                 2 * columns * double(tiling.rowWarps));
+  }
   double writes = (double(image.getCopiedBytes()) + streamed) / 128;
-  return blend({products,
+  return blend({products, alone,
                 w.productRead * reads * units + w.productWrite * writes},
                8) +
          w.productStep + w.productLoneStep / warpgroups;

@@ -11,11 +11,16 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-Factor::Factor(const Tiles &tiles, Buffer &buffer, bool isImage)
+Factor::Factor(const Tiles &tiles, ArrayRef<Buffer *> parts, bool isImage)
     : tiles(tiles), tiling(tiles.tiling), geometry(tiles.geometry),
-      buffer(buffer),
+      parts(parts), buffer(*parts.front()),
       panel(isImage ? tiling.getImagePanel() : tiling.getOtherPanel()),
-      isDepthMajor((isImage ? geometry.image : geometry.other).isDepthMajor) {}
+      isDepthMajor((isImage ? geometry.image : geometry.other).isDepthMajor),
+      shared(tiles.kernel.viewShared(buffer.getElementType(), 0,
+                                     tiling.getSharedLayout().barriers)) {
+  view.isExact = buffer.getElementType().isF32() &&
+                 geometry.arithmetic != Geometry::Arithmetic::Native;
+}
 
 void Factor::setView(Point extents, ArrayRef<int64_t> box) {
   view.strides = getRowMajorStrides(extents);
@@ -41,8 +46,8 @@ namespace {
 /// of a pointwise convolution, or the gradient that a filter gradient sums.
 class Matrix final : public Factor {
 public:
-  Matrix(const Tiles &tiles, Buffer &buffer, bool isImage)
-      : Factor(tiles, buffer, isImage), isImage(isImage) {
+  Matrix(const Tiles &tiles, ArrayRef<Buffer *> parts, bool isImage)
+      : Factor(tiles, parts, isImage), isImage(isImage) {
     const Layout &layout = buffer.getLayout();
     if (!geometry.isMatmul()) {
       setView({tiles.getNumPixels(), layout.extents.back()},
@@ -58,6 +63,7 @@ public:
         batchAxes.push_back(axis + geometry.extents.matrices.size() + 2 - rank);
       }
     bool swaps =
+        parts.size() == 1 &&
         getMatrixLayout(geometry.op->getOperand(!isImage)).isColumnMajor;
     axes.append({rank - 2 + swaps, rank - 1 - swaps});
     for (size_t axis : axes) {
@@ -98,7 +104,7 @@ private:
 class ImageFactor : public Factor {
 public:
   ImageFactor(const Tiles &tiles, Buffer &buffer)
-      : Factor(tiles, buffer, /*isImage=*/true) {}
+      : Factor(tiles, &buffer, /*isImage=*/true) {}
 
   Index getAddress(Index across, Index depth, Index group) const final {
     return isDepthMajor ? locate(across, depth, group)
@@ -225,8 +231,8 @@ private:
 /// channels.
 class FilterRows final : public Factor {
 public:
-  FilterRows(const Tiles &tiles, Buffer &buffer)
-      : Factor(tiles, buffer, /*isImage=*/false) {
+  FilterRows(const Tiles &tiles, ArrayRef<Buffer *> parts)
+      : Factor(tiles, parts, /*isImage=*/false) {
     int64_t taps = geometry.numTaps, channels = geometry.channels;
     if (tiling.isPacked())
       channels *= std::exchange(taps, 1);
@@ -256,8 +262,8 @@ public:
 /// The forward filter as an input gradient needs it, with rows across the sum.
 class FilterColumns final : public Factor {
 public:
-  FilterColumns(const Tiles &tiles, Buffer &buffer)
-      : Factor(tiles, buffer, /*isImage=*/false),
+  FilterColumns(const Tiles &tiles, ArrayRef<Buffer *> parts)
+      : Factor(tiles, parts, /*isImage=*/false),
         boxesPerSlab(tiling.columns / panel.rowLength) {
     setView({geometry.groups, geometry.channels, geometry.numTaps,
              geometry.columns},
@@ -289,8 +295,8 @@ private:
 /// The gradient at the patch that a filter gradient sums over.
 class Patch final : public Factor {
 public:
-  Patch(const Tiles &tiles, Buffer &buffer)
-      : Factor(tiles, buffer, /*isImage=*/false) {
+  Patch(const Tiles &tiles, ArrayRef<Buffer *> parts)
+      : Factor(tiles, parts, /*isImage=*/false) {
     Shape box = {1};
     box.append(tiling.patch);
     box.push_back(panel.rowLength);
@@ -319,17 +325,17 @@ std::unique_ptr<Factor> wf::createImageFactor(const Tiles &tiles,
   if (tiles.tiling.hasHalo())
     return std::make_unique<Halo>(tiles, buffer);
   if (tiles.geometry.isPointwise())
-    return std::make_unique<Matrix>(tiles, buffer, /*isImage=*/true);
+    return std::make_unique<Matrix>(tiles, &buffer, /*isImage=*/true);
   return std::make_unique<Columns>(tiles, buffer);
 }
 
 std::unique_ptr<Factor> wf::createOtherFactor(const Tiles &tiles,
-                                              Buffer &buffer) {
+                                              ArrayRef<Buffer *> parts) {
   if (tiles.geometry.sumsPixels() && tiles.tiling.hasHalo())
-    return std::make_unique<Patch>(tiles, buffer);
+    return std::make_unique<Patch>(tiles, parts);
   if (tiles.geometry.sumsPixels() || tiles.geometry.isMatmul())
-    return std::make_unique<Matrix>(tiles, buffer, /*isImage=*/false);
+    return std::make_unique<Matrix>(tiles, parts, /*isImage=*/false);
   if (tiles.geometry.other.isDepthMajor)
-    return std::make_unique<FilterRows>(tiles, buffer);
-  return std::make_unique<FilterColumns>(tiles, buffer);
+    return std::make_unique<FilterRows>(tiles, parts);
+  return std::make_unique<FilterColumns>(tiles, parts);
 }

@@ -27,7 +27,8 @@ struct FactorBox {
 
 class Factor {
 public:
-  Factor(const Tiles &tiles, Buffer &buffer, bool isImage);
+  /// A factor that is split has a buffer for each part, with one layout.
+  Factor(const Tiles &tiles, ArrayRef<Buffer *> parts, bool isImage);
   virtual ~Factor() = default;
 
   virtual FactorBox locateBox(const Tile &tile, Index step,
@@ -46,7 +47,7 @@ public:
   }
 
   /// Returns its panel at `base`, for one group.
-  SharedFactor at(Value shared, Index base, Index group = 0) const {
+  SharedFactor at(Index base, Index group = 0) const {
     return {shared, base, panel, isDepthMajor,
             [=, this](Index across, Index depth) {
               return getAddress(across, depth, group);
@@ -56,10 +57,14 @@ public:
   const Tiles &tiles;
   const Tiling &tiling;
   const Geometry &geometry;
+  SmallVector<Buffer *, 3> parts;
+  /// The first part.
   Buffer &buffer;
   const Panel panel;
   /// Whether the panel's rows run along the sum.
   const bool isDepthMajor;
+  /// All the panels of the kernel, as elements of this factor.
+  Value shared;
   /// Whether 16 bytes of a row of the matrix may lie apart in the panel.
   bool isPacked = false;
   /// The tensor as if it had no gaps, and the shape of the boxes.
@@ -74,7 +79,8 @@ protected:
 
 /// These give the rows and the columns of the product.
 std::unique_ptr<Factor> createImageFactor(const Tiles &tiles, Buffer &buffer);
-std::unique_ptr<Factor> createOtherFactor(const Tiles &tiles, Buffer &buffer);
+std::unique_ptr<Factor> createOtherFactor(const Tiles &tiles,
+                                          ArrayRef<Buffer *> parts);
 
 } // namespace mlir::wf
 

@@ -11,6 +11,9 @@
 using namespace mlir;
 using namespace mlir::wf;
 
+/// From this depth on, products of parts are as accurate as multiply-adds.
+static constexpr int64_t kMinSplitDepth = 48;
+
 Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
     : op(op), device(getDevice(op)), elementType(op.getElementType()),
       elementBytes(getElementBytes(elementType)) {
@@ -33,6 +36,17 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
   batch = getMax(extents.batch);
   channels = getMax(extents.channels);
   columns = getMax(extents.columns);
+  if (!elementType.isF32() || op.getAllowTf32())
+    return;
+
+  // It must not vary with the size by which a schedule is judged.
+  int64_t depth =
+      getRange(op.getProductShape().depth, getSymbols(op)).max / getNumPhases();
+  arithmetic = depth < kMinSplitDepth ? Arithmetic::Scalar : Arithmetic::Split;
+  // The parts are row-major, whatever strides the factor has.
+  if (auto matmul = dyn_cast<MatmulOp>(*op); matmul && isSplit())
+    other = {matmul.getTransposeRhs(),
+             getExtents(matmul.getRhs()).back().getLargestKnownDivisor()};
 }
 
 void Geometry::describeWindow(ConvOpInterface conv,

@@ -51,6 +51,19 @@ struct FactorLayout {
 struct Geometry {
   enum class Kind : uint8_t { Matmul, Forward, InputGradient, FilterGradient };
 
+  /// How the factors are multiplied.
+  enum class Arithmetic : uint8_t {
+    /// By one instruction: 16-bit floats, and TF32.
+    Native,
+    /// True `f32`, from parts of `bf16`. The kernel splits the image, and finds
+    /// the
+    /// other factor already split.
+    Split,
+    /// True `f32` by ordinary multiply-adds, for a sum so short that they round
+    /// less than one product of parts does.
+    Scalar
+  };
+
   /// `op` must satisfy `usesTensorCores`.
   explicit Geometry(ContractionOpInterface op) : Geometry(op, getSymbols(op)) {}
   Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols);
@@ -62,8 +75,13 @@ struct Geometry {
   int64_t getNumPixels() const;
   AffineExpr countPixels() const;
 
-  /// The elements in 16 bytes, and the depth of one tensor-core instruction.
-  int64_t getVector() const { return kVectorBytes / elementBytes; }
+  bool isSplit() const { return arithmetic == Arithmetic::Split; }
+
+  /// The elements in 16 bytes of a factor as an instruction takes it, and the
+  /// depth of that instruction.
+  int64_t getVector() const {
+    return kVectorBytes / (arithmetic == Arithmetic::Native ? elementBytes : 2);
+  }
   int64_t getDepthUnit() const { return 2 * getVector(); }
 
   /// Whether the columns are the image itself.
@@ -75,6 +93,7 @@ struct Geometry {
   ContractionOpInterface op;
   const DeviceDescription &device;
   Kind kind = Kind::Matmul;
+  Arithmetic arithmetic = Arithmetic::Native;
   Type elementType;
   int64_t elementBytes;
   FactorLayout image, other;

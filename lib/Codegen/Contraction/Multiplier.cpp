@@ -6,12 +6,8 @@
 
 #include "Contraction/Multiplier.h"
 
+#include "Ops/Scalars.h"
 #include "warpfold/Tile/TileOps.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -48,151 +44,166 @@ std::pair<Index, Index> Multiplier::locate(int64_t accumulator) const {
               accumulator % 2};
 }
 
+Values Multiplier::multiply(Values sums, Slots slots, Index pixelTile,
+                            bool rounds) const {
+  FragmentLoader lhs = {image, slots.image};
+  if (tiling.sumsOverhang())
+    lhs.maskedTile = pixelTile;
+  int64_t run = kSplitUnits * tiling.geometry.getDepthUnit();
+  switch (tiling.geometry.arithmetic) {
+  case Geometry::Arithmetic::Native:
+    multiplyByWarps(sums, lhs, slots, rounds);
+    break;
+  case Geometry::Arithmetic::Split:
+    for (int64_t begin = 0; begin < tiling.depth; begin += run) {
+      int64_t end = std::min(begin + run, tiling.depth);
+      if (tiling.wgmma)
+        multiplyPartsByWarpgroups(sums, lhs, slots, begin, end);
+      else
+        multiplyPartsByWarps(sums, lhs, slots, begin, end);
+    }
+    break;
+  case Geometry::Arithmetic::Scalar:
+    multiplyByThreads(sums, lhs, slots);
+    break;
+  }
+  return sums;
+}
+
+void Multiplier::multiplyByThreads(Values &sums, const FragmentLoader &lhs,
+                                   Slots slots) const {
+  FragmentLoader rhs = {other, slots.other};
+  sums = kernel.loop(lhs.getDepth(), sums, [&](Index depth, Values carried) {
+    DenseMap<std::pair<Index, Index>, Value> rows;
+    DenseMap<Index, Value> columns;
+    for (auto [i, sum] : llvm::enumerate(carried)) {
+      auto [row, column] = locate(int64_t(i));
+      Index group = getGroup(int64_t(i) / kFragmentSums % columnFragments);
+      Value &left = rows[{row, group}], &right = columns[column];
+      if (!left)
+        left = lhs.loadElement(row, depth, group);
+      if (!right)
+        right = rhs.loadElement(column, depth, 0);
+      sum = multiplyAdd(kernel, left, right, sum);
+    }
+    return carried;
+  });
+}
+
 //===----------------------------------------------------------------------===//
 // mma.sync
 //===----------------------------------------------------------------------===//
 
-namespace {
-
-/// Loads the registers of one factor. Each holds a matrix of 8 rows or columns
-/// of the tile by 16 bytes of depth.
-struct FragmentLoader {
-  using Arrangement = SharedFactor::Arrangement;
-
-  Values load(Index across, int64_t depth, Index group,
-              Arrangement arrange) const;
-  Value loadElements(Index across, Index depth, Index group) const;
-  Value mask(Value vector, Index depth) const;
-
-  /// Returns how deep the step is, without what pads it to whole instructions.
-  int64_t getDepth() const {
-    const Tiling &tiling = factor.tiling;
-    return factor.geometry.sumsPixels() ? tiling.depth
-                                        : tiling.getSlabs() * tiling.channels;
-  }
-
-  KernelBuilder &kernel;
-  const Factor &factor;
-  Value shared;
-  Index base, lane;
-  /// If given, its pixels that lie outside the gradient read as zero.
-  std::optional<Index> maskedTile = std::nullopt;
-};
-
-} // namespace
-
-Value FragmentLoader::mask(Value vector, Index depth) const {
-  if (!maskedTile)
-    return vector;
-  int64_t count = factor.geometry.getVector() / 4;
-  Type i32 = kernel.getI32Type();
-  Value kept = kernel.integer(i32, 0);
-  for (int64_t i = 0; i < count; ++i)
-    kept = kernel.select(
-        factor.tiles.locatePixel(*maskedTile, depth + mod(lane, 4) * count + i)
-            .inside,
-        kernel.integer(i32, int64_t(llvm::maxUIntN(32 / count * (i + 1)))),
-        kept);
-  return LLVM::BitcastOp::create(
-      kernel, vector.getType(),
-      arith::AndIOp::create(
-          kernel, LLVM::BitcastOp::create(kernel, i32, vector), kept));
+static void addProduct(KernelBuilder &kernel, MutableArrayRef<Value> sums,
+                       ArrayRef<Value> lhs, ArrayRef<Value> pair,
+                       int64_t column, bool rounds = false) {
+  llvm::copy(tile::ProductOp::create(kernel, ValueRange(sums).getTypes(), lhs,
+                                     pair.slice(column % 2 * 2, 2), sums,
+                                     rounds)
+                 .getResults(),
+             sums.begin());
 }
 
-Value FragmentLoader::loadElements(Index across, Index depth,
-                                   Index group) const {
-  Type element = factor.geometry.elementType;
-  int64_t count = factor.geometry.getVector() / 4;
-  auto type = VectorType::get(count, element);
-  depth = depth + mod(lane, 4) * count;
-  auto locate = [&](int64_t i) {
-    return base +
-           factor.getAddress(across + floorDiv(lane, 4), depth + i, group);
-  };
-  auto emit = [&](Index address) {
-    return kernel.emitAddress(factor.swizzle(address));
-  };
-  Values elements;
-  if (count == 2 && locate(1) == locate(0) + 1 &&
-      locate(0).getDivisor() % 2 == 0) {
-    auto pair = vector::LoadOp::create(kernel, type, shared, emit(locate(0)));
-    pair.setAlignment(sizeof(uint32_t));
-    elements = Values(vector::ToElementsOp::create(kernel, pair).getResults());
-  } else {
-    for (int64_t i = 0; i < count; ++i)
-      elements.push_back(
-          memref::LoadOp::create(kernel, shared, emit(locate(i))));
-  }
-  for (auto [i, value] : llvm::enumerate(elements))
-    value = kernel.select(Condition::less(depth + int64_t(i), getDepth()),
-                          value, kernel.real(element, 0));
-  return vector::FromElementsOp::create(kernel, type, elements);
-}
-
-Values FragmentLoader::load(Index across, int64_t depth, Index group,
-                            Arrangement arrange) const {
-  const Geometry &geometry = factor.geometry;
-  int64_t count = geometry.getVector() / 4;
-  auto type = VectorType::get(count, geometry.elementType);
-  Values loaded;
-  if (!factor.isPacked && (factor.isDepthMajor || count == 2))
-    loaded = factor.at(shared, base, group)
-                 .loadFragments(kernel, across, depth, arrange);
-  return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t matrix) {
-    auto [sideways, along] = arrange(matrix);
-    if (depth + along.getOffset() >= getDepth())
-      return kernel.constant(kernel.getZeroAttr(type));
-    return mask(loaded.empty()
-                    ? loadElements(across + sideways, depth + along, group)
-                    : loaded[matrix],
-                depth + along);
-  });
-}
-
-Values Multiplier::multiplyByWarps(Values sums, Value shared, Slots slots,
-                                   Index pixelTile, bool rounds) const {
-  const Geometry &geometry = tiling.geometry;
-  int64_t vector = geometry.getVector(), unit = geometry.getDepthUnit();
-  FragmentLoader lhs = {kernel, image, shared, slots.image, lane};
-  FragmentLoader rhs = {kernel, other, shared, slots.other, lane};
-  if (tiling.sumsOverhang())
-    lhs.maskedTile = pixelTile;
-
-  for (int64_t depth = 0; depth < tiling.depth; depth += unit) {
+void Multiplier::multiplyByWarps(Values &sums, const FragmentLoader &lhs,
+                                 Slots slots, bool rounds) const {
+  FragmentLoader rhs = {other, slots.other};
+  for (int64_t depth = 0; depth < tiling.depth;
+       depth += tiling.geometry.getDepthUnit()) {
     DenseMap<std::pair<int64_t, Index>, Values> rows;
     Values pair;
     for (int64_t column = 0; column < columnFragments; ++column) {
-      int64_t next = column + 1 < columnFragments ? kFragmentColumns : 0;
       if (column % 2 == 0)
-        pair = rhs.load(getColumn(column), depth, 0, [&](Index matrix) {
-          return std::pair(floorDiv(matrix, 2) * next, mod(matrix, 2) * vector);
-        });
-      Index group = floorDiv(getColumn(column), tiling.getColumnsPerGroup());
+        pair = rhs.loadColumns(getColumn(column), depth,
+                               column + 1 < columnFragments);
       for (int64_t row = 0; row < rowFragments; ++row) {
-        Values &fragment = rows[{row, group}];
+        Values &fragment = rows[{row, getGroup(column)}];
         if (fragment.empty())
-          fragment = lhs.load(getRow(row), depth, group, [&](Index matrix) {
-            return std::pair(mod(matrix, 2) * 8, floorDiv(matrix, 2) * vector);
-          });
-        auto own = MutableArrayRef(sums).slice(
-            (row * columnFragments + column) * kFragmentSums, kFragmentSums);
-        llvm::copy(tile::ProductOp::create(
-                       kernel, ValueRange(own).getTypes(), fragment,
-                       ArrayRef(pair).slice(column % 2 * 2, 2), own, rounds)
-                       .getResults(),
-                   own.begin());
+          fragment = lhs.loadRows(getRow(row), depth, getGroup(column));
+        addProduct(kernel,
+                   MutableArrayRef(sums).slice(
+                       (row * columnFragments + column) * kFragmentSums,
+                       kFragmentSums),
+                   fragment, pair, column, rounds);
       }
     }
   }
-  return sums;
+}
+
+/// Takes the depth from `begin` to `end`.
+void Multiplier::multiplyPartsByWarps(Values &sums, const FragmentLoader &lhs,
+                                      Slots slots, int64_t begin,
+                                      int64_t end) const {
+  int64_t unit = tiling.geometry.getDepthUnit();
+  DenseMap<std::tuple<int64_t, Index, int64_t>,
+           SmallVector<Values, kSplitParts>>
+      rows;
+  DenseMap<std::pair<int64_t, int64_t>, Values> pairs;
+  for (int64_t column = 0; column < columnFragments; ++column) {
+    if (column % 2 == 0)
+      pairs.clear();
+    for (int64_t row = 0; row < rowFragments; ++row) {
+      Values partial(kFragmentSums, kernel.real(kernel.getF32Type(), 0));
+      for (ArrayRef<PartProduct> terms : listPartProducts(kSplitParts))
+        for (int64_t depth = begin; depth < end; depth += unit)
+          for (auto [left, right] : terms) {
+            auto &parts = rows[{row, getGroup(column), depth}];
+            if (parts.empty())
+              parts = lhs.splitRows(getRow(row), depth, getGroup(column));
+            Values &pair = pairs[{right, depth}];
+            if (pair.empty())
+              pair =
+                  FragmentLoader{other, slots.other +
+                                            right * other.panel.getPartPitch()}
+                      .loadColumns(getColumn(column), depth,
+                                   column + 1 < columnFragments);
+            addProduct(kernel, partial, parts[left], pair, column);
+          }
+      for (auto [sum, part] :
+           llvm::zip(llvm::drop_begin(sums, (row * columnFragments + column) *
+                                                kFragmentSums),
+                     partial))
+        sum = add(kernel, sum, part);
+    }
+  }
 }
 
 //===----------------------------------------------------------------------===//
 // wgmma
 //===----------------------------------------------------------------------===//
 
-Value Multiplier::multiplyByWarpgroups(Value sums, Value shared,
-                                       Slots slots) const {
+/// While one warpgroup splits and adds, the tensor cores work for the others.
+void Multiplier::multiplyPartsByWarpgroups(Values &sums,
+                                           const FragmentLoader &lhs,
+                                           Slots slots, int64_t begin,
+                                           int64_t end) const {
+  int64_t unit = tiling.geometry.getDepthUnit(), count = tiling.columns / 2;
+  for (int64_t row = 0; row < rowFragments; ++row) {
+    SmallVector<SmallVector<Values, kSplitParts>, kSplitUnits> parts;
+    for (int64_t depth = begin; depth < end; depth += unit)
+      parts.push_back(lhs.splitRows(getRow(row), depth, 0));
+    Values registers, matrices;
+    for (ArrayRef<PartProduct> terms : listPartProducts(kSplitParts))
+      for (int64_t depth = begin; depth < end; depth += unit)
+        for (auto [left, right] : terms) {
+          registers.append(parts[(depth - begin) / unit][left]);
+          matrices.push_back(
+              other.at(slots.other + right * other.panel.getPartPitch())
+                  .describe(kernel, 0, tiling.columns, depth));
+        }
+    Value partial =
+        tile::ZerosOp::create(kernel, kernel.getType<tile::SumsType>(count));
+    partial = tile::StartProductOp::create(kernel, partial.getType(), partial,
+                                           other.shared, registers, matrices,
+                                           uint32_t(tiling.columns));
+    auto taken = tile::TakeSumsOp::create(
+        kernel, SmallVector<Type>(count, kernel.getF32Type()), partial);
+    for (auto [sum, part] :
+         llvm::zip(llvm::drop_begin(sums, row * count), taken.getResults()))
+      sum = add(kernel, sum, part);
+  }
+}
+
+Value Multiplier::start(Value sums, Slots slots) const {
   int64_t columns = tiling.getInstructionColumns();
   int64_t perRow = tiling.columns / columns;
   Values lhs, rhs;
@@ -201,12 +212,12 @@ Value Multiplier::multiplyByWarpgroups(Value sums, Value shared,
     for (int64_t part = 0; part < rowFragments * perRow; ++part) {
       Index row =
           getRow(part / perRow) - mod(warp, kWarpgroupWarps) * kFragmentRows;
-      lhs.push_back(image.at(shared, slots.image)
-                        .describe(kernel, row, kWarpgroupRows, depth));
+      lhs.push_back(
+          image.at(slots.image).describe(kernel, row, kWarpgroupRows, depth));
       rhs.push_back(
-          other.at(shared, slots.other)
+          other.at(slots.other)
               .describe(kernel, part % perRow * columns, columns, depth));
     }
-  return tile::StartProductOp::create(kernel, sums.getType(), sums, shared, lhs,
-                                      rhs, uint32_t(columns));
+  return tile::StartProductOp::create(
+      kernel, sums.getType(), sums, image.shared, lhs, rhs, uint32_t(columns));
 }

@@ -7,7 +7,7 @@
 #ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_MULTIPLIER_H
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_MULTIPLIER_H
 
-#include "Contraction/Factors.h"
+#include "Contraction/FragmentLoader.h"
 
 namespace mlir::wf {
 
@@ -28,15 +28,26 @@ public:
   /// Returns the row and the column of the tile that an accumulator is for.
   std::pair<Index, Index> locate(int64_t accumulator) const;
 
-  /// Adds a step's product with `mma.sync`. `rounds` is for `f32` that no copy
-  /// has rounded to TF32.
-  Values multiplyByWarps(Values sums, Value shared, Slots slots,
-                         Index pixelTile, bool rounds) const;
+  /// Adds a step's product. `rounds` is for TF32 that no copy has rounded.
+  Values multiply(Values sums, Slots slots, Index pixelTile, bool rounds) const;
 
-  /// Starts adding it with `wgmma`, to a `!tile.sums`.
-  Value multiplyByWarpgroups(Value sums, Value shared, Slots slots) const;
+  /// Only starts adding it, with `wgmma` and to a `!tile.sums`.
+  Value start(Value sums, Slots slots) const;
 
 private:
+  void multiplyByWarps(Values &sums, const FragmentLoader &lhs, Slots slots,
+                       bool rounds) const;
+  void multiplyPartsByWarps(Values &sums, const FragmentLoader &lhs,
+                            Slots slots, int64_t begin, int64_t end) const;
+  void multiplyPartsByWarpgroups(Values &sums, const FragmentLoader &lhs,
+                                 Slots slots, int64_t begin, int64_t end) const;
+  void multiplyByThreads(Values &sums, const FragmentLoader &lhs,
+                         Slots slots) const;
+
+  /// Returns the group of a fragment of columns, counted from the tile's first.
+  Index getGroup(int64_t column) const {
+    return floorDiv(getColumn(column), tiling.getColumnsPerGroup());
+  }
   Index getRow(int64_t fragment) const;
   Index getColumn(int64_t fragment) const;
 

@@ -21,8 +21,8 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
   if (tiling.resident) {
     Tile first = parts.tiles.getFirst();
     kernel.loop(first.numSteps, {}, [&](Index step, const Values &) {
-      gatherPanel(*parts.other, first, step, parts.shared,
-                  parts.getSlots(0, step).other, everyone);
+      gatherPanel(*parts.other, first, step, parts.getSlots(0, step).other,
+                  everyone);
       return Values();
     });
   }
@@ -33,11 +33,9 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
     auto load = [&](Index step) {
       kernel.when(Condition::less(step, tile.numSteps), [&] {
         Slots slots = parts.getSlots(mod(step, tiling.stages), step);
-        gatherPanel(*parts.image, tile, step, parts.shared, slots.image,
-                    everyone);
+        gatherPanel(*parts.image, tile, step, slots.image, everyone);
         if (!tiling.resident)
-          gatherPanel(*parts.other, tile, step, parts.shared, slots.other,
-                      everyone);
+          gatherPanel(*parts.other, tile, step, slots.other, everyone);
       });
       tile::CommitCopiesOp::create(kernel);
     };
@@ -52,8 +50,8 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
           tile::AwaitCopiesOp::create(kernel, uint32_t(ahead - 1));
           kernel.barrier();
           load(step + ahead);
-          return multiplier.multiplyByWarps(
-              std::move(carried), parts.shared,
+          return multiplier.multiply(
+              std::move(carried),
               parts.getSlots(mod(step, tiling.stages), step),
               parts.tiles.getPixelTile(tile, step), /*rounds=*/true);
         });

@@ -14,9 +14,10 @@ namespace mlir::wf {
 
 /// The parts of a contraction's kernel, which a pipeline puts in order.
 struct ContractionKernel {
+  /// `otherParts` is empty unless the factors are split.
   ContractionKernel(const PlacedFusion &placed, const Tiling &tiling,
-                    const Storage &scratch, std::optional<Storage> counters,
-                    bool startsEarly);
+                    ArrayRef<Storage> otherParts, const Storage &scratch,
+                    std::optional<Storage> counters, bool startsEarly);
 
   /// Returns where the panels of `step` lie if it takes `slot`.
   Slots getSlots(Index slot, Index step) const;
@@ -33,8 +34,6 @@ struct ContractionKernel {
   Tiles tiles;
   TileQueue queue;
   std::unique_ptr<Factor> image, other;
-  /// All the panels, as elements.
-  Value shared;
   /// The sums of a split go to `partials`, and others to `epilogue`.
   Buffer *partials = nullptr;
   std::unique_ptr<Epilogue> epilogue;

@@ -25,67 +25,72 @@ public:
 private:
   /// Its rows are not aligned, so the many multiplying threads gather it.
   bool hasPackedFilter() const { return tiling.resident && tiling.isPacked(); }
-  /// Returns null if threads must gather `factor`.
-  Value addMap(const Factor &factor);
+  /// Returns a map for each part, or none if threads must gather `factor`.
+  Values addMaps(const Factor &factor);
+  bool hasBoxes() const { return !imageMaps.empty(); }
   int64_t countLoaders() const {
-    return imageMap ? 1 : tiling.getLoadingWarps() * kWarpThreads;
+    return hasBoxes() ? 1 : tiling.getLoadingWarps() * kWarpThreads;
   }
   int64_t countMultipliers() const {
     return tiling.getMultiplyingWarps() * kWarpThreads;
   }
   /// Returns a ring whose barriers come after those of `before` other slots.
   Ring makeRing(int64_t before, int64_t slots, int64_t producers,
-                int64_t consumers, Value map) const;
+                int64_t consumers, ArrayRef<Value> maps) const;
 
   /// Starts copying a step of `factor`, as part of a turn of `ring`.
   void copy(const Factor &factor, const Tile &tile, Index step, Index base,
             Team team, const Ring &ring, Index turn);
   void loadResidentFilter(Team team);
   void load(Team team);
-  Values multiplyByWarps(const Multiplier &multiplier, const Tile &tile,
-                         Value &turn);
-  Values multiplyByWarpgroups(const Multiplier &multiplier, const Tile &tile,
-                              Value &turn);
+  Values multiplyInTurn(const Multiplier &multiplier, const Tile &tile,
+                        Value &turn);
+  Values multiplyAhead(const Multiplier &multiplier, const Tile &tile,
+                       Value &turn);
   void multiply(Index warp, Team team);
   void finish(Team team);
 
   ContractionKernel &parts;
   KernelBuilder &kernel;
   const Tiling &tiling;
-  Value imageMap, otherMap;
+  Values imageMaps, otherMaps;
   Ring panels, filter, slices;
 };
 } // namespace
 
-Value SpecializedPipeline::addMap(const Factor &factor) {
-  if (!tiling.usesTma() || !getTensorMap(*parts.image) ||
-      !(hasPackedFilter() || getTensorMap(*parts.other)))
-    return nullptr;
+Values SpecializedPipeline::addMaps(const Factor &factor) {
   std::optional<TensorMap> map = getTensorMap(factor);
-  return map ? kernel.addTensorMap(factor.buffer, *map) : nullptr;
+  if (!tiling.usesTma() || !map || !getTensorMap(*parts.image) ||
+      !(hasPackedFilter() || getTensorMap(*parts.other)))
+    return {};
+  return llvm::map_to_vector(factor.parts, [&](const Buffer *part) {
+    return kernel.addTensorMap(*part, *map);
+  });
 }
 
 Ring SpecializedPipeline::makeRing(int64_t before, int64_t slots,
                                    int64_t producers, int64_t consumers,
-                                   Value map) const {
+                                   ArrayRef<Value> maps) const {
   return {kernel,
           tiling.getSharedLayout().barriers + before * kRingSlotBytes,
           slots,
           producers,
           consumers,
-          map ? tile::Writer::Boxes : tile::Writer::Copies,
-          tiling.wgmma ? tile::Reader::Products : tile::Reader::Loads};
+          maps.empty() ? tile::Writer::Copies : tile::Writer::Boxes,
+          !tiling.wgmma               ? tile::Reader::Loads
+          : tiling.geometry.isSplit() ? tile::Reader::Both
+                                      : tile::Reader::Products};
 }
 
 SpecializedPipeline::SpecializedPipeline(ContractionKernel &parts)
     : parts(parts), kernel(parts.kernel), tiling(parts.tiling),
-      imageMap(addMap(*parts.image)),
-      otherMap(hasPackedFilter() ? nullptr : addMap(*parts.other)),
+      imageMaps(addMaps(*parts.image)),
+      otherMaps(hasPackedFilter() ? Values() : addMaps(*parts.other)),
       panels(makeRing(0, tiling.stages, countLoaders(), countMultipliers(),
-                      imageMap)),
+                      imageMaps)),
       filter(makeRing(tiling.stages, 1,
                       hasPackedFilter() ? countMultipliers() : countLoaders(),
-                      /*consumers=*/0, otherMap)),
+                      /*consumers=*/0, otherMaps)),
       slices(kernel,
              tiling.getSharedLayout().barriers +
                  (tiling.stages + 1) * kRingSlotBytes,
@@ -105,10 +110,11 @@ SpecializedPipeline::SpecializedPipeline(ContractionKernel &parts)
 void SpecializedPipeline::copy(const Factor &factor, const Tile &tile,
                                Index step, Index base, Team team,
                                const Ring &ring, Index turn) {
-  if (Value map = &factor == parts.image.get() ? imageMap : otherMap)
-    requestPanel(factor, tile, step, map, parts.shared, base, ring, turn);
+  ArrayRef<Value> maps = &factor == parts.image.get() ? imageMaps : otherMaps;
+  if (maps.empty())
+    gatherPanel(factor, tile, step, base, team);
   else
-    gatherPanel(factor, tile, step, parts.shared, base, team);
+    requestPanel(factor, tile, step, maps, base, ring, turn);
 }
 
 void SpecializedPipeline::loadResidentFilter(Team team) {
@@ -140,7 +146,7 @@ void SpecializedPipeline::load(Team team) {
   };
   parts.queue.deal(team, {panels.getFirstTurn()}, loadTile);
   // A thread may not exit while a ring still counts on its copies.
-  if (!imageMap) {
+  if (!hasBoxes()) {
     tile::CommitCopiesOp::create(kernel);
     tile::AwaitCopiesOp::create(kernel, 0);
   }
@@ -150,16 +156,16 @@ void SpecializedPipeline::load(Team team) {
 // Multiplying and finishing
 //===----------------------------------------------------------------------===//
 
-Values SpecializedPipeline::multiplyByWarps(const Multiplier &multiplier,
-                                            const Tile &tile, Value &turn) {
+Values SpecializedPipeline::multiplyInTurn(const Multiplier &multiplier,
+                                           const Tile &tile, Value &turn) {
   Values sums = multiplier.getZeros();
   sums.push_back(turn);
   sums = kernel.loop(tile.numSteps, sums, [&](Index step, Values carried) {
     Index now = panels.getTurn(carried.pop_back_val());
     panels.await(now);
-    carried = multiplier.multiplyByWarps(
-        carried, parts.shared, parts.getSlots(panels.getSlot(now), step),
-        parts.tiles.getPixelTile(tile, step), /*rounds=*/!otherMap);
+    carried = multiplier.multiply(
+        carried, parts.getSlots(panels.getSlot(now), step),
+        parts.tiles.getPixelTile(tile, step), /*rounds=*/otherMaps.empty());
     panels.release(now);
     carried.push_back(panels.advance(now));
     return carried;
@@ -168,27 +174,25 @@ Values SpecializedPipeline::multiplyByWarps(const Multiplier &multiplier,
   return sums;
 }
 
-Values SpecializedPipeline::multiplyByWarpgroups(const Multiplier &multiplier,
-                                                 const Tile &tile,
-                                                 Value &turn) {
+Values SpecializedPipeline::multiplyAhead(const Multiplier &multiplier,
+                                          const Tile &tile, Value &turn) {
   int64_t count = tiling.getAccumulators();
   Value zeros =
       tile::ZerosOp::create(kernel, kernel.getType<tile::SumsType>(count));
-  Values last = kernel.loop(tile.numSteps, {zeros, turn},
-                            [&](Index step, Values carried) {
-                              Index now = panels.getTurn(carried[1]);
-                              panels.await(now);
-                              Value sums = multiplier.multiplyByWarpgroups(
-                                  carried[0], parts.shared,
-                                  parts.getSlots(panels.getSlot(now), step));
-                              // This step runs on while the last one's slot is
-                              // refilled.
-                              kernel.when(Condition::less(0, step), [&] {
-                                tile::AwaitProductsOp::create(kernel, 1);
-                                panels.release(now + tiling.stages - 1);
-                              });
-                              return Values{sums, panels.advance(now)};
-                            });
+  Values last = kernel.loop(
+      tile.numSteps, {zeros, turn}, [&](Index step, Values carried) {
+        Index now = panels.getTurn(carried[1]);
+        panels.await(now);
+        Value sums = multiplier.start(
+            carried[0], parts.getSlots(panels.getSlot(now), step));
+        // This step runs on while the last one's slot is
+        // refilled.
+        kernel.when(Condition::less(0, step), [&] {
+          tile::AwaitProductsOp::create(kernel, 1);
+          panels.release(now + tiling.stages - 1);
+        });
+        return Values{sums, panels.advance(now)};
+      });
   turn = last[1];
   Values sums =
       tile::TakeSumsOp::create(
@@ -211,9 +215,9 @@ void SpecializedPipeline::multiply(Index warp, Team team) {
   Index slice = floorDiv(warp, tiling.getMultiplyingWarps() / numSlices);
   Value first = panels.getFirstTurn();
   parts.queue.follow({first, first}, [&](const Tile &tile, Values carried) {
-    Values sums = tiling.wgmma
-                      ? multiplyByWarpgroups(multiplier, tile, carried[0])
-                      : multiplyByWarps(multiplier, tile, carried[0]);
+    Values sums = tiling.wgmma && !tiling.geometry.isSplit()
+                      ? multiplyAhead(multiplier, tile, carried[0])
+                      : multiplyInTurn(multiplier, tile, carried[0]);
     if (!tiling.finishers) {
       parts.finishInPlace(tile, multiplier, sums);
       return carried;
@@ -245,8 +249,8 @@ void SpecializedPipeline::finish(Team team) {
 
 void SpecializedPipeline::emit() {
   kernel.setBlocksPerSm(tiling.getBlocksPerSm());
-  Values rings = {panels}, maps = {imageMap, otherMap};
-  llvm::erase(maps, Value());
+  Values rings = {panels}, maps = imageMaps;
+  maps.append(otherMaps);
   if (tiling.finishers)
     rings.push_back(slices);
   if (tiling.resident)
@@ -267,7 +271,7 @@ void SpecializedPipeline::emit() {
        [&](Index warp, Team team) { multiply(warp, team); }},
       {tiling.finishers, finishing, [&](Index, Team team) { finish(team); }},
       {tiling.getLoadingWarps(), loading, [&](Index warp, Team team) {
-         if (!imageMap)
+         if (!hasBoxes())
            return load(team);
          emitOnOneThread(kernel, warp, [&] { load({0, 1}); });
        }}};

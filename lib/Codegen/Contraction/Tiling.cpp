@@ -7,6 +7,7 @@
 #include "Contraction/Tiling.h"
 
 #include "TensorCores/Roles.h"
+#include "TensorCores/Split.h"
 
 #include <numeric>
 
@@ -179,13 +180,18 @@ Panel Tiling::getImagePanel() const {
   int64_t length = roundUp(getPackedLead() + halo.pop_back_val() * channels,
                            geometry.getVector());
   // The copy engine would swizzle rows of such a length.
-  if (length != geometry.getVector() && llvm::isPowerOf2_64(length))
+  if (length * bytes != kVectorBytes && llvm::isPowerOf2_64(length))
     length += geometry.getVector();
   return {1, llvm::product_of(halo), length, bytes, /*isSwizzled=*/false};
 }
 
 Panel Tiling::getOtherPanel() const {
-  int64_t bytes = geometry.elementBytes;
+  Panel panel = getOtherPart(geometry.isSplit() ? 2 : geometry.elementBytes);
+  panel.parts = geometry.isSplit() ? kSplitParts : 1;
+  return panel;
+}
+
+Panel Tiling::getOtherPart(int64_t bytes) const {
   if (geometry.other.isDepthMajor) {
     // A packed filter is one run of features.
     int64_t run = 2 * geometry.getDepthUnit();
@@ -274,6 +280,11 @@ int64_t Tiling::getInstructionColumns() const {
 
 int64_t Tiling::getNeededRegisters() const {
   int64_t others = finishers ? 32 : 48;
+  // Parts need registers, and so do their sums.
+  int64_t parts = kSplitUnits * kSplitParts * 4;
+  if (geometry.isSplit())
+    others += wgmma ? parts + columns / 2 - 4
+                    : parts * (rows / rowWarps / kFragmentRows) + 8;
   return getAccumulators() + others + (wgmma ? 0 : 32) + (isPacked() ? 24 : 0);
 }
 
@@ -367,9 +378,10 @@ StringRef Tiling::findWarpgroupFault() const {
                                      : other.rowLength) !=
           0 ||
       std::min(image.getRowBytes(), other.getRowBytes()) < 32 ||
-      (geometry.elementBytes != 2 &&
-       !(geometry.image.isDepthMajor && geometry.other.isDepthMajor &&
-         usesTma())))
+      geometry.arithmetic == Geometry::Arithmetic::Scalar ||
+      (geometry.isSplit() && getInstructionColumns() != columns) ||
+      (other.elementBytes != 2 && !(geometry.image.isDepthMajor &&
+                                    geometry.other.isDepthMajor && usesTma())))
     return "wgmma cannot take these factors";
   return {};
 }

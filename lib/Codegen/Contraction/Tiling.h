@@ -12,6 +12,10 @@
 
 namespace mlir::wf {
 
+/// How many instructions deep the parts of `f32` factors are summed on tensor
+/// cores.
+inline constexpr int64_t kSplitUnits = 2;
+
 /// How many tiles the warp that draws them may be ahead of the last warp.
 inline constexpr int64_t kTicketSlots = 4;
 inline constexpr int64_t kMaxTileCounters = 512;
@@ -113,6 +117,7 @@ struct Tiling : ContractionPlan {
   const Geometry &geometry;
 
 private:
+  Panel getOtherPart(int64_t bytes) const;
   int64_t getNeededRegisters() const;
   int64_t getRegistersFor(int64_t warps) const;
   StringRef findShapeFault() const;

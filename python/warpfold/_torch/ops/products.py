@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..extents import pin
-from ..formula import is_half, multiply_add, read, store
+from ..formula import multiply_add, read, store
 from ..graph import Shape, Value, channels_last
 from ..lowering import is_on_gpu, lowers, require
 from .fills import fill
@@ -51,7 +51,7 @@ class _Convolution:
         """Tensor cores want channels last, and so does what is saved for them."""
         weight, last = self._weight, channels_last(self._weight.rank)
         is_depthwise = self._groups > 1 and weight.shape[1] == 1
-        if (is_half(weight.dtype) or self._has_tf32) and not is_depthwise:
+        if weight.dtype != torch.float64 and not is_depthwise:
             return last
         is_any_last = any(x.order == last for x in images)
         return last if is_any_last else tuple(range(weight.rank))
