@@ -8,8 +8,6 @@
 #include "runtime/Cuda/Device.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 
 using namespace warpfold::runtime;
 
@@ -73,12 +71,12 @@ void wfErrorDestroy(WfError *error) {
 // Modules
 //===----------------------------------------------------------------------===//
 
-/// Takes the result of opening a file.
-static WfModule *loadAndClose(std::FILE *opened) {
-  if (!opened)
-    fail(WfErrorIo, std::strerror(errno));
-  std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(opened, std::fclose);
-  return new WfModule{std::make_shared<Module>(readModule(file.get()))};
+static WfModule *load(ModuleBytes bytes) {
+  return new WfModule{std::make_shared<Module>(readModule(std::move(bytes)))};
+}
+
+static std::span<const uint8_t> requireBytes(const void *data, size_t size) {
+  return requireArray(static_cast<const uint8_t *>(data), size, "data");
 }
 
 WfError *wfModuleLoadFile(const char *path, WfModule **module) {
@@ -86,7 +84,7 @@ WfError *wfModuleLoadFile(const char *path, WfModule **module) {
     *require(module, "module") = nullptr;
     require(path, "path");
     try {
-      *module = loadAndClose(std::fopen(path, "rbe"));
+      *module = load(ModuleBytes::open(path));
     } catch (const WfError &error) {
       fail(error.code, path, ": ", error.message);
     }
@@ -96,8 +94,17 @@ WfError *wfModuleLoadFile(const char *path, WfModule **module) {
 WfError *wfModuleLoadMemory(const void *data, size_t size, WfModule **module) {
   return guard([&] {
     *require(module, "module") = nullptr;
-    requireArray(static_cast<const std::byte *>(data), size, "data");
-    *module = loadAndClose(fmemopen(const_cast<void *>(data), size, "r"));
+    *module = load(ModuleBytes::copy(requireBytes(data, size)));
+  });
+}
+
+WfError *wfModuleLoadLentMemory(const void *data, size_t size,
+                                void (*release)(void *), void *owner,
+                                WfModule **module) {
+  return guard([&] {
+    std::shared_ptr<void> loan(owner, release ? release : [](void *) {});
+    *require(module, "module") = nullptr;
+    *module = load(ModuleBytes::borrow(requireBytes(data, size), loan));
   });
 }
 
@@ -108,8 +115,10 @@ const char *wfModuleGetTarget(const WfModule *module) {
 }
 
 const void *wfModuleGetBytes(const WfModule *module, size_t *size) {
-  *size = module->module->bytes.size();
-  return module->module->bytes.data();
+  const ModuleBytes &file = module->module->bytes;
+  std::span bytes = file.isIntact() ? file.get() : std::span<const uint8_t>();
+  *size = bytes.size();
+  return bytes.data();
 }
 
 const void *wfModuleGetSource(const WfModule *module, size_t *size) {

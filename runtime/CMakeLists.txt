@@ -44,6 +44,7 @@ add_library(
   Expressions.cpp
   Layout.cpp
   Module.cpp
+  ModuleBytes.cpp
   ModuleFile.cpp
   Shapes.cpp
   Cuda/Blas.cpp
@@ -74,4 +75,5 @@ target_link_options(WarpfoldRuntime PRIVATE LINKER:--version-script=${exports}
 # Tests spend their time in these loops, whatever the build type.
 set_source_files_properties(
   Host/AsyncUnit.cpp Host/Gemm.cpp Host/Grid.cpp Host/TensorCores.cpp
-  Host/TensorMap.cpp Layout.cpp ModuleFile.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  Host/TensorMap.cpp Layout.cpp ModuleBytes.cpp ModuleFile.cpp
+  PROPERTIES COMPILE_OPTIONS -O2)

@@ -9,10 +9,10 @@
 
 #include "runtime/Module_generated.h"
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string>
 
 #define XXH_INLINE_ALL
@@ -24,10 +24,17 @@ inline constexpr std::array<char, 8> kMagic = {'W', 'A', 'R', 'P',
                                                'F', 'O', 'L', 'D'};
 inline constexpr uint64_t kVersion = 2;
 
-/// FlatBuffers addresses a payload with signed 32-bit offsets.
-inline constexpr uint64_t kMaxPayloadBytes = FLATBUFFERS_MAX_BUFFER_SIZE - 1;
+/// What the constants, and each of them, are aligned to in a file.
+inline constexpr size_t kConstantAlignment = 256;
 
-/// A .wfm file is this little-endian header followed by a `Payload` FlatBuffer.
+inline constexpr uint64_t kMaxConstantBytes = uint64_t{1} << 40;
+/// FlatBuffers addresses all but the constants with signed 32-bit offsets.
+inline constexpr uint64_t kMaxFlatBufferBytes = FLATBUFFERS_MAX_BUFFER_SIZE - 1;
+inline constexpr uint64_t kMaxPayloadBytes =
+    kMaxFlatBufferBytes + kConstantAlignment + kMaxConstantBytes;
+
+/// A .wfm file is this little-endian header and a payload: a size-prefixed
+/// `Module` FlatBuffer, padding, and the constants up to the end of the file.
 struct Envelope {
   std::array<char, 8> magic;
   uint64_t version;
@@ -39,25 +46,28 @@ inline uint64_t computeChecksum(const void *payload, size_t size) {
   return XXH3_64bits(payload, size);
 }
 
-/// Returns the bytes of a .wfm file. It must all fit `kMaxPayloadBytes`. The
-/// constants come last, and `fill` writes them in place, over zeros.
-template <typename Fill>
-std::string serialize(const ModuleT &module, size_t constantBytes, Fill fill) {
-  // A buffer grows backwards, so its last bytes are this vector's length.
+/// Takes the size of the FlatBuffer with its prefix.
+inline size_t getConstantsOffset(size_t flatBufferBytes) {
+  size_t end = sizeof(Envelope) + flatBufferBytes;
+  return end + flatbuffers::PaddingBytes(end, kConstantAlignment);
+}
+
+/// Returns a file up to its constants. Append those, and then `seal` it.
+inline std::string startFile(const ModuleT &module) {
   flatbuffers::FlatBufferBuilder builder;
-  auto constants = builder.CreateVector(std::vector<uint8_t>());
-  builder.Finish(
-      CreatePayload(builder, Module::Pack(builder, &module), constants));
-  size_t size = builder.GetSize() + constantBytes;
-  std::string file(sizeof(Envelope) + size, '\0');
-  char *payload = file.data() + sizeof(Envelope);
-  char *rest =
-      std::copy_n(builder.GetBufferPointer(), builder.GetSize(), payload);
-  flatbuffers::WriteScalar<uint32_t>(rest - sizeof(uint32_t), constantBytes);
-  fill(rest);
-  Envelope envelope{kMagic, kVersion, size, computeChecksum(payload, size)};
+  builder.FinishSizePrefixed(Module::Pack(builder, &module));
+  std::string start(getConstantsOffset(builder.GetSize()), '\0');
+  std::memcpy(&start[sizeof(Envelope)], builder.GetBufferPointer(),
+              builder.GetSize());
+  return start;
+}
+
+/// Writes the header of a file whose payload is complete.
+inline void seal(std::span<char> file, uint64_t version = kVersion) {
+  std::span payload = file.subspan(sizeof(Envelope));
+  Envelope envelope{kMagic, version, payload.size(),
+                    computeChecksum(payload.data(), payload.size())};
   std::memcpy(file.data(), &envelope, sizeof envelope);
-  return file;
 }
 
 } // namespace warpfold::format

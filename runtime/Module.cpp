@@ -14,8 +14,8 @@ using namespace warpfold;
 using namespace warpfold::runtime;
 
 Module::Module(ModuleFile file)
-    : contents(std::move(file.contents)), bytes(file.bytes),
-      constants(file.constants), storage(std::move(file.storage)) {
+    : contents(std::move(file.contents)), bytes(std::move(file.bytes)),
+      constants(file.constants) {
   std::vector<std::optional<int64_t>> folded = foldExprs(contents.exprs);
   auto addParameter = [&](const char *role, const format::TensorT &tensor) {
     Parameter &parameter = parameters.emplace_back();

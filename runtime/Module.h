@@ -7,12 +7,12 @@
 #ifndef WARPFOLD_RUNTIME_MODULE_H
 #define WARPFOLD_RUNTIME_MODULE_H
 
+#include "runtime/ModuleBytes.h"
 #include "runtime/Module_generated.h"
 #include "warpfold-c/Runtime.h"
 #include "warpfold/Devices.h"
 
 #include <atomic>
-#include <cstdio>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -37,14 +37,14 @@ using Flag = uint32_t;
 
 struct ModuleFile {
   format::ModuleT contents;
-  std::unique_ptr<uint8_t[]> storage;
-  /// The whole file, which lies in `storage`, and a part of it.
-  std::span<const uint8_t> bytes, constants;
+  ModuleBytes bytes;
+  /// A part of `bytes`.
+  std::span<const uint8_t> constants;
 };
 
 /// Reads a whole module, in which every enumerator and index is in range. What
 /// depends on the values of expressions is left to `Shapes`.
-ModuleFile readModule(std::FILE *file);
+ModuleFile readModule(ModuleBytes bytes);
 
 /// Returns the value of each expression that depends on no symbol.
 std::vector<std::optional<int64_t>>
@@ -93,8 +93,9 @@ public:
   }
 
   const format::ModuleT contents;
-  /// The whole file, and a part of it.
-  const std::span<const uint8_t> bytes, constants;
+  const ModuleBytes bytes;
+  /// A part of `bytes`, which is aligned except in format version 1.
+  const std::span<const uint8_t> constants;
   /// The inputs, then the outputs.
   std::vector<Parameter> parameters;
   std::vector<WfSymbolInfo> symbols;
@@ -105,8 +106,6 @@ public:
   mutable std::atomic<uint64_t> numContexts = 0;
 
 private:
-  /// Owns `bytes`.
-  std::unique_ptr<uint8_t[]> storage;
   mutable std::mutex programMutex;
   mutable std::map<int32_t, std::shared_ptr<void>> programs;
 };

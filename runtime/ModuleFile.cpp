@@ -11,7 +11,6 @@
 #include "runtime/Error.h"
 
 #include <bit>
-#include <cerrno>
 
 using namespace warpfold::format;
 using namespace warpfold::runtime;
@@ -189,75 +188,49 @@ private:
 
 } // namespace
 
-static size_t readBytes(std::FILE *file, void *data, size_t size) {
-  size_t count = std::fread(data, 1, size, file);
-  if (std::ferror(file))
-    fail(WfErrorIo, std::strerror(errno));
-  return count;
-}
-
-static Envelope readEnvelope(std::FILE *file) {
-  Envelope envelope{};
-  size_t count = readBytes(file, &envelope, sizeof envelope);
-  if (envelope.magic != kMagic)
-    fail(WfErrorInvalidModule, "not a Warpfold module");
-  if (count < sizeof envelope)
-    fail(WfErrorInvalidModule, "the module is cut short inside its header");
-  if (envelope.version > kVersion)
-    fail(WfErrorInvalidModule, "the module has format version ",
-         envelope.version, ", newer than this runtime's ", kVersion,
-         "; upgrade Warpfold or compile the module again");
-  if (envelope.version == 0)
-    fail(WfErrorInvalidModule, "the module's header is damaged");
-  if (envelope.payloadBytes > kMaxPayloadBytes)
-    fail(WfErrorInvalidModule,
-         "the module's header is damaged: its size is past the limit of 2 GiB");
-  return envelope;
-}
-
-/// Returns nothing for a pipe.
-static std::optional<size_t> countRemainingBytes(std::FILE *file) {
-  long start = std::ftell(file);
-  if (start < 0 || std::fseek(file, 0, SEEK_END) != 0)
-    return std::nullopt;
-  long end = std::ftell(file);
-  if (std::fseek(file, start, SEEK_SET) != 0)
-    fail(WfErrorIo, std::strerror(errno));
-  return end - start;
-}
-
-static void checkPayloadSize(size_t actual, size_t expected) {
-  if (actual < expected)
-    fail(WfErrorInvalidModule, "the module is cut short: it has ",
-         sizeof(Envelope) + actual, " of ", sizeof(Envelope) + expected,
-         " bytes");
-  if (actual > expected)
-    fail(WfErrorInvalidModule, "the module has data past its end");
-}
-
-ModuleFile warpfold::runtime::readModule(std::FILE *file) {
-  Envelope envelope = readEnvelope(file);
-  size_t size = envelope.payloadBytes;
-  // A damaged size must not look like a lack of memory.
-  checkPayloadSize(countRemainingBytes(file).value_or(size), size);
-  // Asking for one byte more finds data past the end.
-  auto storage =
-      std::make_unique_for_overwrite<uint8_t[]>(sizeof envelope + size + 1);
-  std::memcpy(storage.get(), &envelope, sizeof envelope);
-  uint8_t *payload = storage.get() + sizeof envelope;
-  checkPayloadSize(readBytes(file, payload, size + 1), size);
-  if (computeChecksum(payload, size) != envelope.checksum)
-    fail(WfErrorInvalidModule, "the module is damaged: its checksum differs");
-
-  flatbuffers::Verifier verifier(payload, size);
-  if (!VerifyPayloadBuffer(verifier))
+/// Verifies the FlatBuffer at the start of `payload`.
+template <typename Root>
+static const Root &getRoot(std::span<const uint8_t> payload,
+                           bool isSizePrefixed) {
+  flatbuffers::Verifier verifier(payload.data(),
+                                 std::min(payload.size(), kMaxFlatBufferBytes));
+  if (!(isSizePrefixed ? verifier.VerifySizePrefixedBuffer<Root>(nullptr)
+                       : verifier.VerifyBuffer<Root>(nullptr)))
     failModule("its payload does not follow the schema");
-  ModuleT module;
-  const Payload &root = *GetPayload(payload);
+  return *(isSizePrefixed
+               ? flatbuffers::GetSizePrefixedRoot<Root>(payload.data())
+               : flatbuffers::GetRoot<Root>(payload.data()));
+}
+
+/// Unpacks a file of the current version, and returns its constants.
+static std::span<const uint8_t> unpack(std::span<const uint8_t> file,
+                                       ModuleT &module) {
+  std::span payload = file.subspan(sizeof(Envelope));
+  size_t size = sizeof(flatbuffers::uoffset_t);
+  if (payload.size() >= size)
+    size += flatbuffers::GetPrefixedSize(payload.data());
+  if (getConstantsOffset(size) > file.size())
+    failModule("its constants start past its end");
+  getRoot<warpfold::format::Module>(payload.first(size),
+                                    /*isSizePrefixed=*/true)
+      .UnPackTo(&module);
+  return file.subspan(getConstantsOffset(size));
+}
+
+static std::span<const uint8_t> unpackVersion1(std::span<const uint8_t> file,
+                                               ModuleT &module) {
+  const auto &root = getRoot<PayloadV1>(file.subspan(sizeof(Envelope)),
+                                        /*isSizePrefixed=*/false);
   root.contents()->UnPackTo(&module);
+  return {root.constants()->data(), root.constants()->size()};
+}
+
+ModuleFile warpfold::runtime::readModule(ModuleBytes bytes) {
+  ModuleT module;
+  std::span constants = bytes.getVersion() == 1
+                            ? unpackVersion1(bytes.get(), module)
+                            : unpack(bytes.get(), module);
+  bytes.checkIntact();
   StructureChecker(module).checkModule();
-  return {std::move(module),
-          std::move(storage),
-          {payload - sizeof envelope, payload + size},
-          {root.constants()->data(), root.constants()->size()}};
+  return {std::move(module), std::move(bytes), constants};
 }

@@ -7,6 +7,7 @@
 #include "Array.h"
 #include "PrecisionCheck.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <algorithm>
@@ -73,10 +74,31 @@ static bool isModule(MemoryBufferRef file) {
          file.getBufferIdentifier().ends_with(".wfm");
 }
 
-static Module load(StringRef bytes) {
+static WfModule *load(Result compiled) {
+  StringRef bytes = getData(compiled);
+  auto release = [](void *result) {
+    wfResultDestroy(static_cast<WfResult *>(result));
+  };
   WfModule *module;
-  require(wfModuleLoadMemory(bytes.data(), bytes.size(), &module),
+  require(wfModuleLoadLentMemory(bytes.data(), bytes.size(), release,
+                                 compiled.release(), &module),
           graphPath + ": ");
+  return module;
+}
+
+static WfModule *load(MemoryBufferRef file) {
+  WfModule *module;
+  // A pipe cannot be read a second time.
+  if (graphPath != "-" && sys::fs::is_regular_file(graphPath))
+    require(wfModuleLoadFile(graphPath.c_str(), &module));
+  else
+    require(wfModuleLoadMemory(file.getBufferStart(), file.getBufferSize(),
+                               &module),
+            graphPath + ": ");
+  return module;
+}
+
+static Module checkDevice(WfModule *module) {
   Module owner(module, wfModuleDestroy);
   StringRef target = wfModuleGetTarget(module);
   if (device == (target.starts_with("host") ? Device::Cuda : Device::Host))
@@ -298,10 +320,9 @@ int main(int argc, char **argv) {
   MemoryBufferRef file = given.getFile();
   if (isModule(file))
     refuseCompilerOptions(graphPath);
-  Module module =
-      isModule(file)
-          ? load(file.getBuffer())
-          : load(getData(given.compile({{"target", getTarget().c_str()}})));
+  Module module = checkDevice(
+      isModule(file) ? load(file)
+                     : load(given.compile({{"target", getTarget().c_str()}})));
   StringRef source;
   if (shouldCheck)
     source = isModule(file) ? getKeptSource(module.get())

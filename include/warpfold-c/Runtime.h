@@ -91,11 +91,20 @@ typedef struct WfTensorInfo {
   int64_t alignment;
 } WfTensorInfo;
 
+/// Maps a file of 16 MiB or more. It may then be renamed, removed or replaced,
+/// but writing into it makes the calls that need its contents fail.
 WF_API WfError *wfModuleLoadFile(const char *path, WfModule **module);
 
 /// Copies what it needs from `data`.
 WF_API WfError *wfModuleLoadMemory(const void *data, size_t size,
                                    WfModule **module);
+
+/// The same with no copy, if `data` is aligned to 256 bytes, as the compiler's
+/// results are. It must stay as it is until `release(owner)` is called, which
+/// happens once, on any thread, and also if this call fails.
+WF_API WfError *wfModuleLoadLentMemory(const void *data, size_t size,
+                                       void (*release)(void *owner),
+                                       void *owner, WfModule **module);
 
 /// The module's contexts stay usable.
 WF_API void wfModuleDestroy(WfModule *module);
@@ -104,6 +113,7 @@ WF_API void wfModuleDestroy(WfModule *module);
 WF_API const char *wfModuleGetTarget(const WfModule *module);
 
 /// Returns the contents of the module's file, so a caller need keep no copy.
+/// It returns NULL if the file is mapped and has been overwritten.
 WF_API const void *wfModuleGetBytes(const WfModule *module, size_t *size);
 
 /// Returns what the module was compiled from, or NULL if it does not keep that.

@@ -142,8 +142,15 @@ Value GraphBuilder::addConstant(WfTensorType given, ArrayRef<char> bytes,
     emitError(loc) << bytes.size() << " bytes cannot be a constant " << type;
     return {};
   }
+  bool isBoolean = type.getElementType().isInteger(1);
+  // MLIR packs them with an `int` for an index.
+  if (isBoolean && bytes.size() > INT32_MAX) {
+    emitError(loc) << "a constant " << type
+                   << " is past the limit of 2^31 - 1 booleans";
+    return {};
+  }
   ElementsAttr elements;
-  if (type.getElementType().isInteger(1))
+  if (isBoolean)
     elements = DenseElementsAttr::get(
         type, SmallVector<bool>(bytes.begin(), bytes.end()));
   else if (bytes.size() <= kMaxAttributeBytes)

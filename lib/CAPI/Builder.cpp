@@ -215,9 +215,10 @@ WfResult *wf::takeSource(WfGraph *graph) {
 
 WfResult *wfGraphGetKey(WfGraph *graph) {
   WfResult *key = takeSource(graph);
+  std::string bytes = key->data.getBytes().str();
   for (const AsmResourceBlob &blob : llvm::make_second_range(key->weights))
-    key->data +=
-        llvm::toStringRef(llvm::BLAKE3::hash(blob.getDataAs<uint8_t>()));
+    bytes += llvm::toStringRef(llvm::BLAKE3::hash(blob.getDataAs<uint8_t>()));
+  key->data = std::move(bytes);
   attachWeights(&graph->context, std::move(key->weights));
   return key;
 }

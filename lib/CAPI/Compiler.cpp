@@ -21,7 +21,7 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-static WfResult *makeResult(llvm::Expected<std::string> data) {
+static WfResult *makeResult(llvm::Expected<Output> data) {
   auto *result = new WfResult;
   result->setData(std::move(data));
   return result;
@@ -31,6 +31,11 @@ static llvm::MemoryBufferRef wrap(const void *source, size_t size,
                                   const char *name) {
   return {StringRef(static_cast<const char *>(source), size),
           name ? name : "<source>"};
+}
+
+static llvm::MemoryBufferRef wrap(const WfResult &source, const char *name) {
+  StringRef bytes = source.data.getBytes();
+  return wrap(bytes.data(), bytes.size(), name);
 }
 
 static llvm::Error refuse(StringRef what, StringRef text,
@@ -101,9 +106,9 @@ static llvm::Error parseOption(WfOption option, CompileOptions &options,
   return llvm::createStringError("unknown option '" + name + "'");
 }
 
-static llvm::Expected<std::string> compile(llvm::MemoryBufferRef source,
-                                           ArrayRef<WfOption> options,
-                                           Weights weights = {}) {
+static llvm::Expected<Output> compile(llvm::MemoryBufferRef source,
+                                      ArrayRef<WfOption> options,
+                                      Weights weights = {}) {
   CompileOptions parsed;
   TuningOptions tuning;
   std::optional<ReportFormat> format;
@@ -112,8 +117,9 @@ static llvm::Expected<std::string> compile(llvm::MemoryBufferRef source,
       return error;
   if (llvm::Error error = addTuning(parsed, tuning))
     return error;
-  return format ? report(source, parsed, *format, std::move(weights))
-                : compile(source, parsed, std::move(weights));
+  if (format)
+    return report(source, parsed, *format, std::move(weights));
+  return compile(source, parsed, std::move(weights));
 }
 
 /// Replaces the source in `result` by what it compiles to.
@@ -121,8 +127,7 @@ static WfResult *compile(WfResult *result, const char *name,
                          ArrayRef<WfOption> options) {
   if (!result->error)
     result->setData(
-        compile(wrap(result->data.data(), result->data.size(), name), options,
-                std::move(result->weights)));
+        compile(wrap(*result, name), options, std::move(result->weights)));
   return result;
 }
 
@@ -257,8 +262,7 @@ static WfResult *import(const void *model, size_t size, const char *path,
     return source = writeSource(graph->getParentOfType<ModuleOp>());
   };
   if (llvm::Error error =
-          withGraph(wrap(result->data.data(), result->data.size(), path),
-                    rewrite, std::move(result->weights)))
+          withGraph(wrap(*result, path), rewrite, std::move(result->weights)))
     result->setData(std::move(error));
   else
     result->setData(std::move(*source));

@@ -21,8 +21,8 @@ void WfResult::addError(StringRef name, warpfold::Diagnostic diagnostic) {
   diagnostics.add(std::move(diagnostic));
 }
 
-void WfResult::setData(llvm::Expected<std::string> given) {
-  data = given ? std::move(*given) : "";
+void WfResult::setData(llvm::Expected<Output> given) {
+  data = given ? std::move(*given) : Output();
   llvm::handleAllErrors(
       given.takeError(),
       [&](const SourceError &fault) {
@@ -63,8 +63,8 @@ const WfDiagnostic *wfResultGetDiagnostics(const WfResult *result,
 }
 
 const void *wfResultGetData(const WfResult *result, size_t *size) {
-  *size = result->data.size();
-  return result->data.data();
+  *size = result->data.getBytes().size();
+  return result->data.getBytes().data();
 }
 
 const DLTensor *wfResultGetTensors(const WfResult *result, size_t *count) {

@@ -44,13 +44,13 @@ struct WfResult {
   /// Adds a diagnostic, with a line of `error` that starts with any `name`.
   void addError(llvm::StringRef name, warpfold::Diagnostic diagnostic);
   /// After a failure it holds no data.
-  void setData(llvm::Expected<std::string> given);
+  void setData(llvm::Expected<mlir::wf::Output> given);
   void addNote(llvm::StringRef name, llvm::StringRef message);
   void addTensor(mlir::wf::HostTensor tensor);
 
   std::optional<std::string> error, notes;
   mlir::wf::DiagnosticList diagnostics;
-  std::string data;
+  mlir::wf::Output data;
   /// What `data` lacks to be a source. Only results within the library have
   /// any.
   mlir::wf::Weights weights;

@@ -135,7 +135,7 @@ static LogicalResult checkFunction(func::FuncOp function) {
 static LogicalResult
 parseAndRun(llvm::MemoryBufferRef source, MLIRContext &context,
             function_ref<LogicalResult(func::FuncOp)> action) {
-  // It leaves room for the most constants that a module holds, as f32 in hex.
+  // Parsing copies a source, so larger weights are passed by reference.
   constexpr size_t kMaxSourceBytes = size_t{8} << 30;
 
   StringRef text = source.getBuffer();
@@ -221,10 +221,14 @@ static LogicalResult lower(ModuleOp module, Stage from,
   return target.run(module);
 }
 
-static FailureOr<std::string> emit(ModuleOp module, Stage stage, Target target,
-                                   StringRef source) {
-  if (stage == Stage::Module)
-    return serializeModule(module, target, source);
+static FailureOr<Output> emit(ModuleOp module, Stage stage, Target target,
+                              StringRef source) {
+  if (stage == Stage::Module) {
+    auto file = consumeModule(module, target, source);
+    if (failed(file))
+      return failure();
+    return Output(std::move(*file));
+  }
   if (stage == Stage::PTX)
     return translateToPTX(module, target);
   if (stage == Stage::LLVM)
@@ -232,18 +236,18 @@ static FailureOr<std::string> emit(ModuleOp module, Stage stage, Target target,
   std::string text;
   llvm::raw_string_ostream os(text);
   module.print(os, OpPrintingFlags().assumeVerified());
-  return text;
+  return Output(std::move(text));
 }
 
-llvm::Expected<std::string> wf::compile(llvm::MemoryBufferRef source,
-                                        const CompileOptions &options,
-                                        Weights weights) {
+llvm::Expected<Output> wf::compile(llvm::MemoryBufferRef source,
+                                   const CompileOptions &options,
+                                   Weights weights) {
   if (options.stage == Stage::PTX && describe(options.target).isEmulated)
     return llvm::createStringError(
         "the host target has no PTX; choose sm_80 or sm_90a");
 
   StringRef wholeSource = weights.empty() ? source.getBuffer() : "";
-  FailureOr<std::string> output;
+  FailureOr<Output> output;
   auto run = [&](func::FuncOp graph) -> LogicalResult {
     Stage from = graph->hasAttr(kSignatureAttr) ? Stage::GPU : Stage::Tensor;
     if (options.stage < from)

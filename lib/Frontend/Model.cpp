@@ -226,7 +226,8 @@ static void read(Reader &reader, GraphProto &graph) {
 ModelProto decodeModel(std::string_view bytes) {
   // It is also that of protobuf, so no exporter writes more.
   if (bytes.size() > size_t{1} << 31)
-    refuseModel("the file is past the limit of 2 GiB");
+    refuseModel("the file is past the limit of 2 GiB; save its weights as "
+                "external data");
   if (bytes.starts_with("version https://git-lfs"))
     refuseModel("this is a Git LFS pointer, not the model that it stands for");
   ModelProto model;

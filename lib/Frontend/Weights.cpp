@@ -176,8 +176,8 @@ static double estimateBytes(const TensorProto &tensor) {
 }
 
 void onnx::checkWeightSizes(const ModelProto &model) {
-  // No module holds more, even once they are converted to 16 bits.
-  constexpr double kMaxBytes = 1U << 31;
+  // No module holds more.
+  constexpr double kMaxBytes = uint64_t{1} << 40;
   // A few bytes of a file can ask for these.
   constexpr double kMaxSparseBytes = 1U << 28;
 
@@ -192,7 +192,7 @@ void onnx::checkWeightSizes(const ModelProto &model) {
         refuseTensor(tensor,
                      "takes the sparse weights past the limit of 256 MiB");
       if (bytes + sparseBytes > kMaxBytes)
-        refuseTensor(tensor, "takes the weights past the limit of 2 GiB");
+        refuseTensor(tensor, "takes the weights past the limit of 1 TiB");
     }
   };
   auto addAttributes = [&](const std::vector<AttributeProto> &attributes) {

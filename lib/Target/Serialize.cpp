@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Backend.h"
+#include "ConstantSection.h"
 #include "ExprTable.h"
 #include "Kernels.h"
 #include "runtime/Envelope.h"
@@ -14,11 +15,11 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/BuiltinOps.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <set>
 
@@ -32,9 +33,9 @@ using namespace mlir::wf;
 namespace format = warpfold::format;
 using format::ExprOp;
 
-static constexpr size_t kConstantAlignment = 256;
-/// Half of what the format can address is left for everything else.
-static constexpr size_t kMaxConstantBytes = (format::kMaxPayloadBytes + 2) / 2;
+static constexpr size_t kWorkspaceAlignment = 256;
+/// Half of what a FlatBuffer can address is left for everything else.
+static constexpr size_t kMaxCodeBytes = size_t{1} << 30;
 /// A larger source is mostly constants, which the module holds already.
 static constexpr size_t kMaxSourceBytes = size_t{1} << 20;
 
@@ -63,9 +64,11 @@ namespace {
 /// Records a lowered function, and what it uses, in a `Module`.
 class Serializer {
 public:
-  explicit Serializer(Target target) : target(target), exprs(module.exprs) {}
+  Serializer(Target target, ConstantSection &constants)
+      : target(target), constants(constants), exprs(module.exprs) {}
 
-  FailureOr<std::string> run(func::FuncOp function, StringRef source);
+  /// Returns the file up to its constants.
+  FailureOr<std::string> run(ModuleOp parent, StringRef source);
 
 private:
   LogicalResult addSignature(func::FuncOp function);
@@ -80,7 +83,7 @@ private:
   LogicalResult addGemm(GemmOp op);
   std::unique_ptr<format::TensorMapT> describe(TensorMapOp op);
   FailureOr<uint32_t> addKernel(gpu::LaunchFuncOp op);
-  LogicalResult addImages();
+  LogicalResult addImages(Location loc);
 
   template <typename Action>
   void addStep(Action action, Location loc, ExprTable::Id bytesMoved,
@@ -101,17 +104,10 @@ private:
 
   Target target;
   format::ModuleT module;
-  struct Constant {
-    size_t offset, size;
-    /// The bytes of every element, or of one that repeats.
-    ArrayRef<char> data;
-  };
-  std::vector<Constant> pool;
-  size_t poolBytes = 0;
+  ConstantSection &constants;
   ExprTable exprs;
   SymbolTableCollection symbolTables;
   DenseMap<Value, format::Buffer> buffers;
-  DenseMap<Operation *, format::Buffer> constants;
   EntryNames entryNames;
   /// The modules whose kernels are launched, and their positions.
   llvm::MapVector<gpu::GPUModuleOp, uint32_t> parts;
@@ -150,26 +146,24 @@ static int64_t getBytes(MemRefType type) {
   return type.getNumElements() * getElementBytes(type.getElementType());
 }
 
-FailureOr<std::string> Serializer::run(func::FuncOp function,
-                                       StringRef source) {
+FailureOr<std::string> Serializer::run(ModuleOp parent, StringRef source) {
+  auto functions = parent.getOps<func::FuncOp>();
+  if (!llvm::hasSingleElement(functions))
+    return parent.emitError("expected one function");
+  func::FuncOp function = *functions.begin();
   if (source.size() <= kMaxSourceBytes)
     module.source = source.str();
   module.target = llvm::to_underlying(target);
   module.workspace_bytes = exprs.getConstant(0);
   if (failed(addSignature(function)))
     return failure();
-  auto parent = function->getParentOfType<ModuleOp>();
   entryNames = nameEntries(parent);
   for (Operation &op : function.front())
     if (failed(add(&op)))
       return failure();
-  if (failed(addImages()))
+  if (failed(addImages(function.getLoc())))
     return failure();
-  return format::serialize(module, poolBytes, [&](char *start) {
-    for (auto [offset, size, data] : pool)
-      for (size_t done = 0; done < size; done += data.size())
-        llvm::copy(data, start + offset + done);
-  });
+  return format::startFile(module);
 }
 
 //===----------------------------------------------------------------------===//
@@ -305,8 +299,8 @@ LogicalResult Serializer::addWorkspace(memref::AllocOp op) {
                            : exprs.get(op.getDynamicSizes().front());
   ExprTable::Id offset =
       exprs.scale(exprs.get(ExprOp::CeilDiv, module.workspace_bytes,
-                            exprs.getConstant(kConstantAlignment)),
-                  kConstantAlignment);
+                            exprs.getConstant(kWorkspaceAlignment)),
+                  kWorkspaceAlignment);
   buffers[op] = {format::Storage::Workspace, 0, offset, size};
   module.workspace_bytes = exprs.get(ExprOp::Add, offset, size);
   return success();
@@ -334,33 +328,12 @@ LogicalResult Serializer::addView(memref::ViewOp op) {
 LogicalResult Serializer::addConstant(memref::GetGlobalOp op) {
   auto global = symbolTables.lookupNearestSymbolFrom<memref::GlobalOp>(
       op, op.getNameAttr());
-  if (auto known = constants.find(global); known != constants.end()) {
-    buffers[op] = known->second;
-    return success();
-  }
-
-  ArrayRef<char> data;
-  Attribute value = global.getConstantInitValue();
-  auto dense = dyn_cast_if_present<DenseIntOrFPElementsAttr>(value);
-  if (dense)
-    data = dense.getRawData();
-  else if (auto blob = dyn_cast_if_present<DenseResourceElementsAttr>(value))
-    data = blob.getData();
-  MemRefType type = op.getType();
-  if (!isBuffer(type) || type.getElementTypeBitWidth() % 8 ||
-      (!dense && std::ssize(data) != getBytes(type)))
-    return global.emitOpError("must be a constant with all of its bytes");
-
-  size_t offset = llvm::alignTo(poolBytes, kConstantAlignment);
-  size_t size = getBytes(type);
-  if (size > kMaxConstantBytes - offset)
-    return global.emitError("a module holds at most 1 GiB of constants");
-  pool.push_back({offset, size, data});
-  poolBytes = offset + size;
-
-  buffers[op] =
-      constants[global] = {format::Storage::Constants, 0,
-                           exprs.getConstant(offset), exprs.getConstant(size)};
+  FailureOr<ConstantSection::Place> place = constants.add(global);
+  if (failed(place))
+    return failure();
+  buffers[op] = {format::Storage::Constants, 0,
+                 exprs.getConstant(place->offset),
+                 exprs.getConstant(place->size)};
   return success();
 }
 
@@ -368,13 +341,18 @@ LogicalResult Serializer::addConstant(memref::GetGlobalOp op) {
 // Steps
 //===----------------------------------------------------------------------===//
 
-LogicalResult Serializer::addImages() {
+LogicalResult Serializer::addImages(Location loc) {
   auto images = compileImages(llvm::to_vector(llvm::make_first_range(parts)),
                               entryNames, target);
   if (failed(images))
     return failure();
-  for (format::ImageT &image : *images)
+  size_t bytes = 0;
+  for (format::ImageT &image : *images) {
+    bytes += image.ptx.size() + image.cubin.size() + image.shared_object.size();
     module.images.push_back(std::make_unique<format::ImageT>(std::move(image)));
+  }
+  if (bytes > kMaxCodeBytes)
+    return emitError(loc, "a module holds at most 1 GiB of code");
   return success();
 }
 
@@ -540,10 +518,36 @@ LogicalResult Serializer::addGemm(GemmOp op) {
 
 FailureOr<std::string> wf::serializeModule(ModuleOp module, Target target,
                                            StringRef source) {
-  auto functions = module.getOps<func::FuncOp>();
-  if (!llvm::hasSingleElement(functions))
-    return module.emitError("expected one function");
-  return Serializer(target).run(*functions.begin(), source);
+  ConstantSection constants;
+  FailureOr<std::string> file =
+      Serializer(target, constants).run(module, source);
+  if (failed(file))
+    return failure();
+  size_t offset = file->size();
+  file->resize(offset + constants.getSize());
+  constants.write(file->data() + offset, /*freesResources=*/false);
+  format::seal(*file);
+  return file;
+}
+
+FailureOr<std::unique_ptr<llvm::MemoryBuffer>>
+wf::consumeModule(ModuleOp module, Target target, StringRef source) {
+  ConstantSection constants;
+  FailureOr<std::string> start =
+      Serializer(target, constants).run(module, source);
+  if (failed(start))
+    return failure();
+  // Its pages take memory only as they are written.
+  size_t size = start->size() + constants.getSize();
+  auto file = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(
+      size, "", llvm::Align(format::kConstantAlignment));
+  if (!file)
+    return module.emitError("out of host memory: cannot allocate ")
+           << size << " bytes for the module";
+  constants.write(llvm::copy(*start, file->getBufferStart()),
+                  /*freesResources=*/true);
+  format::seal({file->getBufferStart(), size});
+  return std::unique_ptr<llvm::MemoryBuffer>(std::move(file));
 }
 
 namespace {

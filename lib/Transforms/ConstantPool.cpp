@@ -19,9 +19,9 @@ static size_t countBytes(ShapedType type) {
   return type.getNumElements() * getElementBytes(type.getElementType());
 }
 
-static llvm::CachedHashStringRef getKey(ArrayRef<char> bytes) {
+static std::pair<uint64_t, std::string_view> getKey(ArrayRef<char> bytes) {
   StringRef text(bytes.data(), bytes.size());
-  return {text, static_cast<uint32_t>(llvm::xxh3_64bits(text))};
+  return {llvm::xxh3_64bits(text), text};
 }
 
 /// Refers to `bytes` without copying or owning them.
@@ -109,14 +109,15 @@ ElementsAttr ConstantPool::intern(ShapedType type, AsmResourceBlob bytes,
   }
 
   if (!holder || !resources.at(*holder).isInterned) {
-    llvm::CachedHashStringRef key = getKey(data);
+    std::pair key = getKey(data);
     if (auto known = byContents.find(key); known != byContents.end()) {
       holder = known->second;
     } else {
       // Names that repeated would each take a search to tell apart.
       if (!holder)
         holder = DenseResourceElementsAttr::get(
-                     type, "w" + llvm::utohexstr(key.hash()), std::move(bytes))
+                     type, "w" + llvm::utohexstr(llvm::Lo_32(key.first)),
+                     std::move(bytes))
                      .getRawHandle();
       byContents.try_emplace(key, *holder);
       resources[*holder].isInterned = true;

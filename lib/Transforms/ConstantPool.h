@@ -10,7 +10,9 @@
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
-#include "llvm/ADT/CachedHashString.h"
+
+#include <map>
+#include <string_view>
 
 namespace mlir::wf {
 
@@ -57,7 +59,9 @@ private:
     bool isInterned = false;
   };
   DenseMap<AsmDialectResourceHandle, Resource> resources;
-  DenseMap<llvm::CachedHashStringRef, Handle> byContents;
+  /// By a hash and then the bytes. `CachedHashStringRef` would cut their size
+  /// to 32 bits.
+  std::map<std::pair<uint64_t, std::string_view>, Handle> byContents;
 };
 
 /// If `op` is a convolution or a matrix product with constant weights, whose

@@ -14,7 +14,7 @@ from ._capi import compiler, locate
 from ._compiler import call_compiler
 from ._error import Error
 from ._files import replace_file
-from ._module import Module, load
+from ._module import Module, adopt, load
 
 _DEFAULT_MEGABYTES = 2048
 # A draft this old has lost its writer.
@@ -60,13 +60,13 @@ def _get_limit() -> int:
 
 def _read(path: Path) -> Module | None:
     """A file that is missing, or that fails its checksum, is a miss."""
-    try:
-        module = load(path)
-    except Error:
-        return None
+    # A mapped file that is touched after loading has its checksum computed again.
     with contextlib.suppress(OSError):
         os.utime(path)
-    return module
+    try:
+        return load(path)
+    except Error:
+        return None
 
 
 def _trim(folder: Path, limit: int) -> None:
@@ -103,9 +103,8 @@ def compile_cached(source: Builder | bytes, **options: str) -> Module:
     path = _get_folder() / f"{key}.wfm"
     module = _in_use.get(key) or (_read(path) if limit else None)
     if module is None:
-        with call_compiler(source, **options) as result:
-            module = Module(result.data)
-            if len(result.data) <= limit:
-                _save(path, result.data, limit)
+        module = adopt(call_compiler(source, **options))
+        if len(module._data) <= limit:
+            _save(path, module._data, limit)
     _in_use[key] = module
     return module

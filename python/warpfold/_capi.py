@@ -176,6 +176,7 @@ def runtime() -> ctypes.CDLL:
         wfErrorDestroy=(None, _HANDLE),
         wfModuleLoadFile=(_STATUS, c_char_p, POINTER(_HANDLE)),
         wfModuleLoadMemory=(_STATUS, c_char_p, c_size_t, POINTER(_HANDLE)),
+        wfModuleLoadLentMemory=(_STATUS, *_BYTES, c_void_p, _HANDLE, POINTER(_HANDLE)),
         wfModuleDestroy=(None, _HANDLE),
         wfModuleGetBytes=(c_void_p, _HANDLE, POINTER(c_size_t)),
         wfModuleGetTarget=(c_char_p, _HANDLE),

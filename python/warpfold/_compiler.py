@@ -15,7 +15,7 @@ from typing import Any
 from ._builder import Builder
 from ._capi import NoDeviceError, Option, compiler, runtime
 from ._error import Error
-from ._module import Module, read_file
+from ._module import Module, adopt, read_file
 from ._tensors import Arguments, allocate
 
 Source = str | os.PathLike[str] | bytes
@@ -176,5 +176,4 @@ def compile(
     importing += [("precision", precision)] if precision else []
     kept = [keep_f32] if isinstance(keep_f32, str) else keep_f32
     importing += [("keep-f32", name) for name in kept]
-    with call_compiler(source, importing, **options) as result:
-        return Module(result.data)
+    return adopt(call_compiler(source, importing, **options))

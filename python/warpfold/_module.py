@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ._capi import DLTensor, own, runtime
+from ._capi import DLTensor, Result, compiler, own, runtime
 from ._context import Batch, Context, Watchlist, of_modules, of_regions
 from ._error import Error
 from ._files import replace_file
@@ -50,13 +50,18 @@ class Module:
         self._contexts.clear()
 
     @property
-    def _data(self) -> bytes:
+    def _data(self) -> Any:
+        """The bytes of its file where they are. They keep the module alive."""
         size = ctypes.c_size_t()
         address = runtime().wfModuleGetBytes(self._handle, size)
-        return ctypes.string_at(address, size.value)
+        if not address:
+            raise Error("the module's file was overwritten after it was loaded")
+        data: Any = (ctypes.c_char * size.value).from_address(address)
+        data.owner = self
+        return data
 
     def __reduce__(self) -> tuple[type["Module"], tuple[bytes]]:
-        return Module, (self._data,)
+        return Module, (bytes(self._data),)
 
     @property
     def target(self) -> str:
@@ -145,6 +150,21 @@ class Module:
         return self._contexts[key]
 
 
+def adopt(result: Result) -> Module:
+    """Makes a module of what the compiler gave, with no copy."""
+
+    def lend(handle: ctypes.c_void_p) -> None:
+        data, destroy = result.data, compiler().wfResultDestroy
+        loan = data, len(data), destroy, result.value
+        load_lent, result.value = runtime().wfModuleLoadLentMemory, None
+        load_lent(*loan, handle)
+
+    module = Module.__new__(Module)
+    with result:
+        module._load(lend)
+    return module
+
+
 def read_file(path: str | os.PathLike[str], size: int = -1) -> bytes:
     try:
         with Path(path).open("rb") as file:
@@ -154,7 +174,7 @@ def read_file(path: str | os.PathLike[str], size: int = -1) -> bytes:
 
 
 def load(path: str | os.PathLike[str]) -> Module:
-    """Reads a .wfm file. It holds code, so load only files that you trust."""
+    """Maps or reads a .wfm file. It holds code, so load only files that you trust."""
     try:
         # This refuses a null byte too, at which C would cut the path short.
         Path(path).stat()

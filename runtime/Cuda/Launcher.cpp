@@ -114,7 +114,9 @@ Program::Program(const Module &module, int32_t ordinal) {
   if (module.constants.empty())
     return;
   constants = device.allocate(module.constants.size(), "the constants");
+  module.bytes.checkIntact();
   device.upload(constants.get(), std::as_bytes(module.constants));
+  module.bytes.checkIntact();
 }
 
 Launcher::Launcher(const Module &module, int32_t ordinal)

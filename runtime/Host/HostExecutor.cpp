@@ -31,6 +31,18 @@ static Memory allocateAligned(size_t bytes, std::string_view purpose) {
           [](std::byte *data) { operator delete(data, kAlignment); }};
 }
 
+/// Kernels read them in place, except from a file that did not align them.
+static Memory getAlignedConstants(const Module &module) {
+  std::span constants = std::as_bytes(module.constants);
+  module.bytes.checkIntact();
+  if (reinterpret_cast<uintptr_t>(constants.data()) % kMaxAlignment == 0)
+    return {const_cast<std::byte *>(constants.data()), [](std::byte *) {}};
+  Memory copy = allocateAligned(constants.size(), "the constants");
+  std::ranges::copy(constants, copy.get());
+  module.bytes.checkIntact();
+  return copy;
+}
+
 namespace {
 
 /// A shared object loaded from memory.
@@ -75,8 +87,7 @@ private:
 
 struct HostProgram {
   HostProgram(const Module &module, int32_t device)
-      : constants(allocateAligned(module.constants.size(), "the constants")) {
-    std::ranges::copy(std::as_bytes(module.constants), constants.get());
+      : constants(getAlignedConstants(module)) {
     for (const auto &image : module.contents.images)
       images.emplace_back(image->shared_object);
     for (const auto &kernel : module.contents.kernels)
@@ -166,11 +177,13 @@ private:
   }
 
   void runCall(const Call &call) {
+    module.bytes.checkIntact();
     if (const auto *launch = std::get_if<LaunchCall>(&call))
       runGrid(*module.contents.kernels[launch->kernel],
               program.entries[launch->kernel], *launch);
     else
       runGemmOnCpu(std::get<GemmCall>(call));
+    module.bytes.checkIntact();
   }
 
   const Module &module;

@@ -34,9 +34,9 @@ func.func @main() attributes {wf.signature = () -> ()} {
 
 // -----
 
-// expected-error @below {{a module holds at most 1 GiB of constants}}
-memref.global "private" constant @huge : memref<1000000000xf32> = dense<1.0>
+// expected-error @below {{a module holds at most 1 TiB of constants}}
+memref.global "private" constant @huge : memref<300000000000xf32> = dense<1.0>
 func.func @main() attributes {wf.signature = () -> ()} {
-  %0 = memref.get_global @huge : memref<1000000000xf32>
+  %0 = memref.get_global @huge : memref<300000000000xf32>
   return
 }

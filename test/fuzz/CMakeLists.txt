@@ -49,7 +49,8 @@ warpfold_add_fuzzer(npy NpyFuzzer.cpp FOLDER tools COPY Array.cpp Npy.cpp
 warpfold_add_fuzzer(
   wfm WfmFuzzer.cpp
   FOLDER runtime
-  COPY Expressions.cpp Layout.cpp Module.cpp ModuleFile.cpp Shapes.cpp
+  COPY Expressions.cpp Layout.cpp Module.cpp ModuleBytes.cpp ModuleFile.cpp
+       Shapes.cpp
   LINK WarpfoldFormat)
 get_target_property(importer WarpfoldFrontend SOURCES)
 warpfold_add_fuzzer(

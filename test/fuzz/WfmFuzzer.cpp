@@ -13,7 +13,6 @@
 #include "runtime/Shapes.h"
 
 #include <algorithm>
-#include <cstring>
 
 using namespace warpfold;
 using namespace warpfold::runtime;
@@ -37,9 +36,7 @@ static void bindInputs(const Module &module, int64_t WfSymbolInfo::*bound) {
 }
 
 static ModuleFile read(std::span<uint8_t> bytes) {
-  std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(
-      fmemopen(bytes.data(), bytes.size(), "r"), std::fclose);
-  return readModule(file.get());
+  return readModule(ModuleBytes::copy(bytes));
 }
 
 static void load(std::span<uint8_t> bytes) {
@@ -58,16 +55,13 @@ static void load(std::span<uint8_t> bytes) {
 static void repair(std::span<uint8_t> bytes) {
   if (bytes.size() < sizeof(Envelope))
     return;
-  std::span payload = bytes.subspan(sizeof(Envelope));
-  Envelope envelope{format::kMagic, format::kVersion, payload.size(),
-                    format::computeChecksum(payload.data(), payload.size())};
-  std::memcpy(bytes.data(), &envelope, sizeof envelope);
+  bool isVersion1 = bytes[offsetof(Envelope, version)] == 1;
+  format::seal({reinterpret_cast<char *>(bytes.data()), bytes.size()},
+               isVersion1 ? 1 : format::kVersion);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::vector<uint8_t> bytes(data, data + size);
-  // fmemopen would take a null pointer as a request for a buffer.
-  bytes.reserve(1);
   load(bytes);
   repair(bytes);
   load(bytes);
@@ -82,9 +76,10 @@ static std::string strip(ModuleFile file) {
     image->shared_object.resize(!image->shared_object.empty());
     image->cubin.clear();
   }
-  return format::serialize(file.contents, file.constants.size(), [&](char *to) {
-    std::ranges::copy(file.constants, to);
-  });
+  std::string bytes = format::startFile(file.contents);
+  bytes.append(file.constants.begin(), file.constants.end());
+  format::seal(bytes);
+  return bytes;
 }
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size,

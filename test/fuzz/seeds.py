@@ -71,6 +71,7 @@ def make_wfm(many):
     # Between them they have symbols, constants, tensor maps and a gemm.
     yield emit(ROOT / "examples/resnet_stem.mlir", target="sm_90a")
     yield emit(parse(MODELS[1]).SerializeToString(), target="sm_80")
+    yield (ROOT / "test/frozen/0.1.0/network.sm_80.wfm").read_bytes()
     if many:
         for path in sorted(ROOT.glob("examples/*.mlir")):
             yield emit(path, target="sm_80")

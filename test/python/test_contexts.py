@@ -71,9 +71,11 @@ def run(tmp_path_factory):
         "checks": ["bad index"],
     }
     path = tmp_path_factory.mktemp("module") / "module.json"
-    path.write_text(json.dumps({"contents": contents, "constants": []}))
-    subprocess.run(["flatc", "--binary", SCHEMA, path], cwd=path.parent, check=True)
+    path.write_text(json.dumps(contents))
+    flatc = "flatc", "--binary", "--size-prefixed", SCHEMA, path
+    subprocess.run(flatc, cwd=path.parent, check=True)
     payload = path.with_suffix(".bin").read_bytes()
+    payload += bytes(-(32 + len(payload)) % 256)
     hash_bytes = ctypes.CDLL(ctypes.util.find_library("xxhash")).XXH3_64bits
     hash_bytes.restype = ctypes.c_uint64
     checksum = hash_bytes(payload, ctypes.c_size_t(len(payload)))

@@ -2,14 +2,17 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
 import dialect
 import translate
+import warpfold
 from dialect import Graph, Symbol, Window
 from harness import Runner
+from test_large_modules import COLUMNS, write_lookup
 
 pytestmark = [pytest.mark.huge, pytest.mark.xdist_group("huge")]
 NHWC = (0, 2, 3, 1)
@@ -191,3 +194,13 @@ def test_filter_gradient_past_2_to_the_31(dtype):
     result = dialect.conv_filter_grad(x, dy, Window([2, 3], [3, 3]), NHWC)
     expected = sum(image[..., h : h + 3, w : w + 3] for h, w in places)
     assert run(result, image, gradient).equal(expected.expand(8, -1, -1, -1))
+
+
+def test_a_constant_past_4_gib(tmp_path):
+    picked = np.array([0, 2**19 - 1, 2**19, 2**20 - 1, 2**20, 2**20 + 9])
+    rows = np.random.default_rng(0).random((len(picked), COLUMNS), np.float32)
+    model = write_lookup(tmp_path, 2**20 + 10, dict(zip(picked, rows, strict=True)))
+    warpfold.compile(model).save(path := tmp_path / "lookup.wfm")
+    module = warpfold.load(path)
+    path.unlink()
+    np.testing.assert_array_equal(module(picked), rows)

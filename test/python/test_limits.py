@@ -111,16 +111,16 @@ def test_interpreted_elements():
 def test_file_sizes(refusal):
     assert "the file is past the limit of 2 GiB" in refusal(parse(RELU), 2**31 + 1)
     assert "the source is past the limit of 8 GiB" in refusal(function(), 2**33 + 1)
-    numbers = np.array([1, 2**31, 0], "<u8").tobytes()
-    with pytest.raises(warpfold.Error, match="past the limit of 2 GiB"):
+    numbers = np.array([2, 2**41, 0], "<u8").tobytes()
+    with pytest.raises(warpfold.Error, match="past the limit of 1 TiB"):
         warpfold.Module(b"WARPFOLD" + numbers)
 
 
 def test_weights_count_together(refusal):
     model = parse(RELU)
     for name in "abc":
-        model.graph.initializer.add(name=name, data_type=1, dims=[2**28])
-    assert "'c' takes the weights past the limit of 2 GiB" in refusal(model)
+        model.graph.initializer.add(name=name, data_type=1, dims=[2**37])
+    assert "'c' takes the weights past the limit of 1 TiB" in refusal(model)
 
 
 def test_sparse_weights_count_as_dense(refusal):

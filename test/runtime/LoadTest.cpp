@@ -6,7 +6,6 @@
 
 #include "TestModule.h"
 
-#include <cstring>
 #include <unistd.h>
 
 using namespace warpfold::test;
@@ -37,7 +36,9 @@ static TestModule makeSmallModule() {
 }
 
 TEST(Load, RefusesEveryCutAndFlippedBit) {
-  std::string file = makeSmallModule().save();
+  TestModule module = makeSmallModule();
+  module.constants.assign(20, 7);
+  std::string file = module.save();
   ASSERT_EQ(getLoadError(file), "");
   for (size_t size = 0; size < file.size(); ++size)
     ASSERT_THAT(getLoadError(file.substr(0, size)),
@@ -58,14 +59,50 @@ TEST(Load, ChecksWhatTheChecksumLetsThrough) {
     std::string damaged = file;
     char *payload = damaged.data() + sizeof(Envelope);
     payload[bit / 8] ^= 1 << bit % 8;
-    Envelope envelope{kMagic, kVersion, size, computeChecksum(payload, size)};
-    std::memcpy(damaged.data(), &envelope, sizeof envelope);
+    seal(damaged);
     if (std::string error = getLoadError(damaged); !error.empty()) {
       ASSERT_THAT(error, HasSubstr("invalid module: "));
       ++numRefused;
     }
   }
   EXPECT_GT(numRefused, size);
+}
+
+TEST(Load, RefusesAPayloadThatEndsBeforeItsConstants) {
+  std::string whole = makeSmallModule().save();
+  for (size_t size = sizeof(Envelope); size < whole.size(); ++size) {
+    std::string file = whole.substr(0, size);
+    seal(file);
+    ASSERT_THAT(getLoadError(file), HasSubstr("constants start past its end"));
+  }
+}
+
+TEST(Load, KeepsLentMemoryOnlyWhileItUsesIt) {
+  std::string file = makeSmallModule().save();
+  alignas(kConstantAlignment) char room[4096];
+  ASSERT_LT(file.size(), sizeof room);
+  int releases = 0;
+  WfModule *module = nullptr;
+  auto lend = [&](char *start, size_t size) {
+    file.copy(start, size);
+    return take(wfModuleLoadLentMemory(
+        start, size, [](void *count) { ++*static_cast<int *>(count); },
+        &releases, &module));
+  };
+  size_t size = 0;
+  ASSERT_EQ(lend(room, file.size()), "");
+  EXPECT_EQ(wfModuleGetBytes(module, &size), room);
+  EXPECT_EQ(releases, 0);
+  wfModuleDestroy(module);
+  EXPECT_EQ(releases, 1);
+
+  ASSERT_EQ(lend(room + 1, file.size()), "");
+  EXPECT_NE(wfModuleGetBytes(module, &size), room + 1);
+  EXPECT_EQ(releases, 2);
+  wfModuleDestroy(module);
+
+  EXPECT_THAT(lend(room, file.size() - 1), HasSubstr("cut short"));
+  EXPECT_EQ(releases, 3);
 }
 
 TEST(Load, ExplainsANewerVersion) {

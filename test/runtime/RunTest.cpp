@@ -337,6 +337,45 @@ TEST_P(AnyRun, ReadsConstants) {
   EXPECT_EQ(arena, expected);
 }
 
+TEST_P(AnyRun, NeverComputesWithAFileThatWasOverwritten) {
+  TestModule source(target);
+  source.constants.resize(16 << 20);
+  std::copy_n(arena.begin(), 44, source.constants.end() - 256);
+  Buffer y = source.addTensor(Storage::Output, "y", ElementType::U8, 1,
+                              {source.constant(44)});
+  uint32_t offset = source.constant(std::ssize(source.constants) - 256);
+  source.addLaunch("add", Buffer(Storage::Constants, 0, offset, y.size()), y,
+                   3);
+  std::string path = testing::TempDir() + "large " + std::to_string(getpid());
+  std::ofstream(path, std::ios::binary) << source.save();
+  auto load = [&] {
+    WfModule *module = nullptr;
+    EXPECT_EQ(take(wfModuleLoadFile(path.c_str(), &module)), "");
+    return ModulePtr(module, wfModuleDestroy);
+  };
+  ModulePtr used = load(), unused = load();
+  ASSERT_EQ(take(wfContextCreate(used.get(), 0, &context)), "");
+  expected = arena;
+  expectAdded({0, {44}}, {512, {44}});
+  ASSERT_EQ(run({{512, {44}}}), "");
+  EXPECT_EQ(arena, expected);
+
+  std::filesystem::resize_file(path, 0);
+  std::filesystem::remove(path);
+  auto isRefused = HasSubstr(path + ": the file was overwritten");
+  WfContext *late = nullptr;
+  EXPECT_THAT(take(wfContextCreate(unused.get(), 0, &late)), isRefused);
+  size_t size = 1;
+  EXPECT_EQ(wfModuleGetBytes(used.get(), &size), nullptr);
+  EXPECT_EQ(size, 0);
+  // A GPU has a copy of its own.
+  if (GetParam() == OnHost)
+    EXPECT_THAT(run({{512, {44}}}), isRefused);
+  else
+    EXPECT_EQ(run({{512, {44}}}), "");
+  EXPECT_EQ(arena, expected);
+}
+
 TEST_P(LocalRun, UsesTheCallersWorkspace) {
   startAdding(1);
   uint8_t *base = gpuArena ? static_cast<uint8_t *>(gpuArena) : arena.data();

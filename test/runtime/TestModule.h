@@ -70,8 +70,10 @@ struct TestModule : ModuleT {
   std::vector<uint8_t> constants;
 
   std::string save() const {
-    return serialize(*this, constants.size(),
-                     [&](char *to) { std::ranges::copy(constants, to); });
+    std::string file = startFile(*this);
+    file.append(constants.begin(), constants.end());
+    seal(file);
+    return file;
   }
 
   explicit TestModule(Target moduleTarget = Target::Host) {

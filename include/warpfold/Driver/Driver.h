@@ -10,7 +10,7 @@
 #include "mlir/IR/AsmState.h"
 #include "warpfold/Target/Target.h"
 #include "llvm/Support/Error.h"
-#include "llvm/Support/MemoryBufferRef.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <functional>
 #include <map>
@@ -33,6 +33,22 @@ Weights detachWeights(Operation *graph);
 
 /// `context` must have the graph that they were detached from, or its source.
 void attachWeights(MLIRContext *context, Weights weights);
+
+/// A module, a source or text, which moves with no copy.
+class Output {
+public:
+  Output(std::string text = {}) : text(std::move(text)) {}
+  Output(std::unique_ptr<llvm::MemoryBuffer> module)
+      : module(std::move(module)) {}
+
+  StringRef getBytes() const {
+    return module ? module->getBuffer() : StringRef(text);
+  }
+
+private:
+  std::string text;
+  std::unique_ptr<llvm::MemoryBuffer> module;
+};
 
 /// The forms that a graph takes, in order.
 enum class Stage { Tensor, GPU, LLVM, PTX, Module };
@@ -70,9 +86,9 @@ llvm::Error withGraph(llvm::MemoryBufferRef source,
                       Weights weights = {});
 
 /// Compiles a graph on tensors, or one at the gpu stage.
-llvm::Expected<std::string> compile(llvm::MemoryBufferRef source,
-                                    const CompileOptions &options,
-                                    Weights weights = {});
+llvm::Expected<Output> compile(llvm::MemoryBufferRef source,
+                               const CompileOptions &options,
+                               Weights weights = {});
 
 /// Moves the `f32` of a graph to 16 bits, by `wf-narrow-precision`.
 LogicalResult narrow(func::FuncOp graph, bool useBF16,

@@ -12,7 +12,12 @@
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/CommandLine.h"
 
+#include <memory>
 #include <string>
+
+namespace llvm {
+class MemoryBuffer;
+} // namespace llvm
 
 namespace mlir {
 class ModuleOp;
@@ -45,6 +50,11 @@ FailureOr<std::string> translateToPTX(ModuleOp module, Target target);
 /// Returns the bytes of a .wfm file, which keeps `source` if that is small.
 FailureOr<std::string> serializeModule(ModuleOp module, Target target,
                                        StringRef source = {});
+
+/// The same, but frees each resource of `module` as it moves to the file. The
+/// bytes are aligned for `wfModuleLoadLentMemory`.
+FailureOr<std::unique_ptr<llvm::MemoryBuffer>>
+consumeModule(ModuleOp module, Target target, StringRef source = {});
 
 } // namespace mlir::wf
 

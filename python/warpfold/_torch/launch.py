@@ -14,7 +14,7 @@ from .._capi import DLTensor, runtime
 from .._compiler import call_compiler
 from .._context import of_regions
 from .._dlpack import CPU, CUDA
-from .._module import Module
+from .._module import Module, adopt
 from .cuda_graphs import keep_for_replays
 from .examples import undisturbed
 from .extents import evaluate
@@ -52,8 +52,7 @@ def compile_region(
         builder = region.build(weights)
     if options.saves_modules:
         return compile_cached(builder, **settings)
-    with call_compiler(builder, **settings) as result:
-        return Module(result.data)
+    return adopt(call_compiler(builder, **settings))
 
 
 def _specialise(port: Port, counts: Sequence[int]) -> Port:
