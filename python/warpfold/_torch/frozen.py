@@ -108,8 +108,9 @@ def _sum_up(contents: Sequence[torch.Tensor]) -> list[int]:
         for multiplier in _MULTIPLIERS:
             words ^= (words >> 32) & 0xFFFFFFFF
             words *= multiplier
-        sums.append((words ^ (words >> 32)).sum())
-    return [int(each) for each in sums]
+        # A tensor that was kept would pin the freed batch in the CPU's heap.
+        sums.append(int((words ^ (words >> 32)).sum()))
+    return sums
 
 
 class Snapshot:
