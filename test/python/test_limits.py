@@ -10,7 +10,8 @@ from onnx import TensorProto, helper
 import warpfold
 from harness import run_tool
 from onnx_models import parse
-from warpfold._capi import PACKAGE
+from warpfold._builder import Builder
+from warpfold._capi import PACKAGE, DLDataType
 from warpfold._compiler import _read, emit, evaluate
 
 SQUARE = "tensor<4x4xf32>"
@@ -121,6 +122,14 @@ def test_weights_count_together(refusal):
     for name in "abc":
         model.graph.initializer.add(name=name, data_type=1, dims=[2**37])
     assert "'c' takes the weights past the limit of 1 TiB" in refusal(model)
+
+
+def test_boolean_constants():
+    # These pages are never touched.
+    mask = np.zeros(2**31, bool)
+    kind = DLDataType(6, 8, 1), mask.shape
+    with pytest.raises(warpfold.Error, match=r"limit of 2\^31 - 1 booleans"):
+        Builder().lend_constant(kind, mask.ctypes.data, mask.nbytes, mask)
 
 
 def test_sparse_weights_count_as_dense(refusal):
