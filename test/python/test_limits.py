@@ -10,7 +10,8 @@ from onnx import TensorProto, helper
 import warpfold
 from harness import run_tool
 from onnx_models import parse
-from warpfold._capi import PACKAGE
+from warpfold._builder import Builder
+from warpfold._capi import PACKAGE, DLDataType
 from warpfold._compiler import _read, emit, evaluate
 
 SQUARE = "tensor<4x4xf32>"
@@ -111,16 +112,24 @@ def test_interpreted_elements():
 def test_file_sizes(refusal):
     assert "the file is past the limit of 2 GiB" in refusal(parse(RELU), 2**31 + 1)
     assert "the source is past the limit of 8 GiB" in refusal(function(), 2**33 + 1)
-    numbers = np.array([1, 2**31, 0], "<u8").tobytes()
-    with pytest.raises(warpfold.Error, match="past the limit of 2 GiB"):
+    numbers = np.array([2, 2**41, 0], "<u8").tobytes()
+    with pytest.raises(warpfold.Error, match="past the limit of 1 TiB"):
         warpfold.Module(b"WARPFOLD" + numbers)
 
 
 def test_weights_count_together(refusal):
     model = parse(RELU)
     for name in "abc":
-        model.graph.initializer.add(name=name, data_type=1, dims=[2**28])
-    assert "'c' takes the weights past the limit of 2 GiB" in refusal(model)
+        model.graph.initializer.add(name=name, data_type=1, dims=[2**37])
+    assert "'c' takes the weights past the limit of 1 TiB" in refusal(model)
+
+
+def test_boolean_constants():
+    # These pages are never touched.
+    mask = np.zeros(2**31, bool)
+    kind = DLDataType(6, 8, 1), mask.shape
+    with pytest.raises(warpfold.Error, match=r"limit of 2\^31 - 1 booleans"):
+        Builder().lend_constant(kind, mask.ctypes.data, mask.nbytes, mask)
 
 
 def test_sparse_weights_count_as_dense(refusal):
