@@ -9,17 +9,17 @@ from torch import nn
 
 
 def _conv_norm(
-    rank: int, inputs: int, outputs: int, size: int, stride: int = 1
+    rank: int, inputs: int, outputs: int, size: int, stride: int = 1, bias: bool = False
 ) -> list[nn.Module]:
     conv, norm = getattr(nn, f"Conv{rank}d"), getattr(nn, f"BatchNorm{rank}d")
-    return [conv(inputs, outputs, size, stride, size // 2, bias=False), norm(outputs)]
+    return [conv(inputs, outputs, size, stride, size // 2, bias=bias), norm(outputs)]
 
 
-def _level(rank: int, inputs: int, outputs: int) -> nn.Sequential:
+def _level(rank: int, inputs: int, outputs: int, bias: bool) -> nn.Sequential:
     return nn.Sequential(
-        *_conv_norm(rank, inputs, outputs, 3),
+        *_conv_norm(rank, inputs, outputs, 3, bias=bias),
         nn.ReLU(inplace=True),
-        *_conv_norm(rank, outputs, outputs, 3),
+        *_conv_norm(rank, outputs, outputs, 3, bias=bias),
         nn.ReLU(inplace=True),
     )
 
@@ -28,16 +28,22 @@ class UNet(nn.Module):
     """Goes down by max-pool, and up by linear resampling joined to the skip."""
 
     def __init__(
-        self, rank: int, channels: int, widths: Sequence[int], classes: int = 4
+        self,
+        rank: int,
+        channels: int,
+        widths: Sequence[int],
+        classes: int = 4,
+        bias: bool = False,
     ) -> None:
         super().__init__()
         self.mode = "bilinear" if rank == 2 else "trilinear"
         self.pool = getattr(nn, f"MaxPool{rank}d")(2)
         self.down = nn.ModuleList(
-            _level(rank, *pair) for pair in itertools.pairwise([channels, *widths])
+            _level(rank, inputs, outputs, bias)
+            for inputs, outputs in itertools.pairwise([channels, *widths])
         )
         self.up = nn.ModuleList(
-            _level(rank, wide + narrow, narrow)
+            _level(rank, wide + narrow, narrow, bias)
             for wide, narrow in itertools.pairwise(widths[::-1])
         )
         self.head = getattr(nn, f"Conv{rank}d")(widths[0], classes, 1)

@@ -23,9 +23,11 @@ import warpfold
 from warpfold._capi import PACKAGE
 from warpfold._compiler import default_target
 
-from .inference.export import trace
-from .inference.suite import MODELS, Model, measure_error
+from .accuracy import measure_error
 from .models import UNet, resnet
+from .networks import NETWORKS, Network
+from .suites.export import trace
+from .suites.models import Model
 from .timing import microseconds
 
 _DIVISION = re.compile(r"\b(?:div|rem)\.[su](?:16|32|64)\b")
@@ -69,15 +71,20 @@ class Case:
 
 def list_cases(is_smoke: bool) -> list[Case]:
     if not is_smoke:
-        models = {model.name: model for model in MODELS}
         return [
-            Case("unet", models["unet2d_b8"], 16),
-            Case("resnet50", models["resnet50_b1"], 1),
+            Case("unet", Model("", NETWORKS["unet2d"], 1), 16),
+            Case("resnet50", Model("", NETWORKS["resnet50"], 1), 1),
         ]
     small = partial(Case, batches=(1, 3), sides=(8, 40))
     return [
-        small("unet", Model("", partial(UNet, 2, 3, [8, 16]), (1, 3, 32, 32)), 2),
-        small("resnet", Model("", partial(resnet, [1], 8, 100), (1, 3, 32, 32)), 1),
+        small(
+            "unet", Model("", Network(partial(UNet, 2, 3, [8, 16]), (3, 32, 32)), 1), 2
+        ),
+        small(
+            "resnet",
+            Model("", Network(partial(resnet, [1], 8, 100), (3, 32, 32)), 1),
+            1,
+        ),
     ]
 
 
@@ -101,7 +108,7 @@ class _Trial:
         pool: ThreadPoolExecutor,
     ) -> None:
         self._case, model = case, folder / f"{case.name}.onnx"
-        onnx.save(trace(case.model), model)
+        onnx.save(trace(case.model, case.model.shrink().make_input()), model)
 
         def start(name: str, axes: str, *options: str) -> Future[Path]:
             return pool.submit(_compile, model, name, axes, *options)

@@ -2,13 +2,18 @@
 
 import functools
 import itertools
+import math
 import statistics
+import time
 import timeit
 from collections.abc import Callable
 
 import torch
 
 CALLS, REPLAYS = 10, 7
+_BATCHES = 5
+# A replay or a batch of calls that takes this long needs no more calls.
+_LONG_MICROSECONDS = 30_000
 
 
 @functools.cache
@@ -16,19 +21,48 @@ def _stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def capture(function: Callable[[], object]) -> torch.cuda.CUDAGraph:
-    """Returns a graph of `CALLS` calls."""
+def release_memory() -> None:
+    """Waits for the GPU, and gives what PyTorch has cached to other processes."""
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+
+
+def count_calls(microseconds: float) -> int:
+    """Returns how many calls of that length to time together."""
+    return min(math.ceil(_LONG_MICROSECONDS / microseconds), CALLS)
+
+
+def time_calls(function: Callable[[], object], device: str = "cuda") -> float:
+    """Returns the microseconds of an ordinary call: the median of a few batches."""
+    if device == "cpu":
+        return microseconds(function, device)
+
+    def time_batch(calls: int) -> float:
+        torch.cuda.synchronize()
+        started = time.perf_counter()
+        for _ in range(calls):
+            function()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - started) * 1e6 / calls
+
+    # The second call of a batch is queued while the first runs, as in a real loop.
+    calls = max(count_calls(time_batch(1)), 3)
+    return statistics.median(time_batch(calls) for _ in range(_BATCHES))
+
+
+def capture(function: Callable[[], object], calls: int = CALLS) -> torch.cuda.CUDAGraph:
     torch.cuda.synchronize()
     with torch.cuda.stream(_stream()):
         function()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=_stream()):
-        for _ in range(CALLS):
+        for _ in range(calls):
             function()
     return graph
 
 
-def time_replays(graph: torch.cuda.CUDAGraph) -> float:
+def time_replays(graph: torch.cuda.CUDAGraph, calls: int = CALLS) -> float:
     """Returns the microseconds of one call: the median of the replays."""
     # The first replay is not timed, and hides the latency of queueing the rest.
     marks = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]
@@ -37,7 +71,7 @@ def time_replays(graph: torch.cuda.CUDAGraph) -> float:
         mark.record()
     marks[-1].synchronize()
     spans = [start.elapsed_time(stop) for start, stop in itertools.pairwise(marks)]
-    return float(statistics.median(spans)) * 1e3 / CALLS
+    return float(statistics.median(spans)) * 1e3 / calls
 
 
 def microseconds(function: Callable[[], object], device: str = "cuda") -> float:

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 import warpfold
-from bench.inference.export import export
-from bench.inference.suite import Model
+from bench.networks import Network
+from bench.suites.export import export
+from bench.suites.models import Model
 from warpfold._compiler import emit
 
 LAYERS = {
@@ -31,11 +32,11 @@ def _find_constant_kernels(text):
 @pytest.mark.parametrize("name", LAYERS)
 def test_no_kernel_prepares_weights(name, tmp_path):
     conv = LAYERS[name]()
-    model = Model(
-        name,
+    network = Network(
         lambda: nn.Sequential(LAYERS[name](), nn.BatchNorm2d(conv.out_channels)),
-        (1, conv.in_channels, 32, 32),
+        (conv.in_channels, 32, 32),
     )
+    model = Model(name, network, batch=1)
     path = tmp_path / "model.onnx"
     export(model, path)
     text = emit(path, emit="wf").decode()

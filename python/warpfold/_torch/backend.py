@@ -1,5 +1,6 @@
 """The function that `torch.compile` calls with each graph that it captures."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -92,6 +93,7 @@ def compile_with(
     except UntraceableError as error:
         if options.strict:
             raise error.fallback.refuse() from None
+        logging.getLogger("warpfold").debug(error.fallback)
         return module.forward
 
 

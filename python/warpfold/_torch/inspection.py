@@ -62,6 +62,11 @@ def _list_skipped_functions() -> Iterator[Fallback]:
             yield Fallback(f"the function {attempt.co_name}", reason, f"{file}:{line}")
 
 
+def list_untraced() -> list[Fallback]:
+    """Returns what Dynamo has left to PyTorch since it was last reset."""
+    return [*_list_graph_breaks(), *_list_skipped_functions()]
+
+
 def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Fallback]:
     fallbacks: list[Fallback] = []
     graphs: list[GraphModule] = []
@@ -77,7 +82,7 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Fal
         # PyTorch's own record holds only the last few attempts.
         with mock.patch.object(dynamo_utils, "_compilation_metrics", deque()):
             torch.compile(model, backend=backend, dynamic=False)(*args, **kwargs)
-            fallbacks += *_list_graph_breaks(), *_list_skipped_functions()
+            fallbacks += list_untraced()
     finally:
         torch.compiler.reset()
     if not graphs:

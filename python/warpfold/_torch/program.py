@@ -239,6 +239,8 @@ class CompiledGraph:
     ) -> _CompiledPlan:
         if self._options.strict and plan.fallbacks:
             raise plan.fallbacks[0].refuse()
+        for fallback in plan.fallbacks:
+            _log.debug(fallback)
         inputs = self._fragment.inputs
         frozen = {i: arguments[i] for i in self._weights if inputs[i] in plan.frozen}
         return _CompiledPlan(self._fragment, plan, symbols, self._options, frozen)

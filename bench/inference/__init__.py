@@ -1,1 +1,0 @@
-"""Times whole models in inference, beside Inductor."""

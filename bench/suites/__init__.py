@@ -1,0 +1,1 @@
+"""Times suites of whole models. Run `python -m bench.suites --help`."""
