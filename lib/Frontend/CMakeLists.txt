@@ -3,6 +3,7 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 # It is not given MLIR's headers, so it can use only the public builder.
 add_library(
   WarpfoldFrontend STATIC
+  AttentionOperators.cpp
   ElementwiseOperators.cpp
   Extent.cpp
   FillOperators.cpp

@@ -12,9 +12,10 @@ using namespace warpfold::onnx;
 const std::map<Name, Operator> &onnx::getOperators() {
   static const auto all = [] {
     std::map<Name, Operator> byName;
-    for (Operators group : {getElementwiseOperators(), getFillOperators(),
-                            getLayoutOperators(), getReductionOperators(),
-                            getResamplingOperators(), getWindowOperators()})
+    for (Operators group :
+         {getAttentionOperators(), getElementwiseOperators(),
+          getFillOperators(), getLayoutOperators(), getReductionOperators(),
+          getResamplingOperators(), getWindowOperators()})
       for (const Operator &known : group)
         byName.emplace(known.name, known);
     return byName;

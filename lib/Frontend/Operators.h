@@ -29,6 +29,7 @@ struct OpName {
   char text[N];
 };
 
+Operators getAttentionOperators();
 Operators getElementwiseOperators();
 Operators getFillOperators();
 Operators getLayoutOperators();

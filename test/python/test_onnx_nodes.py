@@ -88,8 +88,10 @@ def check(case, device):
             if actual.dtype.name == "bfloat16":
                 actual, expected = actual.astype("f4"), expected.astype("f4")
                 rtol = max(rtol, 2**-6)
-            # Each node rounds, so a chain of them may be two units off.
-            if actual.dtype == np.float16 and len(case.model.graph.node) > 1:
+            # Each node rounds, so a chain of them may be two units off. ONNX's
+            # reference computes Attention as such a chain.
+            is_chain = len(case.model.graph.node) > 1 or "attention" in case.name
+            if actual.dtype == np.float16 and is_chain:
                 rtol = max(rtol, 2**-9)
             np.testing.assert_allclose(actual, expected, rtol=rtol, atol=case.atol)
 
@@ -156,5 +158,5 @@ def test_symbolic_extents_give_the_same_result_or_a_refusal(runner, seed, monkey
 
 
 def test_no_case_is_lost():
-    assert len(OPERATORS) == 103
+    assert len(OPERATORS) == 104
     assert len(load_cases()) > (900 if IS_OLD else 1100)
