@@ -2,22 +2,27 @@ warpfold_add_library(
   WarpfoldTransforms
   ChooseLayouts.cpp
   CollapseLayout.cpp
+  CommuteRowMoves.cpp
   ConstantPool.cpp
   ConvToDepthwise.cpp
   ConvToIm2col.cpp
   ExpandNormalizations.cpp
   ExpandOps.cpp
   ExpandRandom.cpp
+  FlattenPatches.cpp
   FoldConstants.cpp
   FoldScales.cpp
   Fuse.cpp
   FusionGroup.cpp
   LayoutGraph.cpp
+  LinearLayer.cpp
   Magnitudes.cpp
+  MergeProducts.cpp
   NarrowPrecision.cpp
   Pipeline.cpp
   PrepareContractions.cpp
   Sensitivity.cpp
+  UnflattenTransposes.cpp
   UnifyShapes.cpp
   Weights.cpp
   LINK

@@ -73,9 +73,10 @@ static std::optional<double> countSteps(Operation *op) {
       .Default(0.0);
 }
 
+/// Past its operands' size times this factor, a result must be small.
+static constexpr double kMaxGrowth = 2;
+
 static bool shouldInterpret(Operation *op, int64_t maxSteps) {
-  // Past its operands' size times this factor, a result must be small.
-  constexpr double kMaxGrowth = 2;
   constexpr double kSmallResult = 4096;
 
   std::optional<double> steps = countSteps(op);
@@ -101,15 +102,50 @@ static bool shouldInterpret(Operation *op, int64_t maxSteps) {
 
 static bool addsFewZeros(PadOp op) {
   // A filter's one channel may have to fill a vector.
-  constexpr double kMaxGrowth = 8;
+  constexpr double kMaxPaddedGrowth = 8;
   return op.getMode() == PadMode::Constant && !op.getValue() &&
          !op.getInterior() &&
          !op.getInput().getDefiningOp<ConstantOp>().getValue().isSplat() &&
-         countElements(op) <= kMaxGrowth * countElements(op.getInput());
+         countElements(op) <= kMaxPaddedGrowth * countElements(op.getInput());
+}
+
+/// Some of the parts may be splats.
+static std::optional<AsmResourceBlob> concatenate(ConcatOp op) {
+  auto parts = llvm::map_to_vector(op.getInputs(), [](Value input) {
+    return input.getDefiningOp<ConstantOp>();
+  });
+  Type element = op.getType().getElementType();
+  double stored = 0;
+  for (ConstantOp part : parts)
+    stored += ConstantPool::getBytes(part) ? countElements(part) : 0;
+  if (element.isInteger(1) || stored == 0 ||
+      countElements(op) > kMaxGrowth * stored)
+    return std::nullopt;
+
+  AsmResourceBlob result = ConstantPool::allocate(op.getType());
+  SmallVector<int64_t> dense = computeStrides(op.getType().getShape());
+  char *next = result.getMutableData().data();
+  for (ConstantOp part : parts) {
+    if (isEmpty(part))
+      continue;
+    ArrayRef<int64_t> shape = part.getType().getShape();
+    if (std::optional<ArrayRef<char>> bytes = ConstantPool::getBytes(part))
+      copyStrided(part.getType(), bytes->data(), computeStrides(shape), next,
+                  dense);
+    else
+      copyStrided(part.getType(),
+                  cast<DenseElementsAttr>(part.getValue()).getRawData().data(),
+                  SmallVector<int64_t>(shape.size()), next, dense);
+    next +=
+        shape[op.getAxis()] * dense[op.getAxis()] * getElementBytes(element);
+  }
+  return result;
 }
 
 /// Returns the bytes of the result of an op that has a fast loop.
 static std::optional<AsmResourceBlob> computeDirectly(Operation *op) {
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return concatenate(concat);
   auto source = op->getOperand(0).getDefiningOp<ConstantOp>();
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   Type from = source.getType().getElementType(), to = type.getElementType();
@@ -147,7 +183,7 @@ static std::optional<AsmResourceBlob> computeDirectly(Operation *op) {
 static Value foldDirectly(Operation *op, ConstantPool &pool) {
   auto pad = dyn_cast<PadOp>(op);
   if (pad ? !addsFewZeros(pad)
-          : !isa<CastOp, ReshapeOp, SliceOp, TransposeOp>(op))
+          : !isa<CastOp, ConcatOp, ReshapeOp, SliceOp, TransposeOp>(op))
     return {};
   OpBuilder builder(op);
   auto type = cast<RankedTensorType>(op->getResult(0).getType());

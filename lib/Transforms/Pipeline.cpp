@@ -14,12 +14,19 @@ using namespace mlir;
 
 void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   OpPassManager &graph = pm.nest<func::FuncOp>();
+  // Products are seen to share an operand only once its copies are one value.
+  graph.addPass(createCanonicalizerPass());
+  graph.addPass(createCSEPass());
+  graph.addPass(createMergeProductsPass());
+  graph.addPass(createCommuteRowMovesPass());
   graph.addPass(createExpandNormalizationsPass());
   graph.addPass(createCanonicalizerPass());
+  graph.addPass(createUnflattenTransposesPass());
   graph.addPass(createChooseLayoutsPass());
   // Scales reach a filter only while its convolution is one op.
   graph.addPass(createFoldConstantsPass());
   graph.addPass(createConvToDepthwisePass());
+  graph.addPass(createFlattenPatchesPass());
   graph.addPass(createPrepareContractionsPass());
   graph.addPass(createConvToIm2colPass({/*keepContractions=*/true}));
   // Neighbouring transposes combine only until reshapes come between them.

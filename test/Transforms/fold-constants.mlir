@@ -97,3 +97,18 @@ func.func @missing_resource() -> tensor<2xi32> {
   %y = wf.cast %w : (tensor<2xi8>) -> tensor<2xi32>
   return %y : tensor<2xi32>
 }
+
+// -----
+
+// A concat folds whatever the budget, with a splat among its parts too.
+// CHECK-LABEL: @joined_weights
+// CHECK-NEXT{LITERAL}: wf.constant dense<[[1, 2, 9, 9], [3, 4, 9, 9]]>
+// CHECK-NEXT: return
+// TIGHT-LABEL: @joined_weights
+// TIGHT-NEXT{LITERAL}: wf.constant dense<[[1, 2, 9, 9], [3, 4, 9, 9]]>
+func.func @joined_weights() -> tensor<2x4xi32> {
+  %a = wf.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi32>
+  %b = wf.constant dense<9> : tensor<2x2xi32>
+  %y = wf.concat %a, %b {axis = 1} : (tensor<2x2xi32>, tensor<2x2xi32>) -> tensor<2x4xi32>
+  return %y : tensor<2x4xi32>
+}

@@ -87,6 +87,42 @@ def CollapseLayoutPass : Pass<"wf-collapse-layout", "func::FuncOp"> {
   }];
 }
 
+def CommuteRowMovesPass : Pass<"wf-commute-row-moves", "func::FuncOp"> {
+  let summary = "Moves permutations of rows past linear layers, to attention";
+  let description = [{
+    A *linear layer* is a matmul by one static matrix, with the maps and casts
+    after it that treat all rows alike, such as a bias. It commutes with any
+    reshapes, transposes and rolls that keep the last axis whole. A *roll* is a
+    concat of the two parts of a tensor, swapped.
+
+    | if | then |
+    |---|---|
+    | only batched matmuls read the layer, through views, casts and scalings | the moves before it go after it |
+    | the layer reads a batched matmul, through reshapes, transposes and casts | the moves after it go before it |
+
+    A matmul is *batched* if both its factors have a batch, as those of attention
+    do. So the projections of windowed attention work in the order of the image,
+    a residual sum joins the last one's epilogue, and the windows and their shifts
+    join the moves that split the heads. A move stays if anything else reads it.
+
+    ```mlir
+    %t = wf.transpose %x [1, 0, 2] : (tensor<5x2x8xf16>) -> tensor<2x5x8xf16>
+    %q = wf.matmul %t, %w : (tensor<2x5x8xf16>, tensor<8x4xf16>) -> tensor<2x5x4xf16>
+    %s = wf.matmul %q, %k : (tensor<2x5x4xf16>, tensor<2x4x5xf16>) -> tensor<2x5x5xf16>
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = wf.reshape %x : (tensor<5x2x8xf16>) -> tensor<10x8xf16>
+    %1 = wf.matmul %0, %w : (tensor<10x8xf16>, tensor<8x4xf16>) -> tensor<10x4xf16>
+    %2 = wf.reshape %1 : (tensor<10x4xf16>) -> tensor<5x2x4xf16>
+    %q = wf.transpose %2 [1, 0, 2] : (tensor<5x2x4xf16>) -> tensor<2x5x4xf16>
+    %s = wf.matmul %q, %k : (tensor<2x5x4xf16>, tensor<2x4x5xf16>) -> tensor<2x5x5xf16>
+    ```
+  }];
+}
+
 def ConvToDepthwisePass : Pass<"wf-conv-to-depthwise", "func::FuncOp"> {
   let summary = "Rewrites depthwise convolutions as weighted windows";
   let description = [{
@@ -112,6 +148,101 @@ def ConvToDepthwisePass : Pass<"wf-conv-to-depthwise", "func::FuncOp"> {
     %0 = wf.reshape %w : (tensor<3x1x4xf32>) -> tensor<1x3x4xf32>
     %y = wf.depthwise %x, %0 <axes = [1], size = [3]>
         : (tensor<2x9x4xf32>, tensor<1x3x4xf32>) -> tensor<2x7x4xf32>
+    ```
+  }];
+}
+
+def FlattenPatchesPass : Pass<"wf-flatten-patches", "func::FuncOp"> {
+  let summary = "Makes channels of the taps of windows that tile an image";
+  let description = [{
+    Takes a convolution or gradient for tensor cores that has one group, under 32
+    bytes of input channels, and each pixel in exactly one window. That is a patch
+    embedding. The first rule that applies decides:
+
+    | if | then |
+    |---|---|
+    | it is an input gradient, or 1-D with channels last | each row of a patch becomes one pixel |
+    | channels are last, and a row of a patch is two or more whole 16 bytes | the same, and each row of patches becomes an image, which needs no stride |
+    | channels are last and under 16 bytes, and no side of a patch is over 4 | it stays, as the kernel reads such patches in place |
+    | otherwise | one transpose makes each patch a pixel of a pointwise convolution |
+
+    Only the last moves data. The channels are judged before any transpose that
+    gives the image, which that one then replaces. A symbolic side must be a known
+    multiple of the patch's.
+
+    ```mlir
+    %y = wf.conv %x, %w <axes = [1, 2], size = [8, 8], strides = [8, 8]>
+        {layout = "nhwc", filter_layout = "ohwi"}
+        : (tensor<2x32x40x3xf16>, tensor<64x8x8x3xf16>) -> tensor<2x4x5x64xf16>
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = wf.reshape %x : (tensor<2x32x40x3xf16>) -> tensor<8x8x5x24xf16>
+    %1 = wf.reshape %w : (tensor<64x8x8x3xf16>) -> tensor<64x8x1x24xf16>
+    %2 = wf.conv %0, %1 <axes = [1, 2], size = [8, 1]>
+        {layout = "nhwc", filter_layout = "ohwi"}
+        : (tensor<8x8x5x24xf16>, tensor<64x8x1x24xf16>) -> tensor<8x1x5x64xf16>
+    %y = wf.reshape %2 : (tensor<8x1x5x64xf16>) -> tensor<2x4x5x64xf16>
+    ```
+  }];
+}
+
+def MergeProductsPass : Pass<"wf-merge-products", "func::FuncOp"> {
+  let summary = "Makes one linear layer of those that share their input";
+  let description = [{
+    [Linear layers](#-wf-commute-row-moves) with the same input and the same maps,
+    such as those for Q, K and V, become one. Their weights and biases are
+    concatenated, and each result is a slice of the columns.
+
+    A layer takes part only if its readers take such a slice in place: they are
+    batched matmuls, behind views, casts and scalings, and its rows are whole 16
+    bytes. Its parameters must be constants or arguments, or views and casts of
+    those. Arguments are concatenated in each run, so the reads of the input that
+    are saved must then be at least four times that traffic.
+
+    ```mlir
+    %q = wf.matmul %x, %wq : (tensor<2x5x8xf16>, tensor<8x8xf16>) -> tensor<2x5x8xf16>
+    %k = wf.matmul %x, %wk : (tensor<2x5x8xf16>, tensor<8x8xf16>) -> tensor<2x5x8xf16>
+    ```
+
+    becomes, with a reshape of `%x` and of each slice,
+
+    ```mlir
+    %w = wf.concat %wq, %wk {axis = 1}
+        : (tensor<8x8xf16>, tensor<8x8xf16>) -> tensor<8x16xf16>
+    %y = wf.matmul %rows, %w : (tensor<10x8xf16>, tensor<8x16xf16>) -> tensor<10x16xf16>
+    %q = wf.slice %y {starts = array<i64: 0, 0>, steps = array<i64: 1, 1>}
+        : (tensor<10x16xf16>) -> tensor<10x8xf16>
+    %k = wf.slice %y {starts = array<i64: 0, 8>, steps = array<i64: 1, 1>}
+        : (tensor<10x16xf16>) -> tensor<10x8xf16>
+    ```
+  }];
+}
+
+def UnflattenTransposesPass : Pass<"wf-unflatten-transposes", "func::FuncOp"> {
+  let summary = "Moves transposes past the reshapes between images and tokens";
+  let description = [{
+    A model makes tokens of an image by flattening its pixels and transposing, and
+    makes an image again by the reverse. A reshape keeps its layout, so there
+    `wf-choose-layouts` could not cancel the transpose with a convolution's.
+
+    This moves such a transpose to the image's side of the reshape, if that only
+    merges or only splits axes. An *image* is a tensor that a convolution or a
+    window gives or reads, with at most a few elementwise ops between.
+
+    ```mlir
+    %f = wf.reshape %image : (tensor<2x8x4x5xf16>) -> tensor<2x8x20xf16>
+    %y = wf.transpose %f [0, 2, 1] : (tensor<2x8x20xf16>) -> tensor<2x20x8xf16>
+    ```
+
+    becomes
+
+    ```mlir
+    %t = wf.transpose %image [0, 2, 3, 1]
+        : (tensor<2x8x4x5xf16>) -> tensor<2x4x5x8xf16>
+    %y = wf.reshape %t : (tensor<2x4x5x8xf16>) -> tensor<2x20x8xf16>
     ```
   }];
 }
@@ -256,8 +387,8 @@ def FoldConstantsPass : Pass<"wf-fold-constants", "func::FuncOp"> {
   let summary = "Computes ops on constants at compile time";
   let description = [{
     Replaces an op whose operands are all constant by its result. Transposes,
-    slices, reshapes and casts from floats or bytes to floats fold at any size.
-    Other ops go through the reference interpreter, and stay if that would read
+    slices, concats, reshapes and casts from floats or bytes to floats fold at any
+    size. Other ops go through the reference interpreter, and stay if that would read
     more than `max-steps` elements, or take more taps, products or scalar ops.
     Nothing folds to more than twice its operands' elements, counting a splat as
     one, unless it has at most 4096. A broadcast, an iota and a pad of a splat

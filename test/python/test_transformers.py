@@ -1,0 +1,190 @@
+"""The rewrites around attention keep PyTorch's results, and save their kernels."""
+
+import copy
+import math
+import re
+
+import pytest
+import timm
+import torch
+from torch import nn
+from torchvision.models.swin_transformer import SwinTransformerBlock
+
+import layers
+import warpfold
+from backend_harness import assert_same, compile_strictly
+from dialect import Symbol, Window
+from onnx_models import export
+from warpfold._compiler import emit
+from warpfold._torch.region import Region
+
+
+def list_kernels(source, importing=()):
+    """Returns the names of the ops of each fusion."""
+    text = emit(source, importing, emit="wf").decode()
+    bodies = re.findall(r"wf\.fusion .*?\n    }", text, re.DOTALL)
+    return [re.findall(r"= wf\.(\w+)", body) for body in bodies]
+
+
+def count_linear_layers(kernels):
+    """The two products of attention are not among them."""
+    return sum(ops.count("matmul") for ops in kernels) - 2
+
+
+def assert_moves_touch_attention(kernels):
+    """Rows move only between the first linear layer and the projection."""
+    products = [i for i, ops in enumerate(kernels) if "matmul" in ops]
+    moves = [i for i, ops in enumerate(kernels) if {"concat", "transpose"} & {*ops}]
+    rolls = [i for i, ops in enumerate(kernels) if "concat" in ops]
+    assert products[0] < rolls[0]
+    # The projection, with its bias and the residual sum.
+    projection = kernels[moves[-1] + 1]
+    assert (projection.count("matmul"), projection.count("map")) == (1, 2)
+
+
+@pytest.mark.seeds(2)
+@pytest.mark.parametrize("op", layers.OPS)
+@pytest.mark.parametrize(
+    ("channels", "patch"),
+    [(3, (16, 16)), (3, (7, 7)), (3, (4, 4)), (8, (1, 2)), (2, (5,)), (3, (2, 3, 8))],
+)
+def test_patch_embeddings(ranked_runner, case, op, channels, patch):
+    rng = case.rng
+    batch = rng.choice([1, 3, Symbol(2, min=1, max=8)])
+    outputs, plane = rng.choice([5, 16, 40]), [rng.randint(1, 3) for _ in patch]
+    layer = layers.Layer(
+        (batch, channels, *(n * size for n, size in zip(plane, patch, strict=True))),
+        (outputs, channels, *patch),
+        (batch, outputs, *plane),
+        Window([*range(2, 2 + len(patch))], [*patch], [*patch]),
+        groups=1,
+    )
+    product = layers.Product(case, op, layer, rng.choice(["f16", "bf16", "tf32"]))
+    case.expect_close(product.value, product.expected, product.error)
+    ranked_runner.check(case)
+
+
+class Attention(nn.Module):
+    """Has a layer for each of Q, K and V, and takes tokens before the batch."""
+
+    def __init__(self, widths=(16, 16, 32), biased="qkv"):
+        super().__init__()
+        self.inputs = nn.ModuleList(
+            nn.Linear(24, width, bias=name in biased)
+            for name, width in zip("qkv", widths, strict=True)
+        )
+        self.output = nn.Linear(widths[2], 24)
+
+    def forward(self, x):
+        tokens = x.transpose(0, 1).contiguous()
+        q, k, v = (
+            layer(tokens)
+            .reshape(tokens.shape[0], tokens.shape[1], 2, -1)
+            .transpose(1, 2)
+            for layer in self.inputs
+        )
+        weights = ((q / math.sqrt(8)) @ k.transpose(2, 3)).softmax(-1)
+        y = self.output((weights @ v).transpose(1, 2).flatten(2))
+        return x + y.transpose(0, 1).contiguous()
+
+
+class Tokens(nn.Module):
+    """Goes from an image to tokens and back, as SegFormer does."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.mix = nn.Conv2d(3, 16, 8, 8), nn.Conv2d(16, 16, 3, padding=1)
+        self.linear = nn.Linear(16, 16)
+
+    def forward(self, x):
+        image = self.embed(x.permute(0, 3, 1, 2))
+        tokens = self.linear(image.flatten(2).transpose(1, 2))
+        return (
+            self.mix(tokens.transpose(1, 2).reshape(image.shape))
+            .flatten(2)
+            .transpose(1, 2)
+        )
+
+
+def make_timm_block():
+    block = timm.models.swin_transformer.SwinTransformerBlock
+    return block(16, (8, 12), 2, window_size=4, shift_size=2, mlp_ratio=1)
+
+
+def prepare(make, shape):
+    """Returns an f16 network, an input, and their result in f64."""
+    torch.manual_seed(0)
+    network = make().eval().requires_grad_(False)
+    for parameter in network.parameters():
+        parameter += 0.1 * torch.randn_like(parameter)
+    x = torch.randn(shape).half()
+    return network.half(), x, copy.deepcopy(network).double()(x.double())
+
+
+def run_by_torch(make, shape, device, monkeypatch):
+    """Checks the result, and returns the kernels."""
+    network, x, expected = prepare(make, shape)
+    sources, build = [], Region.build
+
+    def note_source(*arguments):
+        builder = build(*arguments)
+        sources.append(builder.get_source())
+        return builder
+
+    monkeypatch.setattr(Region, "build", note_source)
+    with torch.no_grad():
+        y = compile_strictly(network.to(device), freeze=True)(x.to(device))
+    assert_same(y.cpu(), expected.half(), strides=False)
+    (source,) = sources
+    return list_kernels(source)
+
+
+def run_by_onnx(make, shape, runner, path, **bounds):
+    """`bounds` makes the first axes symbolic."""
+    network, x, expected = prepare(make, shape)
+    export(network, x, path, dynamo=False, dynamic_axes={"x": dict(enumerate(bounds))})
+    module = warpfold.compile(path, target=runner.target, shapes=bounds)
+    assert_same(module(x.to(runner.device)).cpu(), expected.half(), strides=False)
+    return list_kernels(
+        path, importing=[("shape", f"{n}={b}") for n, b in bounds.items()]
+    )
+
+
+@pytest.mark.parametrize(("biased", "count"), [("qkv", 2), ("", 2), ("qv", 3)])
+def test_layers_with_the_same_maps_merge(device, monkeypatch, biased, count):
+    kernels = run_by_torch(
+        lambda: Attention(biased=biased), (9, 2, 24), device, monkeypatch
+    )
+    assert count_linear_layers(kernels) == count
+
+
+@pytest.mark.parametrize("bounds", [{}, {"tokens": "2..40", "batch": "1..4"}])
+def test_layers_merge_from_onnx(runner, tmp_path, bounds):
+    kernels = run_by_onnx(Attention, (9, 2, 24), runner, tmp_path / "m.onnx", **bounds)
+    assert count_linear_layers(kernels) == 2
+    assert "matmul" in kernels[0]
+    assert "matmul" in kernels[-1]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [make_timm_block, lambda: SwinTransformerBlock(16, 2, [4, 4], [2, 2], mlp_ratio=1)],
+    ids=["timm", "torchvision"],
+)
+def test_shifted_windows(device, monkeypatch, make):
+    assert_moves_touch_attention(
+        run_by_torch(make, (2, 8, 12, 16), device, monkeypatch)
+    )
+
+
+@pytest.mark.parametrize("bounds", [{}, {"batch": "1..4"}])
+def test_shifted_windows_from_onnx(runner, tmp_path, bounds):
+    path = tmp_path / "m.onnx"
+    kernels = run_by_onnx(make_timm_block, (2, 8, 12, 16), runner, path, **bounds)
+    assert_moves_touch_attention(kernels)
+
+
+@pytest.mark.parametrize("bounds", [{}, {"batch": "1..4"}])
+def test_images_and_tokens_share_their_memory(runner, tmp_path, bounds):
+    kernels = run_by_onnx(Tokens, (2, 16, 24, 3), runner, tmp_path / "m.onnx", **bounds)
+    assert not any("transpose" in ops for ops in kernels)
