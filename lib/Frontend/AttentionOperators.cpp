@@ -215,14 +215,6 @@ static ElementType getSoftmaxType(Node &node, ElementType scores) {
   return asksForF64 ? ElementType::F64 : scores;
 }
 
-static Tensor softmax(const Tensor &scores, bool zeroMasked) {
-  Shape axes = {scores.getRank() - 1};
-  Tensor y = build("softmax", {scores}, {{"axes", axes}});
-  if (!zeroMasked)
-    return y;
-  return select(map("eq", {reduce("max", scores, axes), kHidden}), 0, y);
-}
-
 static Tensor weighValues(const Tensor &probabilities, const Tensor &v,
                           ElementType result) {
   // Values of another type are not narrowed before their sum.
@@ -275,8 +267,9 @@ static void convertAttention(Node &node) {
   scores = positions.apply(scores);
   show(kMasked, scores);
   Tensor probabilities =
-      softmax(cast(scores, getSoftmaxType(node, scores.element)),
-              node.hasInput(kMask) || positions.mayHideRow());
+      build("softmax", {cast(scores, getSoftmaxType(node, scores.element))},
+            {{"axes", {scores.getRank() - 1}},
+             {"zero_masked", node.hasInput(kMask) || positions.mayHideRow()}});
   show(kProbabilities, probabilities);
 
   Tensor y = reshape(weighValues(probabilities, group(v), q.element),

@@ -9,6 +9,7 @@ warpfold_add_library(
   ExpandNormalizations.cpp
   ExpandOps.cpp
   ExpandRandom.cpp
+  FindChains.cpp
   FlattenPatches.cpp
   FoldConstants.cpp
   FoldScales.cpp
@@ -19,6 +20,7 @@ warpfold_add_library(
   Magnitudes.cpp
   MergeProducts.cpp
   NarrowPrecision.cpp
+  OutlineChain.cpp
   Pipeline.cpp
   PrepareContractions.cpp
   Sensitivity.cpp

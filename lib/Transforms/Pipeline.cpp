@@ -19,6 +19,8 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   graph.addPass(createCSEPass());
   graph.addPass(createMergeProductsPass());
   graph.addPass(createCommuteRowMovesPass());
+  if (fuse)
+    graph.addPass(createFindChainsPass());
   graph.addPass(createExpandNormalizationsPass());
   graph.addPass(createCanonicalizerPass());
   graph.addPass(createUnflattenTransposesPass());
