@@ -2,6 +2,7 @@ warpfold_add_library(
   WarpfoldTransforms
   ChooseLayouts.cpp
   CollapseLayout.cpp
+  CommuteRowMoves.cpp
   ConstantPool.cpp
   ConvToDepthwise.cpp
   ConvToIm2col.cpp
@@ -9,17 +10,21 @@ warpfold_add_library(
   ExpandOps.cpp
   ExpandRandom.cpp
   FindChains.cpp
+  FlattenPatches.cpp
   FoldConstants.cpp
   FoldScales.cpp
   Fuse.cpp
   FusionGroup.cpp
   LayoutGraph.cpp
+  LinearLayer.cpp
   Magnitudes.cpp
+  MergeProducts.cpp
   NarrowPrecision.cpp
   OutlineChain.cpp
   Pipeline.cpp
   PrepareContractions.cpp
   Sensitivity.cpp
+  UnflattenTransposes.cpp
   UnifyShapes.cpp
   Weights.cpp
   LINK

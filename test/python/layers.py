@@ -58,7 +58,7 @@ class Layer:
 
 
 def draw_precision(rng):
-    return rng.choices([*PRECISIONS], (5, 3, 3, 1, 1))[0]
+    return rng.choices([*PRECISIONS], (5, 3, 2, 3, 1))[0]
 
 
 def _draw_channels(rng, kind):

@@ -17,7 +17,7 @@ each_transposition = pytest.mark.parametrize("transposed", ["nn", "nt", "tn", "t
 
 
 def draw_precision(rng):
-    return rng.choice(["f16", "bf16", "tf32"])
+    return rng.choice(["f16", "bf16", "tf32", "f32"])
 
 
 def draw_sizes(rng, runner):
