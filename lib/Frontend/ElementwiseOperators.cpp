@@ -44,8 +44,28 @@ static void convertReciprocal(Node &node) {
   node.setOutput(1.0 / node.getInput(0));
 }
 
+/// Returns one of two inputs. A single float that is known becomes a scalar, so
+/// that passes see a scaling. Exporters compute attention's from a shape.
+static Tensor getFactor(Node &node, size_t i) {
+  Tensor x = node.getInput(i);
+  if (!x.isFloat() || x.shape != Shape(x.getRank(), 1) || !node.isConstant(i) ||
+      x.getRank() >= node.getInput(1 - i).getRank())
+    return x;
+  Result folded = node.graph.fold(x.value);
+  if (!folded)
+    return x;
+  return {node.graph, node.graph.addConstant({x.element, {}},
+                                             folded.getTensors().front().data,
+                                             toDLPack(x.element).bits / 8)};
+}
+
+static void convertMul(Node &node) {
+  Tensor lhs = getFactor(node, 0);
+  node.setOutput(lhs * getFactor(node, 1));
+}
+
 static Tensor getDivisor(Node &node) {
-  Tensor divisor = node.getInput(1);
+  Tensor divisor = getFactor(node, 1);
   if (!divisor.isFloat() && !divisor.known)
     node.check(map("ne", {divisor, 0}), "an integer is divided by zero");
   return divisor;
@@ -227,7 +247,7 @@ Operators onnx::getElementwiseOperators() {
       {"Min", 6, convertVariadic<"min">},
       {"Mish", 18, convertActivation<mish>},
       {"Mod", 10, convertMod},
-      {"Mul", 7, convertBinary<"mul">},
+      {"Mul", 7, convertMul},
       {"Neg", 6, convertUnary<"neg">},
       {"Not", 1, convertUnary<"not">},
       {"Or", 7, convertBinary<"or">},

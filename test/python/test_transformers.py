@@ -59,7 +59,9 @@ def test_patch_embeddings(ranked_runner, case, op, channels, patch):
         Window([*range(2, 2 + len(patch))], [*patch], [*patch]),
         groups=1,
     )
-    product = layers.Product(case, op, layer, rng.choice(["f16", "bf16", "tf32"]))
+    product = layers.Product(
+        case, op, layer, rng.choice(["f16", "bf16", "tf32", "f32"])
+    )
     case.expect_close(product.value, product.expected, product.error)
     ranked_runner.check(case)
 
@@ -86,6 +88,15 @@ class Attention(nn.Module):
         weights = ((q / math.sqrt(8)) @ k.transpose(2, 3)).softmax(-1)
         y = self.output((weights @ v).transpose(1, 2).flatten(2))
         return x + y.transpose(0, 1).contiguous()
+
+
+class Packed(nn.Module):
+    """The exporter scales Q and K each by a number that it computes from a shape."""
+
+    def forward(self, x):
+        return nn.functional.scaled_dot_product_attention(
+            *x.permute(2, 0, 3, 1, 4).unbind()
+        )
 
 
 class Tokens(nn.Module):
@@ -188,3 +199,9 @@ def test_shifted_windows_from_onnx(runner, tmp_path, bounds):
 def test_images_and_tokens_share_their_memory(runner, tmp_path, bounds):
     kernels = run_by_onnx(Tokens, (2, 16, 24, 3), runner, tmp_path / "m.onnx", **bounds)
     assert not any("transpose" in ops for ops in kernels)
+
+
+@pytest.mark.parametrize("bounds", [{}, {"batch": "1..4"}])
+def test_computed_scales_join_the_attention(runner, tmp_path, bounds):
+    shape, path = (2, 9, 3, 2, 16), tmp_path / "m.onnx"
+    assert len(run_by_onnx(Packed, shape, runner, path, **bounds)) == 1
