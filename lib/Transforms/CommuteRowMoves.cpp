@@ -9,6 +9,7 @@
 #include "LinearLayer.h"
 #include "Utils.h"
 
+#include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -46,22 +47,14 @@ struct RowMoves {
 
 /// Matches a roll: the two parts of a tensor along one axis, swapped.
 static std::optional<RowMoves> matchRoll(ConcatOp op) {
-  auto axis = int64_t(op.getAxis());
-  if (op.getInputs().size() != 2 || axis == getRank(op) - 1)
+  std::optional<Roll> roll = Roll::get(op);
+  if (!roll || roll->axis == getRank(op) - 1 ||
+      !llvm::all_of(op.getInputs(), std::mem_fn(&Value::hasOneUse)))
     return std::nullopt;
-  auto tail = op.getInputs()[0].getDefiningOp<SliceOp>();
-  auto head = op.getInputs()[1].getDefiningOp<SliceOp>();
-  for (SliceOp part : {tail, head})
-    if (!part || !part->hasOneUse() ||
-        llvm::count(part.getSteps(), 1) != getRank(op))
-      return std::nullopt;
-  // With the whole's extents, the parts can only be whole along the other axes.
-  if (head.getInput() != tail.getInput() ||
-      head.getInput().getType() != op.getType() ||
-      simplifyExtent(head.getFirst(axis)) != 0 ||
-      simplifyExtent(tail.getFirst(axis)) != getExtent(head.getType(), axis))
-    return std::nullopt;
-  return RowMoves{head.getInput(), op, {tail, head, op}};
+  return RowMoves{roll->input,
+                  op,
+                  {op.getInputs()[0].getDefiningOp(),
+                   op.getInputs()[1].getDefiningOp(), op}};
 }
 
 /// Matches one move that ends in `op`, which may be null. A cast counts as one,

@@ -51,10 +51,14 @@ class Rig:
         """Errors may be a few roundings of the largest element, or twice eager's."""
         dtype = inputs[0].dtype
         actual = _run(compiled or compile_strictly(function), inputs, gradients)
-        eager = _run(function, inputs, gradients)
+        try:
+            eager = _run(function, inputs, gradients)
+            assert long_strides(actual[0]) == long_strides(eager[0])
+        except RuntimeError:
+            # One of PyTorch's kernels is chosen for rows that it cannot read.
+            eager = _run(function, [x.contiguous() for x in inputs], gradients)
         wide = [x.double() if x.is_floating_point() else x for x in inputs]
         exact = _run(function, wide, gradients)
-        assert long_strides(actual[0]) == long_strides(eager[0])
         for got, theirs, wanted in zip(actual, eager, exact, strict=True):
             assert (got.dtype, got.shape) == (theirs.dtype, theirs.shape)
             assert got.isfinite().all()

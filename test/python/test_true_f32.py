@@ -35,7 +35,7 @@ def draw_factor(kind, *shape):
 
 
 @pytest.mark.parametrize("kind", ["normal", "mean", "large_mean", "wide"])
-@pytest.mark.parametrize("depth", [1, 8, 40, 48, 64, 256, 4608])
+@pytest.mark.parametrize("depth", [1, 8, 40, 48, 64, 128, 256, 4608])
 def test_the_error_is_that_of_multiply_adds(ranked_runner, case, depth, kind):
     torch.manual_seed(depth)
     rows, columns = (32, 16) if ranked_runner.device == "cpu" else (2048, 512)

@@ -8,6 +8,9 @@
 
 #include "TensorCores/Roles.h"
 #include "TensorCores/Split.h"
+#include "warpfold/Dialect/Graph.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -62,6 +65,40 @@ ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
     columns.push_back(getShape(op.getRhs()).back());
     hasBoxes &= seemsStrided(chain.getFactor(op.getRhs()));
   }
+  countScoreWork();
+}
+
+void ChainShape::countScoreWork() {
+  DenseSet<Value> scores;
+  for (MatmulOp op : chain.firsts)
+    scores.insert(op);
+  for (Operation &op : *chain.firsts.front()->getBlock()) {
+    if (!isElementwise(&op) ||
+        llvm::none_of(op.getOperands(),
+                      [&](Value operand) { return scores.contains(operand); }))
+      continue;
+    scores.insert(op.getResult(0));
+    if (auto map = dyn_cast<MapOp>(op))
+      for (Operation &scalar : map.getBody()->without_terminator())
+        (isa<math::MathDialect>(scalar.getDialect()) &&
+                 !isa<math::FmaOp>(scalar)
+             ? functions
+             : arithmetic) += double(scalar.getNumOperands() != 0);
+    for (Value operand : op.getOperands()) {
+      if (scores.contains(operand))
+        continue;
+      operand = skipReshapes(operand);
+      auto spread = operand.getDefiningOp<BroadcastOp>();
+      ArrayRef<int64_t> stored = getShape(spread ? spread.getInput() : operand);
+      if (!stored.empty() && stored.back() != 1)
+        ++(stored.size() > 1 && stored.end()[-2] != 1 ? scoreAccesses
+                                                      : columnLoads);
+    }
+  }
+  scoreAccesses +=
+      double(llvm::count_if(chain.results, [](const Chain::Result &result) {
+        return result.source == Chain::Source::Scores;
+      }));
 }
 
 size_t ChainTiling::addStream(Stream::Kind kind, Value operand, int64_t width,
@@ -148,9 +185,9 @@ int64_t ChainTiling::getNeededRegisters() const {
   if (shape.parts != 1)
     step =
         std::max(scores + (hasWholeDepths() ? 16 : span / 2), packed + widest);
-  // Without a softmax, maps usually load some numbers for each score.
-  int64_t others =
-      (shape.chain.softmax ? 36 : 44) + (wgmma ? 0 : 16 + 8 * shape.parts);
+  // What the maps load should be in flight together.
+  int64_t loaded = shape.columnLoads + shape.scoreAccesses > 0 ? span / 4 : 0;
+  int64_t others = 36 + loaded + (wgmma ? 0 : 16 + 8 * shape.parts);
   return sums + step + others;
 }
 

@@ -40,6 +40,12 @@ struct ChainShape {
   int64_t parts;
   /// Whether the copy engine can probably load every factor.
   bool hasBoxes;
+  /// What the maps do for each score. A column's number serves a thread's two
+  /// rows.
+  double arithmetic = 0, functions = 0, columnLoads = 0, scoreAccesses = 0;
+
+private:
+  void countScoreWork();
 };
 
 /// A factor, and the slots through which it passes in pieces.

@@ -17,18 +17,6 @@ using namespace mlir;
 using namespace mlir::wf;
 using llvm::divideCeilSigned;
 
-/// Returns the instructions that each score takes between the products.
-static double countScoreInstructions(const Chain &chain) {
-  constexpr double kSoftmax = 5, kLoad = 1;
-  double count = chain.softmax ? kSoftmax : 0;
-  Operation *first = chain.firsts.front();
-  for (MapOp op : first->getBlock()->getOps<MapOp>())
-    if (getExtents(op) == getExtents(first->getResult(0)))
-      count += op.countInstructions(/*points=*/1) +
-               kLoad * double(op->getNumOperands() - 1);
-  return count;
-}
-
 double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
   const ChainShape &shape = tiling.shape;
   const CostWeights &w = machine.weights;
@@ -58,39 +46,54 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
     seconds += multiply(double(tiling.getColumns(i)), span, 0);
     columns += double(tiling.getColumns(i));
   }
-  double splitting =
-      shape.parts == 1 ? 0 : w.chainSplit * double(shape.columns.size());
-  double maps = span / 2 * w.chainInstruction *
-                    (countScoreInstructions(shape.chain) + splitting) +
-                (shape.chain.softmax || shape.parts != 1 ? columns / 2 : 0) +
-                w.chainStep;
+  double perScore = w.chainArithmetic * shape.arithmetic +
+                    w.chainFunction * shape.functions +
+                    w.chainColumnLoad * shape.columnLoads +
+                    w.chainScoreAccess * shape.scoreAccesses +
+                    (shape.chain.softmax ? w.chainSoftmax : 0) +
+                    (shape.parts == 1 ? w.chainPack : w.chainSplit) *
+                        double(shape.columns.size());
+  double maps =
+      span / 2 * perScore + w.chainStep +
+      (shape.chain.softmax || shape.parts != 1 ? w.chainRescale * columns : 0);
 
-  // The bytes that a block loads at each step, and for each tile.
-  double streamed = 0, held = 0;
-  for (const Stream &stream : tiling.streams)
+  // The bytes that a block loads for each tile, and at each step.
+  auto steps = double(tiling.getNumSteps());
+  double held = 0, streamed = 0, chunks = 1;
+  for (const Stream &stream : tiling.streams) {
     (stream.kind == Stream::Kind::HeldRows ? held : streamed) +=
         double(stream.chunks * stream.panel.getCopiedBytes());
+    chunks = std::max(chunks, double(stream.chunks));
+  }
+  streamed += held / steps;
   double perByte = shape.hasBoxes     ? w.chainBoxByte
                    : shape.parts == 1 ? w.chainCopiedByte
                                       : w.chainSplitByte;
 
-  auto tiles = double(tiling.getNumTiles());
-  double perSm = std::ceil(tiles / machine.getMultiprocessors());
+  double perSm =
+      std::ceil(double(tiling.getNumTiles()) / machine.getMultiprocessors());
   double blocks = std::min(double(tiling.resident), perSm);
   double groups = blocks * std::ceil(double(tiling.rows) / kWarpgroupRows);
   double alone = tiling.overlaps
-                     ? firsts + std::max(seconds, maps) + w.chainWait
+                     ? firsts + blend({seconds, maps}, w.chainAlternation) +
+                           w.chainOverlappedWait
                      : firsts + seconds + maps + w.chainWait * (waits + 1);
-  double loads = blocks * streamed * perByte;
-  double ring = (w.slotRound + loads) / double(tiling.stages);
+  // A slot is loaded, waited for and multiplied before it is free again.
+  double round = (chunks * w.chainRound + streamed * perByte +
+                  w.chainSlotProduct * groups / blocks * firsts) /
+                 double(tiling.stages);
   double step =
-      blend({groups * (firsts + seconds), groups * maps, alone, loads, ring},
+      blend({w.chainProduct * groups * (firsts + seconds), groups * maps,
+             w.chainAlone * alone,
+             streamed * std::max(blocks * w.chainBoxByte, perByte), round},
             tiling.alternates ? w.chainAlternation : w.chainOverlap);
-  double ends = (w.chainTile + w.chainResult * columns + held * perByte +
-                 (tiling.held == 1 && perSm > blocks ? w.chainHeldWait : 0)) *
-                std::pow(groups, w.chainTileSharing);
-  double cycles =
-      std::ceil(perSm / blocks) * (double(tiling.getNumSteps()) * step + ends);
+  double ends =
+      (w.chainTile + w.chainResult * columns +
+       (tiling.overlaps ? w.chainOverlappedTile * step : 0) +
+       (tiling.held == 1 && perSm > blocks ? w.chainHeldWait / blocks : 0)) *
+      std::pow(groups, w.chainTileSharing);
+  double cycles = std::lerp(perSm / blocks, std::ceil(perSm / blocks), 0.5) *
+                  (steps * step + ends);
 
   double widths =
       double(llvm::sum_of(shape.depths) + llvm::sum_of(shape.columns));
@@ -167,7 +170,8 @@ void Enumerator::chooseWork(ChainPlan plan) {
           plan.held = held;
           plan.overlaps = overlap > 0;
           plan.alternates = overlap > 1;
-          if (!plan.overlaps || typical.span > plan.span)
+          // Few steps have little to overlap.
+          if (!plan.overlaps || typical.span > 2 * plan.span)
             chooseStages(plan);
         }
 }

@@ -109,12 +109,12 @@ double TimeModel::multiply() const {
   double alone = 0;
   if (geometry.isSplit()) {
     // A warpgroup splits its rows, waits for their products, and adds those.
-    double fragments =
-        rows / kWarpgroupRows * units * double(tiling.columnWarps);
-    double work =
-        fragments * w.splitFragment + sums / 128 * units / kSplitUnits;
+    double fragments = rows / kWarpgroupRows * double(tiling.columnWarps);
+    double runs = std::ceil(units / double(geometry.splitUnits));
+    double work = fragments * units * w.splitFragment + runs * sums / 128;
     products = blend({products * kSplitProducts, work}, w.splitOverlap);
-    alone = (products + work + (tiling.wgmma ? fragments * w.splitWait : 0)) /
+    alone = (products + work +
+             (tiling.wgmma ? fragments * runs * w.splitWait : 0)) /
             warpgroups;
     reads = tiling.wgmma
                 ? rows / 64 * (64 + kSplitProducts * columns / 4)

@@ -11,8 +11,9 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-/// From this depth on, products of parts are as accurate as multiply-adds.
-static constexpr int64_t kMinSplitDepth = 48;
+/// From these depths on, multiply-adds lose as much as products of parts do: if
+/// those are truncated once, and if twice.
+static constexpr int64_t kMinSplitDepth = 48, kMinTwoUnitDepth = 128;
 
 Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
     : op(op), device(getDevice(op)), elementType(op.getElementType()),
@@ -43,6 +44,7 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
   int64_t depth =
       getRange(op.getProductShape().depth, getSymbols(op)).max / getNumPhases();
   arithmetic = depth < kMinSplitDepth ? Arithmetic::Scalar : Arithmetic::Split;
+  splitUnits = depth < kMinTwoUnitDepth ? 1 : 2;
   // The parts are row-major, whatever strides the factor has.
   if (auto matmul = dyn_cast<MatmulOp>(*op); matmul && isSplit())
     other = {matmul.getTransposeRhs(),

@@ -94,6 +94,8 @@ struct Geometry {
   const DeviceDescription &device;
   Kind kind = Kind::Matmul;
   Arithmetic arithmetic = Arithmetic::Native;
+  /// How many instructions deep the parts are summed on tensor cores.
+  int64_t splitUnits = 2;
   Type elementType;
   int64_t elementBytes;
   FactorLayout image, other;

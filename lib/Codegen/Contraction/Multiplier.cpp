@@ -49,7 +49,7 @@ Values Multiplier::multiply(Values sums, Slots slots, Index pixelTile,
   FragmentLoader lhs = {image, slots.image};
   if (tiling.sumsOverhang())
     lhs.maskedTile = pixelTile;
-  int64_t run = kSplitUnits * tiling.geometry.getDepthUnit();
+  int64_t run = tiling.geometry.splitUnits * tiling.geometry.getDepthUnit();
   switch (tiling.geometry.arithmetic) {
   case Geometry::Arithmetic::Native:
     multiplyByWarps(sums, lhs, slots, rounds);
@@ -178,7 +178,7 @@ void Multiplier::multiplyPartsByWarpgroups(Values &sums,
                                            int64_t end) const {
   int64_t unit = tiling.geometry.getDepthUnit(), count = tiling.columns / 2;
   for (int64_t row = 0; row < rowFragments; ++row) {
-    SmallVector<SmallVector<Values, kSplitParts>, kSplitUnits> parts;
+    SmallVector<SmallVector<Values, kSplitParts>, 2> parts;
     for (int64_t depth = begin; depth < end; depth += unit)
       parts.push_back(lhs.splitRows(getRow(row), depth, 0));
     Values registers, matrices;

@@ -281,7 +281,7 @@ int64_t Tiling::getInstructionColumns() const {
 int64_t Tiling::getNeededRegisters() const {
   int64_t others = finishers ? 32 : 48;
   // Parts need registers, and so do their sums.
-  int64_t parts = kSplitUnits * kSplitParts * 4;
+  int64_t parts = geometry.splitUnits * kSplitParts * 4;
   if (geometry.isSplit())
     others += wgmma ? parts + columns / 2 - 4
                     : parts * (rows / rowWarps / kFragmentRows) + 8;

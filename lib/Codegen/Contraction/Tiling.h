@@ -12,10 +12,6 @@
 
 namespace mlir::wf {
 
-/// How many instructions deep the parts of `f32` factors are summed on tensor
-/// cores.
-inline constexpr int64_t kSplitUnits = 2;
-
 /// How many tiles the warp that draws them may be ahead of the last warp.
 inline constexpr int64_t kTicketSlots = 4;
 inline constexpr int64_t kMaxTileCounters = 512;

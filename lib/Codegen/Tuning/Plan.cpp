@@ -180,7 +180,7 @@ StringRef wf::findFault(const FusionAnalysis &analysis, const Plan &plan) {
 
 StringRef wf::findFault(const FusionAnalysis &analysis, Attribute schedule) {
   if (findContraction(analysis.getFusion()))
-    return "a convolution needs a whole #wf.contraction";
+    return "tensor cores need a whole #wf.contraction";
   if (isScatter(analysis.getFusion()))
     return "a scatter needs #wf.scatter";
   std::optional<Plan> plan = Plan::get(schedule);

@@ -50,7 +50,7 @@ def _allocate(
     order: Sequence[int],
 ) -> tuple[Tensor, Tensor, Tensor]:
     shape = *q.shape[:-1], v.shape[-1]
-    y = torch.empty_permuted(shape, order, dtype=q.dtype, device=q.device)
+    y = torch.empty_permuted(shape, [*order], dtype=q.dtype, device=q.device)
     largest = q.new_empty(*q.shape[:-1], 1, dtype=compute_type(q.dtype))
     return y, largest, torch.empty_like(largest)
 
