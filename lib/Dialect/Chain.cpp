@@ -100,6 +100,7 @@ private:
 
   bool readProduct(MatmulOp op);
   bool readElementwise(Operation *op);
+  bool readTotal(ReduceOp op);
   bool readOp(Operation *op);
   bool isFrom(Value value, Source source) const {
     auto trail = trails.find(value);
@@ -158,6 +159,16 @@ bool Reader::readElementwise(Operation *op) {
   return true;
 }
 
+bool Reader::readTotal(ReduceOp op) {
+  auto parts = op.getInput().getDefiningOp<ReshapeOp>();
+  return !std::exchange(chain.total, op) && parts && getRank(parts) == 4 &&
+         isFrom(parts.getInput(), Source::Scores) &&
+         ArrayRef(getExtents(parts)).take_back(2) ==
+             ArrayRef(getExtents(parts.getInput())).take_back(2) &&
+         op.getAxes() == ArrayRef<int64_t>{0} &&
+         getElementTypeOrSelf(op).isF32() && note(op, Source::Total);
+}
+
 bool Reader::readOp(Operation *op) {
   if (auto product = dyn_cast<MatmulOp>(op))
     return readProduct(product);
@@ -169,7 +180,10 @@ bool Reader::readOp(Operation *op) {
            softmax.getAxes() == ArrayRef<int64_t>{2} &&
            getElementTypeOrSelf(softmax).isF32() &&
            note(op, Source::Probabilities);
-  if (auto reduce = dyn_cast<ReduceOp>(op))
+  auto reduce = dyn_cast<ReduceOp>(op);
+  if (reduce && reduce.getKind() == ReduceKind::Sum)
+    return readTotal(reduce);
+  if (reduce)
     return chain.maxima.emplace_back(reduce).getKind() == ReduceKind::Max &&
            reduce.getAxes() == ArrayRef<int64_t>{2} &&
            note(op, isFrom(reduce.getInput(), Source::Scores)
@@ -201,6 +215,7 @@ std::optional<Chain> Reader::read(FusionOp fusion) {
                            op.getInput() != chain.softmax.getResult()))
       return std::nullopt;
 
+  bool hasTotal = false;
   for (Value value : fusion.getYielded()) {
     SmallVector<Value> views;
     for (; value && !trails.contains(value); value = getRearranged(value))
@@ -208,6 +223,11 @@ std::optional<Chain> Reader::read(FusionOp fusion) {
     if (!value || isFrom(value, Source::Probabilities))
       return std::nullopt;
     auto [source, origin] = trails.at(value);
+    if (source == Source::Total &&
+        (std::exchange(hasTotal, true) || !llvm::all_of(views, [](Value view) {
+           return bool(view.getDefiningOp<ReshapeOp>());
+         })))
+      return std::nullopt;
     chain.results.push_back({value, source, origin, views});
   }
 

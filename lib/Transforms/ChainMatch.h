@@ -26,6 +26,9 @@ struct ChainMatch {
   /// The maxima of the rows before and after the softmax.
   SetVector<Operation *> maxima;
   SoftmaxOp softmax;
+  /// A sum of scores over the first axes of their batch, as for a bias's
+  /// gradient.
+  ReduceOp total;
   /// Scores that other ops need too.
   SetVector<Value> stored;
 };

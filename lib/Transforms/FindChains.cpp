@@ -68,6 +68,20 @@ static bool keepsMatrices(Operation *op, Value operand) {
          (!map || map.getOps<arith::BitcastOp>().empty());
 }
 
+static bool sumsOuterBatch(ReduceOp op) {
+  ArrayRef<int64_t> axes = op.getAxes(), shape = getShape(op.getInput());
+  if (op.getKind() != ReduceKind::Sum || axes.empty() ||
+      !isa<Float16Type, BFloat16Type, Float32Type>(getElementTypeOrSelf(op)))
+    return false;
+  int64_t last = *llvm::max_element(axes);
+  return last < std::ssize(shape) - 2 &&
+         llvm::all_of(
+             llvm::seq(last),
+             [&](int64_t axis) {
+               return shape[axis] == 1 || llvm::is_contained(axes, axis);
+             });
+}
+
 namespace {
 class Matcher {
 public:
@@ -98,6 +112,8 @@ void Matcher::addUser(OpOperand &use) {
     match.maxima.insert(user);
   } else if (isAlongRows) {
     match.scores.insert(match.softmax = softmax);
+  } else if (reduce && !match.total && sumsOuterBatch(reduce)) {
+    match.total = reduce;
   } else if (canEnd(use)) {
     match.seconds.insert(user);
   } else if (user->getNumResults() == 1 && keepsMatrices(user, use.get())) {
@@ -127,7 +143,7 @@ bool Matcher::addFirstProduct(Value tensor, unsigned reach) {
 /// A row's sum is known only at its end, so nothing but one product may take
 /// the probabilities.
 bool Matcher::isWholeSoftmax() {
-  if (match.seconds.size() != 1 || !match.stored.empty())
+  if (match.seconds.size() != 1 || !match.stored.empty() || match.total)
     return false;
   Value result = match.softmax;
   for (Operation *op : match.maxima)

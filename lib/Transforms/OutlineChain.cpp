@@ -80,6 +80,7 @@ private:
     return castTo(copies.lookup(tensor), getElementTypeOrSelf(tensor));
   }
   void addResult(Value original);
+  void addTotal(ReduceOp op);
   bool dependsOnChain(ValueRange tensors, Operation *first) const;
 
   const ChainMatch &match;
@@ -143,7 +144,8 @@ Value Outliner::copyFactor(Value factor, bool isTransposed,
     Operation *op = tensor.getDefiningOp();
     bool widens = isa_and_present<CastOp>(op) &&
                   getElementTypeOrSelf(tensor).isF32() &&
-                  isa<Float16Type, BFloat16Type, Float32Type>(getElementTypeOrSelf(op->getOperand(0)));
+                  isa<Float16Type, BFloat16Type, Float32Type>(
+                      getElementTypeOrSelf(op->getOperand(0)));
     Value operand = getRearranged(tensor);
     if (widens || (scale && getScale(op)) ||
         isa_and_present<BroadcastOp, SliceOp>(op))
@@ -309,6 +311,20 @@ void Outliner::addResult(Value original) {
   results.push_back(value);
 }
 
+void Outliner::addTotal(ReduceOp op) {
+  Extents extents = getExtents(op.getInput());
+  ArrayRef<AffineExpr> batch = ArrayRef(extents).drop_back(2);
+  size_t outer = *llvm::max_element(op.getAxes()) + 1;
+  Value parts = reshape(*this, copies.at(op.getInput()),
+                        {multiplyExtents(getContext(), batch.take_front(outer)),
+                         multiplyExtents(getContext(), batch.drop_front(outer)),
+                         extents.end()[-2], extents.back()});
+  Value total = ReduceOp::create(*this, ReduceKind::Sum, parts, 0);
+  originals.push_back(op);
+  results.push_back(
+      reshape(*this, castTo(total, getElementTypeOrSelf(op)), getExtents(op)));
+}
+
 /// `first` is the earliest op of the chain.
 bool Outliner::dependsOnChain(ValueRange tensors, Operation *first) const {
   SetVector<Value> sources(llvm::from_range, tensors);
@@ -341,6 +357,8 @@ LogicalResult Outliner::run() {
   }
   for (Value stored : match.stored)
     addResult(stored);
+  if (match.total)
+    addTotal(match.total);
 
   FusionOp fusion = outlineFusion(
       *this, match.seconds.front()->getLoc(), results, [&](Value value) {

@@ -129,13 +129,13 @@ func.func @lone_depthwise(%x: !nchw, %w: tensor<8x1x3x3xf16>) -> !nchw {
 
 // CHECK-LABEL: @wide_convolutions
 // CHECK-NOT: wf.transpose
-!wide = tensor<2x8x6x4xf32>
+!wide = tensor<2x8x6x4xf64>
 func.func @wide_convolutions(%x: !wide) -> !wide {
-  %w = wf.constant dense<1.0> : tensor<8x8x3x3xf32>
+  %w = wf.constant dense<1.0> : tensor<8x8x3x3xf64>
   %0 = wf.conv %x, %w <axes = [2, 3], size = [3, 3], pads_begin = [1, 1], pads_end = [1, 1]>
-      {layout = "nchw", filter_layout = "oihw"} : (!wide, tensor<8x8x3x3xf32>) -> !wide
+      {layout = "nchw", filter_layout = "oihw"} : (!wide, tensor<8x8x3x3xf64>) -> !wide
   %1 = wf.conv %0, %w <axes = [2, 3], size = [3, 3], pads_begin = [1, 1], pads_end = [1, 1]>
-      {layout = "nchw", filter_layout = "oihw"} : (!wide, tensor<8x8x3x3xf32>) -> !wide
+      {layout = "nchw", filter_layout = "oihw"} : (!wide, tensor<8x8x3x3xf64>) -> !wide
   %2 = wf.pool max %1 <axes = [2, 3], size = [3, 3], pads_begin = [1, 1], pads_end = [1, 1]>
       : (!wide) -> !wide
   return %2 : !wide

@@ -31,9 +31,17 @@ func.func @transposes_a_tf32_filter(%dy: tensor<2x7x8xf32>, %w: tensor<8x3x4xf32
   return %dx : tensor<2x9x4xf32>
 }
 
-// CHECK-LABEL: @leaves_true_f32
+// CHECK-LABEL: @leaves_f64
 // CHECK-NEXT: wf.conv {{.*}} layout = "ncw"
-func.func @leaves_true_f32(%x: tensor<2x11x9xf32>, %w: tensor<5x11x3xf32>) -> tensor<2x5x7xf32> {
+func.func @leaves_f64(%x: tensor<2x11x9xf64>, %w: tensor<5x11x3xf64>) -> tensor<2x5x7xf64> {
+  %y = wf.conv %x, %w <axes = [2], size = [3]> {layout = "ncw", filter_layout = "oiw"}
+      : (tensor<2x11x9xf64>, tensor<5x11x3xf64>) -> tensor<2x5x7xf64>
+  return %y : tensor<2x5x7xf64>
+}
+
+// CHECK-LABEL: @pads_true_f32_as_its_parts_need
+// CHECK: wf.conv {{.*}} layout = "nwc"} : (tensor<2x9x16xf32>, tensor<5x3x16xf32>)
+func.func @pads_true_f32_as_its_parts_need(%x: tensor<2x11x9xf32>, %w: tensor<5x11x3xf32>) -> tensor<2x5x7xf32> {
   %y = wf.conv %x, %w <axes = [2], size = [3]> {layout = "ncw", filter_layout = "oiw"}
       : (tensor<2x11x9xf32>, tensor<5x11x3xf32>) -> tensor<2x5x7xf32>
   return %y : tensor<2x5x7xf32>

@@ -1,5 +1,6 @@
 """Attention through `torch.compile`, against PyTorch in f64."""
 
+import functools
 import math
 import random
 import re
@@ -229,8 +230,58 @@ def test_shifted_windows_written_out(rig, dtype):
         return y.transpose(2, 3).reshape(2, 10, 15, 32).roll((2, 2), (1, 2))
 
     shapes = (2, 10, 15, 96), (2, 25, 25), (6, 1, 25, 25)
-    rig.check(attend, *(rig.randn(dtype, *each) for each in shapes), gradients=False)
+    inputs = [rig.randn(dtype, *each) for each in shapes]
+    rig.check(attend, *inputs, gradients=False)
     assert rig.list_kernels() == ["attention"]
+    rig.check(attend, *inputs, slack=2)
+    kernels = rig.list_kernels()
+    assert (kernels.count("attention"), kernels.count("matmul_chain")) == (2, 2)
+
+
+def test_written_out_under_autocast(rig):
+    def attend(q, k, v, bias):
+        with torch.autocast(rig.device, torch.bfloat16, enabled=q.itemsize == 4):
+            scores = q @ k.transpose(-1, -2) / 4
+            scores += bias
+            probabilities = F.dropout(F.softmax(scores * 0.5, dim=-1), 0.0)
+            return torch.matmul(probabilities, v)
+
+    shapes = (3, 2, 20, 16), (3, 1, 30, 16), (3, 1, 30, 8), (30,)
+    rig.check(attend, *(rig.randn(torch.float32, *each) for each in shapes))
+    assert rig.list_kernels().count("matmul_chain") == 2
+
+
+def test_written_out_keeps_what_was_overwritten(rig):
+    def attend(q, k, v, bias):
+        bias = bias * 2
+        scores = q @ k.mT + bias
+        bias.zero_()
+        return scores.softmax(-1) @ v
+
+    rig.check(attend, *(rig.randn(torch.float32, 2, 8, 8) for _ in range(4)))
+
+
+def test_written_out_gives_nan_for_a_masked_row(rig):
+    q, k, v, bias = (rig.randn(torch.float16, 2, 8, 8) for _ in range(4))
+    bias[1, 3] = -math.inf
+    attend = compile_strictly(lambda q: (q @ k.mT + bias).softmax(-1) @ v)
+    for needs_gradient in False, True:
+        y = attend(q.requires_grad_(needs_gradient))
+        assert torch.equal(y.isnan(), bias.isinf())
+
+
+@pytest.mark.sanitizer
+@pytest.mark.seeds(2)
+@pytest.mark.parametrize("keys", [49, 270])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+def test_a_shared_bias_gets_its_gradient_in_the_chain(rig, dtype, keys):
+    """There are more tiles than blocks, so each block sums several."""
+    batch, queries = (500, 49) if rig.is_gpu else (210 if keys == 49 else 70, 2)
+    q, k, v = (rig.randn(dtype, batch, 2, n, 8) for n in (queries, keys, keys))
+    rig.check(
+        F.scaled_dot_product_attention, q, k, v, rig.randn(dtype, 2, queries, keys)
+    )
+    assert "matmul_chain_shares" in rig.list_kernels()
 
 
 @each_dtype
@@ -246,6 +297,69 @@ def test_any_maps_on_the_scores(rig, dtype):
     assert rig.list_kernels().count("attention") == 1
 
 
+def _draw_steps(rig, dtype, shape):
+    """Returns functions of the scores, and of any further tensor."""
+    rng, batch = rig.rng, shape[:-2]
+    side = [n if rng.random() < 0.6 else 1 for n in shape[rng.randint(0, 3) :]]
+    steps = [
+        lambda s, x: s * 0.3,
+        lambda s, x: s / -2,
+        lambda s, x: s + x,
+        lambda s, x: x - s,
+        lambda s, x: s.masked_fill(x > 1, -9),
+        lambda s, x: torch.tanh(s * x),
+        lambda s, x: s.relu() * s.sigmoid(),
+        lambda s, x: s.float().to(s.dtype) if s.itemsize == 2 else s,
+        lambda s, x: (s.flatten(0, -3) * 0.5).unflatten(0, batch),
+        lambda s, x: s - s.amax(-1, keepdim=True),
+        lambda s, x: s.flip(-1),
+    ]
+    return rng.choices(steps, k=rng.randint(0, 3)), rig.randn(dtype, *side)
+
+
+@pytest.mark.seeds(16)
+def test_random_products_of_products(rig):
+    """Some of these are chains, and some only look like one."""
+    rng, dtype = rig.rng, rig.rng.choice(DTYPES)
+    batch = [rng.randint(1, 3), rng.randint(1, 3)]
+    rows, span, depth, width = (
+        rng.choice([1, 8, 16, 24, rng.randint(2, 40)]) for _ in range(4)
+    )
+
+    def draw(*matrix):
+        shape = [n if rng.random() < 0.8 else 1 for n in batch] + [*matrix]
+        order = rng.sample(range(4), 4) if rng.random() < 0.5 else range(4)
+        x = torch.empty_permuted(shape, [*order], dtype=dtype, device=rig.device)
+        return x.normal_(0, 0.5)
+
+    q = draw(rows, depth).expand(*batch, -1, -1)
+    steps, side = _draw_steps(rig, dtype, [*batch, rows, span])
+    normalise = rng.choice(
+        [*[lambda s: s.softmax(-1)] * 4, lambda s: s.softmax(-2), abs]
+    )
+    finish = rng.choice(
+        [
+            lambda y, s: y,
+            lambda y, s: y.transpose(1, 2).flatten(2) * 2,
+            lambda y, s: y.mT.contiguous(),
+            lambda y, s: y.roll(1, axis).relu(),
+            lambda y, s: y + s.amax(-1, keepdim=True),
+            lambda y, s: y + s.sum(0)[..., :1],
+            lambda y, s: torch.cat([y, s], -1),
+        ]
+    )
+    axis = rng.randrange(4)
+
+    def compute(q, k, v, side):
+        scores = q @ k.mT
+        for step in steps:
+            scores = step(scores, side)
+        return finish(normalise(scores) @ v, scores) + 0 * side.sum()
+
+    inputs = q, draw(span, depth), draw(span, width), side
+    rig.check(compute, *inputs, slack=4, gradients=rng.random() < 0.4)
+
+
 def test_probabilities_that_others_need_are_stored(rig):
     def attend(q, k, v):
         probabilities = (q @ k.mT).softmax(-1)
@@ -253,6 +367,23 @@ def test_probabilities_that_others_need_are_stored(rig):
 
     rig.check(attend, *(rig.randn(torch.float16, 2, 9, 16) for _ in range(3)), slack=2)
     assert "attention" not in rig.list_kernels()
+
+
+@each_dtype
+def test_pytorchs_own_samples(rig, request, dtype):
+    """`--scale=1000` reaches them all. Dropout runs in PyTorch, so it is left out."""
+    name = "nn.functional.scaled_dot_product_attention"
+    (op,) = (op for op in backend_harness.get_op_infos() if op.name == name)
+    samples = list(op.sample_inputs(rig.device, dtype))
+    rig.rng.shuffle(samples)
+    for sample in samples[: 3 * math.ceil(request.config.option.scale)]:
+        options = sample.kwargs | {"dropout_p": 0.0}
+        mask = options.pop("attn_mask", None)
+        inputs = sample.input, *sample.args, *([] if mask is None else [mask])
+        torch.compiler.reset()
+        # The rounding of the result reaches a gradient through factors of up to 9.
+        attend = functools.partial(F.scaled_dot_product_attention, **options)
+        rig.check(attend, *inputs, slack=16)
 
 
 def test_f64_is_written_out(rig):
@@ -278,5 +409,5 @@ def test_the_ops_also_run_in_pytorch():
     inputs = [torch.randn(2, n, 8, dtype=torch.float64) for n in (5, 7, 7)]
     inputs.append(torch.randn(5, 7, dtype=torch.float64))
     inputs[3][1] = -math.inf
-    actual = _run(lambda *x: attention(*x, False, None, [1, 0, 2])[0], inputs)
+    actual = _run(lambda *x: attention(*x, False, None, [1, 0, 2], True)[0], inputs)
     torch.testing.assert_close(actual, _run(F.scaled_dot_product_attention, inputs))

@@ -183,11 +183,12 @@ def test_a_value_returned_several_times(runner, case):
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)], ids=["nchw", "nhwc"])
-def test_columns_of_a_smaller_batch_than_the_largest(runner, key, order):
+@pytest.mark.parametrize("dtype", [F32, torch.float64], ids=str)
+def test_columns_of_a_smaller_batch_than_the_largest(runner, key, order, dtype):
     for extent in 0, 1, 3:
         case = Case(key)
-        x, _ = case.input((Symbol(extent, min=0, max=4), 3, 6, 6), F32, order)
-        (w,) = _inputs(case, (4, 3, 3, 3))
+        x, _ = case.input((Symbol(extent, min=0, max=4), 3, 6, 6), dtype, order)
+        w, _ = case.input((4, 3, 3, 3), dtype)
         case.expect_pytorch(lambda F, x, w: (F.conv2d(x, w), -w), x, w)
         runner.check(case)
 
@@ -199,7 +200,7 @@ class _ChunkedCase(Case):
     def source(self):
         pieces = emit(super().source, emit="wf").decode().split("= wf.fusion")
         (at,) = (i for i, piece in enumerate(pieces) if "= wf.im2col" in piece)
-        shape = re.search(r"-> tensor<(\S*)xf32", pieces[at])[1].split("x")
+        shape = re.search(r"-> tensor<(\S*)xf64", pieces[at])[1].split("x")
         chunk = [5 if n == "?" else -(-int(n) // 3) for n in shape]
         schedule = f" {{schedule = #wf.blas<chunk = {chunk}>}} : "
         pieces[at] = re.sub(r"( \{notes.*\})? : ", schedule, pieces[at], count=1)
@@ -215,8 +216,9 @@ def test_columns_in_chunks(runner, key, batch, order, groups):
         return _cat([y, -y], 1)
 
     case = _ChunkedCase(key)
-    x, _ = case.input((batch, 4, 6, 5), F32, order)
-    case.expect_pytorch(compute, x, *_inputs(case, (10, 4 // groups, 3, 2)))
+    x, _ = case.input((batch, 4, 6, 5), torch.float64, order)
+    w, _ = case.input((10, 4 // groups, 3, 2), torch.float64)
+    case.expect_pytorch(compute, x, w)
     runner.check(case)
 
 

@@ -33,7 +33,9 @@ struct Chain {
     Sums,
     /// The largest of each row, of the softmax's input and of its result.
     LargestScore,
-    LargestProbability
+    LargestProbability,
+    /// The sum of some scores over the outer part of the batch.
+    Total
   };
 
   /// A result of the fusion is `value`, moved by each of `views` in turn.
@@ -50,12 +52,16 @@ struct Chain {
 
   /// Says whether the schedule computes `op` by itself, with no emitter.
   bool isCore(Operation *op) const {
-    return isa<MatmulOp>(op) || op == softmax || llvm::is_contained(maxima, op);
+    return isa<MatmulOp>(op) || op == softmax || op == total ||
+           llvm::is_contained(maxima, op);
   }
 
   SmallVector<MatmulOp, 2> firsts, seconds;
   SoftmaxOp softmax;
   SmallVector<ReduceOp, 2> maxima;
+  /// It sums the first axis of a reshape of scores to [outer, inner, rows,
+  /// span].
+  ReduceOp total;
   SmallVector<Result, 3> results;
   /// The narrowest type that holds every factor.
   Type elementType;

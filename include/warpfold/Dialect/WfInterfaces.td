@@ -46,10 +46,6 @@ def Wf_ContractionOpInterface : OpInterface<"ContractionOpInterface"> {
     Type getElementType() {
       return cast<ShapedType>((*this)->getResultTypes()[0]).getElementType();
     }
-    bool allowsTensorCores() {
-      return isa<Float16Type, BFloat16Type>(getElementType()) ||
-             (getElementType().isF32() && getAllowTf32());
-    }
   }];
 }
 

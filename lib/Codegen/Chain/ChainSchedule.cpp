@@ -6,6 +6,7 @@
 
 #include "Chain/Ranking.h"
 #include "Chain/Walker.h"
+#include "Ops/Scalars.h"
 #include "TensorCores/Split.h"
 
 using namespace mlir;
@@ -21,15 +22,65 @@ static void setFlops(KernelBuilder &kernel, const Chain &chain) {
     kernel.setFlops(count, chain.elementType);
 }
 
+/// Emits the kernel that adds the shares of a total in order.
+static void emitSumOfShares(const PlacedFusion &placed,
+                            const ChainTiling &tiling, size_t result,
+                            const Storage &scratch) {
+  constexpr int64_t kThreads = 128, kLoadsInFlight = 16;
+  FusionKernel emitter(placed, kThreads);
+  KernelBuilder &kernel = emitter.kernel;
+  Operation *total = tiling.shape.chain.total;
+  Point parts = kernel.getExtents(total->getOperand(0));
+  Index shares = Streams::countShares(tiling, parts),
+        size = product(ArrayRef(parts).drop_front());
+  Buffer &input = kernel.addInput(scratch, total->getOperand(0).getType());
+  Value stored = tiling.shape.chain.results[result].value;
+  Buffer &output = emitter.addOutput(result, stored.getType());
+  Value zero = kernel.real(kernel.getF32Type(), 0);
+  kernel.spreadOverThreads(size, [&](Index id) {
+    auto addShares = [&](Index batch, Values sum) {
+      for (int64_t i = 0; i < kLoadsInFlight; ++i) {
+        Index share = batch * kLoadsInFlight + i;
+        Value part =
+            input.loadAt(minimum(share, shares - 1) * size + id).front();
+        sum[0] = add(kernel, sum[0],
+                     kernel.select(Condition::less(share, shares), part, zero));
+      }
+      return sum;
+    };
+    Point extents = kernel.getExtents(stored);
+    Point point = getBroadcastPoint(delinearize(id, extents), extents);
+    emitter.evaluator.provide(
+        total, point,
+        kernel.loop(ceilDiv(shares, kLoadsInFlight), {zero}, addShares)
+            .front());
+    output.storeAt(id, emitter.evaluator.evaluate(stored, point));
+  });
+  emitter.launch("shares", total->getResultTypes(), stored.getType());
+}
+
 LogicalResult wf::emitSchedule(const PlacedFusion &placed, ChainAttr schedule) {
   const Chain &chain = *placed.analysis.getChain();
   ChainShape shape(chain, placed.program.getSymbols());
   ChainTiling tiling(shape, ChainPlan::get(schedule));
+  Storage scratch;
+  if (chain.total) {
+    Point parts =
+        placed.program.getExtents(chain.total->getOperand(0).getType());
+    parts.front() = Streams::countShares(tiling, parts);
+    scratch = placed.program.allocate(chain.total->getOperand(0).getType(),
+                                      product(parts));
+  }
   FusionKernel emitter(placed, tiling.getWarps() * kWarpThreads);
   KernelBuilder &kernel = emitter.kernel;
   kernel.setBlocksPerSm(tiling.resident);
   setFlops(kernel, chain);
-  SmallVector<Buffer *> outputs = emitter.addOutputs();
+  SmallVector<Buffer *> outputs;
+  for (auto [i, result] : llvm::enumerate(chain.results))
+    outputs.push_back(
+        result.source == Chain::Source::Total
+            ? &kernel.addOutput(scratch, chain.total->getOperand(0).getType())
+            : &emitter.addOutput(i, emitter.fusion.getResult(i).getType()));
   Streams streams(emitter, tiling);
 
   // A warpgroup waits at its own slot, which the one before it fills.
@@ -48,14 +99,19 @@ LogicalResult wf::emitSchedule(const PlacedFusion &placed, ChainAttr schedule) {
     Values first = {streams.getFirstCount(tiling.held),
                     streams.getFirstCount(tiling.stages),
                     kernel.integer(kernel.getI32Type(), 0)};
-    streams.forEachTile(first, [&](const ChainTile &tile,
-                                   const Values &counts) {
-      auto [tiles, steps, lap] =
-          Walker(emitter, tiling, streams, outputs, turns ? &*turns : nullptr,
-                 warp, tile, {counts[0], counts[1], counts[2]})
-              .walk();
-      return Values{tiles, steps, lap};
-    });
+    if (tiling.holdsTotal())
+      first.append(tiling.span / 2, kernel.real(kernel.getF32Type(), 0));
+    streams.forEachTile(first,
+                        [&](const ChainTile &tile, const Values &counts) {
+                          auto [tiles, steps, lap, total] =
+                              Walker(emitter, tiling, streams, outputs,
+                                     turns ? &*turns : nullptr, warp, tile,
+                                     {counts[0], counts[1], counts[2],
+                                      Values(llvm::drop_begin(counts, 3))})
+                                  .walk();
+                          total.insert(total.begin(), {tiles, steps, lap});
+                          return total;
+                        });
   };
   auto [loading, multiplying] = tiling.getTradedRegisters(streams.hasBoxes());
   emitRoles(kernel,
@@ -64,6 +120,9 @@ LogicalResult wf::emitSchedule(const PlacedFusion &placed, ChainAttr schedule) {
               [&](Index warp, Team team) { streams.load(warp, team); }}},
             tiling.getLaunchRegisters());
   emitter.launch();
+  for (auto [i, result] : llvm::enumerate(chain.results))
+    if (result.source == Chain::Source::Total)
+      emitSumOfShares(placed, tiling, i, scratch);
   return success();
 }
 

@@ -188,7 +188,7 @@ int64_t ChainTiling::getNeededRegisters() const {
   // What the maps load should be in flight together.
   int64_t loaded = shape.columnLoads + shape.scoreAccesses > 0 ? span / 4 : 0;
   int64_t others = 36 + loaded + (wgmma ? 0 : 16 + 8 * shape.parts);
-  return sums + step + others;
+  return sums + step + others + (holdsTotal() ? span / 2 : 0);
 }
 
 std::pair<int64_t, int64_t>

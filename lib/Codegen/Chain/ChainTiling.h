@@ -86,6 +86,9 @@ struct ChainTiling : ChainPlan {
   }
   /// Returns how many columns of a second product a tile has.
   int64_t getColumns(size_t second) const;
+  /// Whether a total stays in registers from tile to tile, and not in its
+  /// output.
+  bool holdsTotal() const { return shape.chain.total && getNumSteps() == 1; }
   /// Whether each first product is one group of instructions.
   bool hasWholeDepths() const;
 

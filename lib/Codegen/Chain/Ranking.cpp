@@ -18,6 +18,9 @@ using namespace mlir::wf;
 using llvm::divideCeilSigned;
 
 double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
+  // A total in memory is loaded and stored in `f32`, and each store waits for
+  // its load.
+  constexpr double kTotalAccesses = 8;
   const ChainShape &shape = tiling.shape;
   const CostWeights &w = machine.weights;
   auto span = double(tiling.span);
@@ -46,13 +49,15 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
     seconds += multiply(double(tiling.getColumns(i)), span, 0);
     columns += double(tiling.getColumns(i));
   }
-  double perScore = w.chainArithmetic * shape.arithmetic +
-                    w.chainFunction * shape.functions +
-                    w.chainColumnLoad * shape.columnLoads +
-                    w.chainScoreAccess * shape.scoreAccesses +
-                    (shape.chain.softmax ? w.chainSoftmax : 0) +
-                    (shape.parts == 1 ? w.chainPack : w.chainSplit) *
-                        double(shape.columns.size());
+  double perScore =
+      w.chainArithmetic * shape.arithmetic + w.chainFunction * shape.functions +
+      w.chainColumnLoad * shape.columnLoads +
+      w.chainScoreAccess *
+          (shape.scoreAccesses +
+           (shape.chain.total && !tiling.holdsTotal() ? kTotalAccesses : 0)) +
+      (shape.chain.softmax ? w.chainSoftmax : 0) +
+      (shape.parts == 1 ? w.chainPack : w.chainSplit) *
+          double(shape.columns.size());
   double maps =
       span / 2 * perScore + w.chainStep +
       (shape.chain.softmax || shape.parts != 1 ? w.chainRescale * columns : 0);
@@ -188,7 +193,9 @@ void Enumerator::chooseStages(ChainPlan plan) {
       return;
   ChainTiling tiling(typical, plan);
   double time = estimateTime(tiling, machine);
-  plan.blocks *= int64_t(std::clamp(time / kBlockMicroseconds, 1.0, 4096.0));
+  // More blocks would make more shares of a total.
+  if (!typical.chain.total)
+    plan.blocks *= int64_t(std::clamp(time / kBlockMicroseconds, 1.0, 4096.0));
   // With one tile for each block, there is no next one to hold.
   if (plan.held < 2 || tiling.getNumTiles() > plan.blocks)
     plans.emplace(time, plan);

@@ -23,6 +23,16 @@ using namespace mlir::wf;
 /// The 16-bit elements that one copy moves.
 static constexpr int64_t kVector = kVectorBytes / 2;
 
+static Index countTilesPerShare(const ChainTiling &tiling, const Point &parts) {
+  return parts[1] * ceilDiv(parts[2], tiling.rows) * tiling.getNumColumnTiles();
+}
+
+Index Streams::countShares(const ChainTiling &tiling, const Point &parts) {
+  Index fitting =
+      floorDiv(tiling.blocks, maximum(countTilesPerShare(tiling, parts), 1));
+  return minimum(parts[0], maximum(fitting, 1));
+}
+
 Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling)
     : emitter(emitter), kernel(emitter.kernel), tiling(tiling) {
   const Chain &chain = tiling.shape.chain;
@@ -31,6 +41,11 @@ Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling)
   tileCounts = {scores[0], ceilDiv(rows, tiling.rows),
                 tiling.getNumColumnTiles()};
   numBlocks = minimum(product(tileCounts), tiling.blocks);
+  if (chain.total) {
+    Point parts = kernel.getExtents(chain.total->getOperand(0));
+    tilesPerShare = countTilesPerShare(tiling, parts);
+    numBlocks = countShares(tiling, parts) * tilesPerShare;
+  }
   block = kernel.spreadOverBlocks(numBlocks);
   shared = kernel.viewShared(tiling.shape.parts == 1 ? chain.elementType
                                                      : kernel.getBF16Type(),
@@ -54,14 +69,16 @@ void Streams::forEachTile(
     const Values &initial,
     function_ref<Values(const ChainTile &, Values)> body) const {
   Index total = product(tileCounts);
-  Index count = total.getMax() <= tiling.blocks
-                    ? 1
-                    : ceilDiv(total - block, tiling.blocks);
+  Index stride =
+      tiling.shape.chain.total ? maximum(numBlocks, 1) : tiling.blocks;
+  Index count =
+      total.getMax() <= stride.getMin() ? 1 : ceilDiv(total - block, stride);
   kernel.loop(count, initial, [&](Index turn, Values carried) {
-    Point place = delinearize(
-        kernel.assumeBelow(turn * tiling.blocks + block, total), tileCounts);
+    Point place = delinearize(kernel.assumeBelow(turn * stride + block, total),
+                              tileCounts);
     return body({confine(place[0], tileCounts[0]), place[1] * tiling.rows,
-                 place[2] * tiling.columns},
+                 place[2] * tiling.columns, Condition::less(turn, 1),
+                 Condition::less(count - 2, turn)},
                 std::move(carried));
   });
 }

@@ -16,6 +16,8 @@ namespace mlir::wf {
 /// Where a tile starts.
 struct ChainTile {
   Index matrix, row, column;
+  /// Whether it is the block's first tile, and its last.
+  Condition isFirst, isLast;
 };
 
 /// The rings of a chain's factors, and the code of the warps that fill them.
@@ -54,6 +56,12 @@ public:
   /// Emits all that the loading warps do.
   void load(Index warp, Team team);
 
+  /// With a total, the batch is [outer, inner], and a block keeps to one inner
+  /// matrix and one tile of it. The outer ones are dealt out in this many
+  /// shares.
+  static Index countShares(const ChainTiling &tiling, const Point &parts);
+  Index getShare() const { return floorDiv(block, maximum(tilesPerShare, 1)); }
+
   Index rows, span;
 
 private:
@@ -78,7 +86,7 @@ private:
   KernelBuilder &kernel;
   const ChainTiling &tiling;
   Point tileCounts;
-  Index numBlocks, block;
+  Index numBlocks, block, tilesPerShare = 1;
   Value shared;
   /// One for each stream, or none.
   Values maps;

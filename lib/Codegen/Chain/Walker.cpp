@@ -27,8 +27,9 @@ Walker::Walker(FusionKernel &emitter, const ChainTiling &tiling,
     : emitter(emitter), kernel(emitter.kernel), tiling(tiling),
       chain(tiling.shape.chain), streams(streams), outputs(outputs),
       turns(turns), warp(warp), lane(mod(kernel.getThreadId(), kWarpThreads)),
-      tile(tile), products(kernel, tiling, streams, warp), counts(counts),
-      sums(chain.seconds.size()), packed(chain.seconds.size()) {
+      tile(tile), products(kernel, tiling, streams, warp),
+      counts(std::move(counts)), sums(chain.seconds.size()),
+      packed(chain.seconds.size()) {
   if (!chain.softmax)
     return;
   unscaled = chain.softmax->getOperand(0);
@@ -80,6 +81,20 @@ Values Walker::evaluate(Evaluator &evaluator, Value tensor,
   });
 }
 
+/// `points` and `values` are those of the `places` that may be inside. The
+/// elements of one row share their condition, and so their stores.
+static void storeByRows(KernelBuilder &kernel, Buffer &output,
+                        ArrayRef<Place> places, ArrayRef<Point> points,
+                        ArrayRef<Value> values, const Condition &condition) {
+  SmallVector<ContractedElement> upper, lower;
+  for (const Place &place : places)
+    if (size_t i = upper.size() + lower.size(); !place.inside.never())
+      (place.point[1] == places.front().point[1] ? upper : lower)
+          .push_back({{points[i], place.inside && condition}, values[i]});
+  storeElements(kernel, output, upper);
+  storeElements(kernel, output, lower);
+}
+
 /// Stores the results that follow from `origin`, or from any scores if it is
 /// null.
 void Walker::store(Evaluator &evaluator, Operation *origin,
@@ -92,16 +107,7 @@ void Walker::store(Evaluator &evaluator, Operation *origin,
     SmallVector<Point> points = fragments.points;
     for (Value view : result.views)
       followView(kernel, view, points);
-    SmallVector<ContractedElement> all, elements;
-    for (const Place &place : fragments.places)
-      if (size_t i = all.size(); !place.inside.never())
-        all.push_back({{points[i], place.inside && condition}, values[i]});
-    // The elements of one row share their condition, and so their stores.
-    for (bool isUpper : {true, false})
-      for (auto [element, point] : llvm::zip_equal(all, fragments.points))
-        if ((point[1] == fragments.points.front()[1]) == isUpper)
-          elements.push_back(element);
-    storeElements(kernel, *output, elements);
+    storeByRows(kernel, *output, fragments.places, points, values, condition);
   }
 }
 
@@ -160,7 +166,36 @@ SmallVector<Values, 2> Walker::mapScores(ArrayRef<Values> scores, Index start) {
     mapped.push_back(softmax ? values : mask(values, 0));
   }
   store(evaluator, nullptr, fragments, Condition::less(tile.column, 1));
+  for (auto [result, output] : llvm::zip_equal(chain.results, outputs))
+    if (result.source == Chain::Source::Total)
+      addToTotal(evaluator, fragments, *output);
   return mapped;
+}
+
+/// Each element of a share has one thread, which takes its tiles in order.
+void Walker::addToTotal(Evaluator &evaluator, const Fragments &fragments,
+                        Buffer &output) {
+  Value scores = chain.total->getOperand(0).getDefiningOp()->getOperand(0);
+  Values values = evaluator.evaluate(scores, fragments.points);
+  SmallVector<Point> points;
+  for (const Point &point : fragments.points)
+    points.push_back({streams.getShare(),
+                      mod(point[0], maximum(output.getLayout().extents[1], 1)),
+                      point[1], point[2]});
+  Condition stores = Condition::less(tile.column, 1);
+  if (counts.total.empty()) {
+    Values zeros(values.size(), kernel.real(kernel.getF32Type(), 0));
+    Values earlier = kernel.choose(
+        tile.isFirst, [&] { return zeros; },
+        [&] { return Buffer(output).load(points); });
+    for (auto [value, before] : llvm::zip_equal(values, earlier))
+      value = add(kernel, before, value);
+  } else {
+    for (auto [value, before] : llvm::zip(values, counts.total))
+      before = value = add(kernel, before, value);
+    stores = stores && tile.isLast;
+  }
+  storeByRows(kernel, output, fragments.places, points, values, stores);
 }
 
 void Walker::pack(ArrayRef<Values> mapped) {

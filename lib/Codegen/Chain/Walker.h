@@ -17,12 +17,15 @@ namespace mlir::wf {
 class Walker {
 public:
   /// What passes from one tile to the next: the counts of tiles and of steps,
-  /// and the lap of the warpgroups' turns.
+  /// the lap of the warpgroups' turns, and the chain's total if registers hold
+  /// it.
   struct Counts {
     Value tiles, steps, lap;
+    Values total;
   };
 
-  /// `turns` is the ring by which warpgroups alternate, if they do.
+  /// `turns` is the ring by which warpgroups alternate, if they do. The output
+  /// of a total has a first axis for the shares.
   Walker(FusionKernel &emitter, const ChainTiling &tiling,
          const Streams &streams, ArrayRef<Buffer *> outputs, const Ring *turns,
          Index warp, const ChainTile &tile, Counts counts);
@@ -48,6 +51,8 @@ private:
   SmallVector<Sums, 2> startFirsts();
   SmallVector<Values, 2> finishFirsts(ArrayRef<Sums> started, int64_t pending);
   SmallVector<Values, 2> mapScores(ArrayRef<Values> scores, Index start);
+  void addToTotal(Evaluator &evaluator, const Fragments &fragments,
+                  Buffer &output);
   void pack(ArrayRef<Values> mapped);
   SmallVector<Sums, 2> startSeconds(Value count);
   void finishSeconds(ArrayRef<Sums> started, Value count);

@@ -48,6 +48,7 @@ def _allocate(
     is_causal: bool,
     scale: float | None,
     order: Sequence[int],
+    *_: object,
 ) -> tuple[Tensor, Tensor, Tensor]:
     shape = *q.shape[:-1], v.shape[-1]
     y = torch.empty_permuted(shape, [*order], dtype=q.dtype, device=q.device)
@@ -64,13 +65,19 @@ def attention(
     is_causal: bool,
     scale: float | None,
     order: Sequence[int],
+    zero_masked: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Takes factors with one batch shape. `order` is that of the result in memory."""
+    """Takes factors with one batch shape. `order` is that of the result in memory.
+
+    A row that is wholly masked gives NaN, or with `zero_masked` zeros.
+    """
     y, largest, share = _allocate(q, k, v, mask, is_causal, scale, order)
     scores = _score(q, k, mask, is_causal, scale)
     powers = _exponentiate(scores, largest.copy_(scores.amax(-1, keepdim=True)))
     total = powers.sum(-1, keepdim=True)
-    share.copy_(total.reciprocal().masked_fill(total == 0, 0))
+    share.copy_(
+        total.reciprocal().masked_fill(total == 0, 0 if zero_masked else math.nan)
+    )
     return y.copy_(powers * share @ v.to(powers.dtype)), largest, share
 
 
@@ -122,7 +129,7 @@ def _differentiate(ctx: Any, dy: Tensor, *_: object) -> tuple[Tensor | None, ...
     saved = ctx.saved_tensors
     *factors, scores = attention_backward(dy, *saved, *ctx.options)
     bias = scores.sum_to_size(saved[3].shape) if ctx.needs_input_grad[3] else None
-    return *factors, bias, None, None, None
+    return *factors, bias, None, None, None, None
 
 
 attention.register_fake(_allocate)
@@ -186,5 +193,5 @@ def trace_attention(
         if mask is not None and mask.ndim > 2:
             mask = mask.unflatten(-3, (1, 1) if mask.shape[-3] == 1 else batch[-2:])
     q, k, v = (x.expand(*batch, *x.shape[-2:]) for x in (q, k, v))
-    y, _, _ = attention(q, k, v, mask, is_causal, scale, order)
+    y, _, _ = attention(q, k, v, mask, is_causal, scale, order, True)
     return y.flatten(-4, -3) if is_grouped else y

@@ -20,6 +20,7 @@ from .program import CompiledGraph
 from .queries import honour_answers, note_queries
 from .tracing import drop_parity_guards, keeping_ops_whole
 from .training import partition
+from .written_attention import gather_attention
 
 aten = torch.ops.aten
 
@@ -68,6 +69,7 @@ def trace(
         decompositions=get_decompositions([aten.cudnn_batch_norm]),
         keep_inference_input_mutations=True,
     )
+    gather_attention(module)
     honour_answers(module)
     mode = TracingContext.get().fake_mode
     assert mode

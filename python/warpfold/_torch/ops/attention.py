@@ -73,11 +73,12 @@ def _attention(
     is_causal: bool,
     scale: float | None,
     _: object,
+    zero_masked: bool,
 ) -> Results:
     pin(q.shape[-1], v.shape[-1])
     scores = plain(_score(q, k, mask, is_causal, get_scale(scale, int(q.shape[-1]))))
     keys = [scores.rank - 1]
-    probabilities = over("softmax", scores, keys, zero_masked=True)
+    probabilities = over("softmax", scores, keys, zero_masked=zero_masked)
     y = ys[0] and _multiply(probabilities.to(v.dtype), v).to(v.dtype)
     return (
         ys[0] and y and y.reordered(ys[0].order),
