@@ -61,7 +61,7 @@ def _only_relabels(node: Node) -> bool:
         p, is_training = _argument(node, 1, "p"), _argument(node, 2, "training", True)
         return p == 0 or is_training is False
     if name in _CASTS:
-        return result.device == operand.device and result.dtype != torch.float64
+        return bool(result.device == operand.device and result.dtype != torch.float64)
     return (
         name in _RESHAPES
         and result.dtype == operand.dtype
@@ -84,7 +84,7 @@ def _is_product(node: Any) -> bool:
 
 def _match_scores(node: Any) -> tuple[Node, float, list[tuple[Node, float]]] | None:
     """Returns the product, its factor, and the nodes that add a term, with theirs."""
-    scale, sums = 1.0, []
+    scale, sums = 1.0, list[tuple[Node, float]]()
     while _name(node := _skip_labels(node)) and len(node.users) == 1:
         if _is_product(node):
             return node, scale, sums
@@ -140,8 +140,8 @@ def _attend(
     ):
         return y
     # The shape with most axes usually lets every term broadcast.
-    shape = max([y.shape, *(total.shape for total, _ in sums)], key=len)
-    shape = *shape[:-2], *scores.shape[-2:]
+    finest = max([y.shape, *(total.shape for total, _ in sums)], key=len)
+    shape = *finest[:-2], *scores.shape[-2:]
     wide = torch.promote_types(dtype, torch.float32)
     parts = [
         _spread(term, total.shape, shape).to(wide) * factor
