@@ -157,7 +157,7 @@ void AsyncUnit::multiply(size_t thread,
       b[k][column] = read(operands + 2, column, k);
   auto first = int64_t(thread / host::kWarpSize % 4) * kRows;
   for (int64_t row = 0; row < kRows; ++row) {
-    float sums[kMaxColumns] = {};
+    double sums[kMaxColumns] = {};
     for (int64_t k = 0; k < depth; ++k) {
       const int64_t *registers = lanes[row % 8 * 4 + k % 8 / 2]->operands + 6;
       float a = operands[1] == host::kInRegisters
@@ -165,10 +165,12 @@ void AsyncUnit::multiply(size_t thread,
                                       k % 2 * 16)
                     : read(operands, first + row, k);
       for (int64_t column = 0; column < columns; ++column)
-        sums[column] += a * b[k][column];
+        sums[column] += double(a) * b[k][column];
     }
-    for (int64_t column = 0; column < columns; ++column)
-      lanes[row % 8 * 4 + column % 8 / 2]
-          ->sums[column / 8 * 4 + row / 8 * 2 + column % 2] += sums[column];
+    for (int64_t column = 0; column < columns; ++column) {
+      float &sum = lanes[row % 8 * 4 + column % 8 / 2]
+                       ->sums[column / 8 * 4 + row / 8 * 2 + column % 2];
+      sum = float(sum + sums[column]);
+    }
   }
 }

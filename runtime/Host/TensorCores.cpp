@@ -44,13 +44,15 @@ static void multiply(const WarpFragments &lanes, auto widen) {
         b[k][lane / 4] = widen(own.b[half] >> i * 16);
       }
   for (size_t row = 0; row < 16; ++row) {
-    float sums[8] = {};
+    // As on tensor cores, only the whole sum can overflow.
+    double sums[8] = {};
     for (size_t k = 0; k < kDepth; ++k)
       for (size_t column = 0; column < 8; ++column)
-        sums[column] += a[row][k] * b[k][column];
-    for (size_t column = 0; column < 8; ++column)
-      lanes[row % 8 * 4 + column / 2]->c[row / 8 * 2 + column % 2] +=
-          sums[column];
+        sums[column] += double(a[row][k]) * b[k][column];
+    for (size_t column = 0; column < 8; ++column) {
+      float &sum = lanes[row % 8 * 4 + column / 2]->c[row / 8 * 2 + column % 2];
+      sum = float(sum + sums[column]);
+    }
   }
 }
 

@@ -16,7 +16,7 @@ from torch import nn
 
 import warpfold
 from backend_harness import assert_same, check, compile_strictly, randn
-from bench.cases import Source
+from warpfold._compiler import emit
 from warpfold._torch import launch
 from warpfold._torch.backend import compile_graph
 
@@ -25,11 +25,11 @@ on_gpu = pytest.mark.parametrize("device", ["cuda"], indirect=True)
 
 @pytest.fixture
 def sources(monkeypatch):
-    """The text of each region that is compiled or found in the cache."""
+    """The `wf` stage of each region that is compiled or found in the cache."""
     texts, original = [], launch.compile_cached
 
     def record(builder, **options):
-        texts.append(Source(builder.get_source()).text)
+        texts.append(emit(builder.get_source(), emit="wf").decode())
         return original(builder, **options)
 
     monkeypatch.setattr(launch, "compile_cached", record)

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 from backend_harness import assert_same, check, compile_strictly, randn
 from bench import models
-from bench.cases import Source
+from warpfold._compiler import emit
 from warpfold._torch import launch
 from warpfold._torch.extents import Space, Variable, evaluate
 
@@ -22,7 +22,7 @@ def sources(monkeypatch):
     found, original = set(), launch.compile_cached
 
     def record(builder, **options):
-        source = Source(builder.get_source())
+        source = builder.get_source()
         module = original(builder, **options)
         found.add(source)
         return module
@@ -108,7 +108,7 @@ def test_bounds_are_those_of_mark_dynamic(device, sources):
     torch._dynamo.mark_dynamic(x, 0, min=4, max=9)
     assert_same(compile_strictly(lambda x: x.exp(), dynamic=None)(x), x.exp())
     (source,) = sources
-    assert "min = 4, max = 9" in source.text
+    assert b"min = 4, max = 9" in emit(source, emit="wf")
 
 
 def test_bounds_widen(device, sources):

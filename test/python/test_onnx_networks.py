@@ -110,11 +110,10 @@ def calibrate(network, x):
 
 
 def run_with_f16_rounding(network, x):
-    """Rounds the weights and each layer's result, as PyTorch in f16 does."""
+    """Rounds the weights and the result of each layer and block, as PyTorch in f16 does."""
     network = copy.deepcopy(network).half().float()
     for layer in network.modules():
-        if not [*layer.children()]:
-            layer.register_forward_hook(lambda _, __, y: y.half().float())
+        layer.register_forward_hook(lambda _, __, y: y.half().float())
     return network(x.half().float()).numpy()
 
 
@@ -136,7 +135,6 @@ def test_random_weights(runner, name, precision, request, tmp_path):
     error = relative_error(module(x.numpy()), expected)
     allowed = 1e-4
     if precision == "f16":
-        # That leaves out the rounding of residual sums.
         allowed = 2 * relative_error(run_with_f16_rounding(network, x), expected)
     print(f"{name} in {precision}: error {error:.1e}, allowed {allowed:.1e}")
     assert error < allowed

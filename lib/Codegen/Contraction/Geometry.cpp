@@ -13,7 +13,7 @@ using namespace mlir::wf;
 
 /// From these depths on, multiply-adds lose as much as products of parts do: if
 /// those are truncated once, and if twice.
-static constexpr int64_t kMinSplitDepth = 48, kMinTwoUnitDepth = 128;
+static constexpr int64_t kMinSplitDepth = 48, kMinTwoUnitDepth = 160;
 
 Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
     : op(op), device(getDevice(op)), elementType(op.getElementType()),

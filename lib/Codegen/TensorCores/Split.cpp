@@ -10,17 +10,19 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-#include <bit>
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::wf;
 
-// Parts are truncated, so they have one sign, and all the products of two
-// numbers overflow in one direction. An infinity or NaN goes to the last part,
-// which meets only the other factor's first, and so no zero that the factor
-// itself is not. Its first parts keep one bit of the exponent, for when the
-// other is infinite too.
+// The first part is truncated, so that it cannot overflow and the second has
+// its sign. The second is rounded, so that the products which are left out have
+// no bias.
+//
+// An infinity or NaN goes to the last part, which meets only the other factor's
+// first, and so no zero that the factor itself is not. Its earlier parts keep
+// one bit of the exponent, for when the other is infinite too.
+static constexpr uint32_t kHalfUnit = 0x8000;
 static constexpr uint32_t kFiniteMask = 0xFFFF0000, kOtherMask = 0x80800000;
 
 std::array<Value, kSplitParts> wf::splitFloat(IndexBuilder &b, Value number) {
@@ -34,6 +36,8 @@ std::array<Value, kSplitParts> wf::splitFloat(IndexBuilder &b, Value number) {
   std::array<Value, kSplitParts> parts;
   for (Value &part : parts) {
     Value bits = arith::BitcastOp::create(b, i32, number);
+    if (&part == &parts[1])
+      bits = arith::AddIOp::create(b, bits, b.integer(i32, kHalfUnit));
     if (&part != &parts.back()) {
       bits = arith::AndIOp::create(b, bits, mask);
       number = arith::SubFOp::create(b, number,
@@ -42,19 +46,6 @@ std::array<Value, kSplitParts> wf::splitFloat(IndexBuilder &b, Value number) {
     Value high = arith::ShRUIOp::create(b, bits, b.integer(i32, 16));
     part = arith::BitcastOp::create(
         b, b.getBF16Type(), arith::TruncIOp::create(b, b.getI16Type(), high));
-  }
-  return parts;
-}
-
-std::array<uint16_t, kSplitParts> wf::splitFloat(float number) {
-  uint32_t mask = std::isfinite(number) ? kFiniteMask : kOtherMask;
-  std::array<uint16_t, kSplitParts> parts = {};
-  for (uint16_t &part : parts) {
-    auto bits = std::bit_cast<uint32_t>(number);
-    if (&part != &parts.back())
-      bits &= mask;
-    number -= std::bit_cast<float>(bits);
-    part = bits >> 16;
   }
   return parts;
 }
@@ -81,8 +72,10 @@ wf::packParts(IndexBuilder &builder, ArrayRef<Value> elements) {
 }
 
 ArrayRef<ArrayRef<PartProduct>> wf::listPartProducts(int64_t parts) {
+  // A last part may have the other sign. If its product overflows, one before
+  // it has already made the sum the right infinity.
   static constexpr PartProduct kSmall[] = {
-      {2, 0}, {0, 2}, {1, 1}, {1, 0}, {0, 1}};
+      {1, 0}, {0, 1}, {1, 1}, {2, 0}, {0, 2}};
   static constexpr PartProduct kLargest[] = {{0, 0}};
   static constexpr ArrayRef<PartProduct> kLists[] = {kSmall, kLargest};
   return ArrayRef(kLists).take_back(parts == 1 ? 1 : 2);

@@ -26,9 +26,6 @@ inline constexpr int64_t kSplitParts = 3, kSplitProducts = 6;
 /// given.
 std::array<Value, kSplitParts> splitFloat(IndexBuilder &builder, Value number);
 
-/// Gives the bits of the same parts at compile time.
-std::array<uint16_t, kSplitParts> splitFloat(float number);
-
 /// Packs pairs of `elements` into registers, for each part. Elements that are
 /// not `f32` are their own only part.
 SmallVector<SmallVector<Value>, kSplitParts>
