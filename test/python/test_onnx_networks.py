@@ -113,7 +113,9 @@ def run_with_f16_rounding(network, x):
     """Rounds the weights and the result of each layer and block, as PyTorch in f16 does."""
     network = copy.deepcopy(network).half().float()
     for layer in network.modules():
-        layer.register_forward_hook(lambda _, __, y: y.half().float())
+        layer.register_forward_hook(
+            lambda _, __, y: y.half().float() if torch.is_tensor(y) else y
+        )
     return network(x.half().float()).numpy()
 
 
