@@ -133,6 +133,9 @@ class Model:
         network.to(device)
         _draw_vectors(network)
         _calibrate(network, self.network.sample, device)
+        if device != "cpu":
+            # Calibration's workspace would count in each route's peak memory.
+            torch._C._cuda_clearCublasWorkspaces()
         if not self.setting.trains:
             network.requires_grad_(False)
         elif not self.has_dropout:
