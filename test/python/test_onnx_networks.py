@@ -110,7 +110,7 @@ def calibrate(network, x):
 
 
 def run_with_f16_rounding(network, x):
-    """Rounds the weights and the result of each layer and block, as PyTorch in f16 does."""
+    """Rounds the weights and the results of layers and blocks, as f16 does."""
     network = copy.deepcopy(network).half().float()
     for layer in network.modules():
         layer.register_forward_hook(
