@@ -52,6 +52,9 @@ class Rig:
         """Errors may be a few roundings of the largest element, or twice eager's."""
         dtype = inputs[0].dtype
         actual = _run(compiled or compile_strictly(function), inputs, gradients)
+        if self.is_gpu:
+            # A fault in our kernels must not be taken for one in PyTorch's.
+            torch.cuda.synchronize()
         try:
             eager = _run(function, inputs, gradients)
             assert long_strides(actual[0]) == long_strides(eager[0])
