@@ -30,7 +30,7 @@ static bool isNarrow(AffineExpr extent) {
 }
 
 /// A right factor with no batch is a layer's weights.
-static bool isBatchedProduct(MatmulOp op) {
+static bool isChainable(MatmulOp op) {
   Type element = getElementTypeOrSelf(op);
   return isa<Float16Type, BFloat16Type, Float32Type>(element) &&
          !op.getAddend() && !isEmpty(op) && !isEmpty(op.getRhs()) &&
@@ -39,7 +39,7 @@ static bool isBatchedProduct(MatmulOp op) {
 
 static bool canStart(Operation *op) {
   auto product = dyn_cast_if_present<MatmulOp>(op);
-  if (!product || !isBatchedProduct(product))
+  if (!product || !isChainable(product))
     return false;
   ProductShape shape = product.getProductShape();
   return isNarrow(shape.depth) && shape.columns != 1 &&
@@ -49,7 +49,7 @@ static bool canStart(Operation *op) {
 
 static bool canEnd(OpOperand &use) {
   auto product = dyn_cast<MatmulOp>(use.getOwner());
-  return product && use.getOperandNumber() == 0 && isBatchedProduct(product) &&
+  return product && use.getOperandNumber() == 0 && isChainable(product) &&
          !product.getTransposeLhs() && product.getAlpha().isExactlyValue(1) &&
          isNarrow(product.getProductShape().columns) &&
          ArrayRef(getExtents(product)).drop_back() ==

@@ -18,7 +18,6 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
-static constexpr int64_t kVectorBytes = 16;
 /// One step of a product sums this much. Tensor cores waste shorter runs.
 static constexpr int64_t kStepBytes = 32;
 

@@ -38,7 +38,6 @@ static bool isConstant(Value value) {
 /// Says whether the readers of a layer would take a slice of a wider one with
 /// no copy, and whether its parameters wait for no other layer.
 static bool canMerge(const LinearLayer &layer) {
-  constexpr int64_t kVectorBytes = 16;
   Type element = getElementTypeOrSelf(layer.getResult());
   return layer.getColumns() * getElementBytes(element) % kVectorBytes == 0 &&
          !isConstant(layer.getInput()) &&

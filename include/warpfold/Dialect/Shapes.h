@@ -113,6 +113,9 @@ Type getStorageType(Type elementType);
 
 int64_t getElementBytes(Type elementType);
 
+/// The most that a thread loads or stores at once.
+inline constexpr int64_t kVectorBytes = 16;
+
 /// Returns the type of a sum: `f32` for a 16-bit float, otherwise the same.
 Type getAccumulatorType(Type elementType);
 

@@ -13,9 +13,6 @@
 
 namespace mlir::wf {
 
-/// The widest access that one thread can make.
-inline constexpr int64_t kVectorBytes = 16;
-
 /// The unit in which the L2 cache is read and written.
 inline constexpr int64_t kSectorBytes = 32;
 
