@@ -12,6 +12,7 @@
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -197,6 +198,29 @@ static void narrowHighProducts(Function &function) {
   }
 }
 
+/// ptxas takes a store of the low bits of a register for a conversion, if a
+/// float instruction wrote the register. A move makes it plain bits.
+static void moveBitsOutOfFloats(Function &function) {
+  for (Instruction &cast : make_early_inc_range(instructions(function))) {
+    if (!isa<BitCastInst>(cast) || cast.getType()->isFPOrFPVectorTy() ||
+        !cast.getOperand(0)->getType()->isFloatingPointTy())
+      continue;
+    unsigned width = cast.getType()->getPrimitiveSizeInBits();
+    StringRef constraints = width == 16   ? "=h,h"
+                            : width == 32 ? "=r,r"
+                                          : "=l,l";
+    IRBuilder<> builder(&cast);
+    Type *bits = builder.getIntNTy(width);
+    CallInst *move = builder.CreateCall(
+        InlineAsm::get(FunctionType::get(bits, bits, /*isVarArg=*/false),
+                       "mov.b" + std::to_string(width) + " $0, $1;",
+                       constraints, /*hasSideEffects=*/false),
+        builder.CreateBitCast(cast.getOperand(0), bits));
+    move->setDoesNotAccessMemory();
+    cast.setOperand(0, move);
+  }
+}
+
 Backend::Backend(mlir::wf::Target target, StringRef features)
     : isHost(describe(target).isEmulated) {
   static std::once_flag once;
@@ -237,8 +261,10 @@ Error Backend::optimize(Module &module) {
                                      isHost ? kHostPipeline : kCudaPipeline));
   return catchErrors(module.getContext(), [&] {
     passes.run(module, modules);
-    if (!isHost)
-      for_each(module, narrowHighProducts);
+    if (isHost)
+      return;
+    for_each(module, narrowHighProducts);
+    for_each(module, moveBitsOutOfFloats);
   });
 }
 
