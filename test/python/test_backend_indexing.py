@@ -6,9 +6,10 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils._pytree import tree_map
 
 import warpfold
-from backend_harness import check, compile_strictly, randn
+from backend_harness import assert_same, check, compile_strictly, randn
 
 
 def _draw_entries(rng, shape, device):
@@ -111,7 +112,10 @@ def test_a_long_stable_sort(device, dtype):
     if dtype.is_floating_point:
         x[:6, 0] = x.new_tensor([math.nan, math.inf, -math.inf, 0.0, -0.0, -math.nan])
     x = x.to(dtype) if dtype.is_floating_point else x.long().to(dtype)
-    check(function, x * (2**31 + 1) + x.flip(0) if dtype.itemsize == 8 else x)
+    x = x * (2**31 + 1) + x.flip(0) if dtype.itemsize == 8 else x
+    # On a GPU, PyTorch puts a NaN whose sign is set before the numbers.
+    expected = tree_map(lambda y: y.to(device), function(x.cpu()))
+    assert_same(compile_strictly(function)(x), expected)
 
 
 def test_scans_and_products_with_zeros(device):

@@ -215,7 +215,8 @@ def _run_rank(rank, folder, device, distribute):
     names = [event.name for event in profile.events()]
     backward = [name for name in names if re.match("warpfold: .*backward", name)]
     assert len(backward) > 3, "each pass must release some gradients before its end"
-    weights = tree_map_only(DTensor, DTensor.full_tensor, model.state_dict())
+    # Gloo cannot gather a DTensor that is on a GPU.
+    weights = tree_map_only(DTensor, DTensor.to_local, model.state_dict())
     torch.save(weights, folder / f"{rank}.pt")
     distributed.destroy_process_group()
 
@@ -231,4 +232,7 @@ def test_two_processes_match_one_with_the_doubled_batch(
     _descend(model, x, target)
     assert not model[0][0].weight.allclose(untrained[0][0].weight)
     for rank in 0, 1:
-        assert_same(torch.load(tmp_path / f"{rank}.pt"), model.state_dict())
+        expected = model.state_dict()
+        if distribute is _shard:
+            expected = {name: x.chunk(2)[rank] for name, x in expected.items()}
+        assert_same(dict(torch.load(tmp_path / f"{rank}.pt")), dict(expected))

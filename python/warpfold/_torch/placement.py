@@ -15,6 +15,8 @@ _NAMES = """
     _to_copy _unsafe_view arange cat clone eye full linspace ones repeat stack zeros
     """
 _MOVABLE = {getattr(aten, name) for name in _NAMES.split()}
+# These take operands from the CPU as they do from the GPU.
+_UPLOADING = aten._to_copy.default, aten.index.Tensor, aten.index_put.default
 
 
 def _get_device(node: Node) -> torch.device | None:
@@ -38,8 +40,11 @@ def _can_move(node: Node) -> bool:
 
 
 def move_to_gpu(graph: Graph) -> None:
-    copies = graph.find_nodes(op="call_function", target=aten._to_copy.default)
-    uploads = {n: n.meta["val"].device for n in copies if n.meta["val"].is_cuda}
+    uploads = {
+        node: node.meta["val"].device
+        for node in graph.nodes
+        if node.target in _UPLOADING and node.meta["val"].is_cuda
+    }
     if len(gpus := set(uploads.values())) != 1:
         return
     moved = set(filter(_can_move, graph.nodes))
