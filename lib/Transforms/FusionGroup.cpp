@@ -184,8 +184,9 @@ static bool followsReduction(Value tensor) {
 /// If `op` could end an epilogue, in which only elementwise ops read what lies
 /// between, returns what would be stored without it: the product, or the bytes
 /// that it has been quantized to.
-static Value findLeadingProduct(Operation *op, unsigned reach = 6) {
-  if (reach == 0 || !isElementwise(op))
+static Value findLeadingProduct(Operation *op, DenseSet<Operation *> &seen) {
+  if (!isElementwise(op) || seen.size() == kMaxOps / 2 ||
+      !seen.insert(op).second)
     return {};
   for (Value operand : op->getOperands()) {
     if (!haveOneShape(operand, op->getResult(0)) ||
@@ -197,8 +198,7 @@ static Value findLeadingProduct(Operation *op, unsigned reach = 6) {
     Operation *producer = operand.getDefiningOp();
     if (usesTensorCores(producer) || isa_and_present<DepthwiseOp>(producer))
       return operand;
-    if (Value found =
-            producer ? findLeadingProduct(producer, reach - 1) : Value())
+    if (Value found = findLeadingProduct(producer, seen))
       return holdsBytes(operand) ? operand : found;
   }
   return {};
@@ -208,7 +208,8 @@ static Value findLeadingProduct(Operation *op, unsigned reach = 6) {
 /// it makes a large tensor larger.
 bool FusionGroup::endsAnEpilogue(Operation *op) const {
   constexpr double kNegligibleShare = 1.0 / 16;
-  Value leader = findLeadingProduct(op);
+  DenseSet<Operation *> seen;
+  Value leader = findLeadingProduct(op, seen);
   return leader &&
          countBytes(op->getResults()) <=
              std::max(countBytes(leader),

@@ -8,8 +8,12 @@
 
 #include "Precision.h"
 
+#include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::wf {
 #define GEN_PASS_DEF_NARROWPRECISIONPASS
@@ -71,19 +75,25 @@ static SmallVector<Value> getWideOperands(Operation *op) {
       [](OpOperand &use) { return use.get(); });
 }
 
-/// Says whether at most one further map reads `tensor`, which therefore stays
-/// in registers.
+/// Says whether only maps read `tensor`, and all soon lead to one of them, as
+/// in `x * sigmoid(x)`. It therefore stays in registers.
 static bool continuesChain(Value tensor) {
-  while (true) {
-    auto users = llvm::filter_to_vector(tensor.getUsers(), [](Operation *user) {
-      return !isa<func::ReturnOp>(user);
-    });
-    if (users.empty() || !llvm::all_equal(users))
-      return users.empty();
-    if (!isa<ReshapeOp>(users.front()))
-      return isElementwise(users.front());
-    tensor = users.front()->getResult(0);
+  constexpr unsigned kReach = 12;
+  SetVector<Operation *> readers;
+  for (unsigned i = 0; i < kReach; ++i) {
+    for (Operation *user : tensor.getUsers())
+      if (!isa<func::ReturnOp>(user))
+        readers.insert(user);
+    if (readers.empty())
+      return true;
+    Operation *first =
+        *llvm::min_element(readers, std::mem_fn(&Operation::isBeforeInBlock));
+    readers.remove(first);
+    if (!isa<ReshapeOp>(first) && (readers.empty() || !isElementwise(first)))
+      return isElementwise(first);
+    tensor = first->getResult(0);
   }
+  return false;
 }
 
 LogicalResult Narrower::describe(Operation *op, bool isKept) {
@@ -193,6 +203,41 @@ static void forbidApproximations(Operation *op) {
   });
 }
 
+/// Returns the scalar op that gives the elements of `tensor`, if a map does.
+template <typename Op>
+static Op matchMap(Value tensor) {
+  auto map = tensor.getDefiningOp<MapOp>();
+  if (!map || map.getInputs().size() != 1 || !isWide(map) ||
+      map.getInputs().front().getType() != map.getType())
+    return nullptr;
+  auto scalar = map.getBody()->back().getOperand(0).getDefiningOp<Op>();
+  return scalar && isa<BlockArgument>(scalar->getOperand(0)) ? scalar : nullptr;
+}
+
+/// Gives an exporter's `erf(x) + 1` the approximation that a whole GELU gets.
+static void approximateErf(MapOp op, const DenseSet<Operation *> &kept) {
+  auto sum = matchMap<arith::AddFOp>(op);
+  if (!sum || !matchPattern(sum.getRhs(), m_OneFloat()) ||
+      !matchMap<math::ErfOp>(op.getOperand(0)))
+    return;
+  SmallVector<Operation *> steps = {op, op.getOperand(0).getDefiningOp()};
+  Operation *before = steps.back()->getOperand(0).getDefiningOp();
+  std::optional<double> scale = getScale(before);
+  if (scale)
+    steps.push_back(before);
+  if (llvm::any_of(steps, [&](Operation *step) { return kept.contains(step); }))
+    return;
+  MapBuilder b(op);
+  op.replaceAllUsesWith(b.map(steps.back()->getOperand(0), [&](ValueRange x) {
+    return math::ErfcOp::create(
+        b, arith::MulFOp::create(b, x[0], b.real(x[0], -scale.value_or(1))),
+        arith::FastMathFlags::afn);
+  }));
+  for (Operation *step : steps)
+    if (step->use_empty())
+      step->erase();
+}
+
 /// The graph's own roundings may give infinities on purpose, as in a mask. As
 /// maps they are not tested for overflow.
 static void hideOwnRoundings(func::FuncOp graph) {
@@ -275,6 +320,8 @@ struct NarrowPrecisionPass
       keptOps.insert_range(llvm::make_pointer_range(named));
     }
 
+    for (MapOp op : llvm::make_early_inc_range(graph.getOps<MapOp>()))
+      approximateErf(op, keptOps);
     Builder builder(graph);
     Type element = useBF16 ? builder.getBF16Type() : builder.getF16Type();
     if (failed(Narrower(graph, element).run(keptOps)))

@@ -142,17 +142,23 @@ Value Outliner::copyFactor(Value factor, bool isTransposed,
   int64_t width = getShape(factor)[*axis];
   SmallVector<Value> way = {factor};
   std::optional<size_t> contiguous;
+  // A rounding is left out only if a tensor before it has its type already.
+  Type rounded;
   while (axis) {
     Value tensor = way.back();
-    if (*axis == getRank(tensor) - 1)
+    Type element = getElementTypeOrSelf(tensor);
+    if (*axis == getRank(tensor) - 1 && (!rounded || element == rounded))
       contiguous = way.size();
     Operation *op = tensor.getDefiningOp();
-    bool widens = isa_and_present<CastOp>(op) &&
-                  getElementTypeOrSelf(tensor).isF32() &&
-                  isa<Float16Type, BFloat16Type, Float32Type>(
-                      getElementTypeOrSelf(op->getOperand(0)));
+    Type from = isa_and_present<CastOp>(op)
+                    ? getElementTypeOrSelf(op->getOperand(0))
+                    : Type();
+    bool widens = from && element.isF32() && (isHalf(from) || from.isF32());
+    bool rounds = from && !rounded && isHalf(element) && from.isF32();
+    if (rounds)
+      rounded = element;
     Value operand = getRearranged(tensor);
-    if (widens || (scale && getScale(op)) ||
+    if (widens || rounds || (scale && getScale(op)) ||
         isa_and_present<BroadcastOp, SliceOp>(op))
       operand = op->getOperand(0);
     if (!operand)

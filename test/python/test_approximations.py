@@ -4,8 +4,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import warpfold
 from backend_harness import compile_strictly
-from onnx_models import make_node_model, run
+from onnx_models import make_node_model, parse, run
 from warpfold._compiler import emit
 
 FUNCTIONS = {"Gelu": F.gelu, "Sigmoid": torch.sigmoid, "Silu": F.silu}
@@ -36,6 +37,22 @@ def test_onnx(runner, name):
     x = list_numbers(torch.float16)
     (actual,) = run(runner, make_node_model(name, [x.numpy()], 22), x.numpy())
     check(name, x, torch.from_numpy(actual))
+
+
+def test_a_gelu_of_small_ops_is_approximated_under_precision(runner):
+    model = parse("""g (float[N,1] x) => (y) <float[1,1] w = {1},
+        float root = {1.4142135}, float one = {1}, float half = {0.5}> {
+        a = MatMul(x, w)  b = Div(a, root)  [erf] c = Erf(b)  d = Add(c, one)
+        e = Mul(a, d)  y = Mul(e, half) }""").SerializeToString()
+    x = list_numbers(torch.float16)
+    x = x[x.isfinite()][:, None]
+    options = {"precision": "f16", "shapes": {"N": len(x)}}
+    module = warpfold.compile(model, target=runner.target, **options)
+    check("Gelu", x, torch.from_numpy(module(x.float().numpy())))
+    importing = ("precision", "f16"), ("shape", "N=64")
+    for kept in [], [("keep-f32", "erf")]:
+        ptx = emit(model, [*importing, *kept], target="sm_80", emit="ptx")
+        assert (b"0fBFD03335" in ptx) != bool(kept)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
