@@ -29,7 +29,7 @@ MEMORY_FAMILIES = (
 )
 GRAPH_FAMILIES = ("math", "fused", "norm")
 WARP_FAMILIES = ("warp", "warp_grad")
-CONV_FAMILIES = ("depthwise", "conv", "conv_grad")
+CONV_FAMILIES = ("depthwise", "conv", "conv_grad", "chain")
 
 Integers = int | Sequence[int]
 

@@ -78,6 +78,8 @@ def count_wrong(case: Case, actual: torch.Tensor, expected: torch.Tensor) -> int
     scale = expected.abs() + expected.square().mean().sqrt()
     is_tf32 = case.family in CONV_FAMILIES and actual.dtype == torch.float32
     tolerance = _TF32_TOLERANCE if is_tf32 else _TOLERANCES[actual.dtype]
+    # Each layer of a chain rounds its result.
+    tolerance *= case.torch.count("conv2d") if case.family == "chain" else 1
     is_close = (actual - expected).abs() <= tolerance * scale
     return int((~is_close).sum())
 
@@ -140,7 +142,7 @@ def warm_inductor(case: Case, device: str) -> None:
 def _cudnn_peers(case: Case) -> dict[str, Callable[..., Any]]:
     """A gradient has none, as eager PyTorch is then cuDNN alone."""
     match = re.search(r"F\.(conv(_transpose)?\dd)\(", case.torch)
-    if not match:
+    if not match or case.family == "chain":
         return {}
 
     def bare(x: torch.Tensor, weight: torch.Tensor, _: object, *rest: int) -> object:

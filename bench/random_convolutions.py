@@ -138,13 +138,56 @@ def _gradient(name: str, family: str, layer: _Layer, which: int) -> Case:
     return layer.case(name, family, expression, layer.output, layer.input, layer.filter)
 
 
+def _draw_chain(name: str, rng: Random) -> Case:
+    """Pointwise and depthwise layers, each with a norm, as mobile networks have."""
+    form = rng.choice(("pdp", "pdp", "pdp", "pd", "pd", "dp", "dp", "pp"))
+    narrow = rng.choice((16, 16, 24, 32, 40, 48, 64, 80, 96, 128))
+    hidden = narrow * rng.choice((2, 3, 4, 6, 6))
+    side = rng.choice([n for n in _LENGTHS[2] if 400 <= n * narrow <= 4000])
+    channels = hidden if form == "dp" else narrow
+    dtype, batch = rng.choice(("f16", "f16", "bf16")), rng.choice(_BATCHES)
+    activation = rng.choice(("F.relu", "F.relu6", "F.hardswish", "F.silu"))
+    shape = [batch, channels, side, side]
+    inputs: dict[str, dict[str, Any]] = {
+        "x": {"shape": shape, "dtype": dtype, "channels_last": True}
+    }
+    expression, products = "x", 0
+    for i, link in enumerate(form):
+        filters, size, stride = hidden, 1, 1
+        if link == "d":
+            size, stride = rng.choice((3, 3, 3, 5)), rng.choice((1, 1, 2))
+            side = (side - 1) // stride + 1
+            weight = f"({size}, {size}, 1, {hidden}).normal_().permute(3, 2, 0, 1)"
+        else:
+            filters = narrow if i else hidden
+            weight = f"({filters}, {channels}, 1, 1).normal_()"
+        terms = size**2 if link == "d" else channels
+        vector = f"torch.rand({filters}, 1, 1, device=x.device)"
+        inputs[f"w{i}"] = {"torch": f"x.new_empty{weight}"}
+        inputs[f"s{i}"] = {"torch": f"{vector} * {2 / terms**0.5}"}
+        inputs[f"b{i}"] = {"torch": vector}
+        options = f"{stride}, {size // 2}, 1, {hidden if link == 'd' else 1}"
+        convolved = f"F.conv2d({expression}, w{i}, None, {options})"
+        expression = f"({convolved} * s{i} + b{i}).to(x.dtype)"
+        if form == "pp" and not i:
+            pixels = f"x.new_empty(len(x), *x.shape[2:], {hidden}).normal_()"
+            inputs["y"] = {"torch": f"{pixels}.permute(0, 3, 1, 2)"}
+            expression += " + y"
+        if filters == hidden:
+            expression = f"{activation}({expression})"
+        channels, products = filters, products + side**2 * filters * terms
+    return Case(name, "chain", inputs, expression, round(2e-9 * batch * products, 2))
+
+
 def draw_convolution(name: str, family: str, rng: Random) -> Case:
     is_depthwise = family == "depthwise" or (
         family == "conv_grad" and rng.random() < 0.2
     )
     while True:
         layer = _draw_layer(rng, is_depthwise)
-        if family == "conv_grad":
+        if family == "chain":
+            case = _draw_chain(name, rng)
+        elif family == "conv_grad":
             case = _gradient(name, family, layer, rng.randrange(2))
         elif family == "conv" and rng.random() < 0.1:
             case = _transposed(name, family, layer, rng)

@@ -76,6 +76,7 @@ def find_fusions(graph: str, target: str) -> list[Fusion]:
         graph,
         f"--wf-set-device=target={target}",
         "--wf-tensor-pipeline",
+        "--wf-chain-convolutions=always",
         "--wf-decompose",
         "--wf-choose-schedules",
         "--mlir-print-local-scope",

@@ -1,6 +1,7 @@
 """Times the planned schedules on a GPU."""
 
 import functools
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -23,11 +24,17 @@ def _make_tensor(tensor_type: str) -> torch.Tensor:
 
 def measure_jobs(jobs: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """Adds the microseconds of each schedule."""
-    with ThreadPoolExecutor() as threads:
-        for job in jobs:
-            fusion = Fusion(**job["fusion"])
-            build = functools.partial(warpfold.compile, target=fusion.target)
-            modules = list(threads.map(build, map(fusion.source, job["schedules"])))
+    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) - 1, 1)) as threads:
+        fusions = [Fusion(**job["fusion"]) for job in jobs]
+        # Later jobs compile while earlier ones are timed.
+        builds = [
+            threads.map(
+                functools.partial(warpfold.compile, target=fusion.target),
+                map(fusion.source, job["schedules"]),
+            )
+            for job, fusion in zip(jobs, fusions, strict=True)
+        ]
+        for job, fusion, modules in zip(jobs, fusions, builds, strict=True):
             inputs = [*map(_make_tensor, fusion.inputs)]
             outputs = [*map(_make_tensor, fusion.results)]
             yield job | {

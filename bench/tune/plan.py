@@ -10,7 +10,7 @@ from ..cases import Case, lower_case
 from .fusions import find_fusions
 
 _FAVOURITES, _OTHERS, _NEIGHBOURS = 11, 4, 7
-# Shorter kernels show mostly the cost of a launch.
+# Shorter kernels show mostly the cost of a launch, which only a chain can save.
 _SHORTEST_MICROSECONDS = 20
 
 
@@ -25,7 +25,9 @@ def plan_case(case: Case, target: str) -> Iterator[dict[str, Any]]:
     rng = Random(case.name)
     for fusion in find_fusions(lower_case(case).text, target):
         ranking = fusion.explain()
-        if not ranking or ranking[0].time < _SHORTEST_MICROSECONDS:
+        if not ranking or (
+            ranking[0].time < _SHORTEST_MICROSECONDS and case.family != "chain"
+        ):
             continue
         limit = 3 * ranking[0].time
         favourites = [estimate.schedule for estimate in ranking[:_FAVOURITES]]

@@ -60,13 +60,20 @@ warpfold_add_library(
   Ops/WarpEmitters.cpp
   Ops/WarpSampler.cpp
   Ops/WindowEmitters.cpp
+  Passes/ChainConvolutions.cpp
   Passes/CheckOverflow.cpp
   Passes/ChooseSchedules.cpp
   Passes/ConvertToGPU.cpp
   Passes/Decompose.cpp
   Passes/ExtendProducts.cpp
+  Passes/Fusions.cpp
   Passes/Pipeline.cpp
   Passes/PlanMemory.cpp
+  Patch/PatchChain.cpp
+  Patch/PatchSchedule.cpp
+  Patch/PatchTiling.cpp
+  Patch/Ranking.cpp
+  Patch/WarpProduct.cpp
   Scatter/PoolScatter.cpp
   Scatter/RadixSort.cpp
   Scatter/ScatterSchedule.cpp

@@ -74,9 +74,11 @@ static void buildGraphPipeline(OpPassManager &pm,
   buildTensorPipeline(pm, options.fuse);
   // Tests ask for other candidates than the best, and want every kind of
   // kernel.
-  if (options.fuse)
-    pm.addNestedPass<func::FuncOp>(createExtendProductsPass(
-        {/*always=*/getScheduleOptions(options).candidate != 0}));
+  bool always = getScheduleOptions(options).candidate != 0;
+  if (!options.fuse)
+    return;
+  pm.addNestedPass<func::FuncOp>(createChainConvolutionsPass({always}));
+  pm.addNestedPass<func::FuncOp>(createExtendProductsPass({always}));
 }
 
 void wf::buildSchedulingPipeline(OpPassManager &pm,

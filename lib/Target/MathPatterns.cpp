@@ -10,6 +10,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/FloatingPointMode.h"
 
 using namespace mlir;
@@ -135,6 +136,35 @@ static LogicalResult approximateExp2(math::Exp2Op op,
   return success();
 }
 
+static LogicalResult approximateExp(math::ExpOp op, PatternRewriter &rewriter) {
+  if (!isApproximateF32(op))
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value log2e =
+      arith::ConstantOp::create(b, b.getF32FloatAttr(llvm::numbers::log2ef));
+  rewriter.replaceOpWithNewOp<math::Exp2Op>(
+      op, arith::MulFOp::create(b, op.getOperand(), log2e), op.getFastmath());
+  return success();
+}
+
+/// A sum with 1, as in a sigmoid, is never subnormal. Its reciprocal therefore
+/// needs none of the three instructions that scale a divisor.
+static LogicalResult approximateDivision(arith::DivFOp op,
+                                         PatternRewriter &rewriter) {
+  auto sum = op.getRhs().getDefiningOp<arith::AddFOp>();
+  if (!isApproximateF32(op) || !sum ||
+      llvm::none_of(sum->getOperands(), [](Value term) {
+        return matchPattern(term, m_OneFloat());
+      }))
+    return failure();
+  auto reciprocal = LLVM::CallIntrinsicOp::create(
+      rewriter, op.getLoc(), op.getType(),
+      rewriter.getStringAttr("llvm.nvvm.rcp.approx.ftz.f"), op.getRhs());
+  rewriter.replaceOpWithNewOp<arith::MulFOp>(op, op.getLhs(),
+                                             reciprocal.getResult(0));
+  return success();
+}
+
 void wf::populateMathPatterns(RewritePatternSet &patterns) {
   eraseNeedlessCalls(patterns);
   patterns.add(lowerClassTest<math::IsInfOp, llvm::fcInf>);
@@ -146,5 +176,7 @@ void wf::populateMathPatterns(RewritePatternSet &patterns) {
 }
 
 void wf::populateNVVMMathPatterns(RewritePatternSet &patterns) {
+  patterns.add(approximateDivision, kLibraryBenefit + 1);
+  patterns.add(approximateExp, kLibraryBenefit + 1);
   patterns.add(approximateExp2, kLibraryBenefit + 1);
 }

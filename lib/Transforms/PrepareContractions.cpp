@@ -95,8 +95,12 @@ static void prepare(ConvOpInterface op) {
   int64_t outputs = op.getFilterExtent('o') / groups;
   bool givesInput = isa<ConvInputGradOp>(op), givesOutput = isa<ConvOp>(op);
   auto roundUp = [&](int64_t n) { return int64_t(llvm::alignTo(n, vector)); };
-  int64_t paddedInputs =
-      givesInput || canPack(op, windows) ? inputs : roundUp(inputs);
+  int64_t paddedInputs = givesInput ? inputs : roundUp(inputs);
+  // Bytes are read a register at a time, if each pixel is whole registers.
+  if (canPack(op, windows))
+    paddedInputs = holdsBytes(op->getOperand(0)) && groups == 1 && inputs > 2
+                       ? int64_t(llvm::alignTo(inputs, 4))
+                       : inputs;
   int64_t paddedOutputs = givesOutput ? outputs : roundUp(outputs);
 
   // Tensor cores can transpose whole vectors of 16-bit floats by themselves.

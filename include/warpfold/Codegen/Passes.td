@@ -9,6 +9,21 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ChainConvolutionsPass : Pass<"wf-chain-convolutions", "func::FuncOp"> {
+  let summary = "Joins the fusions of pointwise and depthwise convolutions";
+  let description = [{
+    A depthwise convolution joins the pointwise one before it, after it, or both.
+    Two pointwise ones may join too. The tensors between them then stay on chip.
+
+    The cost model chooses among these. A fusion that stays apart gets a note with
+    the reason. [The page on chains of convolutions](patches.md) has the rules.
+  }];
+  let options = [
+    Option<"always", "always", "bool", "false",
+           "Make the longest chains that can be, whatever time is expected">];
+  let dependentDialects = ["WfDialect"];
+}
+
 def ExtendProductsPass : Pass<"wf-extend-products", "func::FuncOp"> {
   let summary = "Gives tensor-core kernels the passes before and after them";
   let description = [{

@@ -86,6 +86,21 @@ def Wf_StagedAttr : Wf_Schedule<"Staged", "staged"> {
                         Wf_Flag<>:$scatters);
 }
 
+def Wf_PatchAttr : Wf_Schedule<"Patch", "patch"> {
+  let summary = "Internal: a schedule for a chain of convolutions";
+  let description = [{
+    Each block takes one `patch` of the pixels through the whole chain, a `chunk`
+    of the hidden channels at a time. Each thread has one `tile` of a chunk, whose
+    last extent is its channels.
+
+    If no product sums the hidden channels, `splits` blocks may share a patch's.
+    `resident` is as in `#wf.depthwise`.
+  }];
+  let parameters = (ins Integers:$patch, "int64_t":$chunk, Integers:$tile,
+                        DefaultValuedParameter<"int64_t", "1">:$splits,
+                        DefaultValuedParameter<"int64_t", "1">:$resident);
+}
+
 def Wf_BlasAttr : Wf_Schedule<"Blas", "blas"> {
   let summary = "Internal: a schedule that ends in cuBLAS";
   let description = [{

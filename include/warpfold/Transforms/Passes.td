@@ -191,6 +191,19 @@ def FlattenPatchesPass : Pass<"wf-flatten-patches", "func::FuncOp"> {
   }];
 }
 
+def MergeConvolutionsPass : Pass<"wf-merge-convolutions", "func::FuncOp"> {
+  let summary = "Makes one convolution of two that share an input or a sum";
+  let description = [{
+    The filters must be constants, and the convolutions have one group.
+
+    | two convolutions | become one |
+    |---|---|
+    | of one image, with the same window and the same maps after them | with both filters. Each result is a slice of its channels. |
+    | that are pointwise, and only added to each other, as at a ResNet's shortcut | of the concatenated images. An image with a stride is sliced first. |
+  }];
+  let dependentDialects = ["arith::ArithDialect", "WfDialect"];
+}
+
 def MergeProductsPass : Pass<"wf-merge-products", "func::FuncOp"> {
   let summary = "Makes one linear layer of those that share their input";
   let description = [{

@@ -65,12 +65,16 @@ static Value loadShare(const FragmentLoader &loader, VectorType type,
   across = across + floorDiv(getLane(kernel), 4);
   depth = depth + mod(getLane(kernel), 4) * count;
   Index first = loader.base + factor.getAddress(across, depth, group);
-  if (count == 2 && first.getDivisor() % 2 == 0 && !loader.maskedTile &&
-      loader.base + factor.getAddress(across, depth + 1, group) == first + 1) {
-    auto pair = vector::LoadOp::create(
+  auto follows = [&](int64_t i) {
+    return loader.base + factor.getAddress(across, depth + i, group) ==
+           first + i;
+  };
+  if (count > 1 && first.getDivisor() % count == 0 && !loader.maskedTile &&
+      llvm::all_of(llvm::seq<int64_t>(1, count), follows)) {
+    auto run = vector::LoadOp::create(
         kernel, type, factor.shared, kernel.emitAddress(factor.swizzle(first)));
-    pair.setAlignment(2 * factor.panel.elementBytes);
-    Values elements = unpack(kernel, Value(pair));
+    run.setAlignment(count * factor.panel.elementBytes);
+    Values elements = unpack(kernel, Value(run));
     for (auto [i, value] : llvm::enumerate(elements))
       value =
           kernel.select(Condition::less(depth + int64_t(i), loader.getDepth()),

@@ -53,7 +53,9 @@ public:
   /// Puts the weights of `points` in registers.
   void loadFilter(ArrayRef<Point> points);
 
-  Values round(Values sums);
+  Values round(ArrayRef<Value> sums) {
+    return roundInPairs(kernel, sums, element);
+  }
 
   /// Joins the 16-bit neighbours among the `values` of sorted `points`, as
   /// registers hold them.
@@ -73,47 +75,9 @@ private:
 };
 } // namespace
 
-/// Widens a `bf16` that is part of a vector in one instruction, where `ptxas`
-/// would first unpack it.
-static Value widenInPlace(KernelBuilder &kernel, Value vector, unsigned lane) {
-  Type i32 = kernel.getI32Type();
-  int64_t count = cast<VectorType>(vector.getType()).getNumElements();
-  Value word = vector::ExtractOp::create(
-      kernel,
-      vector::BitCastOp::create(kernel, VectorType::get(count / 2, i32),
-                                vector),
-      int64_t(lane / 2));
-  if (lane % 2 == 0)
-    word = arith::ShLIOp::create(kernel, word, kernel.integer(i32, 16));
-  else
-    word = arith::AndIOp::create(kernel, word, kernel.integer(i32, 0xFFFF0000));
-  return arith::BitcastOp::create(kernel, kernel.getF32Type(), word);
-}
-
 Value Accumulator::widen(Value value) {
   Value &known = widened[value];
-  if (kernel.isVisible(known))
-    return known;
-  if (auto parts = value.getDefiningOp<vector::ToElementsOp>();
-      parts && element.isBF16() && parts.getNumResults() % 2 == 0)
-    return known = widenInPlace(kernel, parts.getSource(),
-                                cast<OpResult>(value).getResultNumber());
-  return known = convert(kernel, value, element, wide);
-}
-
-/// One instruction rounds two sums.
-Values Accumulator::round(Values sums) {
-  if (element == wide)
-    return sums;
-  Values packed;
-  for (size_t i = 0; i + 1 < sums.size(); i += 2)
-    packed.push_back(arith::TruncFOp::create(
-        kernel, VectorType::get(2, element),
-        vector::FromElementsOp::create(kernel, VectorType::get(2, wide),
-                                       ArrayRef(sums).slice(i, 2))));
-  if (sums.size() % 2 != 0)
-    packed.push_back(convert(kernel, sums.back(), wide, element));
-  return unpack(kernel, packed);
+  return kernel.isVisible(known) ? known : known = wf::widen(kernel, value);
 }
 
 Values Accumulator::pack(ArrayRef<Point> points, ArrayRef<Value> values) {

@@ -118,6 +118,49 @@ Value wf::convert(IndexBuilder &builder, Value value, Type from, Type to) {
   return to.isInteger() ? value : resizeFloat(builder, value, to);
 }
 
+/// Widens a `bf16` that is part of a vector in one instruction, where `ptxas`
+/// would first unpack it.
+static Value widenInPlace(IndexBuilder &builder, Value vector, unsigned lane) {
+  Type i32 = builder.getI32Type();
+  int64_t count = cast<VectorType>(vector.getType()).getNumElements();
+  Value word = vector::ExtractOp::create(
+      builder,
+      vector::BitCastOp::create(builder, VectorType::get(count / 2, i32),
+                                vector),
+      int64_t(lane / 2));
+  if (lane % 2 == 0)
+    word = arith::ShLIOp::create(builder, word, builder.integer(i32, 16));
+  else
+    word =
+        arith::AndIOp::create(builder, word, builder.integer(i32, 0xFFFF0000));
+  return arith::BitcastOp::create(builder, builder.getF32Type(), word);
+}
+
+Value wf::widen(IndexBuilder &builder, Value value) {
+  Type element = value.getType();
+  if (auto parts = value.getDefiningOp<vector::ToElementsOp>();
+      parts && element.isBF16() && parts.getNumResults() % 2 == 0)
+    return widenInPlace(builder, parts.getSource(),
+                        cast<OpResult>(value).getResultNumber());
+  return convert(builder, value, element, getAccumulatorType(element));
+}
+
+SmallVector<Value> wf::roundInPairs(IndexBuilder &builder,
+                                    ArrayRef<Value> values, Type element) {
+  Type wide = getAccumulatorType(element);
+  if (element == wide)
+    return llvm::to_vector(values);
+  SmallVector<Value> packed;
+  for (; values.size() > 1; values = values.drop_front(2))
+    packed.push_back(arith::TruncFOp::create(
+        builder, VectorType::get(2, element),
+        vector::FromElementsOp::create(builder, VectorType::get(2, wide),
+                                       values.take_front(2))));
+  for (Value value : values)
+    packed.push_back(convert(builder, value, wide, element));
+  return unpack(builder, packed);
+}
+
 static Operation *cloneWith(IndexBuilder &builder, Operation *op,
                             ValueRange operands) {
   Operation *copy = builder.clone(*op);

@@ -23,6 +23,13 @@ Value multiplyAdd(IndexBuilder &builder, Value lhs, Value rhs, Value addend);
 /// Returns the elements of each vector, and each scalar as it is.
 SmallVector<Value> unpack(IndexBuilder &builder, ArrayRef<Value> packed);
 
+/// Rounds floats to `element`, two with each instruction.
+SmallVector<Value> roundInPairs(IndexBuilder &builder, ArrayRef<Value> values,
+                                Type element);
+
+/// Widens a float to the type in which it is summed.
+Value widen(IndexBuilder &builder, Value value);
+
 /// Returns the reciprocal of a float that holds a positive integer. It has the
 /// same bits whether or not the compiler knows the integer.
 Value invertCount(IndexBuilder &builder, Value count);

@@ -9,6 +9,7 @@
 
 #include "warpfold/Codegen/Passes.h"
 
+#include "Patch/PatchChain.h"
 #include "Tuning/Plan.h"
 #include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
@@ -163,10 +164,15 @@ static void check(FusionOp fusion) {
       mayOverflow);
   // A check for each op, or null where the fusion will give it.
   SmallVector<Value> checks, inner;
+  std::optional<PatchChain> patches = PatchChain::get(fusion);
   for (Operation *op : ops) {
     Path path;
     DenseSet<Value> visited;
-    if (isPlainMatmul(op) || !findPath(op->getResult(0), path, visited)) {
+    // Each stage of a patch has results of its own.
+    bool isStaged = patches && patches->getStage(op->getResult(0)) !=
+                                   PatchChain::Stage::None;
+    if (!isStaged &&
+        (isPlainMatmul(op) || !findPath(op->getResult(0), path, visited))) {
       checks.push_back(testApart(fusion, op));
       continue;
     }

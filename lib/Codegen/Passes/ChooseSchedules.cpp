@@ -8,6 +8,7 @@
 
 #include "Chain/Ranking.h"
 #include "Contraction/Contraction.h"
+#include "Patch/Ranking.h"
 #include "Schedules/Schedules.h"
 #include "Tuning/Search.h"
 
@@ -160,7 +161,9 @@ struct ChooseSchedulesPass
   void runOnOperation() override;
 
   FailureOr<Verdict> choose(FusionOp fusion);
-  Verdict chooseChain(const FusionAnalysis &analysis);
+  template <typename Ranking>
+  FailureOr<Verdict> pick(const FusionAnalysis &analysis,
+                          const Ranking &ranking);
   FailureOr<Verdict> chooseContraction(const FusionAnalysis &analysis);
   /// Schedules or splits `fusion`, and returns the time expected of the
   /// outcome.
@@ -215,12 +218,16 @@ void ChooseSchedulesPass::runOnOperation() {
       return signalPassFailure();
 }
 
-Verdict ChooseSchedulesPass::chooseChain(const FusionAnalysis &analysis) {
-  auto ranking = rankChains(analysis, /*isExhaustive=*/explain);
+template <typename Ranking>
+FailureOr<Verdict> ChooseSchedulesPass::pick(const FusionAnalysis &analysis,
+                                             const Ranking &ranking) {
+  if (ranking.empty())
+    return analysis.getFusion().emitOpError(
+        "cannot be scheduled: no part of its chain fits a block");
   for (auto [schedule, time] : ranking)
     report(analysis, schedule);
   auto [schedule, time] = ranking[candidate % ranking.size()];
-  return {schedule, time};
+  return Verdict{schedule, time};
 }
 
 FailureOr<Verdict>
@@ -256,7 +263,12 @@ FailureOr<Verdict> ChooseSchedulesPass::choose(FusionOp fusion) {
     return Verdict{given};
   }
   if (analysis->getChain())
-    return chooseChain(*analysis);
+    return pick(*analysis, rankChains(*analysis, /*isExhaustive=*/explain));
+  if (PatchChain::get(fusion)) {
+    analysis =
+        FusionAnalysis::create(fusion, getTypicalSymbols(getSymbols(fusion)));
+    return pick(*analysis, rankPatches(*analysis, /*isExhaustive=*/explain));
+  }
   if (findContraction(fusion))
     return chooseContraction(*analysis);
   if (isScatter(fusion)) {

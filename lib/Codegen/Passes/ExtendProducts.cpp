@@ -8,6 +8,7 @@
 
 #include "Contraction/Contraction.h"
 #include "Contraction/Prologue.h"
+#include "Passes/Fusions.h"
 #include "Tuning/CostModel.h"
 
 #include "warpfold/Dialect/MapBuilder.h"
@@ -23,49 +24,6 @@ namespace mlir::wf {
 
 using namespace mlir;
 using namespace mlir::wf;
-
-//===----------------------------------------------------------------------===//
-// Changing fusions
-//===----------------------------------------------------------------------===//
-
-static Value addInput(FusionOp fusion, Value tensor) {
-  fusion.getInputsMutable().append(tensor);
-  return fusion.getBody()->addArgument(tensor.getType(), tensor.getLoc());
-}
-
-/// Returns what `fusion` is passed for `value`, or null if it computes that.
-static Value getOuter(FusionOp fusion, Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  return argument ? fusion.getOperand(argument.getArgNumber()) : Value();
-}
-
-/// Returns a copy of `fusion` with no more than it needs for `results`.
-static FusionOp prune(FusionOp fusion, ValueRange results) {
-  OpBuilder builder(fusion);
-  FusionOp copy =
-      outlineFusion(builder, fusion.getLoc(), results,
-                    [&](Value value) { return getOuter(fusion, value); });
-  copy.setNotesAttr(fusion.getNotesAttr());
-  return copy;
-}
-
-/// Erases `op`, and whatever only it needed.
-static void erase(Operation *op) {
-  SetVector<Operation *> producers;
-  for (Value input : op->getOperands())
-    if (Operation *producer = input.getDefiningOp())
-      producers.insert(producer);
-  op->erase();
-  // One may be another's input, and so must be judged before either goes.
-  for (Operation *dead :
-       llvm::filter_to_vector(producers, std::mem_fn(&Operation::use_empty)))
-    erase(dead);
-}
-
-static void replace(FusionOp old, ValueRange results) {
-  old.replaceAllUsesWith(results.take_front(old.getNumResults()));
-  erase(old);
-}
 
 static Value reshape(ImplicitLocOpBuilder &builder, Value tensor,
                      const Extents &extents) {
@@ -296,13 +254,14 @@ static void useReduction(const Reader &reader, ValueRange reduced) {
 /// Returns what is left of a fusion that has given up reductions, if anything.
 static FusionOp dropUnused(FusionOp fusion) {
   if (llvm::all_of(fusion.getYielded(), llvm::IsaPred<BlockArgument>)) {
-    replace(fusion, llvm::map_to_vector(fusion.getYielded(), [&](Value value) {
-              return getOuter(fusion, value);
-            }));
+    replaceFusion(fusion,
+                  llvm::map_to_vector(fusion.getYielded(), [&](Value value) {
+                    return getOuter(fusion, value);
+                  }));
     return {};
   }
   FusionOp rest = prune(fusion, fusion.getYielded());
-  replace(fusion, rest.getResults());
+  replaceFusion(fusion, rest.getResults());
   return rest;
 }
 
@@ -374,7 +333,7 @@ static FusionOp addPrologue(FusionOp product, FusionOp maps) {
           addInput(draft, reshape(outside, outer, extents)));
   }
   FusionOp extended = prune(draft, draft.getYielded());
-  erase(draft);
+  eraseWithInputs(draft);
   return extended;
 }
 
@@ -418,8 +377,6 @@ struct ExtendProductsPass
   using Base::Base;
   void runOnOperation() override;
 
-  /// Returns the microseconds of the best schedule, or infinity if it has none.
-  double estimate(FusionOp product);
   /// Returns the microseconds in which `tensor` is read or written.
   double estimatePass(Value tensor);
   /// Replaces `product` by `extended`, unless there is an `obstacle` or it
@@ -429,25 +386,9 @@ struct ExtendProductsPass
   void takeReductions(FusionOp fusion);
   void takePrologue(FusionOp product);
 
-  /// Networks repeat themselves, so equal fusions are ranked once.
-  DenseMap<llvm::hash_code, double> times;
+  FusionTimes times;
 };
 } // namespace
-
-double ExtendProductsPass::estimate(FusionOp product) {
-  auto [entry, isNew] = times.try_emplace(
-      llvm::hash_combine(hashRegion(product.getRegion()),
-                         llvm::hash_combine_range(product.getOperandTypes())),
-      INFINITY);
-  if (!isNew)
-    return entry->second;
-  if (FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(product);
-      succeeded(analysis))
-    for (auto [schedule, time] :
-         rankContractions(*analysis, getTypicalSymbols(getSymbols(product))))
-      entry->second = std::min(entry->second, time);
-  return entry->second;
-}
 
 double ExtendProductsPass::estimatePass(Value tensor) {
   Machine machine = Machine::get(getOperation());
@@ -460,22 +401,17 @@ double ExtendProductsPass::estimatePass(Value tensor) {
 bool ExtendProductsPass::choose(FusionOp product, FusionOp extended,
                                 double saved, StringRef obstacle,
                                 StringRef what) {
-  if (obstacle.empty() && std::isinf(estimate(extended)))
+  if (obstacle.empty() && std::isinf(times.get(extended)))
     obstacle = "no tile of the product suits it";
   if (obstacle.empty() && !always &&
-      estimate(extended) >= estimate(product) + saved)
+      times.get(extended) >= times.get(product) + saved)
     obstacle = "a kernel of its own is expected to be faster";
   if (obstacle.empty()) {
-    replace(product, extended.getResults());
+    replaceFusion(product, extended.getResults());
     return true;
   }
-  erase(extended);
-  Builder builder(product);
-  SmallVector<Attribute> notes = {
-      builder.getStringAttr(what + ": " + obstacle)};
-  if (ArrayAttr earlier = product.getNotesAttr())
-    llvm::append_range(notes, earlier);
-  product.setNotesAttr(builder.getArrayAttr(notes));
+  eraseWithInputs(extended);
+  addNote(product, what + ": " + obstacle);
   return false;
 }
 
@@ -537,7 +473,7 @@ void ExtendProductsPass::runOnOperation() {
   func::FuncOp graph = getOperation();
   if (failed(verifyGraph(graph)))
     return signalPassFailure();
-  times.clear();
+  times = {};
   // Each step replaces only its own fusion and earlier ones. A norm's maps can
   // be a prologue once its moments have left them.
   for (FusionOp fusion : llvm::to_vector(graph.getOps<FusionOp>()))

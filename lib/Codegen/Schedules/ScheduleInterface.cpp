@@ -36,7 +36,7 @@ static void attachModels(MLIRContext *context, WfDialect *) {
 void wf::registerScheduleModels(DialectRegistry &registry) {
   registry.addExtension(
       attachModels<BlasAttr, ChainAttr, ContractionAttr, DepthwiseAttr,
-                   LoopAttr, ScatterAttr, StagedAttr>);
+                   LoopAttr, PatchAttr, ScatterAttr, StagedAttr>);
 }
 
 FailureOr<ScheduleAttrInterface>

@@ -38,12 +38,14 @@ StringRef findFault(const FusionAnalysis &analysis, Attribute schedule);
 StringRef findFault(const FusionAnalysis &analysis, BlasAttr schedule);
 StringRef findFault(const FusionAnalysis &analysis, ChainAttr schedule);
 StringRef findFault(const FusionAnalysis &analysis, ContractionAttr schedule);
+StringRef findFault(const FusionAnalysis &analysis, PatchAttr schedule);
 StringRef findFault(const FusionAnalysis &analysis, ScatterAttr schedule);
 
 Estimator getEstimator(const FusionAnalysis &analysis, Attribute schedule);
 Estimator getEstimator(const FusionAnalysis &analysis, ChainAttr schedule);
 Estimator getEstimator(const FusionAnalysis &analysis,
                        ContractionAttr schedule);
+Estimator getEstimator(const FusionAnalysis &analysis, PatchAttr schedule);
 
 LogicalResult emitSchedule(const PlacedFusion &placed, BlasAttr schedule);
 LogicalResult emitSchedule(const PlacedFusion &placed, ChainAttr schedule);
@@ -51,6 +53,7 @@ LogicalResult emitSchedule(const PlacedFusion &placed,
                            ContractionAttr schedule);
 LogicalResult emitSchedule(const PlacedFusion &placed, DepthwiseAttr schedule);
 LogicalResult emitSchedule(const PlacedFusion &placed, LoopAttr schedule);
+LogicalResult emitSchedule(const PlacedFusion &placed, PatchAttr schedule);
 LogicalResult emitSchedule(const PlacedFusion &placed, ScatterAttr schedule);
 LogicalResult emitSchedule(const PlacedFusion &placed, StagedAttr schedule);
 

@@ -1,0 +1,85 @@
+//===- Fusions.cpp - Changing and comparing fusions -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Passes/Fusions.h"
+
+#include "Contraction/Contraction.h"
+#include "Patch/Ranking.h"
+#include "Tuning/Search.h"
+
+using namespace mlir;
+using namespace mlir::wf;
+
+Value wf::addInput(FusionOp fusion, Value tensor) {
+  fusion.getInputsMutable().append(tensor);
+  return fusion.getBody()->addArgument(tensor.getType(), tensor.getLoc());
+}
+
+Value wf::getOuter(FusionOp fusion, Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  return argument ? fusion.getOperand(argument.getArgNumber()) : Value();
+}
+
+FusionOp wf::prune(FusionOp fusion, ValueRange results) {
+  OpBuilder builder(fusion);
+  FusionOp copy =
+      outlineFusion(builder, fusion.getLoc(), results,
+                    [&](Value value) { return getOuter(fusion, value); });
+  copy.setNotesAttr(fusion.getNotesAttr());
+  return copy;
+}
+
+void wf::eraseWithInputs(Operation *op) {
+  SetVector<Operation *> producers;
+  for (Value input : op->getOperands())
+    if (Operation *producer = input.getDefiningOp())
+      producers.insert(producer);
+  op->erase();
+  // One may be another's input, and so must be judged before either goes.
+  for (Operation *dead :
+       llvm::filter_to_vector(producers, std::mem_fn(&Operation::use_empty)))
+    eraseWithInputs(dead);
+}
+
+void wf::replaceFusion(FusionOp old, ValueRange results) {
+  old.replaceAllUsesWith(results.take_front(old.getNumResults()));
+  eraseWithInputs(old);
+}
+
+void wf::addNote(FusionOp fusion, const Twine &note) {
+  Builder builder(fusion);
+  SmallVector<Attribute> notes = {builder.getStringAttr(note)};
+  if (ArrayAttr earlier = fusion.getNotesAttr())
+    llvm::append_range(notes, earlier);
+  fusion.setNotesAttr(builder.getArrayAttr(notes));
+}
+
+double FusionTimes::get(FusionOp fusion) {
+  auto [entry, isNew] = times.try_emplace(
+      llvm::hash_combine(hashRegion(fusion.getRegion()),
+                         llvm::hash_combine_range(fusion.getOperandTypes())),
+      INFINITY);
+  double &least = entry->second;
+  if (!isNew)
+    return least;
+  SmallVector<SymbolAttr> typical = getTypicalSymbols(getSymbols(fusion));
+  bool isProduct = findContraction(fusion) && !PatchChain::get(fusion);
+  FailureOr<FusionAnalysis> analysis =
+      FusionAnalysis::create(fusion, isProduct ? getSymbols(fusion) : typical);
+  if (failed(analysis))
+    return least;
+  auto takeLeast = [&](const auto &ranking) {
+    for (const auto &[schedule, time] : ranking)
+      least = std::min(least, time);
+  };
+  if (isProduct)
+    takeLeast(rankContractions(*analysis, typical));
+  else if (PatchChain::get(fusion))
+    takeLeast(rankPatches(*analysis, /*isExhaustive=*/false));
+  else
+    takeLeast(rankPlans(*analysis));
+  return least;
+}
