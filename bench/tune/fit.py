@@ -31,6 +31,10 @@ _BOUNDS = {
     "depthwiseLine": (0.4, 4),
     "depthwiseWavefront": (0.5, 4),
     "depthwiseWait": (150, 2000),
+    "patchByte": (0.95, 1.3),
+    "patchCachedByte": (0.015, 0.05),
+    "patchTap": (0.9, 1.1),
+    "patchIssue": (0.25, 1),
 }
 
 

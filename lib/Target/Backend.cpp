@@ -198,6 +198,39 @@ static void narrowHighProducts(Function &function) {
   }
 }
 
+static Value *callPtx(IRBuilder<> &builder, const Twine &text, Type *result,
+                      Value *operand, StringRef constraints) {
+  CallInst *call = builder.CreateCall(
+      InlineAsm::get(
+          FunctionType::get(result, operand->getType(), /*isVarArg=*/false),
+          text.str(), constraints, /*hasSideEffects=*/false),
+      operand);
+  call->setDoesNotAccessMemory();
+  return call;
+}
+
+/// From these two instructions, ptxas makes one that rounds and saturates.
+static void packBytes(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &cast : make_early_inc_range(instructions(function))) {
+    Value *x = nullptr;
+    auto rounded = m_Intrinsic<Intrinsic::roundeven>(m_Value(x));
+    bool isSigned = match(&cast, m_Intrinsic<Intrinsic::fptosi_sat>(rounded));
+    if ((!isSigned &&
+         !match(&cast, m_Intrinsic<Intrinsic::fptoui_sat>(rounded))) ||
+        !cast.getType()->isIntegerTy(8) || !x->getType()->isFloatTy())
+      continue;
+    IRBuilder<> builder(&cast);
+    Value *word =
+        callPtx(builder,
+                Twine("cvt.rni.s32.f32 $0, $1; cvt.pack.sat.") +
+                    (isSigned ? "s8" : "u8") + ".s32.b32 $0, $0, $0, 0;",
+                builder.getInt32Ty(), x, "=r,r");
+    cast.replaceAllUsesWith(builder.CreateTrunc(word, cast.getType()));
+    cast.eraseFromParent();
+  }
+}
+
 /// ptxas takes a store of the low bits of a register for a conversion, if a
 /// float instruction wrote the register. A move makes it plain bits.
 static void moveBitsOutOfFloats(Function &function) {
@@ -211,13 +244,10 @@ static void moveBitsOutOfFloats(Function &function) {
                                           : "=l,l";
     IRBuilder<> builder(&cast);
     Type *bits = builder.getIntNTy(width);
-    CallInst *move = builder.CreateCall(
-        InlineAsm::get(FunctionType::get(bits, bits, /*isVarArg=*/false),
-                       "mov.b" + std::to_string(width) + " $0, $1;",
-                       constraints, /*hasSideEffects=*/false),
-        builder.CreateBitCast(cast.getOperand(0), bits));
-    move->setDoesNotAccessMemory();
-    cast.setOperand(0, move);
+    cast.setOperand(0,
+                    callPtx(builder, "mov.b" + Twine(width) + " $0, $1;", bits,
+                            builder.CreateBitCast(cast.getOperand(0), bits),
+                            constraints));
   }
 }
 
@@ -264,6 +294,7 @@ Error Backend::optimize(Module &module) {
     if (isHost)
       return;
     for_each(module, narrowHighProducts);
+    for_each(module, packBytes);
     for_each(module, moveBitsOutOfFloats);
   });
 }

@@ -17,13 +17,13 @@ warpfold_add_library(
   FoldConstants.cpp
   FoldQuantization.cpp
   FoldScales.cpp
+  FoldUpsampling.cpp
   Fuse.cpp
   FusionGroup.cpp
   Images.cpp
   LayoutGraph.cpp
   LinearLayer.cpp
   Magnitudes.cpp
-  MergeConvolutions.cpp
   MergeProducts.cpp
   NarrowPrecision.cpp
   OutlineChain.cpp

@@ -64,6 +64,9 @@ private:
   std::map<std::pair<uint64_t, std::string_view>, Handle> byContents;
 };
 
+/// Says whether a few small ops compute `tensor` from constants.
+bool followsFromConstants(Value tensor, int depth = 8);
+
 /// If `op` is a convolution or a matrix product with constant weights, whose
 /// result is scaled and shifted by a constant for each channel, scales the
 /// weights instead and leaves at most one addition. Weights of 16 bits stay as

@@ -6,7 +6,9 @@
 
 #include "warpfold/Transforms/Passes.h"
 
+#include "ConstantPool.h"
 #include "Float8.h"
+#include "Utils.h"
 
 #include "warpfold/Dialect/Graph.h"
 
@@ -80,7 +82,111 @@ static Value roundToInteger(MapBuilder &b, Value steps, Value zero,
       arith::BitcastOp::create(b, b.getIntegerType(type.getWidth()), sum));
 }
 
+//===----------------------------------------------------------------------===//
+// From integers to integers
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// A sum of dequantized integers and of constants, perhaps under a ReLU.
+struct IntegerSum {
+  static std::optional<IntegerSum> match(Value tensor);
+  bool add(Value tensor);
+
+  bool hasRelu = false;
+  SmallVector<DequantizeOp> integers;
+  SmallVector<Value> constants;
+};
+} // namespace
+
+std::optional<IntegerSum> IntegerSum::match(Value tensor) {
+  IntegerSum sum;
+  auto relu = matchMap<arith::MaximumFOp>(tensor);
+  sum.hasRelu = relu && matchPattern(relu.getRhs(), m_PosZeroFloat());
+  if (!getElementTypeOrSelf(tensor).isF32() ||
+      !sum.add(sum.hasRelu ? tensor.getDefiningOp()->getOperand(0) : tensor) ||
+      sum.integers.empty())
+    return std::nullopt;
+  return sum;
+}
+
+bool IntegerSum::add(Value tensor) {
+  if (followsFromConstants(tensor)) {
+    constants.push_back(tensor);
+    return true;
+  }
+  if (auto integer = tensor.getDefiningOp<DequantizeOp>()) {
+    integers.push_back(integer);
+    return getElementTypeOrSelf(integer.getInput()).isInteger() &&
+           followsFromConstants(integer.getScale());
+  }
+  Operation *op = tensor.getDefiningOp();
+  return matchMap<arith::AddFOp>(tensor) && op->getNumOperands() == 2 &&
+         tensor.hasOneUse() && add(op->getOperand(0)) && add(op->getOperand(1));
+}
+
+/// Gives the integers of a tensor, less their zero point, as floats.
+static Value getSteps(MapBuilder &b, DequantizeOp op) {
+  auto subtract = [&](ValueRange x) {
+    return arith::SIToFPOp::create(
+        b, b.getF32Type(),
+        arith::SubIOp::create(b,
+                              convert(b, x[0], op.getInput(), b.getI32Type()),
+                              convert(b, x[1], op.getInput(), b.getI32Type())));
+  };
+  return b.map({op.getInput(), op.getZeroPoint()}, subtract, b.getF32Type());
+}
+
+/// The scale of `op` folds into those of the terms, which then take one
+/// multiply-add each. Returns null unless `op` quantizes such a sum to bytes.
+static Value requantize(MapBuilder &b, QuantizeOp op) {
+  Type element = getElementTypeOrSelf(op);
+  std::optional<double> scale = findModerateScale(op);
+  std::optional<IntegerSum> sum = IntegerSum::match(op.getInput());
+  APInt bits;
+  if (!scale || !sum || !element.isInteger(8) ||
+      !matchPattern(skipReshapes(op.getZeroPoint()), m_ConstantInt(&bits)))
+    return {};
+  auto divide = [&](Value tensor) {
+    return b.map(b.widen(tensor), [&](ValueRange x) {
+      return arith::DivFOp::create(b, x[0], b.real(x[0], *scale));
+    });
+  };
+  // Added before the rounding, an odd zero point would move the ties.
+  int64_t zero = element.isUnsignedInteger() ? int64_t(bits.getZExtValue())
+                                             : bits.getSExtValue();
+  auto early = double(zero - zero % 2);
+  Value total = ConstantOp::create(
+      b, DenseElementsAttr::get(RankedTensorType::get({}, b.getF32Type()),
+                                float(early)));
+  for (Value term : sum->constants)
+    total = b.map({total, divide(term)}, [&](ValueRange x) {
+      return arith::AddFOp::create(b, x[0], x[1]);
+    });
+  for (DequantizeOp term : sum->integers)
+    total = b.map(
+        {getSteps(b, term), divide(term.getScale()), total},
+        [&](ValueRange x) { return math::FmaOp::create(b, x[0], x[1], x[2]); });
+  auto round = [&](ValueRange x) -> Value {
+    Value steps = x[0];
+    if (sum->hasRelu)
+      steps = arith::MaximumFOp::create(b, steps, b.real(steps, early));
+    if (zero % 2 != 0)
+      return roundToInteger(b, steps, b.real(steps, double(zero % 2)), element);
+    steps = math::RoundEvenOp::create(b, steps);
+    if (element.isUnsignedInteger())
+      return arith::FPToUIOp::create(b, b.getI8Type(), steps);
+    return arith::FPToSIOp::create(b, b.getI8Type(), steps);
+  };
+  return b.map(total, round, element);
+}
+
+//===----------------------------------------------------------------------===//
+// The pass
+//===----------------------------------------------------------------------===//
+
 static Value expand(MapBuilder &b, QuantizeOp op) {
+  if (Value bytes = requantize(b, op))
+    return bytes;
   Type element = getElementTypeOrSelf(op);
   Type wide = getAccumulatorType(getElementTypeOrSelf(op.getInput()));
   std::optional<double> known = findModerateScale(op);
@@ -129,8 +235,10 @@ namespace {
 struct ExpandQuantizationPass
     : wf::impl::ExpandQuantizationPassBase<ExpandQuantizationPass> {
   void runOnOperation() override {
-    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
-      TypeSwitch<Operation *>(&op).Case<DequantizeOp, QuantizeOp>(
+    // A quantization looks at the dequantizations before it.
+    for (Operation *op : llvm::to_vector(
+             llvm::make_pointer_range(llvm::reverse(getOperation().front()))))
+      TypeSwitch<Operation *>(op).Case<DequantizeOp, QuantizeOp>(
           [](auto typed) {
             MapBuilder builder(typed);
             typed.replaceAllUsesWith(expand(builder, typed));

@@ -24,6 +24,20 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
+bool wf::followsFromConstants(Value tensor, int depth) {
+  Operation *op = tensor.getDefiningOp();
+  auto type = cast<ShapedType>(tensor.getType());
+  if (!op || isa<ConstantOp>(op))
+    return op;
+  return depth > 0 && type.hasStaticShape() &&
+         type.getNumElements() <= kMaxInterpretedElements &&
+         isa<CastOp, DequantizeOp, MapOp, QuantizeOp, ReduceOp, ReshapeOp,
+             TransposeOp>(op) &&
+         llvm::all_of(op->getOperands(), [&](Value operand) {
+           return followsFromConstants(operand, depth - 1);
+         });
+}
+
 //===----------------------------------------------------------------------===//
 // Folding by the interpreter
 //===----------------------------------------------------------------------===//

@@ -78,19 +78,6 @@ static std::optional<int64_t> findNumber(Value tensor) {
              : bits.getSExtValue();
 }
 
-static bool followsFromConstants(Value tensor, int depth = 8) {
-  Operation *op = tensor.getDefiningOp();
-  auto type = cast<ShapedType>(tensor.getType());
-  if (!op || isa<ConstantOp>(op))
-    return op;
-  return depth > 0 && type.hasStaticShape() &&
-         type.getNumElements() <= kMaxInterpretedElements &&
-         isa<CastOp, MapOp, QuantizeOp, ReduceOp, ReshapeOp, TransposeOp>(op) &&
-         llvm::all_of(op->getOperands(), [&](Value operand) {
-           return followsFromConstants(operand, depth - 1);
-         });
-}
-
 Value Folder::evaluate(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (!followsFromConstants(tensor) || isa<ConstantOp>(op))

@@ -7,6 +7,7 @@
 #include "warpfold/Transforms/Passes.h"
 
 #include "Precision.h"
+#include "Utils.h"
 
 #include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
@@ -203,21 +204,10 @@ static void forbidApproximations(Operation *op) {
   });
 }
 
-/// Returns the scalar op that gives the elements of `tensor`, if a map does.
-template <typename Op>
-static Op matchMap(Value tensor) {
-  auto map = tensor.getDefiningOp<MapOp>();
-  if (!map || map.getInputs().size() != 1 || !isWide(map) ||
-      map.getInputs().front().getType() != map.getType())
-    return nullptr;
-  auto scalar = map.getBody()->back().getOperand(0).getDefiningOp<Op>();
-  return scalar && isa<BlockArgument>(scalar->getOperand(0)) ? scalar : nullptr;
-}
-
 /// Gives an exporter's `erf(x) + 1` the approximation that a whole GELU gets.
 static void approximateErf(MapOp op, const DenseSet<Operation *> &kept) {
   auto sum = matchMap<arith::AddFOp>(op);
-  if (!sum || !matchPattern(sum.getRhs(), m_OneFloat()) ||
+  if (!sum || !isWide(op) || !matchPattern(sum.getRhs(), m_OneFloat()) ||
       !matchMap<math::ErfOp>(op.getOperand(0)))
     return;
   SmallVector<Operation *> steps = {op, op.getOperand(0).getDefiningOp()};

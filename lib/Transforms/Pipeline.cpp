@@ -32,6 +32,7 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   graph.addPass(createChooseLayoutsPass());
   // Scales reach a filter only while its convolution is one op.
   graph.addPass(createFoldConstantsPass());
+  graph.addPass(createFoldUpsamplingPass());
   // Only now does no transpose lie between an MLP and its residual sum.
   if (fuse)
     graph.addPass(createFindChainsPass({/*findsLayers=*/true}));

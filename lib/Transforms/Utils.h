@@ -61,6 +61,20 @@ inline ElementsAttr reshapeElements(ElementsAttr elements, ShapedType type) {
   return cast<DenseElementsAttr>(elements).reshape(type);
 }
 
+/// Returns the scalar op that gives the elements of `tensor`, if a map applies
+/// it to its first input, and to a second one or a number.
+template <typename Op>
+Op matchMap(Value tensor) {
+  auto map = tensor.getDefiningOp<MapOp>();
+  auto scalar =
+      map ? map.getBody()->back().getOperand(0).getDefiningOp<Op>() : nullptr;
+  bool takesInputs =
+      scalar && map.getNumOperands() <= scalar->getNumOperands() &&
+      llvm::equal(map.getBody()->getArguments(),
+                  scalar->getOperands().take_front(map.getNumOperands()));
+  return takesInputs && map.getNumOperands() != 0 ? scalar : nullptr;
+}
+
 /// Says whether the elements of `tensor` are integers or floats of 8 bits.
 inline bool holdsBytes(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getElementTypeBitWidth() == 8;

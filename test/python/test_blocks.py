@@ -1,5 +1,6 @@
 """Blocks of vision networks keep PyTorch's results, and lose their passes."""
 
+import copy
 import math
 
 import pytest
@@ -10,6 +11,7 @@ from torch import nn
 import dialect
 import layers
 import translate
+from backend_harness import compile_strictly
 from dialect import Symbol
 from harness import CANDIDATE_VARIABLE
 from kernel_lists import list_kernels, run_by_onnx, run_by_torch
@@ -180,3 +182,64 @@ def test_random_mlp(ranked_runner, case):
     case.expect_close(value + residual, data.double() + added, error)
     assert list_kernels(case.source)[-1].count("matmul") == 2
     ranked_runner.check(case)
+
+
+class Upsampled(ChannelsLast):
+    def __init__(self, scale, size, padding, mode="nearest", channels=128):
+        upsample = nn.Upsample(scale_factor=scale, mode=mode)
+        super().__init__(upsample, nn.Conv2d(channels, 136, size, padding=padding))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize(
+    ("scale", "size", "padding"),
+    [(2, 3, 1), (2, 3, 0), (4, 3, 2), (2, 1, 0), ((1, 2), (2, 5), (1, 2))],
+)
+def test_an_upsampling_folds_into_a_filter(
+    device, monkeypatch, mode, scale, size, padding
+):
+    def make():
+        return Upsampled(scale, size, padding, mode)
+
+    kernels = run_by_torch(make, (2, 3, 4, 128), device, monkeypatch)
+    assert not any("resample" in ops for ops in kernels)
+
+
+def test_an_upsampling_of_symbolic_size_folds_too(runner, tmp_path):
+    bounds = {"N": "1..4", "H": "2..40", "W": "2..40"}
+    kernels = run_by_onnx(
+        lambda: Upsampled(2, 3, 1),
+        (2, 3, 4, 128),
+        runner,
+        tmp_path / "m.onnx",
+        **bounds,
+    )
+    assert not any("resample" in ops for ops in kernels)
+
+
+@pytest.mark.parametrize(
+    "arguments", [(3, 3, 1), (1.5, 3, 1), (2, 3, 3), (2, 3, 1, "bilinear")]
+)
+def test_other_upsamplings_stay(device, monkeypatch, arguments):
+    kernels = run_by_torch(
+        lambda: Upsampled(*arguments), (2, 4, 4, 128), device, monkeypatch
+    )
+    assert any("resample" in ops for ops in kernels)
+
+
+@pytest.mark.parametrize("kind", ["large_mean", "huge_weights"])
+def test_a_folded_filter_is_as_accurate_as_eager(device, kind):
+    """One filter sums to zero, and the other's sums would overflow."""
+    network = Upsampled(2, 3, 1).requires_grad_(False)
+    weight, x = network[1].weight, torch.randn(1, 6, 6, 128)
+    if kind == "large_mean":
+        weight -= weight.mean((2, 3), keepdim=True)
+        x += 100
+    else:
+        weight[0, 0] = 4e4
+        x /= 1000
+    network, x = network.to(device), x.to(device)
+    expected = copy.deepcopy(network).double()(x.double())
+    network, x = network.half(), x.half()
+    actual = compile_strictly(network, freeze=True)(x)
+    assert (actual - expected).norm() < 2 * (network(x) - expected).norm()

@@ -399,3 +399,25 @@ def test_wide_dilation(ranked_runner, case, op, pad, stride):
         expected = oracles.conv_input_grad(gradient, taps, window, x.shape[2:], 1)
     case.expect(result, expected.half())
     ranked_runner.check(case)
+
+
+@pytest.mark.sanitizer
+@pytest.mark.parametrize(
+    ("op", "size"), [("forward", 1), ("forward", 2), ("input_grad", 2), ("matmul", 1)]
+)
+def test_a_filter_whose_rows_split_sectors_is_padded(ranked_runner, case, op, size):
+    """The bound of the batch makes the product large."""
+    batch, order = Symbol(2, 0, min=1, max=1 << 20), dialect.channels_last(4)
+    x, data = case.input((batch, 264, 3, 4), torch.float16, order)
+    weight = case.random((264, 264, size, size), torch.float16) / 16 / size
+    window = Window([2, 3], [size] * 2, [1, 1], [1, 1], [0, 0], [0, 0])
+    if op == "matmul":
+        y = dialect.matmul(x.permute(0, 2, 3, 1), case.given(weight[:, :, 0, 0]))
+        y, expected = y * 2, data.movedim(1, 3).double() @ weight.squeeze().double() * 2
+    else:
+        name, rest = ("conv", []) if op == "forward" else ("conv_input_grad", [[4, 5]])
+        y = getattr(dialect, name)(x, case.given(weight, order), window, *rest)
+        expected = getattr(oracles, name)(data, weight, window, *rest)
+    case.expect_close(y, expected, layers.estimate_error("f16", 264 * size**2))
+    assert b"_rows_" in emit(case.source, emit="gpu", target="sm_90a")
+    ranked_runner.check(case)

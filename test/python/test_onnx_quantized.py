@@ -167,6 +167,29 @@ def test_zero_points_of_rows_and_columns(runner, key):
     np.testing.assert_array_equal(run(runner, model, a)[0], expected)
 
 
+@pytest.mark.parametrize("activation", ["Identity", "Relu"])
+@pytest.mark.parametrize("scales", [(0.5, 0.25, 1), (0.13, 0.021, 0.07)])
+@pytest.mark.parametrize(
+    ("name", "zero"), [("int8", -128), ("int8", -3), ("uint8", 0), ("uint8", 77)]
+)
+def test_a_sum_of_bytes_is_quantised_again(runner, name, zero, scales, activation):
+    """The first scales give ties and no rounding, so the result must be exact."""
+    numbers = ", ".join(map("float {} = {{{}}}".format, "stu", scales))
+    model = parse(f"""g (int8[256,1] a, uint8[1,256] b) => (y)
+        <{numbers}, int8 za = {{5}}, uint8 zb = {{120}}, {name} z = {{{zero}}}> {{
+        c = DequantizeLinear(a, s, za)  d = DequantizeLinear(b, t, zb)  e = Add(c, d)
+        f = {activation}(e)  y = QuantizeLinear(f, u, z) }}""")
+    a, b = np.arange(-128, 128)[:, None], np.arange(256)[None]
+    (actual,) = run(runner, model, a.astype("i1"), b.astype("u1"))
+    s, t, u = np.float32(scales).astype("f8")
+    steps = ((a - 5) * s + (b - 120) * t) / u
+    steps = np.maximum(steps, 0) if activation == "Relu" else steps
+    limits = np.iinfo(name)
+    expected = (np.rint(steps) + zero).clip(limits.min, limits.max)
+    is_near_a_tie = (np.abs(steps % 1 - 0.5) < 1e-4) & (u != 1)
+    assert (np.abs(actual - expected) <= is_near_a_tie).all()
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
 @pytest.mark.parametrize("scale", [0.1, 0.25, 3e-5, 7.7])
 def test_ties_and_their_neighbours_round_as_a_division_does(runner, dtype, scale):

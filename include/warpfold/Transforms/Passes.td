@@ -191,17 +191,18 @@ def FlattenPatchesPass : Pass<"wf-flatten-patches", "func::FuncOp"> {
   }];
 }
 
-def MergeConvolutionsPass : Pass<"wf-merge-convolutions", "func::FuncOp"> {
-  let summary = "Makes one convolution of two that share an input or a sum";
+def FoldUpsamplingPass : Pass<"wf-fold-upsampling", "func::FuncOp"> {
+  let summary = "Makes a transposed convolution of an upsampling and a convolution";
   let description = [{
-    The filters must be constants, and the convolutions have one group.
+    After a nearest upsampling, several taps of a filter read the same pixel. This
+    adds their weights, in `f32`, and rounds the sums to the filter's type. A 3×3
+    filter after a doubling then takes 4 products in place of 9, and the large
+    image is never stored.
 
-    | two convolutions | become one |
-    |---|---|
-    | of one image, with the same window and the same maps after them | with both filters. Each result is a slice of its channels. |
-    | that are pointwise, and only added to each other, as at a ResNet's shortcut | of the concatenated images. An image with a stride is sliced first. |
+    The scales must be 1, 2 or 4. The convolution must be the only reader, with one
+    group, no stride or dilation, and a constant filter whose sums are finite. With
+    under 128 channels on either side, the plain convolution is faster and stays.
   }];
-  let dependentDialects = ["arith::ArithDialect", "WfDialect"];
 }
 
 def MergeProductsPass : Pass<"wf-merge-products", "func::FuncOp"> {
@@ -475,6 +476,10 @@ def ExpandQuantizationPass : Pass<"wf-expand-quantization", "func::FuncOp"> {
   let description = [{
     Each `wf.quantize` and `wf.dequantize` becomes a `wf.map` of its three operands. It
     then fuses with its neighbours, so that only the bytes pass through memory.
+
+    A sum of dequantized integers and constants may be quantized to bytes, perhaps
+    after a ReLU. If all the scales are constants, the last one then folds into the
+    others. A result that is within a rounding of a tie may move by one step.
   }];
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
 }

@@ -45,31 +45,42 @@ static Storage allocatePartials(Program &program, const Tiling &tiling,
 }
 
 static Type getPartType(const Geometry &geometry) {
-  return getTensorType(getExtents(geometry.op->getOperand(1)),
-                       Builder(geometry.op).getBF16Type());
+  Builder builder(geometry.op);
+  Value factor = geometry.op->getOperand(1);
+  Extents extents = getExtents(factor);
+  if (geometry.isSplit())
+    return getTensorType(extents, builder.getBF16Type());
+  extents.back() = builder.getAffineConstantExpr(geometry.other.pitch);
+  return getTensorType(extents, getElementTypeOrSelf(factor));
 }
 
-/// Emits the kernel that splits the other factor, and returns its parts.
-static SmallVector<Storage> emitSplit(const PlacedFusion &placed,
+/// Emits the kernel that splits or pads the other factor, and returns its
+/// parts.
+static SmallVector<Storage> emitParts(const PlacedFusion &placed,
                                       const Geometry &geometry) {
   constexpr int64_t kThreads = 128;
   Type type = getPartType(geometry);
   SmallVector<Storage> parts;
-  for (int64_t i = 0; i < kSplitParts; ++i)
+  for (int64_t i = 0; i < (geometry.isSplit() ? kSplitParts : 1); ++i)
     parts.push_back(placed.program.allocate(type));
   FusionKernel emitter(placed, kThreads);
+  KernelBuilder &kernel = emitter.kernel;
   auto targets = llvm::map_to_vector(parts, [&](const Storage &part) {
-    return &emitter.kernel.addOutput(part, type);
+    return &kernel.addOutput(part, type);
   });
   Value factor = geometry.op->getOperand(1);
   emitter.fillByVectors(targets, [&](size_t part, ArrayRef<Point> points) {
-    return llvm::map_to_vector(
-        emitter.evaluator.evaluate(factor, points), [&](Value element) {
-          return splitFloat(emitter.kernel, element)[part];
-        });
+    Values elements = emitter.evaluator.evaluate(factor, points);
+    for (auto [element, point] : llvm::zip_equal(elements, points))
+      element = geometry.isSplit()
+                    ? splitFloat(kernel, element)[part]
+                    : kernel.select(Condition::less(point.back(),
+                                                    getShape(factor).back()),
+                                    element, kernel.zero(element.getType()));
+    return elements;
   });
-  emitter.launch("parts", factor.getType(),
-                 SmallVector<Type>(kSplitParts, type));
+  emitter.launch(geometry.isSplit() ? "parts" : "rows", factor.getType(),
+                 SmallVector<Type>(parts.size(), type));
   return parts;
 }
 
@@ -269,8 +280,8 @@ LogicalResult wf::emitSchedule(const PlacedFusion &placed,
                                ContractionAttr schedule) {
   Geometry geometry(findContraction(placed.analysis.getFusion()));
   SmallVector<Storage> otherParts;
-  if (geometry.isSplit())
-    otherParts = emitSplit(placed, geometry);
+  if (geometry.isSplit() || geometry.padsOther)
+    otherParts = emitParts(placed, geometry);
   for (const Variant &variant : listVariants(schedule))
     emitVariant(placed, geometry, otherParts, variant);
   return success();

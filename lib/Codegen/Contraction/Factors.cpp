@@ -233,7 +233,9 @@ class FilterRows final : public Factor {
 public:
   FilterRows(const Tiles &tiles, ArrayRef<Buffer *> parts)
       : Factor(tiles, parts, /*isImage=*/false) {
-    int64_t taps = geometry.numTaps, channels = geometry.channels;
+    int64_t taps = geometry.numTaps;
+    int64_t channels =
+        geometry.padsOther ? geometry.other.pitch : geometry.channels;
     if (tiling.isPacked())
       channels *= std::exchange(taps, 1);
     setView({geometry.groups, geometry.columns, taps, channels},
@@ -266,7 +268,7 @@ public:
       : Factor(tiles, parts, /*isImage=*/false),
         boxesPerSlab(tiling.columns / panel.rowLength) {
     setView({geometry.groups, geometry.channels, geometry.numTaps,
-             geometry.columns},
+             geometry.padsOther ? geometry.other.pitch : geometry.columns},
             {1, panel.rows, 1, panel.rowLength});
   }
 

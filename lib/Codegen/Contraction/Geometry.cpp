@@ -6,6 +6,8 @@
 
 #include "Contraction/Geometry.h"
 
+#include "TensorCores/Panel.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -70,8 +72,13 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
   columns = getMax(extents.columns);
   if (promotesSums())
     splitUnits = 4;
-  if (!elementType.isF32() || op.getAllowTf32())
+  if (!elementType.isF32() || op.getAllowTf32()) {
+    padsOther = gainsFromPadding();
+    if (padsOther)
+      other.pitch = int64_t(llvm::alignTo(getShape(op->getOperand(1)).back(),
+                                          kMaxRowBytes / elementBytes));
     return;
+  }
 
   // It must not vary with the size by which a schedule is judged.
   int64_t depth =
@@ -82,6 +89,23 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
   if (auto matmul = dyn_cast<MatmulOp>(*op); matmul && isSplit())
     other = {matmul.getTransposeRhs(),
              getExtents(matmul.getRhs()).back().getLargestKnownDivisor()};
+}
+
+/// The copy engine is a third slower if the long rows of both factors start
+/// within sectors. A small factor is soon copied.
+bool Geometry::gainsFromPadding() const {
+  constexpr int64_t kMinPixels = 8192, kMinExtent = 256;
+  Value factor = op->getOperand(1);
+  if (!device.hasWarpgroups() || sumsPixels() || groups != 1 ||
+      !cast<ShapedType>(factor.getType()).hasStaticShape() ||
+      (isMatmul() &&
+       (getRank(factor) != 2 || getMatrixLayout(factor).isColumnMajor)))
+    return false;
+  // It must not vary with the size by which a schedule is judged.
+  SmallVector<SymbolAttr> symbols = getTypicalSymbols(getSymbols(op));
+  return other.pitch * elementBytes % kSectorBytes != 0 &&
+         std::min(channels, columns) >= kMinExtent &&
+         getRange(countPixels(), symbols).max >= kMinPixels;
 }
 
 void Geometry::describeWindow(ConvOpInterface conv,

@@ -126,6 +126,9 @@ struct Geometry {
   Type elementType, resultType;
   int64_t elementBytes, resultBytes;
   FactorLayout image, other;
+  /// Whether the kernel reads a copy of the other factor, whose rows are padded
+  /// to whole lines.
+  bool padsOther = false;
   /// Its op is null if the fusion has none.
   PixelReduction reduction;
   /// In any run: a matmul's batch, whose matrices share no tile; its rows, or a
@@ -147,6 +150,7 @@ struct Geometry {
   SmallVector<int32_t> tapTable;
 
 private:
+  bool gainsFromPadding() const;
   void describeWindow(ConvOpInterface conv, ArrayRef<SymbolAttr> symbols);
   void tabulatePhases(ArrayRef<AxisWindow> windows);
 };

@@ -9,10 +9,9 @@
 #include "warpfold/Dialect/Shapes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace mlir::wf;
@@ -75,26 +74,12 @@ static Value resizeFloat(IndexBuilder &builder, Value value, Type type) {
 static Value saturateToInteger(IndexBuilder &builder, Value value, Type type,
                                bool isUnsigned) {
   value = resizeFloat(builder, value, getAccumulatorType(value.getType()));
-  unsigned width = type.getIntOrFloatBitWidth();
-  Value result =
-      convertScalarToDtype(builder, builder.getLoc(), value, type, isUnsigned);
-  auto replace = [&](CmpFPredicate predicate, double bound, uint64_t with) {
-    Value beyond = arith::CmpFOp::create(builder, predicate, value,
-                                         builder.real(value.getType(), bound));
-    result = arith::SelectOp::create(
-        builder, beyond, builder.integer(type, int64_t(with)), result);
-  };
-  if (isUnsigned) {
-    replace(CmpFPredicate::OGE, std::ldexp(1, int(width)),
-            llvm::maxUIntN(width));
-    replace(CmpFPredicate::ULE, 0, 0);
-    return result;
-  }
-  double limit = std::ldexp(1, int(width) - 1);
-  replace(CmpFPredicate::OGE, limit, llvm::maxIntN(width));
-  replace(CmpFPredicate::OLE, -limit, llvm::minIntN(width));
-  replace(CmpFPredicate::UNO, 0, 0);
-  return result;
+  return LLVM::CallIntrinsicOp::create(
+             builder, type,
+             builder.getStringAttr(isUnsigned ? "llvm.fptoui.sat"
+                                              : "llvm.fptosi.sat"),
+             value)
+      .getResult(0);
 }
 
 Value wf::convert(IndexBuilder &builder, Value value, Type from, Type to) {

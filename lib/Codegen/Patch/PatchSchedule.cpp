@@ -22,15 +22,6 @@ using namespace mlir;
 using namespace mlir::wf;
 using Stage = PatchChain::Stage;
 
-static SmallVector<Point> withChannels(const Point &pixel,
-                                       ArrayRef<Index> channels) {
-  return llvm::map_to_vector(channels, [&](Index channel) {
-    Point point = pixel;
-    point.push_back(channel);
-    return point;
-  });
-}
-
 static Values widenEach(KernelBuilder &kernel, ArrayRef<Value> values) {
   return llvm::map_to_vector(values,
                              [&](Value value) { return widen(kernel, value); });
@@ -59,8 +50,10 @@ private:
   void preload(Stage stage, ArrayRef<Point> points);
   void storeResults(Stage stage, Evaluator &own, ArrayRef<Point> points,
                     const Condition &inside);
-  Evaluator provide(Value product, const Point &pixel, ArrayRef<Index> channels,
-                    ArrayRef<Value> sums, SmallVector<Point> &points);
+  void provide(Evaluator &own, Value convolution, ArrayRef<Point> points,
+               Values sums);
+  SmallVector<Point> listRow(Value tensor, const Point &pixel,
+                             ArrayRef<Index> channels) const;
 
   void runFirst(Index turn);
   SmallVector<Point> listFilter(Index channel) const;
@@ -248,19 +241,28 @@ void PatchKernel::storeResults(Stage stage, Evaluator &own,
   }
 }
 
-/// Returns an evaluator that knows the rounded `sums` of one pixel, and gives
-/// their `points`.
-Evaluator PatchKernel::provide(Value product, const Point &pixel,
-                               ArrayRef<Index> channels, ArrayRef<Value> sums,
-                               SmallVector<Point> &points) {
-  Evaluator own = evaluator;
-  points = withChannels(pixel, channels);
-  for (auto [point, sum] :
-       llvm::zip_equal(points, roundInPairs(kernel, sums, element))) {
-    point = getBroadcastPoint(point, kernel.getExtents(product));
-    own.provide(product, point, sum);
-  }
-  return own;
+/// Sums that would only be widened again are not rounded.
+void PatchKernel::provide(Evaluator &own, Value convolution,
+                          ArrayRef<Point> points, Values sums) {
+  Value tensor = convolution;
+  if (auto cast = dyn_cast<CastOp>(*convolution.user_begin());
+      cast && convolution.hasOneUse() && getElementTypeOrSelf(cast).isF32() &&
+      (chain.depthwise || convolution != chain.first))
+    tensor = cast;
+  else
+    sums = roundInPairs(kernel, sums, element);
+  for (auto [point, sum] : llvm::zip_equal(points, sums))
+    own.provide(tensor, point, sum);
+}
+
+/// As a map would, this takes an axis of one element to be broadcast.
+SmallVector<Point> PatchKernel::listRow(Value tensor, const Point &pixel,
+                                        ArrayRef<Index> channels) const {
+  return llvm::map_to_vector(channels, [&](Index channel) {
+    Point point = pixel;
+    point.push_back(channel);
+    return getBroadcastPoint(point, kernel.getExtents(tensor));
+  });
 }
 
 /// The padding of `staged` is never written, and so stays zero.
@@ -272,12 +274,13 @@ void PatchKernel::runFirst(Index turn) {
   SmallVector<Index> columns = product.listChannels();
   auto channels = llvm::map_to_vector(
       columns, [&](Index column) { return getFirstChannel(turn) + column; });
-  preload(Stage::First, withChannels(origin, channels));
+  preload(Stage::First, listRow(chain.first, origin, channels));
 
   auto finishRow = [&](Index row, ArrayRef<Value> sums) {
     auto [pixel, inside] = locateInHalo(row);
-    SmallVector<Point> points;
-    Evaluator own = provide(chain.first, pixel, channels, sums, points);
+    SmallVector<Point> points = listRow(chain.first, pixel, channels);
+    Evaluator own = evaluator;
+    provide(own, chain.first, points, Values(sums));
     Values values = own.evaluate(chain.getStaged(), points);
     storeResults(Stage::First, own, points, inside);
     kernel.when(chain.depthwise ? inside : Condition(), [&] {
@@ -351,19 +354,22 @@ Values PatchKernel::filterTile(Index firstRow, Index channel) {
         sums[pixel * lanes + i] = multiplyAdd(
             kernel, value, weights[tap * lanes + i], sums[pixel * lanes + i]);
   }
-  return chain.depthwise ? roundInPairs(kernel, sums, element) : sums;
+  return sums;
 }
 
 void PatchKernel::runMiddle(Index turn, ArrayRef<Point> points) {
   Index channel = points.front().back();
   Index firstRow = chain.first ? 0 : mod(turn, 2) * tiling.getHaloRows();
-  for (auto [point, value] :
-       llvm::zip_equal(points, filterTile(firstRow, channel)))
-    evaluator.provide(chain.getHidden(), point, value);
+  Values values = filterTile(firstRow, channel);
+  if (chain.depthwise)
+    provide(evaluator, chain.depthwise, points, values);
+  else
+    for (auto [point, value] : llvm::zip_equal(points, values))
+      evaluator.provide(chain.first, point, value);
   storeResults(Stage::Middle, evaluator, points, {});
   if (!chain.last)
     return;
-  Values values = evaluator.evaluate(chain.last->getOperand(0), points);
+  values = evaluator.evaluate(chain.last->getOperand(0), points);
   Point strides = getRowMajorStrides(toPoint(tiling.patch));
   SmallVector<Index> addresses;
   for (auto [place, value] :
@@ -386,8 +392,9 @@ void PatchKernel::finishLast(const WarpProduct &product, ArrayRef<Value> sums,
         sums.slice(i * count, count), first,
         [&](Index row, ArrayRef<Value> own) {
           auto [pixel, inside] = locate(row, tiling.patch, origin, chain.last);
-          SmallVector<Point> points;
-          Evaluator known = provide(chain.last, pixel, channels, own, points);
+          SmallVector<Point> points = listRow(chain.last, pixel, channels);
+          Evaluator known = evaluator;
+          provide(known, chain.last, points, Values(own));
           storeResults(Stage::Last, known, points, isBusy && inside);
         });
 }
