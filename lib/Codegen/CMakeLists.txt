@@ -34,10 +34,10 @@ warpfold_add_library(
   Contraction/Geometry.cpp
   Contraction/Multiplier.cpp
   Contraction/MultistagePipeline.cpp
-  Contraction/PixelReduction.cpp
   Contraction/Prologue.cpp
   Contraction/SpecializedPipeline.cpp
   Contraction/TileQueue.cpp
+  Contraction/TileReducer.cpp
   Contraction/Tiles.cpp
   Contraction/Tiling.cpp
   Contraction/Variants.cpp
@@ -82,6 +82,7 @@ warpfold_add_library(
   Schedules/Depthwise.cpp
   Schedules/FusionKernel.cpp
   Schedules/Names.cpp
+  Schedules/Partials.cpp
   Schedules/Runs.cpp
   Schedules/ScheduleInterface.cpp
   Schedules/Staged.cpp

@@ -214,10 +214,25 @@ bool wf::usesTensorCores(Operation *op) {
            conv.getFilterLayout() == "i" + spatial + "o"));
 }
 
-bool wf::hasTensorCoreTiles(FusionOp fusion) {
+static bool reducesDepthwise(FusionOp fusion) {
+  SetVector<Operation *> maps;
+  for (DepthwiseOp op : fusion.getOps<DepthwiseOp>())
+    if (!op.getTransposed())
+      maps.insert(op);
+  for (size_t i = 0; i < maps.size(); ++i)
+    for (Operation *user : maps[i]->getUsers()) {
+      if (isa<ReductionOpInterface>(user))
+        return true;
+      if (isElementwise(user) || isa<ReshapeOp>(user))
+        maps.insert(user);
+    }
+  return false;
+}
+
+bool wf::hasOwnTiles(FusionOp fusion) {
   return llvm::any_of(llvm::make_pointer_range(*fusion.getBody()),
                       usesTensorCores) ||
-         Chain::get(fusion);
+         reducesDepthwise(fusion) || Chain::get(fusion);
 }
 
 bool wf::isWideMaxPoolGradient(Operation *op) {

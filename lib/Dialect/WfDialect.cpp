@@ -55,7 +55,7 @@ LogicalResult FusionOp::verifyRegions() {
     return emitOpError("body must yield the types of the results");
   for (Type type : getResultTypes())
     if (getExtents(type) != getExtents(getResultTypes().front()) &&
-        !hasTensorCoreTiles(*this))
+        !hasOwnTiles(*this))
       return emitOpError("results must have one shape");
   return success();
 }

@@ -209,7 +209,8 @@ static Value *callPtx(IRBuilder<> &builder, const Twine &text, Type *result,
   return call;
 }
 
-/// From these two instructions, ptxas makes one that rounds and saturates.
+/// From either text, ptxas makes one instruction that rounds and saturates.
+/// With an unsigned `cvt.pack` it would fold in a ReLU, which an H100 rejects.
 static void packBytes(Function &function) {
   using namespace PatternMatch;
   for (Instruction &cast : make_early_inc_range(instructions(function))) {
@@ -221,11 +222,12 @@ static void packBytes(Function &function) {
         !cast.getType()->isIntegerTy(8) || !x->getType()->isFloatTy())
       continue;
     IRBuilder<> builder(&cast);
-    Value *word =
-        callPtx(builder,
-                Twine("cvt.rni.s32.f32 $0, $1; cvt.pack.sat.") +
-                    (isSigned ? "s8" : "u8") + ".s32.b32 $0, $0, $0, 0;",
-                builder.getInt32Ty(), x, "=r,r");
+    Value *word = callPtx(
+        builder,
+        isSigned
+            ? "cvt.rni.s32.f32 $0, $1; cvt.pack.sat.s8.s32.b32 $0, $0, $0, 0;"
+            : "cvt.rni.u8.f32 $0, $1;",
+        builder.getInt32Ty(), x, "=r,r");
     cast.replaceAllUsesWith(builder.CreateTrunc(word, cast.getType()));
     cast.eraseFromParent();
   }

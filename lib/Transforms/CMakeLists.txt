@@ -24,6 +24,7 @@ warpfold_add_library(
   LayoutGraph.cpp
   LinearLayer.cpp
   Magnitudes.cpp
+  MergeConvolutions.cpp
   MergeProducts.cpp
   NarrowPrecision.cpp
   OutlineChain.cpp

@@ -84,11 +84,7 @@ bool LinearLayer::hasSameSteps(const LinearLayer &other) const {
            getElementTypeOrSelf(own->getResult(0)) ==
                getElementTypeOrSelf(theirs->getResult(0)) &&
            findRows(own, ops) == findRows(theirs, other.ops) &&
-           llvm::equal(own->getRegions(), theirs->getRegions(),
-                       [](Region &lhs, Region &rhs) {
-                         return OperationEquivalence::isRegionEquivalentTo(
-                             &lhs, &rhs, OperationEquivalence::IgnoreLocations);
-                       });
+           haveSameRegions(own, theirs);
   };
   // A map's body does not tell signed elements from unsigned ones.
   auto haveSameElements = [](Value own, Value theirs) {

@@ -77,15 +77,6 @@ static void hoist(Value parameter, Operation *user) {
   }
 }
 
-/// Returns a map's parameter with an element for each of `columns`.
-static Value spread(ImplicitLocOpBuilder &builder, Value parameter,
-                    int64_t columns) {
-  int64_t count = llvm::product_of(getShape(parameter));
-  return builder.createOrFold<BroadcastOp>(
-      RankedTensorType::get({columns}, getElementTypeOrSelf(parameter)),
-      reshape(builder, parameter, {builder.getAffineConstantExpr(count)}));
-}
-
 static SmallVector<Value> joinParameters(ImplicitLocOpBuilder &builder,
                                          const Group &group) {
   MatmulOp first = group.front().getProduct();

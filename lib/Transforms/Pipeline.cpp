@@ -33,6 +33,8 @@ void wf::buildTensorPipeline(OpPassManager &pm, bool fuse) {
   // Scales reach a filter only while its convolution is one op.
   graph.addPass(createFoldConstantsPass());
   graph.addPass(createFoldUpsamplingPass());
+  if (fuse)
+    graph.addPass(createMergeConvolutionsPass());
   // Only now does no transpose lie between an MLP and its residual sum.
   if (fuse)
     graph.addPass(createFindChainsPass({/*findsLayers=*/true}));

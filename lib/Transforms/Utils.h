@@ -61,6 +61,23 @@ inline ElementsAttr reshapeElements(ElementsAttr elements, ShapedType type) {
   return cast<DenseElementsAttr>(elements).reshape(type);
 }
 
+/// Returns a map's parameter with an element for each of `columns`.
+inline Value spread(ImplicitLocOpBuilder &builder, Value parameter,
+                    int64_t columns) {
+  int64_t count = llvm::product_of(getShape(parameter));
+  return builder.createOrFold<BroadcastOp>(
+      RankedTensorType::get({columns}, getElementTypeOrSelf(parameter)),
+      reshape(builder, parameter, {builder.getAffineConstantExpr(count)}));
+}
+
+inline bool haveSameRegions(Operation *first, Operation *second) {
+  return llvm::equal(first->getRegions(), second->getRegions(),
+                     [](Region &lhs, Region &rhs) {
+                       return OperationEquivalence::isRegionEquivalentTo(
+                           &lhs, &rhs, OperationEquivalence::IgnoreLocations);
+                     });
+}
+
 /// Returns the scalar op that gives the elements of `tensor`, if a map applies
 /// it to its first input, and to a second one or a number.
 template <typename Op>

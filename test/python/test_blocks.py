@@ -243,3 +243,39 @@ def test_a_folded_filter_is_as_accurate_as_eager(device, kind):
     network, x = network.half(), x.half()
     actual = compile_strictly(network, freeze=True)(x)
     assert (actual - expected).norm() < 2 * (network(x) - expected).norm()
+
+
+class Siblings(nn.Module):
+    """Three layers read the image. Those with the same activation can be one."""
+
+    def __init__(self, size):
+        super().__init__()
+        self.branches = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(24, width, size, padding=size // 2),
+                nn.BatchNorm2d(width),
+                activation,
+                nn.Conv2d(width, 8, 3, padding=1),
+            )
+            for width, activation in ((16, nn.SiLU()), (32, nn.ReLU()), (48, nn.SiLU()))
+        )
+
+    def forward(self, x):
+        return sum(branch(x) for branch in self.branches)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_convolutions_that_share_an_image_are_one(device, monkeypatch, size):
+    kernels = run_by_torch(
+        lambda: ChannelsLast(Siblings(size)), (2, 5, 7, 24), device, monkeypatch
+    )
+    assert [ops.count("conv") for ops in kernels] == [1] * 5
+
+
+@pytest.mark.parametrize("bounds", [{}, {"N": "1..4", "H": "2..40", "W": "2..40"}])
+def test_they_are_one_from_onnx_too(runner, tmp_path, bounds):
+    path, shape = tmp_path / "m.onnx", (2, 5, 7, 24)
+    kernels = run_by_onnx(
+        lambda: ChannelsLast(Siblings(1)), shape, runner, path, **bounds
+    )
+    assert [ops.count("conv") for ops in kernels] == [1] * 5

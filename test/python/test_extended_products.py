@@ -1,5 +1,6 @@
 """Prologues and reductions in tensor-core kernels, against PyTorch in f64."""
 
+import dataclasses
 import math
 import os
 import re
@@ -30,6 +31,11 @@ def list_kernels(source, target="sm_90a", candidate=1, **options):
     with mock.patch.dict(os.environ, {CANDIDATE_VARIABLE: str(candidate)}):
         ops = kernel_lists.list_kernels(source, target=target, **options)
     return [" ".join(op for op in each if op in _TELLING) for each in ops]
+
+
+def emit_extended(source):
+    with mock.patch.dict(os.environ, {CANDIDATE_VARIABLE: "1"}):
+        return emit(source, emit="gpu", target="sm_90a")
 
 
 def make_layer(batch, inputs, outputs, plane, size=3):
@@ -311,3 +317,20 @@ def test_extended_fusions_are_a_source(case):
         fused = emit(case.source, target="host", emit="wf").decode()
     with mock.patch.object(Case, "source", fused):
         reduced.check(Runner("host"))
+
+
+@pytest.mark.sanitizer
+@pytest.mark.seeds(6)
+@pytest.mark.parametrize("kind", ["moments", "mean"])
+def test_reduction_of_a_depthwise_convolution(ranked_runner, case, kind):
+    rng = case.rng
+    channels, plane = 8 * rng.randint(1, 9), rng.choices(range(3, 24), k=2)
+    layer = make_layer(rng.randint(1, 3), channels, channels, plane, rng.choice([3, 5]))
+    layer = dataclasses.replace(
+        layer, filter=(channels, 1, *layer.window.size), groups=channels
+    )
+    axes = [2, 3] if kind == "mean" else None
+    reduced = Reduced(case, layer, rng.choice(["f16", "bf16"]), kind, axes)
+    assert b"merge_partials" in emit_extended(case.source)
+    for runner in ranked_runner.runners:
+        reduced.check(runner)

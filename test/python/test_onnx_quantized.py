@@ -170,7 +170,8 @@ def test_zero_points_of_rows_and_columns(runner, key):
 @pytest.mark.parametrize("activation", ["Identity", "Relu"])
 @pytest.mark.parametrize("scales", [(0.5, 0.25, 1), (0.13, 0.021, 0.07)])
 @pytest.mark.parametrize(
-    ("name", "zero"), [("int8", -128), ("int8", -3), ("uint8", 0), ("uint8", 77)]
+    ("name", "zero"),
+    [("int8", -128), ("int8", -3), ("int8", 0), ("uint8", 0), ("uint8", 77)],
 )
 def test_a_sum_of_bytes_is_quantised_again(runner, name, zero, scales, activation):
     """The first scales give ties and no rounding, so the result must be exact."""

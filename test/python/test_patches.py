@@ -83,7 +83,7 @@ class Network:
         self.case.expect(self.value, self.expected)
 
 
-def draw_network(case, form, size):
+def draw_network(case, form, size, adds_residual=True):
     rng = case.rng
     rank, batch = rng.choice([1, 2, 2, 2, 3]), rng.choice([1, 2, 3, 5])
     inputs, outputs = rng.choices([8, 16, 24, 40, 64, 96, 160], k=2)
@@ -96,7 +96,7 @@ def draw_network(case, form, size):
     side = (size.most / batch / max(hidden, inputs, outputs)) ** (1 / rank)
     least = max((taps - 1) * window.dilations[0] + 1 - sum(window.along(0)[3:]), 2)
     plane = [max(rng.randint(1, math.ceil(side)), least + 3) for _ in range(rank)]
-    shape = batch, hidden if form == "dp" else inputs, *plane
+    shape = batch, hidden if form[0] == "d" else inputs, *plane
     network = Network(case, shape, rng.choice([torch.float16, torch.bfloat16]))
     if form == "pp":
         # As in a ResNet, the hidden tensor takes a residual, and is one itself.
@@ -106,9 +106,10 @@ def draw_network(case, form, size):
         network.convolve(outputs, make_window(rank))
     else:
         network.add_links(form, hidden, outputs, window)
-    if rng.random() < 0.5:
+    if adds_residual and rng.random() < 0.5:
         network.add_residual()
     network.expect()
+    return network
 
 
 @pytest.mark.sanitizer
@@ -118,6 +119,21 @@ def test_a_chain_is_exact(ranked_runner, case, form):
     draw_network(case, form, ranked_runner.size)
     assert count_links(case.source) == [len(form)]
     assert count_links(case.source, fusion="off") == [1] * len(form)
+    ranked_runner.check(case)
+
+
+@pytest.mark.sanitizer
+@pytest.mark.seeds(6)
+@pytest.mark.parametrize("form", ["d", "pd"])
+def test_a_chain_sums_its_pixels(ranked_runner, case, form):
+    network = draw_network(case, form, ranked_runner.size, adds_residual=False)
+    pixels = [*range(2, network.value.rank)]
+    axes = case.rng.choice([pixels, [0, *pixels]])
+    total = dialect.reduce("sum", network.value.float(), axes)
+    case.expect(total, network.expected.double().sum(axes, keepdim=True))
+    with mock.patch.dict(os.environ, {CANDIDATE_VARIABLE: "1"}):
+        (kernel,) = list_kernels(case.source)
+    assert {"depthwise", "reduce"} < {*kernel}
     ranked_runner.check(case)
 
 

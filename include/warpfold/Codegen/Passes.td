@@ -29,6 +29,7 @@ def ExtendProductsPass : Pass<"wf-extend-products", "func::FuncOp"> {
   let description = [{
     The fusion of a convolution or a matmul takes in either of these, if the cost
     model expects that to be faster. Otherwise the fusion gets a note with the reason.
+    That of a depthwise convolution takes in only a reduction.
 
     | what | comes from |
     |---|---|

@@ -85,8 +85,9 @@ bool suitsTensorCores(ContractionOpInterface op);
 /// Says whether `op`, which may be null, is such a contraction in that form.
 bool usesTensorCores(Operation *op);
 
-/// Says whether `fusion` has such a contraction, or is a chain.
-bool hasTensorCoreTiles(FusionOp fusion);
+/// Says whether `fusion` has such a contraction, is a chain, or reduces a
+/// depthwise convolution. Its schedule then computes any reductions itself.
+bool hasOwnTiles(FusionOp fusion);
 
 /// Says whether `op` is a matmul that they do not compute.
 bool isPlainMatmul(Operation *op);

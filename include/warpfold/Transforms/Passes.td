@@ -205,6 +205,20 @@ def FoldUpsamplingPass : Pass<"wf-fold-upsampling", "func::FuncOp"> {
   }];
 }
 
+def MergeConvolutionsPass : Pass<"wf-merge-convolutions", "func::FuncOp"> {
+  let summary = "Makes one convolution of those that share their image";
+  let description = [{
+    Convolutions with the same image, the same window and the same maps after them
+    become one. Their filters and the maps' constants are concatenated, and each
+    result is a slice of the channels.
+
+    The channels must be last, in one group and in whole 32 bytes. The filters must
+    be constants. Only other convolutions may read the results, as those take a
+    slice in place.
+  }];
+  let dependentDialects = ["WfDialect"];
+}
+
 def MergeProductsPass : Pass<"wf-merge-products", "func::FuncOp"> {
   let summary = "Makes one linear layer of those that share their input";
   let description = [{

@@ -249,7 +249,7 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
   std::optional<PartialStorage> reduced;
   if (!geometry.reduction.ops.empty())
     reduced.emplace(
-        placed.program, geometry, tiling.countPartials(),
+        placed.program, geometry.reduction, tiling.countPartials(),
         variant.serves(placed.program.getExtent(geometry.countPixels())));
   ContractionKernel parts(
       placed, tiling, otherParts, scratch, reduced, counters,
@@ -272,7 +272,7 @@ static void emitVariant(const PlacedFusion &placed, const Geometry &geometry,
   }
   parts.emitter.launch();
   if (reduced)
-    emitMerges(placed, geometry, *reduced,
+    emitMerges(placed, geometry.reduction, *reduced,
                [&](Index pixels) { return variant.serves(pixels); });
 }
 
@@ -314,19 +314,10 @@ static StringRef findPrologueFault(const Geometry &geometry, FusionOp fusion) {
 }
 
 static StringRef findReductionFault(const Geometry &geometry, FusionOp fusion) {
-  // Each takes a register for each element of a vector.
-  constexpr size_t kMaxSums = 3;
-  auto [ops, results, pixels] = geometry.reduction;
-  auto fits = [&](Operation *op) {
-    auto sum = dyn_cast<ReduceOp>(op);
-    return (sum ? sum.getKind() == ReduceKind::Sum : ops.size() == 1) &&
-           getElementTypeOrSelf(op->getResult(0)).isF32();
-  };
-  if (!pixels || ops.size() > kMaxSums || !llvm::all_of(ops, fits))
-    return "an epilogue has moments or up to three sums, over the same pixels "
-           "and in f32";
+  if (StringRef fault = geometry.reduction.findFault(); !fault.empty())
+    return fault;
   if (geometry.sumsPixels() || geometry.getNumPhases() != 1 ||
-      geometry.matrices != 1 || getRange(pixels, getSymbols(fusion)).min < 1 ||
+      geometry.matrices != 1 ||
       !geometry.extents.columns.isMultipleOf(kVectorBytes /
                                              geometry.resultBytes) ||
       !llvm::is_sorted(findResultOrder(fusion).value_or(Shape())))

@@ -226,7 +226,7 @@ Partial SharedSums::drain(const Tile &tile, Index slice, Team team,
       for (ArrayRef<Value> terms : reduced)
         llvm::append_range(row, terms.slice(i, width));
       if (!elements[i].place.inside.never())
-        reducer->add(sofar, row, elements[i].place.inside);
+        sofar.add(tiles.kernel, row, elements[i].place.inside);
     }
     return sofar.pack();
   };

@@ -9,7 +9,7 @@
 
 #include "Contraction/Copies.h"
 #include "Contraction/Multiplier.h"
-#include "Contraction/PixelReduction.h"
+#include "Contraction/TileReducer.h"
 
 namespace mlir::wf {
 

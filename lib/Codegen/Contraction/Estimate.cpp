@@ -287,9 +287,7 @@ double TimeModel::getMergingMicroseconds() const {
   double partials =
       double(tiling.getNumPixelTiles()) * perTile /
       (geometry.reduction.results == 1 ? 1 : double(geometry.batch));
-  double merges = std::ceil(std::log2(partials) / std::log2(kPartialsPerMerge));
-  return w.mergeLaunch * std::max(merges, 1.0) +
-         machine.toMicroseconds(machine.toCycles(w.mergeByte * bytes));
+  return PixelReduction::estimateMerging(partials, bytes, machine);
 }
 
 double TimeModel::getMicroseconds() const {

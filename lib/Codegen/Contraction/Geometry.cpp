@@ -17,40 +17,12 @@ using namespace mlir::wf;
 /// those are truncated once, and if twice.
 static constexpr int64_t kMinSplitDepth = 48, kMinTwoUnitDepth = 160;
 
-/// Returns the `results` and the `pixels` of a `PixelReduction`.
-static std::pair<AffineExpr, AffineExpr> countPixels(ReductionOpInterface op,
-                                                     AffineExpr channels) {
-  Extents extents = getExtents(op->getOperand(0));
-  ArrayRef<int64_t> axes = op.getAxes();
-  auto multiply = [&](int64_t begin, int64_t end) {
-    return multiplyExtents(op->getContext(),
-                           ArrayRef(extents).slice(begin, end - begin));
-  };
-  if (axes.empty())
-    return {};
-  int64_t begin = *llvm::min_element(axes), end = begin + std::ssize(axes);
-  if (*llvm::max_element(axes) + 1 != end ||
-      multiply(end, std::ssize(extents)) != channels)
-    return {};
-  return {multiply(0, begin), multiply(begin, end)};
-}
-
-static PixelReduction findReduction(ContractionOpInterface product) {
-  auto ops =
-      llvm::to_vector<2>(product->getBlock()->getOps<ReductionOpInterface>());
-  auto counts = llvm::map_to_vector(ops, [&](ReductionOpInterface op) {
-    return countPixels(op, getExtents(product->getResult(0)).back());
-  });
-  if (ops.empty() || !llvm::all_equal(counts))
-    return {ops};
-  return {ops, counts.front().first, counts.front().second};
-}
-
 Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
     : op(op), device(getDevice(op)), elementType(op.getFactorType()),
       resultType(op.getElementType()),
       elementBytes(getElementBytes(elementType)),
-      resultBytes(getElementBytes(resultType)), reduction(findReduction(op)) {
+      resultBytes(getElementBytes(resultType)),
+      reduction(PixelReduction::get(op->getResult(0))) {
   if (auto matmul = dyn_cast<MatmulOp>(*op)) {
     auto describe = [](Value factor, bool isDepthLast) {
       MatrixLayout layout = getMatrixLayout(factor);

@@ -23,6 +23,7 @@
 
 #include "Kernel/Buffer.h"
 #include "Ops/FusionAnalysis.h"
+#include "Schedules/Partials.h"
 
 namespace mlir::wf {
 
@@ -46,21 +47,6 @@ struct FactorLayout {
   bool isDepthMajor;
   /// Its rows start on multiples of this many elements.
   int64_t pitch;
-};
-
-/// Moments or some sums over the pixels, for each channel of an epilogue's
-/// tensors.
-struct PixelReduction {
-  bool isMoments() const { return isa<MomentsOp>(ops.front()); }
-  /// Returns the bytes of one partial result.
-  int64_t getPartialBytes() const {
-    return isMoments() ? 8 : 4 * std::ssize(ops);
-  }
-
-  SmallVector<ReductionOpInterface, 2> ops = {};
-  /// How many results a channel has, and how many pixels in a row each takes.
-  /// They are null if the ops reduce anything else, or differ in that.
-  AffineExpr results = {}, pixels = {};
 };
 
 struct Geometry {

@@ -148,7 +148,8 @@ int64_t Tiling::getThreadsPerPartial() const {
 }
 
 AffineExpr Tiling::countPartials() const {
-  auto [ops, results, pixels] = geometry.reduction;
+  AffineExpr results = geometry.reduction.results,
+             pixels = geometry.reduction.pixels;
   Extents counts = {getAffineConstantExpr(
       finishers * kWarpThreads / getThreadsPerPartial(), pixels.getContext())};
   if (!hasHalo()) {

@@ -15,8 +15,6 @@ namespace mlir::wf {
 /// How many tiles the warp that draws them may be ahead of the last warp.
 inline constexpr int64_t kTicketSlots = 4;
 inline constexpr int64_t kMaxTileCounters = 512;
-/// How many partial results of a reduction one thread merges.
-inline constexpr int64_t kPartialsPerMerge = 32;
 
 /// The fields of a `#wf.contraction`, in a form that is cheap to vary.
 struct ContractionPlan {

@@ -21,17 +21,6 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
-/// Returns the one convolution of a fusion, if it could be part of a chain.
-static Operation *findLink(FusionOp fusion) {
-  if (!fusion || fusion.getScheduleAttr())
-    return nullptr;
-  Operation *link = nullptr;
-  for (Operation &op : fusion.getBody()->without_terminator())
-    if (!PatchChain::canSurroundLinks(&op) && std::exchange(link, &op))
-      return nullptr;
-  return link && PatchChain::canLink(link) ? link : nullptr;
-}
-
 /// Returns the last fusion to give `fusion` a tensor as large as its image.
 static FusionOp findProducer(FusionOp fusion) {
   AffineExpr count = multiplyExtents(

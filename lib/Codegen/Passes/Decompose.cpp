@@ -424,7 +424,7 @@ struct DecomposePass : wf::impl::DecomposePassBase<DecomposePass> {
     getOperation().walk([](Operation *op) {
       // Tensor-core kernels reduce their tiles by themselves.
       if (auto fusion = dyn_cast<FusionOp>(op->getParentOp());
-          fusion && isa<ReductionOpInterface>(op) && hasTensorCoreTiles(fusion))
+          fusion && isa<ReductionOpInterface>(op) && hasOwnTiles(fusion))
         return;
       Results results = TypeSwitch<Operation *, Results>(op)
                             .Case<MomentsOp, PoolOp, PoolGradOp, ReduceOp,

@@ -9,6 +9,7 @@
 #include "Contraction/Contraction.h"
 #include "Contraction/Prologue.h"
 #include "Passes/Fusions.h"
+#include "Patch/PatchChain.h"
 #include "Tuning/CostModel.h"
 
 #include "warpfold/Dialect/MapBuilder.h"
@@ -39,6 +40,27 @@ static bool isProductFusion(FusionOp fusion) {
 //===----------------------------------------------------------------------===//
 // Reductions
 //===----------------------------------------------------------------------===//
+
+/// Returns the tensor whose pixels `fusion` could reduce as it computes them.
+static Value findReducible(FusionOp fusion) {
+  if (!fusion || fusion.getScheduleAttr())
+    return {};
+  if (std::optional<PatchChain> chain = PatchChain::get(fusion))
+    return chain->last ? Value() : chain->getHidden();
+  if (isProductFusion(fusion))
+    return findContraction(fusion)->getResult(0);
+  Operation *link = findLink(fusion);
+  return isa_and_present<DepthwiseOp>(link) ? link->getResult(0) : Value();
+}
+
+static StringRef findReductionFault(FusionOp extended) {
+  if (extended.getOps<DepthwiseOp>().empty())
+    return findContractionFault(extended);
+  return PatchChain::get(extended)
+             ? ""
+             : "a depthwise convolution reduces each image or the whole batch, "
+               "with only maps between";
+}
 
 namespace {
 /// A reduction in a later fusion, of a product's result or of maps of that.
@@ -110,14 +132,13 @@ std::optional<Reader> Reader::match(Operation *op) {
       last = producer;
   }
   reader.product = dyn_cast_if_present<FusionOp>(last);
-  if (!isProductFusion(reader.product) ||
-      !getAccumulatorType(getElementTypeOrSelf(input)).isF32() ||
+  Value reducible = findReducible(reader.product);
+  if (!reducible || !getAccumulatorType(getElementTypeOrSelf(input)).isF32() ||
       llvm::none_of(last->getResults(), [&](Value result) {
         return reader.tensors.contains(result);
       }))
     return std::nullopt;
-  AffineExpr channels =
-      getExtents(findContraction(reader.product)->getResult(0)).back();
+  AffineExpr channels = getExtents(reducible).back();
   Extents extents = getExtents(op->getOperand(0));
   int64_t first = std::ssize(extents);
   while (first > 0 &&
@@ -445,7 +466,7 @@ void ExtendProductsPass::takeReductions(FusionOp fusion) {
     ValueRange reduced = extended.getResults().drop_front(
         readers.front().product->getNumResults());
     if (!choose(readers.front().product, extended, saved,
-                findContractionFault(extended), "the reduction after it"))
+                findReductionFault(extended), "the reduction after it"))
       continue;
     for (const Reader &reader : readers) {
       useReduction(reader, reduced.take_front(reader.op->getNumResults()));
@@ -477,7 +498,7 @@ void ExtendProductsPass::runOnOperation() {
   // Each step replaces only its own fusion and earlier ones. A norm's maps can
   // be a prologue once its moments have left them.
   for (FusionOp fusion : llvm::to_vector(graph.getOps<FusionOp>()))
-    if (!fusion.getScheduleAttr() && !hasTensorCoreTiles(fusion))
+    if (!fusion.getScheduleAttr() && !hasOwnTiles(fusion))
       takeReductions(fusion);
   for (FusionOp fusion : llvm::to_vector(graph.getOps<FusionOp>()))
     if (isProductFusion(fusion))

@@ -49,6 +49,11 @@ bool PatchChain::add(Operation *op) {
   Value result = op->getResult(0);
   if (isa<ReshapeOp>(op))
     return true;
+  if (isa<ReductionOpInterface>(op)) {
+    for (Value reduced : op->getResults())
+      stages[reduced] = Stage::Merged;
+    return stage == Stage::Middle;
+  }
   if (!llvm::all_of(operands, [&](Value operand) {
         return stages.lookup(operand) == stage;
       }))
@@ -57,7 +62,8 @@ bool PatchChain::add(Operation *op) {
     if (operands.empty())
       return canSurroundLinks(op);
     stages[result] = stage;
-    return isElementwise(op) && llvm::all_of(operands, [&](Value operand) {
+    return isElementwise(op) && stage != Stage::Merged &&
+           llvm::all_of(operands, [&](Value operand) {
              return getExtents(operand) == getExtents(result);
            });
   }
@@ -82,13 +88,22 @@ bool PatchChain::add(Operation *op) {
 
 std::optional<PatchChain> PatchChain::get(FusionOp fusion) {
   auto ops = llvm::make_pointer_range(fusion.getBody()->without_terminator());
-  if (llvm::count_if(ops, llvm::IsaPred<ConvOp, DepthwiseOp>) < 2)
+  bool reduces = !fusion.getOps<DepthwiseOp>().empty() && hasOwnTiles(fusion);
+  if (llvm::count_if(ops, llvm::IsaPred<ConvOp, DepthwiseOp>) <
+      (reduces ? 1 : 2))
     return std::nullopt;
   PatchChain chain = {fusion};
   if (!llvm::all_of(ops, [&](Operation *op) { return chain.add(op); }) ||
       llvm::any_of(fusion.getYielded(), [&](Value result) {
         return chain.getStage(result) == Stage::None;
       }))
+    return std::nullopt;
+  chain.reduction = PixelReduction::get(chain.getHidden());
+  if (chain.reduction.ops.empty())
+    return chain;
+  AffineExpr results = chain.reduction.results;
+  if (chain.last || !chain.reduction.findFault().empty() ||
+      (results != 1 && results != getExtent(chain.getHidden(), 0)))
     return std::nullopt;
   return chain;
 }
@@ -99,4 +114,14 @@ SmallVector<Operation *> PatchChain::listMaps(Stage stage) const {
       [&](Operation *op) {
         return isElementwise(op) && getStage(op->getResult(0)) == stage;
       });
+}
+
+Operation *wf::findLink(FusionOp fusion) {
+  if (!fusion || fusion.getScheduleAttr())
+    return nullptr;
+  Operation *link = nullptr;
+  for (Operation &op : fusion.getBody()->without_terminator())
+    if (!PatchChain::canSurroundLinks(&op) && std::exchange(link, &op))
+      return nullptr;
+  return link && PatchChain::canLink(link) ? link : nullptr;
 }

@@ -9,16 +9,18 @@
 
 // A pointwise convolution expands an image to its hidden channels, a depthwise
 // one filters those, and another pointwise one sums them. A chain has any two
-// of these, or all three, with maps between them.
+// of these, or all three, with maps between them. A reduction of the pixels may
+// take the place of the last product.
 
-#include "warpfold/Dialect/Graph.h"
+#include "Schedules/Partials.h"
 
 namespace mlir::wf {
 
 struct PatchChain {
   /// Where a tensor is computed: in the fragments of the first product, in the
-  /// threads' tiles of a chunk, or in the fragments of the last product.
-  enum class Stage : uint8_t { None, First, Middle, Last };
+  /// threads' tiles of a chunk, in the fragments of the last product, or by the
+  /// kernels that merge a reduction's partials.
+  enum class Stage : uint8_t { None, First, Middle, Last, Merged };
 
   static std::optional<PatchChain> get(FusionOp fusion);
 
@@ -42,11 +44,15 @@ struct PatchChain {
   FusionOp fusion;
   ConvOp first = nullptr, last = nullptr;
   DepthwiseOp depthwise = nullptr;
+  PixelReduction reduction = {};
   DenseMap<Value, Stage> stages = DenseMap<Value, Stage>();
 
 private:
   bool add(Operation *op);
 };
+
+/// Returns the one convolution of a fusion, if it could be part of a chain.
+Operation *findLink(FusionOp fusion);
 
 } // namespace mlir::wf
 

@@ -59,6 +59,11 @@ private:
   SmallVector<Point> listFilter(Index channel) const;
   Values filterTile(Index firstRow, Index channel);
   void runMiddle(Index turn, ArrayRef<Point> points);
+  void reduceTile(ArrayRef<Point> points);
+  void reducePatch(Index turn);
+  SmallVector<Point> listTile(Index turn) const;
+  void preloadChunk(Index turn);
+  void preloadLast(const WarpProduct &product, ArrayRef<Index> rows);
   void finishLast(const WarpProduct &product, ArrayRef<Value> sums,
                   ArrayRef<Index> rows, const Condition &isBusy);
 
@@ -66,6 +71,7 @@ private:
     return (split * tiling.getChunksPerBlock() + turn) * tiling.chunk;
   }
 
+  const PlacedFusion &placed;
   const PatchTiling &tiling;
   const PatchGeometry &geometry;
   PatchChain chain;
@@ -76,16 +82,20 @@ private:
   PatchTiling::SharedRows rows;
   Buffer &image, &firstFilter, &staged, &mapped, &lastFilter;
   SmallVector<Buffer *> outputs;
-  Index warp, split;
+  /// For a reduction: each number of each tile's partial, for each channel.
+  Buffer *tilePartials = nullptr;
+  std::optional<PartialStorage> partials;
+  std::optional<PartialWriter> writer;
+  Index warp, split, patchNumber;
   /// The first pixel of the patch, and this thread's place within a chunk.
   Point origin, corner;
 };
 } // namespace
 
 PatchKernel::PatchKernel(const PlacedFusion &placed, const PatchTiling &tiling)
-    : tiling(tiling), geometry(tiling.geometry), chain(geometry.chain),
-      emitter(placed, tiling.getWarps() * kWarpThreads), kernel(emitter.kernel),
-      evaluator(emitter.evaluator),
+    : placed(placed), tiling(tiling), geometry(tiling.geometry),
+      chain(geometry.chain), emitter(placed, tiling.getWarps() * kWarpThreads),
+      kernel(emitter.kernel), evaluator(emitter.evaluator),
       element(getElementTypeOrSelf(chain.getHidden())),
       rows(tiling.getSharedRows()),
       image(addShared(rows.image, tiling.getDepth())),
@@ -98,13 +108,18 @@ PatchKernel::PatchKernel(const PlacedFusion &placed, const PatchTiling &tiling)
   // Or ptxas would move the early loads down to their uses.
   kernel.keepLoadsInPlace();
   for (auto [i, result] : llvm::enumerate(chain.fusion.getYielded()))
-    outputs.push_back(&emitter.addOutput(i, skipReshapes(result).getType()));
+    outputs.push_back(
+        chain.getStage(result) == Stage::Merged
+            ? nullptr
+            : &emitter.addOutput(i, skipReshapes(result).getType()));
 
   Point grid = kernel.getExtents(chain.getHidden());
   for (auto [count, extent] : llvm::zip(grid, tiling.patch))
     count = ceilDiv(count, extent);
   grid.back() = tiling.splits;
-  origin = delinearize(kernel.spreadOverBlocks(product(grid)), grid);
+  Index block = kernel.spreadOverBlocks(product(grid));
+  patchNumber = floorDiv(block, tiling.splits);
+  origin = delinearize(block, grid);
   split = origin.pop_back_val();
   for (auto [place, extent] : llvm::zip_equal(origin, tiling.patch))
     place = place * extent;
@@ -114,6 +129,22 @@ PatchKernel::PatchKernel(const PlacedFusion &placed, const PatchTiling &tiling)
       delinearize(minimum(kernel.getThreadId(), product(tiles) - 1), tiles);
   for (auto [place, extent] : llvm::zip_equal(corner, tiling.tile))
     place = place * extent;
+
+  if (chain.reduction.ops.empty())
+    return;
+  Layout layout = Layout::rowMajor(
+      {tiling.getPartialSize(), tiling.countPixelTiles(), tiling.chunk});
+  tilePartials = &kernel.addShared(kernel.getF32Type(), layout,
+                                   product(layout.extents).getOffset());
+  Extents counts;
+  for (auto [extent, size] :
+       llvm::zip(getExtents(chain.getHidden()), tiling.patch))
+    counts.push_back(extent.ceilDiv(size));
+  AffineExpr count = multiplyExtents(
+      kernel.getContext(),
+      ArrayRef(counts).drop_front(chain.reduction.results != 1));
+  partials.emplace(placed.program, chain.reduction, count, /*isNeeded=*/1);
+  writer.emplace(kernel, *partials);
 }
 
 Buffer &PatchKernel::addShared(int64_t rows, int64_t length) {
@@ -224,7 +255,7 @@ void PatchKernel::preload(Stage stage, ArrayRef<Point> points) {
           shape.empty() ||
           llvm::all_of(shape.drop_back(), [](int64_t n) { return n == 1; });
       if (chain.getStage(operand) == Stage::None &&
-          (stage == Stage::Middle || isForAllPixels))
+          (stage != Stage::First || isForAllPixels))
         evaluator.evaluateBroadcast(operand, points);
     }
 }
@@ -367,6 +398,8 @@ void PatchKernel::runMiddle(Index turn, ArrayRef<Point> points) {
     for (auto [point, value] : llvm::zip_equal(points, values))
       evaluator.provide(chain.first, point, value);
   storeResults(Stage::Middle, evaluator, points, {});
+  if (tilePartials)
+    reduceTile(points);
   if (!chain.last)
     return;
   values = evaluator.evaluate(chain.last->getOperand(0), points);
@@ -383,8 +416,91 @@ void PatchKernel::runMiddle(Index turn, ArrayRef<Point> points) {
   mapped.storeAt(addresses, values);
 }
 
+void PatchKernel::reduceTile(ArrayRef<Point> points) {
+  int64_t lanes = tiling.tile.back();
+  Partial partial = Partial::getEmpty(kernel, chain.reduction, lanes);
+  for (; !points.empty(); points = points.drop_front(lanes)) {
+    Values terms;
+    for (Operation *op : chain.reduction.ops)
+      terms.append(evaluator.evaluate(skipReshapes(op->getOperand(0)),
+                                      points.take_front(lanes)));
+    partial.add(kernel, terms,
+                Condition::within(points.front(),
+                                  kernel.getExtents(chain.getHidden())));
+  }
+  Values numbers = partial.pack();
+  numbers.resize(tiling.getPartialSize() * lanes, partial.count);
+  Point first = {0, floorDiv(kernel.getThreadId(), tiling.chunk / lanes),
+                 corner.back()};
+  tilePartials->storeAt(
+      llvm::map_to_vector(
+          listPoints(first, {tiling.getPartialSize(), 1, lanes}),
+          [&](const Point &point) { return tilePartials->getAddress(point); }),
+      numbers);
+}
+
+/// A thread merges the tiles of each channel.
+void PatchKernel::reducePatch(Index turn) {
+  constexpr int64_t kLoadsInFlight = 8;
+  int64_t tiles = tiling.countPixelTiles(),
+          run = std::min(tiles, kLoadsInFlight);
+  Partial empty = Partial::getEmpty(kernel, chain.reduction, 1);
+  kernel.distribute(tiling.chunk, [&](Index column) {
+    auto mergeRun = [&](Index count, const Values &carried) {
+      SmallVector<Partial> parts;
+      for (int64_t i = 0; i < run; ++i) {
+        Index tile = count * run + i;
+        Values numbers = tilePartials->load(
+            listPoints({0, tile, column}, {tiling.getPartialSize(), 1, 1}));
+        for (Value &number : numbers)
+          number = kernel.select(Condition::less(tile, tiles), number,
+                                 empty.firsts.front());
+        parts.push_back(empty.unpack(numbers));
+      }
+      Partial sofar = empty.unpack(carried);
+      sofar.merge(kernel, mergeInPairs(kernel, parts));
+      return sofar.pack();
+    };
+    Partial whole =
+        empty.unpack(kernel.loop(ceilDiv(tiles, run), empty.pack(), mergeRun));
+    Index channel = getFirstChannel(turn) + column;
+    kernel.when(Condition::less(channel, geometry.hidden),
+                [&] { writer->store(whole, patchNumber, channel); });
+  });
+}
+
+SmallVector<Point> PatchKernel::listTile(Index turn) const {
+  Point first = origin;
+  first.push_back(getFirstChannel(turn));
+  for (auto [place, offset] : llvm::zip_equal(first, corner))
+    place = place + offset;
+  return listPoints(first, tiling.tile);
+}
+
+void PatchKernel::preloadChunk(Index turn) {
+  SmallVector<Point> points = listTile(turn);
+  preload(Stage::Middle, points);
+  if (chain.depthwise)
+    evaluator.evaluateBroadcast(chain.depthwise.getFilter(),
+                                listFilter(points.front().back()));
+}
+
+/// Or each row's loads would wait for the stores of the row before.
+void PatchKernel::preloadLast(const WarpProduct &product,
+                              ArrayRef<Index> rows) {
+  for (Index first : rows)
+    product.forEachRow(
+        product.getZeros(), first, [&](Index row, ArrayRef<Value>) {
+          preload(Stage::Last,
+                  listRow(chain.last,
+                          locate(row, tiling.patch, origin, chain.last).point,
+                          product.listChannels()));
+        });
+}
+
 void PatchKernel::finishLast(const WarpProduct &product, ArrayRef<Value> sums,
                              ArrayRef<Index> rows, const Condition &isBusy) {
+  preloadLast(product, rows);
   SmallVector<Index> channels = product.listChannels();
   size_t count = sums.size() / rows.size();
   for (auto [i, first] : llvm::enumerate(rows))
@@ -419,6 +535,9 @@ void PatchKernel::emit() {
     copy(chain.first->getOperand(0), image, 0, rows.image, 0,
          [&](Index row) { return locateInHalo(row); });
   copyForChunk(0);
+  int64_t chunks = tiling.getChunksPerBlock();
+  if (chunks == 1)
+    preloadChunk(0);
   awaitCopies();
 
   PatchTiling::LastProduct part = tiling.getLastProduct();
@@ -434,17 +553,8 @@ void PatchKernel::emit() {
     sums.append(last.getZeros());
   }
 
-  int64_t chunks = tiling.getChunksPerBlock();
   sums = kernel.loop(chunks, sums, [&](Index turn, Values carried) {
-    Point first = origin;
-    first.push_back(getFirstChannel(turn));
-    for (auto [place, offset] : llvm::zip_equal(first, corner))
-      place = place + offset;
-    SmallVector<Point> points = listPoints(first, tiling.tile);
-    preload(Stage::Middle, points);
-    if (chain.depthwise)
-      evaluator.evaluateBroadcast(chain.depthwise.getFilter(),
-                                  listFilter(first.back()));
+    preloadChunk(turn);
     if (chain.first)
       runFirst(turn);
     if (chain.first || chunks > 1)
@@ -457,8 +567,10 @@ void PatchKernel::emit() {
                  part.columns);
     kernel.when(Condition::less(kernel.getThreadId(),
                                 llvm::product_of(tiling.countTiles())),
-                [&] { runMiddle(turn, points); });
+                [&] { runMiddle(turn, listTile(turn)); });
     awaitCopies();
+    if (tilePartials)
+      reducePatch(turn);
     if (!chain.last)
       return carried;
     auto existing = llvm::map_to_vector(lastRows, [&](Index row) {
@@ -471,6 +583,8 @@ void PatchKernel::emit() {
   if (chain.last)
     finishLast(last, sums, lastRows, isBusy);
   emitter.launch();
+  if (partials)
+    emitMerges(placed, chain.reduction, *partials, [](Index) { return 1; });
 }
 
 StringRef wf::findFault(const FusionAnalysis &analysis, PatchAttr schedule) {

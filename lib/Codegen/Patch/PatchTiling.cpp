@@ -50,6 +50,8 @@ PatchGeometry::PatchGeometry(const FusionAnalysis &analysis)
       taps *= along.size;
     }
   }
+  for (Operation *op : chain.reduction.ops)
+    middle.instructions += isa<MomentsOp>(op) ? 7 : 2;
   if (chain.first)
     inputs = getShape(chain.first->getOperand(0)).back();
   if (chain.last)
@@ -140,18 +142,27 @@ PatchTiling::SharedRows PatchTiling::getSharedRows() const {
   return rows;
 }
 
+int64_t PatchTiling::getPartialSize() const {
+  const PixelReduction &reduction = geometry.chain.reduction;
+  return !reduction.ops.empty() && reduction.isMoments()
+             ? 3
+             : std::ssize(reduction.ops);
+}
+
 int64_t PatchTiling::getSharedBytes() const {
   SharedRows rows = getSharedRows();
   return 2 * ((rows.image + rows.firstFilter) * getPitch(getDepth()) +
-              (rows.staged + rows.mapped + rows.lastFilter) * getPitch(chunk));
+              (rows.staged + rows.mapped + rows.lastFilter) * getPitch(chunk)) +
+         4 * getPartialSize() * countPixelTiles() * chunk;
 }
 
 int64_t PatchTiling::estimateRegisters() const {
-  constexpr int64_t kForAddresses = 36;
+  constexpr int64_t kForAddresses = 40;
   int64_t lanes = tile.back(), elements = llvm::product_of(tile);
   int64_t loaded =
       geometry.middle.vectors * lanes + geometry.middle.tensors * elements / 2;
-  int64_t middle = elements + geometry.taps * lanes, first = 0, last = 0;
+  int64_t middle = elements + (geometry.taps + getPartialSize()) * lanes,
+          first = 0, last = 0, finish = 0;
   if (geometry.inputs)
     first = geometry.taps * lanes / 2 + chunk / 2 +
             geometry.first.vectors * chunk / 4 +
@@ -159,8 +170,11 @@ int64_t PatchTiling::estimateRegisters() const {
   if (geometry.outputs) {
     LastProduct part = getLastProduct();
     last = part.fragments * part.columns / 2;
+    finish = geometry.last.vectors * part.columns / 4 +
+             geometry.last.tensors * last / 2;
   }
-  return kForAddresses + loaded + last + std::max(first, middle);
+  return kForAddresses + last +
+         std::max(loaded + std::max(first, middle), finish);
 }
 
 StringRef PatchTiling::findFault() const {
@@ -180,6 +194,9 @@ StringRef PatchTiling::findFault() const {
   if (chunk % kPatchDepth != 0 || kPatchVector % tile.back() != 0 ||
       llvm::product_of(tile) > kMaxElements)
     return "the channels are not whole fragments and small tiles";
+  if (getPartialSize() && geometry.chain.reduction.results != 1 &&
+      patch.front() != 1)
+    return "a patch would have the pixels of two results";
   if (splits != 1 && geometry.outputs)
     return "a product needs all the hidden channels of its pixels";
   const DeviceDescription &device = geometry.device;

@@ -54,6 +54,9 @@ struct PatchTiling {
   Shape countTiles() const;
   int64_t getWarps() const;
   int64_t getChunksPerBlock() const;
+  int64_t countPixelTiles() const {
+    return llvm::product_of(ArrayRef<int64_t>(countTiles()).drop_back());
+  }
 
   /// Rows in shared memory: of the halo and of the patch, in whole fragments.
   int64_t getHaloRows() const;
@@ -75,6 +78,9 @@ struct PatchTiling {
     int64_t image, firstFilter, staged, mapped, lastFilter;
   };
   SharedRows getSharedRows() const;
+  /// Returns how many numbers one channel's partial has, if there is a
+  /// reduction.
+  int64_t getPartialSize() const;
   int64_t getSharedBytes() const;
   int64_t estimateRegisters() const;
 

@@ -113,6 +113,10 @@ double wf::estimateTime(const PatchTiling &tiling, const Machine &machine) {
              0);
   }
 
+  auto partial = double(tiling.getPartialSize());
+  each.add(std::ceil(chunk / kWarpThreads), warps,
+           w.patchPartial * partial * double(tiling.countPixelTiles()), 0);
+
   auto blocks = double(tiling.splits);
   for (auto [extent, size] : llvm::zip_equal(geometry.pixels, tiling.patch))
     blocks *= double(divideCeilSigned(extent, size));
@@ -140,7 +144,16 @@ double wf::estimateTime(const PatchTiling &tiling, const Machine &machine) {
   double cache = w.patchCachedByte * perSm * 2 *
                  (halo * (geometry.inputs ? depth : chunks * chunk) +
                   chunks * chunk * double(geometry.inputs + geometry.outputs));
-  return w.patchLaunch +
+  double merging = 0;
+  if (partial != 0) {
+    double results = geometry.chain.reduction.results == 1
+                         ? 1
+                         : double(geometry.pixels.front());
+    merging = PixelReduction::estimateMerging(
+        blocks / double(tiling.splits) / results,
+        4 * partial * blocks * chunks * chunk, machine);
+  }
+  return w.patchLaunch + merging +
          machine.toMicroseconds(blend({sm, memory, cache}, w.patchChipOverlap));
 }
 
@@ -181,25 +194,25 @@ void Enumerator::chooseAxis(int64_t axis, int64_t threads, int64_t elements) {
     return threads >= kMinThreads || tilings.empty() ? chooseBlocks() : void();
   const PatchGeometry &geometry = tiling.geometry;
   int64_t extent = geometry.pixels[axis];
+  // Images share a patch only if it has all the rows of each.
+  bool maySpan = axis != 0 || tiling.patch.size() < 3 ||
+                 tiling.patch[1] >= geometry.pixels[1];
   bool isOuter = axis + 2 < std::ssize(tiling.patch);
-  for (int64_t size : {1, 2, 4, 7}) {
+  for (int64_t size : {7, 4, 2, 1}) {
     if (size > (isOuter ? 1 : extent) || size * elements > kMaxElements ||
         (size == 7 && extent % size != 0))
       continue;
     int64_t tiles = divideCeilSigned(extent, size), previous = 0;
-    for (int64_t most : {1, 2, 3, 4, 6, 8, 16}) {
+    // Of equals, the first has the longest runs in memory.
+    for (int64_t most : {16, 8, 6, 4, 3, 2, 1}) {
       // Of the counts that give as many patches, the least wastes least.
       int64_t count = divideCeilSigned(tiles, divideCeilSigned(tiles, most));
       if (count == std::exchange(previous, count) ||
-          threads * count > kMaxThreads)
+          threads * count > kMaxThreads || (count > 1 && !maySpan))
         continue;
       tiling.tile[axis] = size;
       tiling.patch[axis] = size * count;
       chooseAxis(axis - 1, threads * count, elements * size);
-      // Images share a patch only if it has the whole of each.
-      if (axis == 0 && tiling.patch.size() > 1 &&
-          tiling.patch[1] < geometry.pixels[1])
-        break;
     }
   }
 }

@@ -1,21 +1,93 @@
-//===- PixelReduction.cpp - Sums and moments in an epilogue ---------------===//
+//===- Partials.cpp - Reductions of a convolution's pixels ----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "Contraction/PixelReduction.h"
+#include "Schedules/Partials.h"
 
 #include "Ops/Real.h"
+#include "Ops/Scalars.h"
 
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include <cmath>
 
 using namespace mlir;
 using namespace mlir::wf;
 
+/// Returns the `results` and the `pixels` of a `PixelReduction`.
+static std::pair<AffineExpr, AffineExpr> countPixels(ReductionOpInterface op,
+                                                     AffineExpr channels) {
+  Extents extents = getExtents(op->getOperand(0));
+  ArrayRef<int64_t> axes = op.getAxes();
+  auto multiply = [&](int64_t begin, int64_t end) {
+    return multiplyExtents(op->getContext(),
+                           ArrayRef(extents).slice(begin, end - begin));
+  };
+  if (axes.empty())
+    return {};
+  int64_t begin = *llvm::min_element(axes), end = begin + std::ssize(axes);
+  if (*llvm::max_element(axes) + 1 != end ||
+      multiply(end, std::ssize(extents)) != channels)
+    return {};
+  return {multiply(0, begin), multiply(begin, end)};
+}
+
+PixelReduction PixelReduction::get(Value product) {
+  AffineExpr channels = getExtents(product).back();
+  auto ops = llvm::to_vector<2>(
+      product.getParentBlock()->getOps<ReductionOpInterface>());
+  auto counts = llvm::map_to_vector(
+      ops, [&](ReductionOpInterface op) { return countPixels(op, channels); });
+  if (ops.empty() || !llvm::all_equal(counts))
+    return {ops};
+  return {ops, counts.front().first, counts.front().second, channels};
+}
+
+StringRef PixelReduction::findFault() const {
+  // Each takes a register for each element of a vector.
+  constexpr size_t kMaxSums = 3;
+  auto fits = [&](Operation *op) {
+    auto sum = dyn_cast<ReduceOp>(op);
+    return (sum ? sum.getKind() == ReduceKind::Sum : ops.size() == 1) &&
+           getElementTypeOrSelf(op->getResult(0)).isF32();
+  };
+  if (!pixels || ops.size() > kMaxSums || !llvm::all_of(ops, fits) ||
+      getRange(pixels, getSymbols(ops.front())).min < 1)
+    return "an epilogue has moments or up to three sums, over the same pixels "
+           "and in f32";
+  return {};
+}
+
+double PixelReduction::estimateMerging(double count, double bytes,
+                                       const Machine &machine) {
+  const CostWeights &w = machine.weights;
+  double merges = std::ceil(std::log2(count) / std::log2(kPartialsPerMerge));
+  return w.mergeLaunch * std::max(merges, 1.0) +
+         machine.toMicroseconds(machine.toCycles(w.mergeByte * bytes));
+}
+
 //===----------------------------------------------------------------------===//
 // Partials
 //===----------------------------------------------------------------------===//
+
+Partial Partial::getEmpty(KernelBuilder &kernel,
+                          const PixelReduction &reduction, int64_t width) {
+  Value zero = kernel.real(kernel.getF32Type(), 0);
+  Values zeros(reduction.ops.size() * width, zero);
+  return reduction.isMoments() ? Partial{zeros, zeros, zero} : Partial{zeros};
+}
+
+void Partial::add(KernelBuilder &kernel, ArrayRef<Value> terms,
+                  const Condition &inside) {
+  Type f32 = kernel.getF32Type();
+  Value zero = kernel.real(f32, 0);
+  Partial row = {llvm::map_to_vector(terms, [&](Value value) {
+    return kernel.select(inside, convert(kernel, value, value.getType(), f32),
+                         zero);
+  })};
+  row.count = kernel.select(inside, kernel.real(f32, 1), zero);
+  merge(kernel, row);
+}
 
 Values Partial::pack() const {
   Values values = firsts;
@@ -34,7 +106,7 @@ Partial Partial::unpack(ArrayRef<Value> values) const {
 void Partial::merge(KernelBuilder &kernel, const Partial &other) {
   if (!count) {
     for (auto [sum, term] : llvm::zip_equal(firsts, other.firsts))
-      sum = add(kernel, sum, term);
+      sum = wf::add(kernel, sum, term);
     return;
   }
   Real own = {&kernel, count}, added = {&kernel, other.count};
@@ -49,24 +121,24 @@ void Partial::merge(KernelBuilder &kernel, const Partial &other) {
     squares[i] = multiplyAdd(kernel, (distance * weight).value, distance.value,
                              squares[i]);
     if (!other.squares.empty())
-      squares[i] = add(kernel, squares[i], other.squares[i]);
+      squares[i] = wf::add(kernel, squares[i], other.squares[i]);
   }
   count = total.value;
 }
 
-PartialStorage::PartialStorage(Program &program, const Geometry &geometry,
+PartialStorage::PartialStorage(Program &program,
+                               const PixelReduction &reduction,
                                AffineExpr count, Index isNeeded)
-    : count(count), isMoments(geometry.reduction.isMoments()) {
-  Builder builder(geometry.op);
-  Extents extents = {geometry.reduction.results, count,
-                     geometry.extents.columns * geometry.groups};
+    : count(count), isMoments(reduction.isMoments()) {
+  Builder builder(count.getContext());
+  Extents extents = {reduction.results, count, reduction.channels};
   auto allocate = [&] {
     Type type = getTensorType(extents, builder.getF32Type());
     tensors.emplace_back(
         program.allocate(type, product(program.getExtents(type)) * isNeeded),
         type);
   };
-  for (size_t i = 0; i < geometry.reduction.ops.size(); ++i)
+  for (size_t i = 0; i < reduction.ops.size(); ++i)
     allocate();
   if (!isMoments)
     return;
@@ -75,16 +147,15 @@ PartialStorage::PartialStorage(Program &program, const Geometry &geometry,
   allocate();
 }
 
-static SmallVector<Buffer *, 3> addOutputs(KernelBuilder &kernel,
-                                           const PartialStorage &storage) {
-  return llvm::map_to_vector<3>(storage.tensors, [&](const auto &tensor) {
-    return &kernel.addOutput(tensor.first, tensor.second);
-  });
+PartialWriter::PartialWriter(KernelBuilder &kernel,
+                             const PartialStorage &storage)
+    : kernel(kernel) {
+  for (auto [place, type] : storage.tensors)
+    buffers.push_back(&kernel.addOutput(place, type));
 }
 
-/// `row` counts the partials of all results.
-static void storePartial(KernelBuilder &kernel, ArrayRef<Buffer *> buffers,
-                         const Partial &partial, Index row, Index channel) {
+void PartialWriter::store(const Partial &partial, Index row,
+                          Index channel) const {
   Index start = row * buffers[0]->getLayout().extents.back() + channel;
   size_t numFirsts = partial.count ? 1 : buffers.size(),
          width = partial.firsts.size() / numFirsts;
@@ -101,61 +172,15 @@ static void storePartial(KernelBuilder &kernel, ArrayRef<Buffer *> buffers,
 }
 
 //===----------------------------------------------------------------------===//
-// Within a tile
-//===----------------------------------------------------------------------===//
-
-TileReducer::TileReducer(const Tiles &tiles, const PartialStorage &storage)
-    : tiles(tiles), buffers(addOutputs(tiles.kernel, storage)) {}
-
-Partial TileReducer::start() const {
-  Value zero = tiles.kernel.real(tiles.kernel.getF32Type(), 0);
-  const PixelReduction &reduction = tiles.geometry.reduction;
-  Values zeros(reduction.ops.size() * kVectorBytes / tiles.geometry.resultBytes,
-               zero);
-  return reduction.isMoments() ? Partial{zeros, zeros, zero} : Partial{zeros};
-}
-
-void TileReducer::add(Partial &partial, ArrayRef<Value> vectors,
-                      const Condition &inside) const {
-  KernelBuilder &kernel = tiles.kernel;
-  Type f32 = kernel.getF32Type();
-  Value zero = kernel.real(f32, 0);
-  Partial row = {llvm::map_to_vector(vectors, [&](Value value) {
-    return kernel.select(inside, convert(kernel, value, value.getType(), f32),
-                         zero);
-  })};
-  row.count = kernel.select(inside, kernel.real(f32, 1), zero);
-  partial.merge(kernel, row);
-}
-
-void TileReducer::store(Partial partial, const Tile &tile, Team team) const {
-  KernelBuilder &kernel = tiles.kernel;
-  int64_t width = kVectorBytes / tiles.geometry.resultBytes;
-  int64_t vectors = tiles.tiling.columns / width;
-  int64_t threads = tiles.tiling.getThreadsPerPartial();
-  for (int64_t distance = threads / 2; distance >= vectors; distance /= 2)
-    partial.merge(
-        kernel,
-        partial.unpack(llvm::map_to_vector(partial.pack(), [&](Value value) {
-          return gpu::ShuffleOp::create(kernel, value, int32_t(distance),
-                                        int32_t(kWarpThreads),
-                                        gpu::ShuffleMode::XOR)
-              .getShuffleResult();
-        })));
-  int64_t count = team.size / threads;
-  Place place = tiles.locateResult(tile, 0, mod(team.member, vectors) * width);
-  kernel.when(place.inside && Condition::less(team.member, count * threads) &&
-                  Condition::less(mod(team.member, threads), vectors),
-              [&] {
-                storePartial(kernel, buffers, partial,
-                             tile.rows * count + floorDiv(team.member, threads),
-                             place.point.back());
-              });
-}
-
-//===----------------------------------------------------------------------===//
 // Among tiles
 //===----------------------------------------------------------------------===//
+
+Partial wf::mergeInPairs(KernelBuilder &kernel, SmallVector<Partial> run) {
+  for (size_t distance = 1; distance < run.size(); distance *= 2)
+    for (size_t i = 0; i + distance < run.size(); i += 2 * distance)
+      run[i].merge(kernel, run[i + distance]);
+  return run.front();
+}
 
 /// Merges the partials of one channel from `first` on, as many as a thread
 /// takes.
@@ -177,10 +202,7 @@ static Partial mergeRun(KernelBuilder &kernel, const PartialStorage &storage,
     run.push_back(storage.isMoments ? Partial{{all[0]}, {all[1]}, all[2]}
                                     : Partial{all});
   }
-  for (size_t distance = 1; distance < run.size(); distance *= 2)
-    for (size_t i = 0; i + distance < run.size(); i += 2 * distance)
-      run[i].merge(kernel, run[i + distance]);
-  return run.front();
+  return mergeInPairs(kernel, std::move(run));
 }
 
 /// Stores what the reductions give, in those results of the fusion that take
@@ -201,24 +223,25 @@ static void storeResults(const PlacedFusion &placed, KernelBuilder &kernel,
             .storeAt(address, values[i + result.getResultNumber()]);
 }
 
-void wf::emitMerges(const PlacedFusion &placed, const Geometry &geometry,
+void wf::emitMerges(const PlacedFusion &placed, const PixelReduction &reduction,
                     PartialStorage partials,
                     function_ref<Index(Index)> isNeeded) {
   constexpr int64_t kThreads = 64;
   Program &program = placed.program;
+  AffineExpr pixels = multiplyExtents(reduction.pixels.getContext(),
+                                      {reduction.results, reduction.pixels});
   for (bool isLast = false; !isLast;) {
     isLast = program.getExtent(partials.count).getMax() <= kPartialsPerMerge;
-    KernelBuilder kernel(program, geometry.reduction.ops.front()->getLoc(),
-                         kThreads);
-    kernel.setNeeded(isNeeded(kernel.getExtent(geometry.countPixels())));
+    KernelBuilder kernel(program, reduction.ops.front()->getLoc(), kThreads);
+    kernel.setNeeded(isNeeded(kernel.getExtent(pixels)));
     Type read = partials.tensors.front().second;
     AffineExpr bytes = multiplyExtents(read.getContext(), getExtents(read)) *
-                       geometry.reduction.getPartialBytes();
+                       reduction.getPartialBytes();
     std::optional<PartialStorage> merged;
     if (!isLast)
-      merged.emplace(program, geometry,
+      merged.emplace(program, reduction,
                      simplifyExtent(partials.count.ceilDiv(kPartialsPerMerge)),
-                     isNeeded(program.getExtent(geometry.countPixels())));
+                     isNeeded(program.getExtent(pixels)));
     Point extents = kernel.getExtents(read);
     extents[1] = merged ? kernel.getExtent(merged->count) : 1;
     kernel.spreadOverThreads(product(extents), [&](Index id) {
@@ -226,10 +249,10 @@ void wf::emitMerges(const PlacedFusion &placed, const Geometry &geometry,
       first[1] = first[1] * kPartialsPerMerge;
       Partial whole = mergeRun(kernel, partials, first);
       if (merged)
-        storePartial(kernel, addOutputs(kernel, *merged), whole,
-                     floorDiv(id, extents[2]), first[2]);
+        PartialWriter(kernel, *merged)
+            .store(whole, floorDiv(id, extents[2]), first[2]);
       else
-        storeResults(placed, kernel, geometry.reduction, whole, id);
+        storeResults(placed, kernel, reduction, whole, id);
     });
     kernel.launch("merge_partials", bytes);
     partials = merged.value_or(partials);
