@@ -279,3 +279,22 @@ def test_they_are_one_from_onnx_too(runner, tmp_path, bounds):
         lambda: ChannelsLast(Siblings(1)), shape, runner, path, **bounds
     )
     assert [ops.count("conv") for ops in kernels] == [1] * 5
+
+
+class Queries(nn.Module):
+    """As in a detector's decoder, selected rows are used alone and in a sum."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("rows", torch.randint(12, (2, 12, 1)).expand(-1, -1, 16))
+        self.position, self.key, self.value = (nn.Linear(16, 16) for _ in range(3))
+
+    def forward(self, x):
+        selected = x.gather(1, self.rows)
+        key = self.key(selected + self.position(x))
+        return key.flip(1) * self.value(selected).flip(2)
+
+
+def test_an_epilogue_also_stores_what_it_gathers(runner, tmp_path):
+    kernels = run_by_onnx(Queries, (2, 12, 16), runner, tmp_path / "m.onnx")
+    assert any({"gather_elements", "matmul"} <= {*ops} for ops in kernels)

@@ -23,6 +23,18 @@ static Value findComputed(Value yielded) {
   return reduction ? skipReshapes(reduction->getOperand(0)) : yielded;
 }
 
+/// The same, in the shape of the first result if a reshape gives it that. What
+/// does not depend on the product may have been gathered in any shape.
+static Value findComputed(Value yielded, FusionOp fusion) {
+  Extents wanted = getExtents(findComputed(fusion.getYielded().front()));
+  Value computed = findComputed(yielded);
+  if (getExtents(computed) == wanted)
+    return computed;
+  while (getExtents(yielded) != wanted && yielded.getDefiningOp<ReshapeOp>())
+    yielded = yielded.getDefiningOp()->getOperand(0);
+  return yielded;
+}
+
 std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
   Value result = findContraction(fusion)->getResult(0);
   DenseMap<Value, Shape> orders;
@@ -56,9 +68,10 @@ std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
   std::optional<Shape> found;
   Value first = findComputed(fusion.getYielded().front());
   for (Value yielded : fusion.getYielded()) {
-    yielded = findComputed(yielded);
+    yielded = findComputed(yielded, fusion);
     auto order = orders.find(yielded);
     if (getExtents(yielded.getType()) != getExtents(first.getType()) ||
+        reshaped.contains(yielded) ||
         (order != orders.end() && found && *found != order->second))
       return std::nullopt;
     if (order != orders.end())
@@ -71,9 +84,10 @@ Epilogue::Epilogue(FusionKernel &emitter)
     : emitter(emitter), product(findContraction(emitter.fusion)),
       order(findResultOrder(emitter.fusion).value_or(Shape())) {
   for (auto [i, yielded] : llvm::enumerate(emitter.fusion.getYielded())) {
-    Value result = skipReshapes(yielded);
-    if (!result.getDefiningOp<ReductionOpInterface>())
-      results.emplace_back(result, &emitter.addOutput(i, result.getType()));
+    if (skipReshapes(yielded).getDefiningOp<ReductionOpInterface>())
+      continue;
+    Value result = findComputed(yielded, emitter.fusion);
+    results.emplace_back(result, &emitter.addOutput(i, result.getType()));
   }
   for (Operation *op : emitter.fusion.getOps<ReductionOpInterface>())
     reduced.push_back(findComputed(op->getResult(0)));
