@@ -66,16 +66,19 @@ SmallVector<int64_t> wf::permuteGroups(const AxisGroups &groups,
 }
 
 bool wf::canMultiplyPlanes(ConvOpInterface op) {
-  constexpr int64_t kVector = 8;
   Extents plane;
   for (const AxisWindow &along : op.getWindow().getAxisWindows()) {
-    if (!along.isPointwise())
-      return false;
     plane.push_back(getExtent(op.getInputType(), along.axis));
+    // An input gradient may be asked for at another size.
+    if (!along.isPointwise() ||
+        plane.back() != getExtent(op.getOutputType(), along.axis))
+      return false;
   }
+  int64_t bytes = getElementBytes(op.getFactorType()), vector = 16 / bytes;
   return !isa<ConvFilterGradOp>(op) && op.getGroups() == 1 &&
-         getElementBytes(op.getElementType()) == 2 &&
-
-         multiplyExtents(op.getContext(), plane).isMultipleOf(kVector) &&
-         op.getFilterExtent('i') % kVector == 0;
+         (bytes == 2 || (bytes == 4 && op.getAllowTf32())) &&
+         op.getFactorType() == op.getElementType() &&
+         multiplyExtents(op.getContext(), plane).isMultipleOf(vector) &&
+         (op.getFilterExtent('i') % vector == 0 ||
+          op.getFilterExtent('o') % vector == 0);
 }

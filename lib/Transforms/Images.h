@@ -26,8 +26,8 @@ SmallVector<int64_t> permuteGroups(const AxisGroups &groups,
 bool isImage(Value tensor);
 
 /// With its channels first, each image of a pointwise convolution is a matrix
-/// that the filter multiplies from the left. Says whether tensor cores would
-/// take that at full speed. Their fastest instruction cannot transpose `f32`.
+/// that the filter multiplies from the left. Says whether tensor cores can
+/// read both in whole vectors.
 bool canMultiplyPlanes(ConvOpInterface op);
 
 /// Says whether `tensor` may well lie in another order than its type says.

@@ -296,7 +296,8 @@ void LayoutGraph::addOp(Operation &op) {
         Node{.op = &op,
              .isDepthwise = isDepthwise,
              .suitsTensorCores = conv && suitsTensorCores(conv),
-             .multipliesPlanes = conv && canMultiplyPlanes(conv),
+             .multipliesPlanes = conv && canMultiplyPlanes(conv) &&
+                                 !conv.getElementType().isF32(),
              .broadcasts = !axes || axes->broadcasts});
   } else if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && !isConstant) {
     if (std::optional<Node> regrouping = describeRegrouping(reshape))

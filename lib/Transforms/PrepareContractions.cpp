@@ -259,28 +259,43 @@ static void prepare(MatmulOp op) {
   op.erase();
 }
 
+/// Only the slower instruction reads planes of `f32`. That beats a transpose of
+/// the image while there are few products for each element that is moved.
+static bool isQuickOnPlanes(ConvOpInterface op) {
+  constexpr int64_t kMaxProductsPerElement = 64;
+  int64_t read = op.getFilterExtent('i'), written = op.getFilterExtent('o');
+  if (isa<ConvInputGradOp>(op))
+    std::swap(read, written);
+  return !op.getElementType().isF32() ||
+         read * written <= kMaxProductsPerElement * (3 * read + written);
+}
+
 /// Returns null if transposes would be quicker.
 static MatmulOp multiplyPlanes(ConvOpInterface op) {
   Value image = op->getOperand(0), result = op->getResult(0);
   Extents extents = getExtents(image);
   AffineExpr pixels =
       multiplyExtents(op.getContext(), ArrayRef(extents).drop_front(2));
-  if (!op.getLayout().starts_with("nc") || !canMultiplyPlanes(op))
+  if (!op.getLayout().starts_with("nc") || !canMultiplyPlanes(op) ||
+      !isQuickOnPlanes(op))
     return {};
   ImplicitLocOpBuilder builder(op.getLoc(), op);
-  StringRef order = op.getFilterLayout();
-  Value filter = reshape(
-      builder, op.getForwardFilter(),
-      llvm::map_to_vector(
-          order.find('o') < order.find('i') ? StringRef("oi") : StringRef("io"),
-          [&](char axis) {
-            return builder.getAffineConstantExpr(op.getFilterExtent(axis));
-          }));
+  std::string order(op.getFilterLayout());
+  std::erase_if(order, [](char axis) { return axis != 'i' && axis != 'o'; });
+  Value filter =
+      reshape(builder, op.getForwardFilter(),
+              llvm::map_to_vector(order, [&](char axis) {
+                return builder.getAffineConstantExpr(op.getFilterExtent(axis));
+              }));
+  if (op.getFilterExtent(order.back()) % getVector(op) != 0) {
+    filter = transpose(builder, filter, {1, 0});
+    std::ranges::reverse(order);
+  }
   auto product = MatmulOp::create(
       builder, filter,
       reshape(builder, image, {extents[0], extents[1], pixels}),
-      /*transposeLhs=*/(order.find('o') < order.find('i')) != isa<ConvOp>(op),
-      /*transposeRhs=*/false, /*allowTf32=*/false);
+      /*transposeLhs=*/(order == "oi") != isa<ConvOp>(op),
+      /*transposeRhs=*/false, op.getAllowTf32());
   result.replaceAllUsesWith(reshape(builder, product, getExtents(result)));
   op.erase();
   return product;

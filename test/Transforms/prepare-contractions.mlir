@@ -66,3 +66,22 @@ func.func @planes(%x: tensor<2x16x4x8xf16>, %w: tensor<24x16x1x1xf16>) -> tensor
       : (tensor<2x16x4x8xf16>, tensor<24x16x1x1xf16>) -> tensor<2x24x4x8xf16>
   return %y : tensor<2x24x4x8xf16>
 }
+
+// The filter is turned so that its rows are whole vectors.
+// CHECK-LABEL: @planes_of_odd_channels
+// CHECK: wf.matmul {{.*}}transpose_lhs{{.*}} : (tensor<58x24xf16>, tensor<2x58x32xf16>) -> tensor<2x24x32xf16>
+// CHECK-NOT: wf.transpose
+func.func @planes_of_odd_channels(%x: tensor<2x58x4x8xf16>, %w: tensor<24x58x1x1xf16>) -> tensor<2x24x4x8xf16> {
+  %y = wf.conv %x, %w <axes = [2, 3], size = [1, 1]> {layout = "nchw", filter_layout = "oihw"}
+      : (tensor<2x58x4x8xf16>, tensor<24x58x1x1xf16>) -> tensor<2x24x4x8xf16>
+  return %y : tensor<2x24x4x8xf16>
+}
+
+// CHECK-LABEL: @planes_of_tf32
+// CHECK: wf.matmul {{.*}}allow_tf32{{.*}} : (tensor<24x16xf32>, tensor<2x16x32xf32>) -> tensor<2x24x32xf32>
+// CHECK-NOT: wf.transpose
+func.func @planes_of_tf32(%x: tensor<2x16x4x8xf32>, %w: tensor<24x16x1x1xf32>) -> tensor<2x24x4x8xf32> {
+  %y = wf.conv %x, %w <axes = [2, 3], size = [1, 1]> {allow_tf32, layout = "nchw", filter_layout = "oihw"}
+      : (tensor<2x16x4x8xf32>, tensor<24x16x1x1xf32>) -> tensor<2x24x4x8xf32>
+  return %y : tensor<2x24x4x8xf32>
+}

@@ -147,7 +147,9 @@ def estimate_error(precision, terms):
 class Product:
     """Adds one of `OPS` to a case. Its results have a size of about 1."""
 
-    def __init__(self, case, op, layer, precision, device="cpu", infinities=0):
+    def __init__(
+        self, case, op, layer, precision, device="cpu", infinities=0, order=None
+    ):
         rng, dtype = case.rng, PRECISIONS[precision]
         if op == "input_grad" and rng.random() < 0.25:
             plane = [max(n + rng.randint(-3, 4), 1) for n in layer.input[2:]]
@@ -159,10 +161,11 @@ class Product:
             "filter_grad": (layer.input, layer.output),
         }[op]
         rank, terms = len(layer.input), max(layer.count_terms(op), 1)
-        order, filter_order = (
+        drawn_order, filter_order = (
             rng.choice([dialect.channels_last(rank), draw.order(rng, rank)])
             for _ in range(2)
         )
+        order = order or drawn_order
         orders = order, order if op == "filter_grad" else filter_order
         # A constant filter comes first, so that it is the same for any batch.
         second = (case.random(shapes[1], torch.float64) / math.sqrt(terms)).to(dtype)

@@ -58,6 +58,21 @@ def test_precision(ranked_runner, case, op, precision):
 
 @pytest.mark.sanitizer
 @pytest.mark.seeds(2)
+@pytest.mark.parametrize("channels", [(40, 72), (58, 64), (96, 19)], ids=str)
+@pytest.mark.parametrize("precision", ["f16", "tf32"])
+@pytest.mark.parametrize("op", ["forward", "input_grad"])
+def test_a_product_of_planes(ranked_runner, case, op, precision, channels):
+    """It is pointwise, and has its channels first."""
+    batch, plane = case.rng.randint(1, 3), (case.rng.randint(3, 20), 8)
+    x, y = ((batch, n, *plane) for n in channels)
+    layer = layers.Layer(x, (*channels[::-1], 1, 1), y, Window([2, 3], [1, 1]), 1)
+    product = Product(case, op, layer, precision, order=(0, 1, 2, 3))
+    case.expect_close(product.value, product.expected, product.error)
+    ranked_runner.check(case)
+
+
+@pytest.mark.sanitizer
+@pytest.mark.seeds(2)
 @on_a_gpu
 @each_kind
 @each_op
