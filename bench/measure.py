@@ -59,6 +59,9 @@ def compute_expected(case: Case, inputs: Sequence[torch.Tensor]) -> torch.Tensor
     # Which way a number rounds depends on the roundings before it.
     widens = ".round()" not in case.torch
     widened = [x.float() if widens and x.dtype in halves else x for x in inputs]
+    if case.family in CONV_FAMILIES:
+        # cuDNN may choose Winograd's algorithm, which loses many of f32's digits.
+        widened = [x.double() for x in inputs]
     with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
         expected: torch.Tensor = case.function()(*widened)
         if "avg_pool2d_backward" in case.torch:
