@@ -142,9 +142,8 @@ static Value requantize(MapBuilder &b, QuantizeOp op) {
   Type element = getElementTypeOrSelf(op);
   std::optional<double> scale = findModerateScale(op);
   std::optional<IntegerSum> sum = IntegerSum::match(op.getInput());
-  APInt bits;
-  if (!scale || !sum || !element.isInteger(8) ||
-      !matchPattern(skipReshapes(op.getZeroPoint()), m_ConstantInt(&bits)))
+  std::optional<int64_t> known = findZeroPoint(op.getZeroPoint());
+  if (!scale || !sum || !known || !element.isInteger(8))
     return {};
   auto divide = [&](Value tensor) {
     return b.map(b.widen(tensor), [&](ValueRange x) {
@@ -152,8 +151,7 @@ static Value requantize(MapBuilder &b, QuantizeOp op) {
     });
   };
   // Added before the rounding, an odd zero point would move the ties.
-  int64_t zero = element.isUnsignedInteger() ? int64_t(bits.getZExtValue())
-                                             : bits.getSExtValue();
+  int64_t zero = *known;
   auto early = double(zero - zero % 2);
   Value total = ConstantOp::create(
       b, DenseElementsAttr::get(RankedTensorType::get({}, b.getF32Type()),

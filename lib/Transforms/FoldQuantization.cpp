@@ -66,18 +66,6 @@ private:
 };
 } // namespace
 
-/// Returns the number that a constant has throughout.
-static std::optional<int64_t> findNumber(Value tensor) {
-  APInt bits;
-  if (matchPattern(skipReshapes(tensor), m_AnyZeroFloat()))
-    return 0;
-  if (!matchPattern(skipReshapes(tensor), m_ConstantInt(&bits)))
-    return std::nullopt;
-  return getElementTypeOrSelf(tensor).isUnsignedInteger()
-             ? int64_t(bits.getZExtValue())
-             : bits.getSExtValue();
-}
-
 Value Folder::evaluate(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (!followsFromConstants(tensor) || isa<ConstantOp>(op))
@@ -115,10 +103,10 @@ Value Folder::recenter(DequantizeOp op) {
   Type own = getElementTypeOrSelf(op.getInput());
   bool isUnsigned = own.isUnsignedInteger();
   int64_t middle = isUnsigned ? 128 : -128;
-  if (!own.isInteger(8) || findNumber(op.getZeroPoint()) != middle)
+  if (!own.isInteger(8) || findZeroPoint(op.getZeroPoint()) != middle)
     return {};
   auto source = op.getInput().getDefiningOp<QuantizeOp>();
-  if (source ? findNumber(source.getZeroPoint()) != middle
+  if (source ? findZeroPoint(source.getZeroPoint()) != middle
              : !followsFromConstants(op.getInput()))
     return {};
   Type other = isUnsigned ? getI8Type() : getIntegerType(8, false);
@@ -190,10 +178,10 @@ Value Folder::subtractProduct(Value total, Value lhs, Value rhs) {
 Value Folder::finish(ContractionOpInterface op, Value total, const Factor &lhs,
                      const Factor &rhs, function_ref<Value(bool)> getSums) {
   auto scalar = RankedTensorType::get({}, getI32Type());
-  bool hasLeftZero = findNumber(lhs.zero) != 0;
+  bool hasLeftZero = findZeroPoint(lhs.zero) != 0;
   if (hasLeftZero)
     total = subtractProduct(total, lhs.zero, getSums(/*isLeft=*/false));
-  if (findNumber(rhs.zero) != 0) {
+  if (findZeroPoint(rhs.zero) != 0) {
     Value sums = getSums(/*isLeft=*/true);
     auto depth = cast<AffineConstantExpr>(op.getProductShape().depth);
     if (hasLeftZero)
@@ -220,7 +208,7 @@ Value Folder::multiply(ConvOp op, Factor image, const Factor &filter) {
   SmallVector<AxisWindow> windows = op.getWindow().getAxisWindows();
   SmallVector<int64_t> begin(getRank(op)), end = begin, none = begin;
   // What stands for zero in the padding is the zero point.
-  if (findNumber(image.zero) != 0)
+  if (findZeroPoint(image.zero) != 0)
     for (AxisWindow &along : windows) {
       std::swap(begin[along.axis], along.padBegin);
       std::swap(end[along.axis], along.padEnd);
@@ -297,7 +285,8 @@ static StringRef findObstacle(ContractionOpInterface op,
   bool isReal = isFloat8(getElementTypeOrSelf(lhs->bytes));
   if (isReal != isFloat8(getElementTypeOrSelf(rhs->bytes)))
     return "one factor is integers, and the other floats";
-  if (isReal && (findNumber(lhs->zero) != 0 || findNumber(rhs->zero) != 0))
+  if (isReal &&
+      (findZeroPoint(lhs->zero) != 0 || findZeroPoint(rhs->zero) != 0))
     return "its floats have a zero point";
   auto depth = dyn_cast<AffineConstantExpr>(op.getProductShape().depth);
   if (!isReal && (!depth || (!op.getElementType().isInteger() &&

@@ -74,7 +74,8 @@ bool wf::canMultiplyPlanes(ConvOpInterface op) {
         plane.back() != getExtent(op.getOutputType(), along.axis))
       return false;
   }
-  int64_t bytes = getElementBytes(op.getFactorType()), vector = 16 / bytes;
+  int64_t bytes = getElementBytes(op.getFactorType()),
+          vector = kVectorBytes / bytes;
   return !isa<ConvFilterGradOp>(op) && op.getGroups() == 1 &&
          (bytes == 2 || (bytes == 4 && op.getAllowTf32())) &&
          op.getFactorType() == op.getElementType() &&

@@ -7,10 +7,12 @@
 #ifndef WARPFOLD_LIB_TRANSFORMS_UTILS_H
 #define WARPFOLD_LIB_TRANSFORMS_UTILS_H
 
+#include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/WfOps.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::wf {
 
@@ -95,6 +97,18 @@ Op matchMap(Value tensor) {
 /// Says whether the elements of `tensor` are integers or floats of 8 bits.
 inline bool holdsBytes(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getElementTypeBitWidth() == 8;
+}
+
+/// Returns the number that a constant zero point has throughout.
+inline std::optional<int64_t> findZeroPoint(Value tensor) {
+  APInt bits;
+  if (matchPattern(skipReshapes(tensor), m_AnyZeroFloat()))
+    return 0;
+  if (!matchPattern(skipReshapes(tensor), m_ConstantInt(&bits)))
+    return std::nullopt;
+  return getElementTypeOrSelf(tensor).isUnsignedInteger()
+             ? int64_t(bits.getZExtValue())
+             : bits.getSExtValue();
 }
 
 } // namespace mlir::wf

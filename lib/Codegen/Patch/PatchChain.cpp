@@ -21,11 +21,8 @@ bool PatchChain::canLink(Operation *op) {
       return false;
   if (auto conv = dyn_cast<ConvOp>(op))
     return usesTensorCores(op) && conv.getGroups() == 1 &&
-           llvm::all_of(conv.getWindow().getAxisWindows(),
-                        [](const AxisWindow &along) {
-                          return along.size == 1 && along.stride == 1 &&
-                                 along.padBegin == 0 && along.padEnd == 0;
-                        });
+           std::ranges::all_of(conv.getWindow().getAxisWindows(),
+                               &AxisWindow::isPointwise);
   auto depthwise = cast<DepthwiseOp>(op);
   ArrayRef<int64_t> filter = getShape(depthwise.getFilter());
   int64_t taps = llvm::product_of(depthwise.getWindow().getSize().asArrayRef());

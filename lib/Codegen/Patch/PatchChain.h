@@ -34,7 +34,9 @@ struct PatchChain {
     return stages.lookup(skipReshapes(tensor));
   }
   /// Returns the tensor that the middle stage reads from shared memory.
-  Value getStaged() { return depthwise ? depthwise.getInput() : first; }
+  Value getStaged() const {
+    return depthwise ? depthwise->getOperand(0) : first->getResult(0);
+  }
   /// Returns the tensor that the middle stage starts with.
   Value getHidden() { return depthwise ? Value(depthwise) : first; }
 

@@ -167,8 +167,7 @@ Place PatchKernel::locateInHalo(Index row) const {
   Point first = origin;
   for (auto [place, along] : llvm::zip_equal(first, geometry.windows))
     place = place * along.stride - along.padBegin;
-  return locate(row, tiling.getHalo(tiling.patch), first,
-                PatchChain(chain).getStaged());
+  return locate(row, tiling.getHalo(tiling.patch), first, chain.getStaged());
 }
 
 //===----------------------------------------------------------------------===//
