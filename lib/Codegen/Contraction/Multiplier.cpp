@@ -56,9 +56,7 @@ Values Multiplier::multiply(Values sums, Slots slots, Index pixelTile,
     if (!tiling.geometry.promotesSums())
       multiplyByWarps(sums, lhs, slots, 0, tiling.depth, rounds);
     else
-      for (int64_t begin = 0; begin < tiling.depth; begin += run)
-        multiplyAndPromote(sums, lhs, slots, begin,
-                           std::min(begin + run, tiling.depth));
+      multiplyAndPromote(sums, lhs, slots, run);
     break;
   case Geometry::Arithmetic::Split:
     for (int64_t begin = 0; begin < tiling.depth; begin += run) {
@@ -77,20 +75,36 @@ Values Multiplier::multiply(Values sums, Slots slots, Index pixelTile,
 }
 
 void Multiplier::multiplyAndPromote(Values &sums, const FragmentLoader &lhs,
-                                    Slots slots, int64_t begin,
-                                    int64_t end) const {
-  Values partial = getZeros();
-  if (tiling.wgmma) {
-    Value zeros = tile::ZerosOp::create(
-        kernel, kernel.getType<tile::SumsType>(sums.size()));
-    partial = tile::TakeSumsOp::create(kernel, ValueRange(sums).getTypes(),
-                                       start(zeros, slots, begin, end))
-                  .getResults();
-  } else {
-    multiplyByWarps(partial, lhs, slots, begin, end, /*rounds=*/false);
+                                    Slots slots, int64_t run) const {
+  auto promote = [&](Values total, ValueRange partial) {
+    for (auto [sum, part] : llvm::zip_equal(total, partial))
+      sum = add(kernel, sum, part);
+    return total;
+  };
+  if (!tiling.wgmma) {
+    for (int64_t begin = 0; begin < tiling.depth; begin += run) {
+      Values partial = getZeros();
+      multiplyByWarps(partial, lhs, slots, begin,
+                      std::min(begin + run, tiling.depth), /*rounds=*/false);
+      sums = promote(sums, partial);
+    }
+    return;
   }
-  for (auto [sum, part] : llvm::zip_equal(sums, partial))
-    sum = add(kernel, sum, part);
+  auto addRun = [&](const Values &total, Index begin, int64_t length) {
+    Value zeros = tile::ZerosOp::create(
+        kernel, kernel.getType<tile::SumsType>(total.size()));
+    return promote(
+        total, tile::TakeSumsOp::create(kernel, ValueRange(total).getTypes(),
+                                        start(zeros, slots, begin, length))
+                   .getResults());
+  };
+  // Were the runs unrolled, ptxas would put off their additions and spill.
+  sums =
+      kernel.loop(tiling.depth / run, sums, [&](Index i, const Values &total) {
+        return addRun(total, i * run, run);
+      });
+  if (int64_t rest = tiling.depth % run)
+    sums = addRun(sums, tiling.depth - rest, rest);
 }
 
 void Multiplier::multiplyByThreads(Values &sums, const FragmentLoader &lhs,
@@ -231,14 +245,14 @@ void Multiplier::multiplyPartsByWarpgroups(Values &sums,
   }
 }
 
-Value Multiplier::start(Value sums, Slots slots, int64_t begin,
-                        int64_t end) const {
+Value Multiplier::start(Value sums, Slots slots, Index begin,
+                        int64_t length) const {
   int64_t columns = tiling.getInstructionColumns();
   int64_t perRow = tiling.columns / columns;
   Values lhs, rhs;
-  for (int64_t depth = begin; depth < end;
-       depth += tiling.geometry.getDepthUnit())
+  for (int64_t done = 0; done < length; done += tiling.geometry.getDepthUnit())
     for (int64_t part = 0; part < rowFragments * perRow; ++part) {
+      Index depth = begin + done;
       Index row =
           getRow(part / perRow) - mod(warp, kWarpgroupWarps) * kFragmentRows;
       lhs.push_back(

@@ -31,15 +31,15 @@ public:
   /// Adds a step's product. `rounds` is for TF32 that no copy has rounded.
   Values multiply(Values sums, Slots slots, Index pixelTile, bool rounds) const;
 
-  /// Only starts adding it, with `wgmma` and to a `!tile.sums`, for the depth
-  /// from `begin` to `end`.
-  Value start(Value sums, Slots slots, int64_t begin, int64_t end) const;
+  /// Only starts adding it, with `wgmma` and to a `!tile.sums`, for a part of
+  /// the depth.
+  Value start(Value sums, Slots slots, Index begin, int64_t length) const;
 
 private:
   void multiplyByWarps(Values &sums, const FragmentLoader &lhs, Slots slots,
                        int64_t begin, int64_t end, bool rounds) const;
   void multiplyAndPromote(Values &sums, const FragmentLoader &lhs, Slots slots,
-                          int64_t begin, int64_t end) const;
+                          int64_t run) const;
   void multiplyPartsByWarps(Values &sums, const FragmentLoader &lhs,
                             Slots slots, int64_t begin, int64_t end) const;
   void multiplyPartsByWarpgroups(Values &sums, const FragmentLoader &lhs,

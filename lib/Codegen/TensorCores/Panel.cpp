@@ -55,7 +55,7 @@ Values SharedFactor::loadFragments(KernelBuilder &kernel, Index across,
 }
 
 Value SharedFactor::describe(KernelBuilder &kernel, Index across,
-                             int64_t extent, int64_t depth) const {
+                             int64_t extent, Index depth) const {
   // Fields count in 16 bytes.
   auto find = [&](Index sideways, Index along) {
     return floorDiv(locate(sideways, along), panel.getVector());

@@ -74,7 +74,7 @@ struct SharedFactor {
 
   /// Returns a `!tile.matrix` of `extent` rows or columns of the product.
   Value describe(KernelBuilder &kernel, Index across, int64_t extent,
-                 int64_t depth) const;
+                 Index depth) const;
 
   Value shared;
   Index base;
