@@ -19,6 +19,7 @@ warpfold_add_library(
   Bands/WindowBand.cpp
   Chain/ChainSchedule.cpp
   Chain/ChainTiling.cpp
+  Chain/Head.cpp
   Chain/Products.cpp
   Chain/Ranking.cpp
   Chain/RunningSoftmax.cpp
@@ -67,8 +68,13 @@ warpfold_add_library(
   Passes/Decompose.cpp
   Passes/ExtendProducts.cpp
   Passes/Fusions.cpp
+  Passes/Joint.cpp
   Passes/Pipeline.cpp
   Passes/PlanMemory.cpp
+  Passes/RowForm.cpp
+  Passes/TakePrologues.cpp
+  Passes/TakeReaders.cpp
+  Passes/TakeReductions.cpp
   Patch/PatchChain.cpp
   Patch/PatchSchedule.cpp
   Patch/PatchTiling.cpp
@@ -89,6 +95,7 @@ warpfold_add_library(
   TensorCores/Elements.cpp
   TensorCores/Panel.cpp
   TensorCores/Roles.cpp
+  TensorCores/RowMoments.cpp
   TensorCores/Split.cpp
   Tuning/CostModel.cpp
   Tuning/DepthwisePlans.cpp

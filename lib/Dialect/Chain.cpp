@@ -99,12 +99,18 @@ private:
   };
 
   bool readProduct(MatmulOp op);
+  bool readConvolution(ConvOp op);
+  bool readMoments(MomentsOp op);
+  bool readHeadMap(Operation *op);
   bool readElementwise(Operation *op);
   bool readTotal(ReduceOp op);
   bool readOp(Operation *op);
   bool isFrom(Value value, Source source) const {
     auto trail = trails.find(value);
     return trail != trails.end() && trail->second.source == source;
+  }
+  bool isInHead(Value value) const {
+    return isFrom(value, Source::Head) || isFrom(value, Source::Moments);
   }
   bool note(Operation *op, Source source) {
     return trails[op->getResult(0)] = {source, op}, true;
@@ -119,21 +125,70 @@ private:
 
 bool Reader::readProduct(MatmulOp op) {
   Value lhs = op.getLhs(), rhs = op.getRhs();
+  bool isFirst = !dependents.contains(lhs) || isFrom(lhs, Source::Head);
   if (getRank(lhs) != 3 || getRank(rhs) != 3 || op.getAddend() ||
       getExtent(lhs, 0) != getExtent(rhs, 0) || op.getTransposeLhs() ||
       !op.getAlpha().isExactlyValue(1) || !getElementTypeOrSelf(op).isF32() ||
-      dependents.contains(rhs) || isEmpty(op) || getShape(rhs)[2] < 1 ||
-      getShape(rhs)[2] > kMaxChainWidth)
+      dependents.contains(rhs) || isEmpty(op))
     return false;
-  if (op.getTransposeRhs()) {
+  if (int64_t width = getShape(isFirst ? rhs : op.getResult()).back();
+      width < 1 || width > kMaxChainWidth)
+    return false;
+  if (isFirst) {
     chain.firsts.push_back(op);
-    return !dependents.contains(lhs) &&
-           op.getType() == chain.firsts[0].getType() &&
+    return op.getTransposeRhs() && op.getType() == chain.firsts[0].getType() &&
+           !(dependents.contains(lhs) && std::exchange(chain.headed, op)) &&
            note(op, Source::Scores);
   }
   chain.seconds.push_back(op);
   return (isFrom(lhs, Source::Scores) || isFrom(lhs, Source::Probabilities)) &&
          note(op, Source::Sums);
+}
+
+/// Each tap must read the rows of the image at one distance from the result's.
+bool Reader::readConvolution(ConvOp op) {
+  if (!usesTensorCores(op) || op.getGroups() != 1 || chain.headInput ||
+      llvm::any_of(
+          op->getOperands(),
+          [&](Value operand) { return dependents.contains(operand); }) ||
+      ArrayRef(getExtents(op)).drop_back() !=
+          ArrayRef(getExtents(op.getInput())).drop_back() ||
+      !llvm::all_of(op.getWindow().getAxisWindows(),
+                    [](const AxisWindow &along) { return along.stride == 1; }))
+    return false;
+  chain.convolution = op;
+  chain.headInput = op;
+  if (op->hasOneUse() && isa<ReshapeOp>(*op->user_begin()))
+    chain.headInput = op->user_begin()->getResult(0);
+  trails[chain.headInput] = {Source::Head, op};
+  return getRank(chain.headInput) == 3 && getExtent(chain.headInput, 0) == 1 &&
+         getExtents(chain.headInput).back() == getExtents(op).back();
+}
+
+bool Reader::readMoments(MomentsOp op) {
+  if (!chain.headInput)
+    chain.headInput = skipWidening(op.getInput());
+  for (Value result : op.getResults())
+    trails[result] = {Source::Moments, op};
+  return !std::exchange(chain.moments, op) && getRank(op.getInput()) == 3 &&
+         op.getAxes() == ArrayRef<int64_t>{2} &&
+         getElementTypeOrSelf(op.getInput()).isF32() &&
+         (chain.convolution ? isFrom(op.getInput(), Source::Head)
+                            : !dependents.contains(op.getInput()));
+}
+
+bool Reader::readHeadMap(Operation *op) {
+  Extents whole = getExtents(chain.headInput),
+          own = getExtents(op->getResult(0));
+  bool isWhole = own == whole;
+  whole.back() = getAffineConstantExpr(1, op->getContext());
+  return (isWhole || own == whole) &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value operand) {
+                        return isInHead(operand) ||
+                               !dependents.contains(operand);
+                      }) &&
+         note(op, isWhole ? Source::Head : Source::Moments);
 }
 
 bool Reader::readElementwise(Operation *op) {
@@ -172,8 +227,15 @@ bool Reader::readTotal(ReduceOp op) {
 bool Reader::readOp(Operation *op) {
   if (auto product = dyn_cast<MatmulOp>(op))
     return readProduct(product);
+  if (auto convolution = dyn_cast<ConvOp>(op))
+    return readConvolution(convolution);
+  if (auto moments = dyn_cast<MomentsOp>(op))
+    return readMoments(moments);
   if (isElementwise(op))
-    return readElementwise(op);
+    return llvm::any_of(op->getOperands(),
+                        [&](Value operand) { return isInHead(operand); })
+               ? readHeadMap(op)
+               : readElementwise(op);
   if (auto softmax = dyn_cast<SoftmaxOp>(op))
     return !std::exchange(chain.softmax, softmax) && !softmax.getLog() &&
            isFrom(softmax.getInput(), Source::Scores) &&
@@ -196,14 +258,14 @@ std::optional<Chain> Reader::read(FusionOp fusion) {
   if (!llvm::hasNItemsOrMore(fusion.getOps<MatmulOp>(), 2))
     return std::nullopt;
   for (Operation &op : fusion.getBody()->without_terminator()) {
-    if (!isa<MatmulOp>(op) &&
+    if (!isa<ConvOp, MatmulOp, MomentsOp>(op) &&
         llvm::none_of(op.getOperands(), [&](Value operand) {
           return dependents.contains(operand);
         }))
       continue;
     if (!readOp(&op))
       return std::nullopt;
-    dependents.insert(op.getResult(0));
+    dependents.insert_range(op.getResults());
   }
   if (chain.seconds.empty() ||
       (chain.softmax &&
@@ -220,7 +282,8 @@ std::optional<Chain> Reader::read(FusionOp fusion) {
     SmallVector<Value> views;
     for (; value && !trails.contains(value); value = getRearranged(value))
       views.insert(views.begin(), value);
-    if (!value || isFrom(value, Source::Probabilities))
+    if (!value || isFrom(value, Source::Probabilities) ||
+        isFrom(value, Source::Moments))
       return std::nullopt;
     auto [source, origin] = trails.at(value);
     if (source == Source::Total &&
@@ -237,6 +300,14 @@ std::optional<Chain> Reader::read(FusionOp fusion) {
       types.push_back(getElementTypeOrSelf(skipWidening(operand)));
   chain.elementType =
       llvm::all_equal(types) ? types.front() : Builder(fusion).getF32Type();
+  if (chain.headInput &&
+      (!chain.headed || chain.elementType.isF32() ||
+       getElementTypeOrSelf(chain.headInput) != chain.elementType))
+    return std::nullopt;
+  for (auto [value, trail] : trails)
+    if (llvm::is_contained({Source::Head, Source::Scores, Source::Sums},
+                           trail.source))
+      chain.storable.insert(value);
   return chain;
 }
 

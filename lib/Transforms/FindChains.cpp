@@ -204,10 +204,11 @@ std::optional<ChainMatch> Matcher::run(MatmulOp first) {
        match.seconds.size() != 1 ||
        !gainsFromChain(first, cast<MatmulOp>(match.seconds.front()))))
     return std::nullopt;
-  // Without a softmax, the rounding of each product would need its own test.
+  // Only the results of layers can be tested for overflow.
   if (match.softmax ? !isWholeSoftmax()
                     : !match.maxima.empty() ||
-                          first->getParentOp()->hasAttr(kCheckOverflowAttr))
+                          (!match.hasLayers &&
+                           first->getParentOp()->hasAttr(kCheckOverflowAttr)))
     return std::nullopt;
   return match;
 }

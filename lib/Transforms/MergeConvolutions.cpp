@@ -45,7 +45,6 @@ static bool isChannelConstant(Value tensor) {
 }
 
 std::optional<Layer> Layer::match(ConvOp op) {
-  constexpr int64_t kSectorBytes = 32;
   if (!op.getFilter().getDefiningOp<ConstantOp>() || op.getGroups() != 1 ||
       !op.getLayout().ends_with("c") || isEmpty(op) || op.getWidens() ||
       getShape(op).back() <= 0 ||

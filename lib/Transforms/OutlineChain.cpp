@@ -226,10 +226,12 @@ Value Outliner::copySecond(MatmulOp op) {
   if (Type element = getElementTypeOrSelf(rounded); isHalf(element))
     lhs = castTo(lhs, element);
   lhs = widen(lhs);
-  Value rhs = copyFactor(op.getRhs(), op.getTransposeRhs(), getExtents(op),
-                         /*scale=*/nullptr);
+  // Weights are read as they lie.
+  bool staysTransposed = match.hasLayers && op.getTransposeRhs();
+  Value rhs = copyFactor(op.getRhs(), op.getTransposeRhs() && !staysTransposed,
+                         getExtents(op), /*scale=*/nullptr);
   return addBias(op, MatmulOp::create(*this, lhs, rhs, /*transpose_lhs=*/false,
-                                      /*transpose_rhs=*/false));
+                                      staysTransposed));
 }
 
 /// Computes in `f32` all that `op` computes in 16 bits. Only a rounding that
@@ -309,9 +311,11 @@ static Value findRearrangement(Value tensor) {
 /// Takes in the casts, scales and rearrangements that follow `original`.
 void Outliner::addResult(Value original) {
   Value value = getRounded(original);
-  // The tests for overflow could not follow a value through a chain.
-  bool takesMaps = !match.isScores(original) &&
-                   !last->getParentOp()->hasAttr(kCheckOverflowAttr);
+  // Attention is not tested for overflow, so it must take no map that should
+  // be.
+  bool takesMaps =
+      !match.isScores(original) &&
+      (match.hasLayers || !last->getParentOp()->hasAttr(kCheckOverflowAttr));
   // An epilogue ends where its tensor is last as narrow as the product.
   std::pair<Value, Value> narrow = {original, value};
   while (takesMaps && original.hasOneUse()) {

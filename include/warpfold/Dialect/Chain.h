@@ -18,15 +18,21 @@ inline constexpr int64_t kMaxChainWidth = 512;
 /// The parts of a fusion in which products feed products. All its products are
 /// in `f32`, and have the same batch and rows.
 ///
-///   first products    [batch, rows, depth] by [batch, span, depth], transposed
-///   scores            [batch, rows, span], through maps and at most one
-///   softmax second products   scores by [batch, span, columns]
+/// The first products multiply [batch, rows, depth] by [batch, span, depth].
+/// Their *scores* go through maps and at most one softmax. The second products
+/// multiply those by [batch, span, columns], which may be transposed.
+///
+/// A *head* may compute the left factor of one first product. It has maps, and
+/// a convolution before them or the moments of each row among them.
 struct Chain {
   /// Gives nothing unless `fusion` has that form.
   static std::optional<Chain> get(FusionOp fusion);
 
   /// What a value is computed from, by elementwise ops alone.
   enum class Source : uint8_t {
+    /// The head: whole rows, and one number for each row.
+    Head,
+    Moments,
     Scores,
     Probabilities,
     /// A second product.
@@ -52,17 +58,25 @@ struct Chain {
 
   /// Says whether the schedule computes `op` by itself, with no emitter.
   bool isCore(Operation *op) const {
-    return isa<MatmulOp>(op) || op == softmax || op == total ||
+    return isa<MatmulOp>(op) || op == softmax || op == total || op == moments ||
            llvm::is_contained(maxima, op);
   }
 
   SmallVector<MatmulOp, 2> firsts, seconds;
+  /// The first product that has a head, and the head's other parts. Its maps
+  /// start from `headInput`, which is any convolution's result as matrices.
+  MatmulOp headed;
+  ConvOp convolution;
+  MomentsOp moments;
+  Value headInput;
   SoftmaxOp softmax;
   SmallVector<ReduceOp, 2> maxima;
   /// It sums the first axis of a reshape of scores to [outer, inner, rows,
   /// span].
   ReduceOp total;
   SmallVector<Result, 3> results;
+  /// The values that could be further results.
+  DenseSet<Value> storable;
   /// The narrowest type that holds every factor.
   Type elementType;
 };

@@ -117,6 +117,8 @@ int64_t getElementBytes(Type elementType);
 
 /// The most that a thread loads or stores at once.
 inline constexpr int64_t kVectorBytes = 16;
+/// The unit in which the L2 cache is read and written.
+inline constexpr int64_t kSectorBytes = 32;
 
 bool isFloat8(Type elementType);
 

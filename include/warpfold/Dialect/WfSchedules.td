@@ -133,6 +133,8 @@ def Wf_ContractionAttr : Wf_Schedule<"Contraction", "contraction"> {
     - `specialized` has different warps load, multiply and finish, each at its
       own pace. On `sm_90a` they load by TMA unless there is `gather`, and may use
       `wgmma`.
+    - `slides` has `wgmma` take a halo from registers, where each row of it serves
+      all the taps that slide over it.
     - `draws` has a block take its next tile from a counter, so that no tile waits
       for a multiprocessor that is busy with other work.
     - `smaller` is the schedule of runs with fewer than `least_pixels` pixels.
@@ -146,7 +148,7 @@ def Wf_ContractionAttr : Wf_Schedule<"Contraction", "contraction"> {
                         DefaultValuedParameter<"int64_t", "0">:$finishers,
                         DefaultValuedParameter<"int64_t", "0">:$mappers,
                         Wf_Flag<>:$specialized, Wf_Flag<>:$gather,
-                        Wf_Flag<>:$wgmma, Wf_Flag<>:$draws,
+                        Wf_Flag<>:$wgmma, Wf_Flag<>:$slides, Wf_Flag<>:$draws,
                         DefaultValuedParameter<"int64_t", "0">:$least_pixels,
                         OptionalParameter<"Attribute">:$smaller);
 }
@@ -163,7 +165,8 @@ def Wf_ChainAttr : Wf_Schedule<"Chain", "chain"> {
     - `depth` is how much of a first product's sum is loaded at a time.
     - `stages` of each factor fit in shared memory.
     - `held` is how many tiles' left factors fit there whole. With none, they are
-      loaded again at every step.
+      loaded again at every step. For a head that is a convolution, it counts the
+      pieces of its image.
     - `wgmma` multiplies by warpgroups. With `overlaps`, the second products of one
       step run while the next step's scores are mapped. With `alternates` too, the
       warpgroups start their products in turn.

@@ -16,6 +16,8 @@ static void setFlops(KernelBuilder &kernel, const Chain &chain) {
   AffineExpr count = kernel.getAffineConstantExpr(0);
   for (MatmulOp op : llvm::concat<const MatmulOp>(chain.firsts, chain.seconds))
     count = count + op.getProductShape().countProducts() * 2;
+  if (ConvOp head = chain.convolution)
+    count = count + head.getProductShape().countProducts() * 2;
   if (chain.elementType.isF32())
     kernel.setFlops(count * kSplitProducts, kernel.getBF16Type());
   else
@@ -81,7 +83,7 @@ LogicalResult wf::emitSchedule(const PlacedFusion &placed, ChainAttr schedule) {
         result.source == Chain::Source::Total
             ? &kernel.addOutput(scratch, chain.total->getOperand(0).getType())
             : &emitter.addOutput(i, emitter.fusion.getResult(i).getType()));
-  Streams streams(emitter, tiling);
+  Streams streams(emitter, tiling, placed.isBackwards);
 
   // A warpgroup waits at its own slot, which the one before it fills.
   std::optional<Ring> turns;

@@ -49,6 +49,26 @@ static bool seemsStrided(Value factor) {
   return isa<BlockArgument>(factor);
 }
 
+HeadWindow::HeadWindow(ConvOp op)
+    : outer(op.getWindow().getAxisWindows()),
+      channels(getShape(op.getInput()).back()) {
+  llvm::sort(outer, [](const AxisWindow &lhs, const AxisWindow &rhs) {
+    return lhs.axis < rhs.axis;
+  });
+  inner = outer.pop_back_val();
+  for (const AxisWindow &along : outer)
+    numOuterTaps *= along.size;
+}
+
+/// Says whether `tensor` is a whole input of 16 bits, in a chain of layers.
+static bool isAddend(const Chain &chain, Value tensor) {
+  return getExtents(tensor) == getExtents(chain.firsts.front()->getResult(0)) &&
+         getExtent(tensor, 0) == 1 &&
+         getElementTypeOrSelf(tensor) == chain.elementType &&
+         !chain.elementType.isF32() && seemsStrided(tensor) &&
+         isa<BlockArgument>(skipReshapes(tensor));
+}
+
 ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
     : chain(chain), device(getDevice(chain.firsts.front())),
       parts(chain.elementType.isF32() ? kSplitParts : 1),
@@ -58,13 +78,18 @@ ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
   std::tie(batch, rows, span) = std::tuple(scores[0], scores[1], scores[2]);
   for (MatmulOp op : chain.firsts) {
     depths.push_back(getShape(op.getRhs()).back());
-    hasBoxes &= seemsStrided(chain.getFactor(op.getLhs())) &&
-                seemsStrided(chain.getFactor(op.getRhs()));
+    Value rows = op != chain.headed  ? chain.getFactor(op.getLhs())
+                 : chain.convolution ? chain.convolution->getOperand(0)
+                                     : chain.headInput;
+    hasBoxes &=
+        seemsStrided(rows) && seemsStrided(chain.getFactor(op.getRhs()));
   }
   for (MatmulOp op : chain.seconds) {
-    columns.push_back(getShape(op.getRhs()).back());
+    columns.push_back(getShape(op).back());
     hasBoxes &= seemsStrided(chain.getFactor(op.getRhs()));
   }
+  if (chain.convolution)
+    window.emplace(chain.convolution);
   countScoreWork();
 }
 
@@ -87,6 +112,12 @@ void ChainShape::countScoreWork() {
     for (Value operand : op.getOperands()) {
       if (scores.contains(operand))
         continue;
+      if (isAddend(chain, operand)) {
+        if (!llvm::is_contained(addends, operand))
+          addends.push_back(operand);
+        ++arithmetic;
+        continue;
+      }
       operand = skipReshapes(operand);
       auto spread = operand.getDefiningOp<BroadcastOp>();
       ArrayRef<int64_t> stored = getShape(spread ? spread.getInput() : operand);
@@ -101,8 +132,8 @@ void ChainShape::countScoreWork() {
       }));
 }
 
-size_t ChainTiling::addStream(Stream::Kind kind, Value operand, int64_t width,
-                              int64_t chunks) {
+size_t ChainTiling::addStream(Stream::Kind kind, Value operand, int64_t height,
+                              int64_t width, int64_t chunks) {
   using enum Stream::Kind;
   constexpr int64_t kElementBytes = 2, kLongest = kMaxRowBytes / kElementBytes;
   // Rows are as long as they can be without wasting half a box.
@@ -110,16 +141,43 @@ size_t ChainTiling::addStream(Stream::Kind kind, Value operand, int64_t width,
                        ? kDepthUnit
                        : std::gcd(roundUp(width, kLongest / 2), kLongest);
   Panel panel = {divideCeilSigned(width, length),
-                 kind == HeldRows || kind == Rows ? rows : span,
+                 height,
                  length,
                  kElementBytes,
                  /*isSwizzled=*/true,
                  shape.parts};
-  Stream &stream = streams.emplace_back(
-      Stream{kind, shape.chain.getFactor(operand), width, chunks, panel,
-             kind == HeldRows ? held : stages, panelsEnd});
+  bool isHeld = kind == HeldRows || kind == HeadRows || kind == Image;
+  Value tensor = shape.chain.getFactor(operand);
+  Stream &stream =
+      streams.emplace_back(Stream{kind, tensor, tensor.getType(), width, chunks,
+                                  panel, isHeld ? held : stages, panelsEnd});
   panelsEnd += stream.slots * panel.getSharedBytes();
   return streams.size() - 1;
+}
+
+size_t ChainTiling::addHeadStreams() {
+  using enum Stream::Kind;
+  Value input = shape.chain.headInput;
+  int64_t whole = getShape(input).back();
+  if (!shape.window)
+    return addStream(HeadRows, input, rows, whole);
+
+  const HeadWindow &window = *shape.window;
+  auto add = [&](Stream::Kind kind, int64_t height, AffineExpr numRows,
+                 int64_t numColumns) {
+    Value tensor = shape.chain.convolution->getOperand(kind == Filter);
+    Builder builder(tensor.getContext());
+    addStream(kind, tensor, height, std::min(window.channels, window.kChunk));
+    streams.back().matrices =
+        getTensorType({builder.getAffineConstantExpr(1), numRows,
+                       builder.getAffineConstantExpr(numColumns)},
+                      shape.chain.elementType);
+  };
+  add(Image, rows + window.inner.getSpan() - 1, getExtent(input, 1),
+      window.channels);
+  add(Filter, whole, getExtent(input, 2),
+      window.numOuterTaps * window.inner.size * window.channels);
+  return streams.size() - 2;
 }
 
 ChainTiling::ChainTiling(const ChainShape &shape, const ChainPlan &plan)
@@ -128,13 +186,24 @@ ChainTiling::ChainTiling(const ChainShape &shape, const ChainPlan &plan)
   for (auto [op, whole] : llvm::zip_equal(shape.chain.firsts, shape.depths)) {
     int64_t chunks = divideCeilSigned(whole, depth),
             width = std::min(whole, depth);
-    size_t lhs = held ? addStream(HeldRows, op->getOperand(0), whole, 1)
-                      : addStream(Rows, op->getOperand(0), width, chunks);
-    firsts.emplace_back(lhs,
-                        addStream(Depths, op->getOperand(1), width, chunks));
+    Value left = op->getOperand(0);
+    size_t lhs = op == shape.chain.headed ? addHeadStreams()
+                 : held ? addStream(HeldRows, left, rows, whole)
+                        : addStream(Rows, left, rows, width, chunks);
+    firsts.emplace_back(
+        lhs, addStream(Depths, op->getOperand(1), span, width, chunks));
   }
+  for (Value tensor : shape.addends)
+    addends.push_back(addStream(Addend, tensor, rows, span));
   for (auto [i, op] : llvm::enumerate(shape.chain.seconds)) {
     Value rhs = op->getOperand(1);
+    if (MatmulOp(op).getTransposeRhs()) {
+      // Warps load two fragments of columns at a time.
+      seconds.push_back(addStream(TransposedColumns, rhs,
+                                  roundUp(getColumns(i), 2 * kFragmentColumns),
+                                  span));
+      continue;
+    }
     auto *same = llvm::find_if(streams, [&](const Stream &stream) {
       return stream.kind == Depths && !stream.isShared && stream.chunks == 1 &&
              stream.tensor == shape.chain.getFactor(rhs) &&
@@ -144,7 +213,7 @@ ChainTiling::ChainTiling(const ChainShape &shape, const ChainPlan &plan)
       same->isShared = true;
     seconds.push_back(same != streams.end()
                           ? same - streams.begin()
-                          : addStream(Columns, rhs, getColumns(i), 1));
+                          : addStream(Columns, rhs, span, getColumns(i)));
   }
   end = panelsEnd;
   for (Stream &stream : streams)
@@ -188,7 +257,12 @@ int64_t ChainTiling::getNeededRegisters() const {
   // What the maps load should be in flight together.
   int64_t loaded = shape.columnLoads + shape.scoreAccesses > 0 ? span / 4 : 0;
   int64_t others = 36 + loaded + (wgmma ? 0 : 16 + 8 * shape.parts);
-  return sums + step + others + (holdsTotal() ? span / 2 : 0);
+  int64_t walking = sums + step + (holdsTotal() ? span / 2 : 0);
+  if (!shape.chain.headed)
+    return walking + others;
+  // A head has its rows in `f32`, and then leaves them packed.
+  int64_t whole = getShape(shape.chain.headInput).back();
+  return others + std::max(walking + whole / 4, whole / 2 + 32);
 }
 
 std::pair<int64_t, int64_t>
@@ -227,6 +301,15 @@ StringRef ChainTiling::findFault(const ChainShape &shape,
   if (plan.wgmma && !shape.device.hasWarpgroups())
     return "this device has no wgmma";
 
+  if (shape.chain.headed &&
+      (!plan.held || getShape(shape.chain.headInput).back() % kDepthUnit != 0 ||
+       (shape.window &&
+        (shape.window->channels % kDepthUnit != 0 ||
+         shape.window->inner.size > kMaxSlots ||
+         shape.window->channels > kMaxChainWidth ||
+         getShape(shape.chain.headInput).back() > kMaxBoxExtent ||
+         plan.rows + shape.window->inner.getSpan() - 1 > kMaxBoxExtent))))
+    return "the head is not whole fragments, or is too large";
   ChainTiling tiling(shape, plan);
   if ((plan.overlaps && (!plan.wgmma || plan.stages < 2 || shape.parts != 1 ||
                          !tiling.hasWholeDepths())) ||
@@ -237,9 +320,12 @@ StringRef ChainTiling::findFault(const ChainShape &shape,
     return "it needs too much shared memory";
   // ptxas fits each instruction in the registers that a thread starts with.
   int64_t launch = tiling.getLaunchRegisters();
+  int64_t widest =
+      std::max({plan.span, plan.columns,
+                shape.window ? getShape(shape.chain.headInput).back() : 0});
   if (tiling.getNeededRegisters() >
           std::max(launch, tiling.getTradedRegisters(shape.hasBoxes).second) ||
-      std::max(plan.span, plan.columns) / 2 + 32 > launch ||
+      widest / 2 + 32 > launch ||
       tiling.getWarps() * plan.resident > shape.device.residentWarps)
     return "it needs too many registers";
   return {};

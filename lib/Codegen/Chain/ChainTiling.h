@@ -27,6 +27,24 @@ struct ChainPlan {
   bool wgmma = false, overlaps = false, alternates = false;
 };
 
+/// The convolution of a chain's head. The taps along its last axis are *inner*
+/// ones, and read one piece of the image. The others are *outer* ones.
+struct HeadWindow {
+  /// Each piece has up to this many channels.
+  static constexpr int64_t kChunk = kMaxRowBytes / 2;
+
+  explicit HeadWindow(ConvOp op);
+
+  int64_t getNumChunks() const {
+    return llvm::divideCeilSigned(channels, kChunk);
+  }
+
+  /// In the order of the image's axes.
+  SmallVector<AxisWindow> outer;
+  AxisWindow inner;
+  int64_t numOuterTaps = 1, channels;
+};
+
 /// What a plan must know of a chain. Extents are at their largest.
 struct ChainShape {
   ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols);
@@ -38,6 +56,10 @@ struct ChainShape {
   SmallVector<int64_t, 2> depths, columns;
   /// How many parts of 16 bits an element has.
   int64_t parts;
+  std::optional<HeadWindow> window;
+  /// The tensors with an element for each score that pass through shared
+  /// memory, such as a residual.
+  SmallVector<Value, 1> addends;
   /// Whether the copy engine can probably load every factor.
   bool hasBoxes;
   /// What the maps do for each score. A column's number serves a thread's two
@@ -54,13 +76,22 @@ struct Stream {
     /// The left factor of a first product: whole for each tile, or in chunks.
     HeldRows,
     Rows,
-    /// The right factors of a first product and of a second.
+    /// The right factors of a first product and of a second, which may be
+    /// transposed.
     Depths,
-    Columns
+    Columns,
+    TransposedColumns,
+    Addend,
+    /// What a head reads: whole rows, or the factors of its convolution.
+    HeadRows,
+    Image,
+    Filter
   };
 
   Kind kind;
   Value tensor;
+  /// Its shape as a batch of matrices.
+  Type matrices;
   /// A piece is `width` elements of each row of its panel. A step takes
   /// `chunks`.
   int64_t width, chunks;
@@ -70,6 +101,10 @@ struct Stream {
   int64_t offset = 0, barriers = 0;
   /// Whether a second product reads it after the first one has.
   bool isShared = false;
+
+  bool isInHead() const { return kind >= Kind::HeadRows; }
+  /// Whether `wgmma` could read it, and not only threads.
+  bool isFactor() const { return kind < Kind::Addend || kind == Kind::Filter; }
 };
 
 /// All the constants that follow from a plan.
@@ -103,16 +138,19 @@ struct ChainTiling : ChainPlan {
   const ChainShape &shape;
   /// In the order in which a step needs them.
   SmallVector<Stream, 6> streams;
-  /// The positions there of each product's factors.
+  /// The positions there of each product's factors, and of the addends. A left
+  /// factor with a head has the head's first stream, which any filter follows.
   SmallVector<std::pair<size_t, size_t>, 2> firsts;
-  SmallVector<size_t, 2> seconds;
+  SmallVector<size_t, 2> seconds, addends;
   /// In bytes: the ends of the panels and of all shared memory, and the
   /// barriers by which warpgroups alternate.
   int64_t panelsEnd = 0, end = 0, turns = 0;
 
 private:
-  size_t addStream(Stream::Kind kind, Value operand, int64_t width,
-                   int64_t chunks);
+  /// A piece has `height` rows.
+  size_t addStream(Stream::Kind kind, Value operand, int64_t height,
+                   int64_t width, int64_t chunks = 1);
+  size_t addHeadStreams();
 };
 
 } // namespace mlir::wf

@@ -15,17 +15,33 @@ using namespace mlir::wf;
 /// The registers of a left factor for each unit of depth.
 static constexpr int64_t kLhsRegisters = 4;
 
+static std::pair<Index, Index> arrangeLhs(Index matrix) {
+  return {mod(matrix, 2) * 8, floorDiv(matrix, 2) * 8};
+}
+
+static ArrayRef<Value> getRegisters(const Products::Factors &factors,
+                                    int64_t part, int64_t depth) {
+  return ArrayRef((*factors.registers)[part])
+      .slice((factors.lhsDepth + depth) / kDepthUnit * kLhsRegisters,
+             kLhsRegisters);
+}
+
+Values Products::loadRows(size_t stream, Index turn, int64_t depth,
+                          int64_t shift) const {
+  SharedFactor piece = streams.getPiece(stream, turn, 0, /*isDepthMajor=*/true);
+  Values registers;
+  for (int64_t done = 0; done < depth; done += kDepthUnit)
+    registers.append(piece.loadFragments(kernel, warp * kFragmentRows + shift,
+                                         done, arrangeLhs));
+  return registers;
+}
+
 Values Products::multiplyByWarps(Values sums, const Factors &factors) const {
   auto loadLhs = [&](int64_t part, int64_t depth) {
     if (factors.registers)
-      return Values(
-          ArrayRef((*factors.registers)[part])
-              .slice(depth / kDepthUnit * kLhsRegisters, kLhsRegisters));
+      return Values(getRegisters(factors, part, depth));
     return factors.lhs(part).loadFragments(
-        kernel, warp * kFragmentRows, factors.lhsDepth + depth,
-        [](Index matrix) {
-          return std::pair(mod(matrix, 2) * 8, floorDiv(matrix, 2) * 8);
-        });
+        kernel, warp * kFragmentRows, factors.lhsDepth + depth, arrangeLhs);
   };
   // One load serves two fragments of columns.
   auto loadRhs = [&](int64_t part, int64_t depth, int64_t column) {
@@ -69,9 +85,7 @@ Value Products::multiplyByWarpgroups(const Values &sums,
     for (int64_t depth = 0; depth < factors.depth; depth += kDepthUnit)
       for (auto [left, right] : terms) {
         if (factors.registers)
-          llvm::append_range(lhs, ArrayRef((*factors.registers)[left])
-                                      .slice(depth / kDepthUnit * kLhsRegisters,
-                                             kLhsRegisters));
+          llvm::append_range(lhs, getRegisters(factors, left, depth));
         else
           lhs.push_back(factors.lhs(left).describe(kernel, row, kWarpgroupRows,
                                                    factors.lhsDepth + depth));
@@ -122,7 +136,8 @@ void Products::releaseChunk(size_t first, Value count, int64_t chunk) const {
     streams.getRing(rhs).release(streams.getTurn(rhs, count, chunk));
 }
 
-Sums Products::startFirst(size_t first, Value held, Value count) const {
+Sums Products::startFirst(size_t first, Value held, Value count,
+                          const Registers &head) const {
   auto [lhs, rhs] = tiling.firsts[first];
   Sums sums;
   for (int64_t chunk = 0; chunk < tiling.streams[rhs].chunks; ++chunk) {
@@ -138,7 +153,7 @@ Sums Products::startFirst(size_t first, Value held, Value count) const {
     int64_t done = chunk * tiling.depth;
     sums = start(
         earlier,
-        {nullptr,
+        {tiling.streams[lhs].isInHead() ? &head : nullptr,
          [&](int64_t part) {
            return streams.getPiece(lhs, left, part, /*isDepthMajor=*/true);
          },
@@ -168,8 +183,10 @@ Sums Products::startSecond(size_t second, const Values &sums,
     streams.getRing(rhs).await(turn);
   return start(sums, {&lhs, nullptr,
                       [&](int64_t part) {
-                        return streams.getPiece(rhs, turn, part,
-                                                /*isDepthMajor=*/false);
+                        return streams.getPiece(
+                            rhs, turn, part,
+                            /*isDepthMajor=*/tiling.streams[rhs].kind ==
+                                Stream::Kind::TransposedColumns);
                       },
                       0, tiling.span, tiling.getColumns(second)});
 }

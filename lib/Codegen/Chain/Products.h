@@ -31,8 +31,9 @@ public:
 
   /// Starts a first product, once its pieces have come. It has released all
   /// chunks but the last. `held` and `count` are the counts of tiles and of
-  /// steps.
-  Sums startFirst(size_t first, Value held, Value count) const;
+  /// steps, and `head` is what any head has computed.
+  Sums startFirst(size_t first, Value held, Value count,
+                  const Registers &head) const;
   /// Returns its sums, and releases what only it reads.
   Values finishFirst(size_t first, const Sums &sums, Value count,
                      int64_t pending) const;
@@ -42,19 +43,26 @@ public:
                    Value count) const;
   Values finishSecond(size_t second, const Sums &sums, Value count) const;
 
-private:
+  /// Loads the registers of a left factor, for `depth` columns of a stream's
+  /// piece. Its rows start `shift` rows into that.
+  Values loadRows(size_t stream, Index turn, int64_t depth,
+                  int64_t shift = 0) const;
+
   using Piece = function_ref<SharedFactor(int64_t part)>;
-  /// The left factor is in `registers`, or else from `lhsDepth` on in `lhs`.
+  /// The left factor is from `lhsDepth` on in `registers`, or else in `lhs`.
   struct Factors {
     const Registers *registers;
     Piece lhs, rhs;
     int64_t lhsDepth, depth, columns;
   };
 
-  Values multiplyByWarps(Values sums, const Factors &factors) const;
-  Value multiplyByWarpgroups(const Values &sums, const Factors &factors) const;
+  /// Starts to add any product to `sums`, which may be empty.
   Sums start(const Values &sums, const Factors &factors) const;
   Values finish(const Sums &sums, int64_t pending) const;
+
+private:
+  Values multiplyByWarps(Values sums, const Factors &factors) const;
+  Value multiplyByWarpgroups(const Values &sums, const Factors &factors) const;
   void releaseChunk(size_t first, Value count, int64_t chunk) const;
 
   KernelBuilder &kernel;

@@ -40,9 +40,9 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
            blend({products * (tiling.wgmma ? 1 : w.warpProductCost), reads}, 8);
   };
   double firsts = 0, seconds = 0, columns = 0, waits = 0;
-  for (int64_t depth : shape.depths) {
-    firsts +=
-        multiply(span, double(roundUp(depth, kDepthUnit)), kWarpgroupRows);
+  for (auto [op, depth] : llvm::zip_equal(shape.chain.firsts, shape.depths)) {
+    firsts += multiply(span, double(roundUp(depth, kDepthUnit)),
+                       op == shape.chain.headed ? 0 : kWarpgroupRows);
     waits += double(divideCeilSigned(depth, tiling.depth));
   }
   for (size_t i = 0; i < shape.columns.size(); ++i) {
@@ -66,7 +66,10 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
   auto steps = double(tiling.getNumSteps());
   double held = 0, streamed = 0, chunks = 1;
   for (const Stream &stream : tiling.streams) {
-    (stream.kind == Stream::Kind::HeldRows ? held : streamed) +=
+    if (shape.window && stream.isInHead())
+      continue;
+    (stream.kind == Stream::Kind::HeldRows || stream.isInHead() ? held
+                                                                : streamed) +=
         double(stream.chunks * stream.panel.getCopiedBytes());
     chunks = std::max(chunks, double(stream.chunks));
   }
@@ -92,11 +95,34 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
              w.chainAlone * alone,
              streamed * std::max(blocks * w.chainBoxByte, perByte), round},
             tiling.alternates ? w.chainAlternation : w.chainOverlap);
-  double ends =
-      (w.chainTile + w.chainResult * columns +
-       (tiling.overlaps ? w.chainOverlappedTile * step : 0) +
-       (tiling.held == 1 && perSm > blocks ? w.chainHeldWait / blocks : 0)) *
-      std::pow(groups, w.chainTileSharing);
+  double ends = (w.chainTile + w.chainResult * columns +
+                 (tiling.overlaps ? w.chainOverlappedTile * step : 0) +
+                 (tiling.held == 1 && perSm > blocks && !shape.chain.headed
+                      ? w.chainHeldWait / blocks
+                      : 0)) *
+                std::pow(groups, w.chainTileSharing);
+  if (shape.chain.headed) {
+    auto whole = double(getShape(shape.chain.headInput).back());
+    ends +=
+        w.chainHeadElement * whole / 2 * std::pow(groups, w.chainTileSharing);
+  }
+  if (const std::optional<HeadWindow> &window = shape.window) {
+    const Stream *image =
+        llvm::find_if(tiling.streams, std::mem_fn(&Stream::isInHead));
+    const Stream *filter = std::next(image);
+    auto inner = double(window->inner.size);
+    double products = multiply(double(filter->panel.rows),
+                               double(filter->width), kWarpgroupRows);
+    double loaded = perByte * (double(image->panel.getCopiedBytes()) / inner +
+                               double(filter->panel.getCopiedBytes()));
+    double latency = w.chainRound + loaded + products;
+    ends += double(window->numOuterTaps * window->getNumChunks()) * inner *
+            blend({w.chainHeadProduct * groups * products,
+                   products + w.chainHeadPiece, blocks * loaded,
+                   latency / double(tiling.stages),
+                   tiling.held == 1 ? products + latency / inner : 0},
+                  w.chainOverlap);
+  }
   double cycles = std::lerp(perSm / blocks, std::ceil(perSm / blocks), 0.5) *
                   (steps * step + ends);
 
@@ -104,6 +130,12 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
       double(llvm::sum_of(shape.depths) + llvm::sum_of(shape.columns));
   double bytes = double(shape.batch) * double(shape.rows + shape.span) *
                  widths * double(getElementBytes(shape.chain.elementType));
+  auto crossing = double(shape.addends.size());
+  for (const Chain::Result &result : shape.chain.results)
+    crossing += double(result.source == Chain::Source::Scores);
+  if (shape.batch == 1)
+    bytes += w.chainScoreByte * crossing * double(shape.rows * shape.span) *
+             double(getElementBytes(shape.chain.elementType));
   return w.productLaunch +
          machine.toMicroseconds(
              blend({cycles, machine.toCycles(bytes)}, w.chipOverlap));
@@ -197,7 +229,7 @@ void Enumerator::chooseStages(ChainPlan plan) {
   if (!typical.chain.total)
     plan.blocks *= int64_t(std::clamp(time / kBlockMicroseconds, 1.0, 4096.0));
   // With one tile for each block, there is no next one to hold.
-  if (plan.held < 2 || tiling.getNumTiles() > plan.blocks)
+  if (plan.held < 2 || tiling.getNumTiles() > plan.blocks || typical.window)
     plans.emplace(time, plan);
 }
 

@@ -33,8 +33,10 @@ Index Streams::countShares(const ChainTiling &tiling, const Point &parts) {
   return minimum(parts[0], maximum(fitting, 1));
 }
 
-Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling)
-    : emitter(emitter), kernel(emitter.kernel), tiling(tiling) {
+Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling,
+                 bool isBackwards)
+    : emitter(emitter), kernel(emitter.kernel), tiling(tiling),
+      isBackwards(isBackwards && !tiling.shape.chain.total) {
   const Chain &chain = tiling.shape.chain;
   Point scores = kernel.getExtents(chain.firsts.front()->getResult(0));
   std::tie(rows, span) = std::pair(scores[1], scores[2]);
@@ -46,6 +48,8 @@ Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling)
     tilesPerShare = countTilesPerShare(tiling, parts);
     numBlocks = countShares(tiling, parts) * tilesPerShare;
   }
+  if (this->isBackwards)
+    kernel.setBackwards(false);
   block = kernel.spreadOverBlocks(numBlocks);
   shared = kernel.viewShared(tiling.shape.parts == 1 ? chain.elementType
                                                      : kernel.getBF16Type(),
@@ -56,8 +60,9 @@ Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling)
                        boxes ? 1 : kWarpgroupWarps * kWarpThreads,
                        tiling.getMultiplyingWarps() * kWarpThreads,
                        boxes ? tile::Writer::Boxes : tile::Writer::Copies,
-                       tiling.wgmma ? tile::Reader::Products
-                                    : tile::Reader::Loads);
+                       tiling.wgmma && stream.isFactor()
+                           ? tile::Reader::Products
+                           : tile::Reader::Loads);
 }
 
 void Streams::initialize(Values others) const {
@@ -74,10 +79,12 @@ void Streams::forEachTile(
   Index count =
       total.getMax() <= stride.getMin() ? 1 : ceilDiv(total - block, stride);
   kernel.loop(count, initial, [&](Index turn, Values carried) {
-    Point place = delinearize(kernel.assumeBelow(turn * stride + block, total),
-                              tileCounts);
+    Index number = turn * stride + block;
+    Point place = delinearize(
+        kernel.assumeBelow(isBackwards ? total - 1 - number : number, total),
+        tileCounts);
     return body({confine(place[0], tileCounts[0]), place[1] * tiling.rows,
-                 place[2] * tiling.columns, Condition::less(turn, 1),
+                 place[2] * tiling.columns, turn, Condition::less(turn, 1),
                  Condition::less(count - 2, turn)},
                 std::move(carried));
   });
@@ -105,6 +112,30 @@ Index Streams::getTurn(size_t stream, Value count, int64_t chunk) const {
   return mod(rings[stream].getTurn(count) * own.chunks + chunk, 2 * own.slots);
 }
 
+Index Streams::getHeadTurn(size_t stream, const ChainTile &tile, Index outer,
+                           int64_t chunk, int64_t inner) const {
+  const Stream &own = tiling.streams[stream];
+  Index turn = mod(tile.number, 2 * own.slots);
+  if (const std::optional<HeadWindow> &window = tiling.shape.window) {
+    turn =
+        (turn * window->numOuterTaps + outer) * window->getNumChunks() + chunk;
+    if (own.kind == Stream::Kind::Filter)
+      turn = turn * window->inner.size + inner;
+  }
+  return mod(turn, 2 * own.slots);
+}
+
+Point Streams::getOuterOffsets(Index outer) const {
+  HeadWindow window(tiling.shape.chain.convolution);
+  Point offsets(window.outer.size());
+  for (auto [offset, along] :
+       llvm::reverse(llvm::zip_equal(offsets, window.outer))) {
+    offset = mod(outer, along.size) * along.dilation - along.padBegin;
+    outer = floorDiv(outer, along.size);
+  }
+  return offsets;
+}
+
 Index Streams::getBase(size_t stream, Index turn) const {
   const Stream &own = tiling.streams[stream];
   return own.offset / own.panel.elementBytes +
@@ -126,10 +157,19 @@ SharedFactor Streams::getPiece(size_t stream, Index turn, int64_t part,
 // Copies
 //===----------------------------------------------------------------------===//
 
-/// Gives nothing unless `tensor` is a view of an input that holds whole
+/// Turns points of a stream's matrices into those of its tensor.
+static SmallVector<Point> toTensor(KernelBuilder &kernel, const Stream &stream,
+                                   ArrayRef<Point> points) {
+  return reshapePoints(kernel, points, stream.matrices,
+                       stream.tensor.getType());
+}
+
+/// Gives nothing unless the tensor is a view of an input that holds whole
 /// vectors.
 std::optional<Streams::Addresses>
-Streams::locate(Value tensor, SmallVector<Point> points) const {
+Streams::locate(const Stream &stream, SmallVector<Point> points) const {
+  Value tensor = stream.tensor;
+  points = toTensor(kernel, stream, points);
   if (tiling.shape.parts != 1 || getShape(tensor).back() % kVector != 0)
     return std::nullopt;
   while (tensor && !isa<BlockArgument>(tensor))
@@ -152,7 +192,7 @@ bool Streams::addMaps() {
     return false;
   std::vector<std::pair<Buffer *, TensorMap>> found;
   for (const Stream &stream : tiling.streams) {
-    Point extents = kernel.getExtents(stream.tensor), any;
+    Point extents = kernel.getExtents(stream.matrices), any;
     for (auto [axis, extent] : llvm::enumerate(extents)) {
       Value unknown = kernel.integer(kernel.getI64Type(), int64_t(axis));
       any.push_back(
@@ -162,7 +202,7 @@ bool Streams::addMaps() {
                                    extent));
     }
     std::optional<Addresses> probes =
-        locate(stream.tensor, {any, {any[0], 0, 0}, {any[0], 1, 0}});
+        locate(stream, {any, {any[0], 0, 0}, {any[0], 1, 0}});
     if (!probes)
       return false;
     Index start = probes->addresses[1];
@@ -188,9 +228,8 @@ bool Streams::addMaps() {
 
 void Streams::requestBoxes(size_t stream, const Point &corner, Index turn) {
   const Stream &own = tiling.streams[stream];
-  Index start = locate(own.tensor, {{corner[0], 0, 0}})
-                    .value_or(Addresses())
-                    .addresses.front();
+  Index start =
+      locate(own, {{corner[0], 0, 0}}).value_or(Addresses()).addresses.front();
   auto emit = [&](Index index) {
     return kernel.emit(index, kernel.getI32Type());
   };
@@ -204,19 +243,19 @@ void Streams::requestBoxes(size_t stream, const Point &corner, Index turn) {
 }
 
 /// Starts to copy the vector at `first`, if it is one in memory too.
-bool Streams::copyVector(Value tensor, const Point &first,
+bool Streams::copyVector(const Stream &stream, const Point &first,
                          const Condition &exists, Index target) {
-  Point extents = kernel.getExtents(tensor);
+  Point extents = kernel.getExtents(stream.matrices);
   Point inside = {first[0], confine(first[1], extents[1]),
                   confine(first[2], extents[2])};
   std::optional<Addresses> found =
-      locate(tensor, listPoints(inside, {1, 1, kVector}));
+      locate(stream, listPoints(inside, {1, 1, kVector}));
   if (!found || found->addresses.front().getDivisor() % kVector != 0 ||
       llvm::any_of(llvm::enumerate(found->addresses), [&](auto each) {
         return each.value() != found->addresses.front() + int64_t(each.index());
       }))
     return false;
-  Condition isInside = Condition::less(first[1], extents[1]) &&
+  Condition isInside = Condition::within(first[1], extents[1]) &&
                        Condition::less(first[2], extents[2]);
   kernel.when(exists, [&] {
     Value read = isInside.always()
@@ -236,7 +275,7 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
                      Team team) {
   constexpr int64_t kVectorsInFlight = 4;
   const Stream &own = tiling.streams[stream];
-  Point extents = kernel.getExtents(own.tensor);
+  Point extents = kernel.getExtents(own.matrices);
   int64_t across = roundUp(own.width, kDepthUnit) / kVector;
   int64_t total = own.panel.rows * across;
   int64_t turns = llvm::divideCeilSigned(total, team.size);
@@ -253,7 +292,7 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
       Index target = own.panel.swizzle(
           kernel, getBase(stream, turn) + own.panel.locate(row, column));
       Point first = {corner[0], corner[1] + row, corner[2] + column};
-      if (copyVector(own.tensor, first, exists, target))
+      if (copyVector(own, first, exists, target))
         continue;
       targets.emplace_back(exists, target);
       points.append(listPoints(first, {1, 1, kVector}));
@@ -262,11 +301,13 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
     // Any other factor is computed, and may then be split.
     Values elements =
         Evaluator(emitter.evaluator)
-            .evaluate(own.tensor,
-                      llvm::map_to_vector(points, [&](const Point &point) {
-                        return Point{point[0], confine(point[1], extents[1]),
-                                     confine(point[2], extents[2])};
-                      }));
+            .evaluate(
+                own.tensor,
+                toTensor(kernel, own,
+                         llvm::map_to_vector(points, [&](const Point &point) {
+                           return Point{point[0], confine(point[1], extents[1]),
+                                        confine(point[2], extents[2])};
+                         })));
     SmallVector<Values, kSplitParts> parts(own.panel.parts);
     for (auto [point, element] : llvm::zip_equal(points, elements)) {
       element = kernel.select(Condition::less(point[1], extents[1]) &&
@@ -305,6 +346,31 @@ void Streams::loadPiece(size_t stream, const Point &corner, Index turn,
   rings[stream].commit(turn, tiling.streams[stream].panel.getCopiedBytes());
 }
 
+/// The image is taken as one run of pixels. What a tap then reads across an
+/// edge is masked later.
+void Streams::loadTaps(size_t image, const ChainTile &tile, Team team) {
+  HeadWindow window(tiling.shape.chain.convolution);
+  Point extents = kernel.getExtents(tiling.streams[image].tensor);
+  Point strides =
+      getRowMajorStrides(ArrayRef(extents).drop_front().drop_back());
+  kernel.loop(window.numOuterTaps, {}, [&](Index outer, const Values &) {
+    Index row = tile.row - window.inner.padBegin;
+    for (auto [offset, stride] : llvm::zip(getOuterOffsets(outer), strides))
+      row = row + offset * stride;
+    for (int64_t chunk = 0; chunk < window.getNumChunks(); ++chunk) {
+      int64_t channel = chunk * window.kChunk;
+      loadPiece(image, {0, row, channel},
+                getHeadTurn(image, tile, outer, chunk), team);
+      for (int64_t inner = 0; inner < window.inner.size; ++inner) {
+        Index tap = outer * window.inner.size + inner;
+        loadPiece(image + 1, {0, 0, tap * window.channels + channel},
+                  getHeadTurn(image + 1, tile, outer, chunk, inner), team);
+      }
+    }
+    return Values();
+  });
+}
+
 void Streams::loadTiles(Team team) {
   using enum Stream::Kind;
   Values first = {getFirstCount(tiling.held), getFirstCount(tiling.stages)};
@@ -313,6 +379,10 @@ void Streams::loadTiles(Team team) {
     for (auto [i, stream] : llvm::enumerate(tiling.streams))
       if (stream.kind == HeldRows)
         loadPiece(i, {tile.matrix, tile.row, 0}, getTurn(i, counts[0]), team);
+      else if (stream.kind == HeadRows)
+        loadPiece(i, {tile.matrix, tile.row, 0}, getHeadTurn(i, tile), team);
+      else if (stream.kind == Image)
+        loadTaps(i, tile, team);
 
     Index steps = getNumFurtherSteps() + 1;
     auto loadStep = [&](Index step, const Values &carried) {
@@ -329,9 +399,14 @@ void Streams::loadTiles(Team team) {
           loadPiece(rhs, {tile.matrix, start, depth},
                     getTurn(rhs, count, chunk), team);
         }
-      for (size_t rhs : tiling.seconds)
-        if (tiling.streams[rhs].kind == Columns)
-          loadPiece(rhs, {tile.matrix, start, tile.column}, getTurn(rhs, count),
+      for (auto [i, stream] : llvm::enumerate(tiling.streams))
+        if (stream.kind == Addend)
+          loadPiece(i, {tile.matrix, tile.row, start}, getTurn(i, count), team);
+        else if (stream.kind == Columns)
+          loadPiece(i, {tile.matrix, start, tile.column}, getTurn(i, count),
+                    team);
+        else if (stream.kind == TransposedColumns)
+          loadPiece(i, {tile.matrix, tile.column, start}, getTurn(i, count),
                     team);
       return Values{count};
     };

@@ -16,6 +16,8 @@ namespace mlir::wf {
 /// Where a tile starts.
 struct ChainTile {
   Index matrix, row, column;
+  /// How many tiles the block has had before.
+  Index number;
   /// Whether it is the block's first tile, and its last.
   Condition isFirst, isLast;
 };
@@ -27,7 +29,8 @@ struct ChainTile {
 /// each step. A count of tiles does the same for the held rows.
 class Streams {
 public:
-  Streams(FusionKernel &emitter, const ChainTiling &tiling);
+  /// With `isBackwards`, the last tiles come first.
+  Streams(FusionKernel &emitter, const ChainTiling &tiling, bool isBackwards);
 
   bool hasBoxes() const { return !maps.empty(); }
   /// Empties the rings, and any `others`.
@@ -47,6 +50,14 @@ public:
   Value advance(Value count, int64_t slots) const;
   Index getTurn(size_t stream, Value count, int64_t chunk = 0) const;
   const Ring &getRing(size_t stream) const { return rings[stream]; }
+
+  /// Returns the turn of a head's stream for a tile. With a convolution, it is
+  /// that of an outer tap, a chunk of the channels and for the filter an inner
+  /// tap.
+  Index getHeadTurn(size_t stream, const ChainTile &tile, Index outer = 0,
+                    int64_t chunk = 0, int64_t inner = 0) const;
+  /// Returns how far from a pixel each outer tap reads, along each outer axis.
+  Point getOuterOffsets(Index outer) const;
 
   /// Returns one part of the piece that a turn holds, as a first or a second
   /// product reads it.
@@ -71,20 +82,22 @@ private:
     SmallVector<Index> addresses;
   };
 
-  std::optional<Addresses> locate(Value tensor,
+  std::optional<Addresses> locate(const Stream &stream,
                                   SmallVector<Point> points) const;
   bool addMaps();
   Index getBase(size_t stream, Index turn) const;
   void loadTiles(Team team);
+  void loadTaps(size_t image, const ChainTile &tile, Team team);
   void loadPiece(size_t stream, const Point &corner, Index turn, Team team);
   void requestBoxes(size_t stream, const Point &corner, Index turn);
   void gather(size_t stream, const Point &corner, Index turn, Team team);
-  bool copyVector(Value tensor, const Point &first, const Condition &exists,
-                  Index target);
+  bool copyVector(const Stream &stream, const Point &first,
+                  const Condition &exists, Index target);
 
   FusionKernel &emitter;
   KernelBuilder &kernel;
   const ChainTiling &tiling;
+  bool isBackwards;
   Point tileCounts;
   Index numBlocks, block, tilesPerShare = 1;
   Value shared;

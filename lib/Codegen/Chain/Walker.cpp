@@ -10,9 +10,13 @@
 
 #include "Chain/Walker.h"
 
+#include "Chain/Head.h"
 #include "Ops/Scalars.h"
 #include "Ops/Views.h"
+#include "TensorCores/RowMoments.h"
 #include "TensorCores/Split.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -62,11 +66,61 @@ Walker::locate(Value product, ArrayRef<std::pair<size_t, Index>> cells) const {
   return fragments;
 }
 
-static void provide(Evaluator &evaluator, Operation *op, ArrayRef<Place> places,
+/// Returns the cells of the fragments that have `columns` from `start` on.
+Walker::Cells Walker::listCells(Index start, int64_t columns) const {
+  Cells cells;
+  for (int64_t i = 0; i < columns / 2; ++i)
+    cells.emplace_back(getFragmentRow(i),
+                       start + i / kFragmentSums * kFragmentColumns +
+                           mod(lane, 4) * 2 + i % 2);
+  return cells;
+}
+
+/// Has the threads of each row trade their 16-bit `values`, so that each has 8
+/// or 16 bytes of it in a run. Returns the cells that they are then for.
+Walker::Cells Walker::tradeFragments(Values &values, Index start) const {
+  Type i32 = kernel.getI32Type(),
+       pair = VectorType::get(2, values.front().getType());
+  auto words =
+      llvm::map_to_vector(packParts(kernel, values).front(), [&](Value v) {
+        return Value(LLVM::BitcastOp::create(kernel, i32, v));
+      });
+  Cells cells;
+  // A group is a square matrix of threads by fragments, which is transposed.
+  for (int64_t first = 0, size; first < std::ssize(words) / 2; first += size) {
+    size = std::min<int64_t>(std::ssize(words) / 2 - first, 4);
+    for (int64_t bit = 1; bit < size; bit *= 2) {
+      Condition isLow = Condition::less(mod(floorDiv(lane, bit), 2), 1);
+      for (int64_t i = 0; i < 2 * size; ++i) {
+        if (i / 2 & bit)
+          continue;
+        Value &low = words[2 * first + i], &high = words[2 * (first + bit) + i];
+        Value received =
+            gpu::ShuffleOp::create(kernel, kernel.select(isLow, high, low),
+                                   int32_t(bit), int32_t(kWarpThreads),
+                                   gpu::ShuffleMode::XOR)
+                .getShuffleResult();
+        low = kernel.select(isLow, low, received);
+        high = kernel.select(isLow, received, high);
+      }
+    }
+    Index run = start + (first + mod(lane, size)) * kFragmentColumns +
+                floorDiv(mod(lane, 4), size) * 2 * size;
+    for (int64_t i = 0; i < size * kFragmentSums; ++i)
+      cells.emplace_back(getFragmentRow(i),
+                         run + i / kFragmentSums * 2 + i % 2);
+  }
+  values = unpack(kernel, llvm::map_to_vector(words, [&](Value word) {
+                    return Value(LLVM::BitcastOp::create(kernel, pair, word));
+                  }));
+  return cells;
+}
+
+static void provide(Evaluator &evaluator, Value tensor, ArrayRef<Place> places,
                     ArrayRef<Value> values) {
   for (auto [place, value] : llvm::zip_equal(places, values))
     if (!place.inside.never())
-      evaluator.provide(op->getResult(0), place.point, value);
+      evaluator.provide(tensor, place.point, value);
 }
 
 /// An element that cannot exist gets the value `outside`.
@@ -74,9 +128,10 @@ Values Walker::evaluate(Evaluator &evaluator, Value tensor,
                         const Fragments &fragments, double outside) const {
   Values computed = evaluator.evaluate(tensor, fragments.points);
   const Value *next = computed.begin();
+  Type type = getScalarType(getElementTypeOrSelf(tensor));
   return llvm::map_to_vector(fragments.places, [&](const Place &place) {
     return place.inside.never()
-               ? kernel.real(getElementTypeOrSelf(tensor), outside)
+               ? outside == 0 ? kernel.zero(type) : kernel.real(type, outside)
                : *next++;
   });
 }
@@ -95,19 +150,30 @@ static void storeByRows(KernelBuilder &kernel, Buffer &output,
   storeElements(kernel, output, lower);
 }
 
-/// Stores the results that follow from `origin`, or from any scores if it is
-/// null.
+/// Stores the results that follow from `origin`. Null stands for any scores,
+/// and the product that has a head for that.
 void Walker::store(Evaluator &evaluator, Operation *origin,
-                   const Fragments &fragments, const Condition &condition) {
+                   const Fragments &fragments, const Condition &condition,
+                   std::optional<Index> start) {
   for (auto [result, output] : llvm::zip_equal(chain.results, outputs)) {
-    if (origin ? result.origin != origin
-               : result.source != Chain::Source::Scores)
+    Operation *own = result.source == Chain::Source::Scores ? nullptr
+                     : result.source == Chain::Source::Head ? chain.headed
+                                                            : result.origin;
+    if (own != origin)
       continue;
-    Values values = evaluator.evaluate(result.value, fragments.points);
-    SmallVector<Point> points = fragments.points;
+    Fragments stored = fragments;
+    Values values = evaluate(evaluator, result.value, fragments, 0);
+    if (start && !output->getLayout().isCheck &&
+        isa<Float16Type, BFloat16Type>(values.front().getType()))
+      stored = locate(result.value, tradeFragments(values, *start));
+    Values inside;
+    for (auto [place, value] : llvm::zip_equal(stored.places, values))
+      if (!place.inside.never())
+        inside.push_back(value);
     for (Value view : result.views)
-      followView(kernel, view, points);
-    storeByRows(kernel, *output, fragments.places, points, values, condition);
+      followView(kernel, view, stored.points);
+    storeByRows(kernel, *output, stored.places, stored.points, inside,
+                condition);
   }
 }
 
@@ -115,11 +181,34 @@ void Walker::store(Evaluator &evaluator, Operation *origin,
 // Steps
 //===----------------------------------------------------------------------===//
 
+void Walker::computeHead() {
+  int64_t width = getShape(chain.headInput).back();
+  Fragments fragments = locate(chain.headInput, listCells(0, width));
+  Evaluator evaluator = emitter.evaluator;
+  provide(evaluator, chain.headInput, fragments.places,
+          getHeadInput(kernel, tiling, streams, warp, tile));
+  if (MomentsOp op = chain.moments) {
+    std::array<Values, 2> rows;
+    for (auto [i, element] :
+         llvm::enumerate(evaluate(evaluator, op.getInput(), fragments, 0)))
+      rows[getFragmentRow(i)].push_back(element);
+    for (auto [half, row] : llvm::enumerate(rows))
+      for (auto [result, value] :
+           llvm::zip_equal(op.getResults(),
+                           computeRowMoments(kernel, row, width, /*lanes=*/4)))
+        provide(evaluator, result, locate(result, {{half, 0}}).places, value);
+  }
+  head = packParts(
+      kernel, evaluate(evaluator, chain.getFactor(chain.headed->getOperand(0)),
+                       fragments, 0));
+  store(evaluator, chain.headed, fragments, Condition::less(tile.column, 1), 0);
+}
+
 SmallVector<Sums, 2> Walker::startFirsts() {
   counts.steps = streams.advance(counts.steps, tiling.stages);
   SmallVector<Sums, 2> started;
   for (size_t i = 0; i < chain.firsts.size(); ++i)
-    started.push_back(products.startFirst(i, counts.tiles, counts.steps));
+    started.push_back(products.startFirst(i, counts.tiles, counts.steps, head));
   return started;
 }
 
@@ -134,11 +223,7 @@ SmallVector<Values, 2> Walker::finishFirsts(ArrayRef<Sums> started,
 
 /// Returns the elements of each second product's left factor.
 SmallVector<Values, 2> Walker::mapScores(ArrayRef<Values> scores, Index start) {
-  SmallVector<std::pair<size_t, Index>> cells;
-  for (int64_t i = 0; i < tiling.span / 2; ++i)
-    cells.emplace_back(getFragmentRow(i),
-                       start + i / kFragmentSums * kFragmentColumns +
-                           mod(lane, 4) * 2 + i % 2);
+  Cells cells = listCells(start, tiling.span);
   Fragments fragments = locate(chain.firsts.front()->getResult(0), cells);
   // Of the further steps, even a symbolic one is whole.
   bool mayBeShort = start == streams.getFirstStart();
@@ -152,12 +237,19 @@ SmallVector<Values, 2> Walker::mapScores(ArrayRef<Values> scores, Index start) {
 
   Evaluator evaluator = emitter.evaluator;
   for (auto [op, values] : llvm::zip_equal(chain.firsts, scores))
-    provide(evaluator, op, fragments.places, values);
+    provide(evaluator, op->getResult(0), fragments.places, values);
+  for (size_t stream : tiling.addends) {
+    Index turn = streams.getTurn(stream, counts.steps);
+    streams.getRing(stream).await(turn);
+    provide(evaluator, tiling.streams[stream].tensor, fragments.places,
+            unpack(kernel, products.loadRows(stream, turn, tiling.span)));
+    streams.getRing(stream).release(turn);
+  }
   if (softmax) {
     Values powers =
         mask(evaluate(evaluator, unscaled, fragments, -INFINITY), -INFINITY);
     softmax->update(powers);
-    provide(evaluator, chain.softmax, fragments.places, powers);
+    provide(evaluator, chain.softmax->getResult(0), fragments.places, powers);
   }
   SmallVector<Values, 2> mapped;
   for (MatmulOp op : chain.seconds) {
@@ -165,7 +257,7 @@ SmallVector<Values, 2> Walker::mapScores(ArrayRef<Values> scores, Index start) {
         evaluate(evaluator, chain.getFactor(op.getLhs()), fragments, 0);
     mapped.push_back(softmax ? values : mask(values, 0));
   }
-  store(evaluator, nullptr, fragments, Condition::less(tile.column, 1));
+  store(evaluator, nullptr, fragments, Condition::less(tile.column, 1), start);
   for (auto [result, output] : llvm::zip_equal(chain.results, outputs))
     if (result.source == Chain::Source::Total)
       addToTotal(evaluator, fragments, *output);
@@ -279,9 +371,11 @@ Walker::Counts Walker::walk() {
   counts.tiles = streams.advance(counts.tiles, tiling.held);
   auto forHeldRows = [&](auto action) {
     for (auto [lhs, rhs] : tiling.firsts)
-      if (tiling.held)
+      if (tiling.streams[lhs].kind == Stream::Kind::HeldRows)
         (streams.getRing(lhs).*action)(streams.getTurn(lhs, counts.tiles));
   };
+  if (chain.headed)
+    computeHead();
   forHeldRows(&Ring::await);
   pack(mapScores(finishFirsts(startFirsts(), /*pending=*/0),
                  streams.getFirstStart()));
@@ -313,7 +407,7 @@ void Walker::storeSums(size_t second) {
   Condition isEven = Condition::less(mod(lane, 2), 1);
   for (size_t first = 0; first < sums[second].size(); first += kBatch) {
     Values values(ArrayRef(sums[second]).drop_front(first).take_front(kBatch));
-    SmallVector<std::pair<size_t, Index>> cells;
+    Cells cells;
     for (size_t i = 0; i < values.size(); ++i) {
       Index column = tile.column +
                      int64_t((first + i) / kFragmentSums) * kFragmentColumns +
@@ -340,7 +434,7 @@ void Walker::storeSums(size_t second) {
     }
     Fragments fragments = locate(op->getResult(0), cells);
     Evaluator evaluator = emitter.evaluator;
-    provide(evaluator, op, fragments.places, values);
+    provide(evaluator, op->getResult(0), fragments.places, values);
     store(evaluator, op, fragments, {});
   }
 }

@@ -45,9 +45,15 @@ private:
                    ArrayRef<std::pair<size_t, Index>> cells) const;
   Values evaluate(Evaluator &evaluator, Value tensor,
                   const Fragments &fragments, double outside) const;
+  /// `start` is the first column, if `fragments` are whole ones in order.
   void store(Evaluator &evaluator, Operation *origin,
-             const Fragments &fragments, const Condition &condition);
+             const Fragments &fragments, const Condition &condition,
+             std::optional<Index> start = {});
+  using Cells = SmallVector<std::pair<size_t, Index>>;
+  Cells listCells(Index start, int64_t columns) const;
+  Cells tradeFragments(Values &values, Index start) const;
 
+  void computeHead();
   SmallVector<Sums, 2> startFirsts();
   SmallVector<Values, 2> finishFirsts(ArrayRef<Sums> started, int64_t pending);
   SmallVector<Values, 2> mapScores(ArrayRef<Values> scores, Index start);
@@ -78,6 +84,8 @@ private:
 
   Counts counts;
   std::optional<RunningSoftmax> softmax;
+  /// The left factor that a head has computed.
+  Registers head;
   /// For each second product: its sums, and the left factor that it takes next.
   SmallVector<Values, 2> sums;
   SmallVector<Registers, 2> packed;

@@ -97,7 +97,7 @@ void Enumerator::chooseChannels(ContractionPlan plan) {
     for (; plan.groups * plan.channels <= widest &&
            geometry.groups % plan.groups == 0;
          plan.groups *= 2)
-      if (plan.groups > 1 || !geometry.isPointwise())
+      if (plan.groups > 1 || !geometry.isPointwise() || geometry.pool)
         chooseColumns(plan, /*hasHalo=*/true);
   }
 }
@@ -158,7 +158,10 @@ Shape Enumerator::findPatch(int64_t pixels, int64_t rowMultiple) const {
   double least = INFINITY;
   auto consider = [&](ArrayRef<int64_t> patch) {
     double loaded = 1, computed = 1;
-    for (auto [axis, extent] : llvm::zip_equal(geometry.axes, patch)) {
+    for (auto [axis, extent, pooled] :
+         llvm::zip_equal(geometry.axes, patch, geometry.poolSizes)) {
+      if (extent % pooled != 0)
+        return;
       auto count = double(divideCeilSigned(axis.numPixels, extent));
       int64_t border = axis.maxOffset / axis.stride;
       loaded *= count * double(extent + border);
@@ -195,6 +198,13 @@ void Enumerator::chooseDepth(ContractionPlan plan, bool hasHalo) {
   if (hasHalo && !geometry.sumsPixels()) {
     plan.depth = roundUp(geometry.numTaps * plan.channels, unit);
     plan.patch = findPatch(plan.rows, plan.wgmma ? 8 : 1);
+    if (!plan.patch.empty())
+      chooseWork(plan);
+    int64_t fragments = Tiling(geometry, plan).getRowFragments();
+    if (!plan.wgmma || fragments == 1)
+      return;
+    plan.slides = true;
+    plan.patch = findPatch(plan.rows, fragments);
     if (!plan.patch.empty())
       chooseWork(plan);
     return;
@@ -258,7 +268,7 @@ void Enumerator::chooseWork(ContractionPlan plan) {
 }
 
 void Enumerator::chooseMappers(ContractionPlan plan) {
-  if (!plan.specialized || !geometry.hasPrologue())
+  if (!plan.specialized || !geometry.mapsImage())
     return chooseStages(plan);
   for (int64_t mappers : {3, 7}) {
     plan.mappers = mappers;
@@ -298,9 +308,10 @@ wf::rankContractions(const FusionAnalysis &analysis,
   for (auto &[time, plan] : plans) {
     if (!symbols.empty() && !Tiling::findFault(largest, plan).empty())
       continue;
-    bool isNewWay = ways.insert({!plan.patch.empty(), plan.splits > 1,
-                                 plan.finishers > 0, plan.resident, plan.wgmma})
-                        .second;
+    bool isNewWay =
+        ways.insert({!plan.patch.empty(), plan.splits > 1, plan.finishers > 0,
+                     plan.resident, plan.wgmma, plan.slides})
+            .second;
     bool isRival = sizes.size() < kNumRivals &&
                    sizes.insert({plan.rows, plan.columns, plan.blocks}).second;
     if (isNewWay || isRival || isExhaustive)

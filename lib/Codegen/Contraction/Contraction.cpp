@@ -101,7 +101,14 @@ ContractionKernel::ContractionKernel(
                        .source;
     return *emitter.inputs[cast<BlockArgument>(source).getArgNumber()];
   };
-  image = createImageFactor(tiles, getOperand(0));
+  if (tiling.geometry.computesImage)
+    computed.emplace(
+        kernel, Value(), tiling.geometry.elementType,
+        Layout::rowMajor(kernel.getExtents(tiling.geometry.op->getOperand(0))),
+        kVectorBytes);
+  image = createImageFactor(tiles, computed ? *computed : getOperand(0));
+  if (tiling.geometry.hasPrologue())
+    prologue.emplace(emitter, *image);
   SmallVector<Buffer *> others;
   for (const Storage &part : otherParts)
     others.push_back(&kernel.addInput(part, getPartType(tiling.geometry)));
@@ -122,6 +129,20 @@ Slots ContractionKernel::getSlots(Index slot, Index step) const {
           tiling.getSharedLayout().other / bytes +
               (tiling.resident ? step : slot) *
                   (other->panel.getSharedBytes() / bytes)};
+}
+
+void ContractionKernel::gather(const Factor &factor, const Tile &tile,
+                               Index step, Index base, Team team) const {
+  if (prologue && computed && &factor == image.get())
+    prologue->computePanel(tile, step, base, team);
+  else
+    gatherPanel(factor, tile, step, base, team);
+}
+
+void ContractionKernel::map(const Tile &tile, Index step, Index base,
+                            Team team) const {
+  if (prologue)
+    prologue->mapPanel(tile, step, base, team);
 }
 
 void ContractionKernel::finishInPlace(const Tile &tile,
@@ -297,6 +318,16 @@ Estimator wf::getEstimator(const FusionAnalysis &analysis,
 }
 
 static StringRef findPrologueFault(const Geometry &geometry, FusionOp fusion) {
+  using enum FusionKind;
+  if (geometry.computesImage)
+    return geometry.elementBytes == 2 &&
+                   llvm::all_of(listImageOps(geometry.op),
+                                [](Operation *op) {
+                                  return fusesAs<Elementwise, Move, View>(op) ||
+                                         isa<ConstantOp>(op);
+                                })
+               ? ""
+               : "loaders compute only an image of 16 bits, by maps and moves";
   std::optional<Prologue> prologue = Prologue::get(geometry.op->getOperand(0));
   auto source =
       dyn_cast_if_present<BlockArgument>(prologue ? prologue->source : Value());
@@ -326,6 +357,43 @@ static StringRef findReductionFault(const Geometry &geometry, FusionOp fusion) {
   return {};
 }
 
+/// For an epilogue that takes the moments of rows, or a pool.
+static StringRef findRowFault(const Geometry &geometry, FusionOp fusion) {
+  constexpr int64_t kMaxTaps = 8;
+  auto columns = dyn_cast<AffineConstantExpr>(geometry.extents.columns);
+  if (geometry.sumsPixels() || geometry.getNumPhases() != 1 ||
+      geometry.groups != 1 || !columns ||
+      columns.getValue() * geometry.resultBytes % kVectorBytes != 0 ||
+      !llvm::is_sorted(findResultOrder(fusion).value_or(Shape())) ||
+      llvm::count_if(llvm::make_pointer_range(*fusion.getBody()),
+                     llvm::IsaPred<PoolOp, ReductionOpInterface>) != 1)
+    return "an epilogue has one pool or norm, of rows that are whole vectors";
+  if (MomentsOp moments = geometry.rowMoments)
+    return getElementTypeOrSelf(moments.getInput()).isF32()
+               ? ""
+               : "an epilogue's moments are in f32";
+  PoolOp pool = geometry.pool;
+  Type type = getElementTypeOrSelf(pool.getInput());
+  bool tiles = llvm::all_of(
+      pool.getWindow().getAxisWindows(), [&](const AxisWindow &along) {
+        return along.axis >= 1 && along.axis <= std::ssize(geometry.axes) &&
+               !along.adaptive && along.stride == along.size &&
+               along.size <= kMaxTaps && along.dilation == 1 &&
+               !along.padBegin && !along.padEnd &&
+               (!along.ceilMode || getExtent(pool.getInput(), along.axis)
+                                       .isMultipleOf(along.size));
+      });
+  if (!tiles || llvm::product_of(geometry.poolSizes) > kMaxTaps ||
+      getExtents(pool.getInput()) != getExtents(geometry.op->getResult(0)) ||
+      pool.getIndices() || pool.getDivisor() ||
+      pool.getKind() == PoolKind::Lp || !pool.getResult().hasOneUse() ||
+      type.isInteger(1))
+    return "only a maximum or an average of up to 8 pixels, whose windows lie "
+           "side "
+           "by side, is an epilogue";
+  return {};
+}
+
 StringRef wf::findContractionFault(FusionOp fusion) {
   auto products = llvm::to_vector(fusion.getOps<ContractionOpInterface>());
   if (products.size() != 1 || !usesTensorCores(products.front()) ||
@@ -337,6 +405,8 @@ StringRef wf::findContractionFault(FusionOp fusion) {
   Geometry geometry(products.front());
   StringRef fault =
       geometry.hasPrologue() ? findPrologueFault(geometry, fusion) : "";
+  if (fault.empty() && (geometry.rowMoments || geometry.pool))
+    return findRowFault(geometry, fusion);
   return fault.empty() && !geometry.reduction.ops.empty()
              ? findReductionFault(geometry, fusion)
              : fault;

@@ -6,7 +6,10 @@
 
 #include "Contraction/Epilogue.h"
 
+#include "Contraction/Prologue.h"
 #include "Ops/Scalars.h"
+#include "TensorCores/RowMoments.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -19,8 +22,12 @@ using namespace mlir::wf;
 /// Returns the tensor that the epilogue computes for a result of its fusion.
 static Value findComputed(Value yielded) {
   yielded = skipReshapes(yielded);
-  auto reduction = yielded.getDefiningOp<ReductionOpInterface>();
-  return reduction ? skipReshapes(reduction->getOperand(0)) : yielded;
+  Operation *op = yielded.getDefiningOp();
+  if (op && isEpiloguePool(op))
+    return op->getOperand(0);
+  return isa_and_present<ReductionOpInterface>(op)
+             ? skipReshapes(op->getOperand(0))
+             : yielded;
 }
 
 /// The same, in the shape of the first result if a reshape gives it that. What
@@ -37,6 +44,9 @@ static Value findComputed(Value yielded, FusionOp fusion) {
 
 std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
   Value result = findContraction(fusion)->getResult(0);
+  MomentsOp rowMoments = findRowMoments(result.getDefiningOp());
+  // The tensors with one element for each row.
+  DenseSet<Value> perRow;
   DenseMap<Value, Shape> orders;
   orders[result] = llvm::to_vector<6>(
       llvm::seq(cast<ShapedType>(result.getType()).getRank()));
@@ -46,19 +56,29 @@ std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
       if (!orders.contains(operand) && !reshaped.contains(operand))
         continue;
       Value own = op.getResult(0);
-      if (isa<ReductionOpInterface, ReshapeOp>(op)) {
+      if (&op == rowMoments && orders.contains(operand)) {
+        for (Value moment : op.getResults()) {
+          orders[moment] = orders.lookup(operand);
+          perRow.insert(moment);
+        }
+        continue;
+      }
+      if (isa<PoolOp, ReductionOpInterface, ReshapeOp>(op)) {
         reshaped.insert_range(op.getResults());
         continue;
       }
       Shape order = orders.lookup(operand);
       if (reshaped.contains(operand))
         return std::nullopt;
-      if (auto transpose = dyn_cast<TransposeOp>(op))
+      if (auto transpose = dyn_cast<TransposeOp>(op); transpose && !rowMoments)
         order = Shape(
             applyPermutation(ArrayRef(order), transpose.getPermutation()));
-      else if (!isElementwise(&op) ||
-               getExtents(own.getType()) != getExtents(operand.getType()))
+      else if (!isElementwise(&op) || (getExtents(own) != getExtents(operand) &&
+                                       (!perRow.contains(operand) ||
+                                        getExtents(own) != getExtents(result))))
         return std::nullopt;
+      if (perRow.contains(operand) && getExtents(own) != getExtents(result))
+        perRow.insert(own);
       if (orders.try_emplace(own, order).first->second != order)
         return std::nullopt;
     }
@@ -67,11 +87,15 @@ std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
   // Results that do not depend on the product need only the same shape.
   std::optional<Shape> found;
   Value first = findComputed(fusion.getYielded().front());
-  for (Value yielded : fusion.getYielded()) {
-    yielded = findComputed(yielded, fusion);
+  for (auto [i, each] : llvm::enumerate(fusion.getYielded())) {
+    if (isPrologueCheck(fusion, i))
+      continue;
+    if (rowMoments && skipReshapes(each).getDefiningOp<ReductionOpInterface>())
+      return std::nullopt;
+    Value yielded = findComputed(each, fusion);
     auto order = orders.find(yielded);
     if (getExtents(yielded.getType()) != getExtents(first.getType()) ||
-        reshaped.contains(yielded) ||
+        reshaped.contains(yielded) || perRow.contains(yielded) ||
         (order != orders.end() && found && *found != order->second))
       return std::nullopt;
     if (order != orders.end())
@@ -82,18 +106,89 @@ std::optional<Shape> wf::findResultOrder(FusionOp fusion) {
 
 Epilogue::Epilogue(FusionKernel &emitter)
     : emitter(emitter), product(findContraction(emitter.fusion)),
-      order(findResultOrder(emitter.fusion).value_or(Shape())) {
+      order(findResultOrder(emitter.fusion).value_or(Shape())),
+      rowMoments(findRowMoments(product)) {
   for (auto [i, yielded] : llvm::enumerate(emitter.fusion.getYielded())) {
-    if (skipReshapes(yielded).getDefiningOp<ReductionOpInterface>())
+    if (Operation *op = yielded.getDefiningOp(); op && isEpiloguePool(op)) {
+      pooled = &emitter.addOutput(i, yielded.getType());
+      reduced.push_back(op->getOperand(0));
+      continue;
+    }
+    if (skipReshapes(yielded).getDefiningOp<ReductionOpInterface>() ||
+        isPrologueCheck(emitter.fusion, i))
       continue;
     Value result = findComputed(yielded, emitter.fusion);
     results.emplace_back(result, &emitter.addOutput(i, result.getType()));
   }
   for (Operation *op : emitter.fusion.getOps<ReductionOpInterface>())
-    reduced.push_back(findComputed(op->getResult(0)));
+    if (!rowMoments)
+      reduced.push_back(findComputed(op->getResult(0)));
 }
 
-SmallVector<Values> Epilogue::finish(ArrayRef<ContractedElement> elements) {
+void Epilogue::provideMoments(Evaluator &evaluator,
+                              ArrayRef<ContractedElement> elements,
+                              int64_t lanes) const {
+  Value input = rowMoments->getOperand(0);
+  int64_t width = kVectorBytes /
+                  getElementBytes(getElementTypeOrSelf(product->getResult(0)));
+  for (; !elements.empty(); elements = elements.drop_front(width)) {
+    auto points = llvm::map_to_vector(
+        elements.take_front(width),
+        [](const ContractedElement &element) { return element.place.point; });
+    std::array moments = computeRowMoments(
+        emitter.kernel, evaluator.evaluate(input, points),
+        getShape(input).back(), lanes, elements.front().place.inside);
+    points.front().back() = 0;
+    for (auto [result, value] :
+         llvm::zip_equal(rowMoments->getResults(), moments))
+      evaluator.provide(result, points.front(), value);
+  }
+}
+
+static Value pool(KernelBuilder &kernel, PoolOp op, ArrayRef<Value> taps) {
+  Type type = getElementTypeOrSelf(op.getResult());
+  Value result = taps.front();
+  if (op.getKind() == PoolKind::Max) {
+    for (Value tap : taps.drop_front())
+      result = isa<FloatType>(type)
+                   ? Value(arith::MaximumFOp::create(kernel, result, tap))
+               : type.isUnsignedInteger()
+                   ? Value(arith::MaxUIOp::create(kernel, result, tap))
+                   : Value(arith::MaxSIOp::create(kernel, result, tap));
+    return result;
+  }
+  result = widen(kernel, result);
+  for (Value tap : taps.drop_front())
+    result = add(kernel, result, widen(kernel, tap));
+  result = multiply(kernel, result,
+                    kernel.real(result.getType(), 1 / double(taps.size())));
+  return convert(kernel, result, result.getType(), type);
+}
+
+void Epilogue::finishPool(const Geometry &geometry,
+                          ArrayRef<ContractedElement> elements,
+                          ArrayRef<Value> window) {
+  size_t width = elements.size() / llvm::product_of(geometry.poolSizes);
+  SmallVector<ContractedElement> results;
+  for (size_t i = 0; i < width; ++i) {
+    // A window counts only if its last tap does.
+    Place place = {elements[i].place.point,
+                   elements.take_back(width)[i].place.inside};
+    if (place.inside.never())
+      continue;
+    for (auto [coordinate, size] :
+         llvm::zip(llvm::drop_begin(place.point), geometry.poolSizes))
+      coordinate = floorDiv(coordinate, size);
+    Values taps;
+    for (size_t at = i; at < window.size(); at += width)
+      taps.push_back(window[at]);
+    results.push_back({place, pool(emitter.kernel, geometry.pool, taps)});
+  }
+  storeElements(emitter.kernel, *pooled, results);
+}
+
+SmallVector<Values> Epilogue::finish(ArrayRef<ContractedElement> elements,
+                                     int64_t lanes) {
   KernelBuilder &kernel = emitter.kernel;
   auto type = cast<ShapedType>(product->getResult(0).getType());
   Point extents = kernel.getExtents(type);
@@ -121,6 +216,8 @@ SmallVector<Values> Epilogue::finish(ArrayRef<ContractedElement> elements) {
       batch.push_back({{points.back(), place.inside}, Value()});
       positions.push_back(count - elements.size());
     }
+    if (rowMoments)
+      provideMoments(evaluator, batch, lanes);
     auto computed = llvm::map_to_vector(results, [&](auto result) {
       return evaluator.evaluate(result.first, points);
     });
@@ -198,42 +295,58 @@ Partial SharedSums::drain(const Tile &tile, Index slice, Team team,
   if (byRows)
     width = std::gcd(width,
                      tiles.geometry.extents.columns.getLargestKnownDivisor());
-  int64_t rows = tiling.rows / tiling.getNumSlices();
+  // An item is a vector of one row, or of each row of a pool's window.
+  const Geometry &geometry = tiles.geometry;
+  int64_t taps = llvm::product_of(geometry.poolSizes);
+  int64_t rows = tiling.rows / tiling.getNumSlices() / taps;
   int64_t vectors = tiling.columns / width;
-
+  if (geometry.rowMoments)
+    vectors = int64_t(std::bit_ceil(uint64_t(vectors)));
   // A thread that stays in its columns loads their scales and biases only once,
   // which is worth a few idle threads.
   int64_t idle = byRows ? team.size % vectors : 0;
   int64_t active = team.size - (idle * 4 <= team.size || reducer ? idle : 0);
-
   // A batch's loads are in flight together, as far as there are registers.
-  int64_t most =
-      byRows && !reducer && tiling.getLaunchRegisters() >= 96 ? 8 : 4;
+  int64_t most = byRows && !reducer && !geometry.rowMoments &&
+                         tiling.getLaunchRegisters() >= 96
+                     ? 8
+                     : 4;
   int64_t turns = llvm::divideCeilSigned(rows * vectors, active);
-  int64_t batches = llvm::divideCeilSigned(turns, most);
+  int64_t batches = llvm::divideCeilSigned(turns, std::max(most / taps, 1L));
   int64_t turnsPerBatch = llvm::divideCeilSigned(turns, batches);
+
   auto takeBatch = [&](Index batch, const Values &packed) {
     SmallVector<ContractedElement> elements;
     SmallVector<Point> sources;
     for (int64_t turn = 0; turn < turnsPerBatch; ++turn) {
       Index item = (batch * turnsPerBatch + turn) * active + team.member;
-      Index row =
-          slice * rows + (byRows ? floorDiv(item, vectors) : mod(item, rows));
+      Index own = byRows ? floorDiv(item, vectors) : mod(item, rows);
       Index column =
           (byRows ? mod(item, vectors) : floorDiv(item, rows)) * width;
-      for (int64_t i = 0; i < width; ++i) {
-        Place place = tiles.locateResult(tile, row, column + i);
-        place.inside = place.inside && Condition::less(team.member, active) &&
-                       Condition::less(item, rows * vectors);
-        elements.push_back({place, Value()});
-        sources.push_back(
-            {confine(row - slice * rows, rows) + slice * rows, column + i});
+      Condition exists = Condition::less(team.member, active) &&
+                         Condition::less(item, rows * vectors);
+      if (geometry.rowMoments) {
+        exists = exists && Condition::less(column, tiling.columns);
+        column = confine(column, tiling.columns);
       }
+      SmallVector<Index> stored =
+          tiles.listWindow(slice * rows + confine(own, rows));
+      for (auto [row, source] :
+           llvm::zip_equal(tiles.listWindow(slice * rows + own), stored))
+        for (int64_t i = 0; i < width; ++i) {
+          Place place = tiles.locateResult(tile, row, column + i);
+          place.inside = place.inside && exists;
+          elements.push_back({place, Value()});
+          sources.push_back({source, column + i});
+        }
     }
     for (auto [element, value] :
          llvm::zip_equal(elements, open().load(sources)))
       element.value = value;
-    SmallVector<Values> reduced = epilogue.finish(elements);
+    SmallVector<Values> reduced = epilogue.finish(elements, vectors);
+    for (size_t i = 0; geometry.pool && i < elements.size(); i += taps * width)
+      epilogue.finishPool(geometry, ArrayRef(elements).slice(i, taps * width),
+                          ArrayRef(reduced.front()).slice(i, taps * width));
     Partial sofar = partial.unpack(packed);
     for (size_t i = 0; reducer && i < elements.size(); i += width) {
       Values row;

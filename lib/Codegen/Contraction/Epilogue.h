@@ -15,8 +15,8 @@ namespace mlir::wf {
 
 /// Returns the axis of the product's result that each axis of the fusion's
 /// results runs along. Gives nothing unless only maps, casts, transposes and
-/// last reshapes come between them, in one order. A reduction's input counts as
-/// a result.
+/// last reshapes come between them, in one order. The input of a reduction or a
+/// pool counts as a result. Maps may also use the moments of each row.
 std::optional<Shape> findResultOrder(FusionOp fusion);
 
 /// Computes the rest of the fusion from elements of the product.
@@ -28,14 +28,28 @@ public:
   bool keepsLastAxis() const { return order.back() + 1 == std::ssize(order); }
 
   /// Takes values in `f32` or in the product's type. Returns what each
-  /// reduction takes for each of them.
-  SmallVector<Values> finish(ArrayRef<ContractedElement> elements);
+  /// reduction or pool takes for each of them. With the moments of rows, each
+  /// vector of `elements` is this lane's part of a row that `lanes` lanes
+  /// share.
+  SmallVector<Values> finish(ArrayRef<ContractedElement> elements,
+                             int64_t lanes = 1);
+
+  /// Stores the pool of `window`, which is one vector of `elements` for each
+  /// tap.
+  void finishPool(const Geometry &geometry,
+                  ArrayRef<ContractedElement> elements, ArrayRef<Value> window);
 
 private:
+  void provideMoments(Evaluator &evaluator,
+                      ArrayRef<ContractedElement> elements,
+                      int64_t lanes) const;
+
   FusionKernel &emitter;
   Operation *product;
   Shape order;
+  MomentsOp rowMoments;
   Values reduced;
+  Buffer *pooled = nullptr;
   SmallVector<std::pair<Value, Buffer *>> results;
 };
 

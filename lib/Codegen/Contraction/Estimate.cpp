@@ -41,7 +41,9 @@ EpilogueWork::EpilogueWork(const FusionAnalysis &analysis) {
       sharedMapping += 2;
   for (Operation *op : fusion.getOps<ReductionOpInterface>())
     instructions += isa<MomentsOp>(op) ? 7 : 2;
-  int64_t elements = llvm::product_of(analysis.getResultShape());
+  instructions += double(llvm::range_size(fusion.getOps<PoolOp>()));
+
+  int64_t elements = llvm::product_of(analysis.getShape(product->getResult(0)));
   for (ValueRange tensors : {ValueRange(fusion.getBody()->getArguments()),
                              ValueRange(fusion.getYielded().drop_front())})
     for (Value tensor : tensors)
@@ -62,6 +64,7 @@ public:
 private:
   double multiply() const;
   double map() const;
+  double compute() const;
   double getMergingMicroseconds() const;
   double copy(const Panel &panel, int64_t pitch, double penalty = 0) const;
   double getFilledShare() const;
@@ -113,6 +116,13 @@ double TimeModel::multiply() const {
                     double(machine.device.flopsPerCycle) *
                     (1 + w.productBusyLoss * tiles / waves / sms);
   double reads = rows / 64 * (16 + columns / 4);
+  if (tiling.slides) {
+    double share =
+        double(tiling.getSlidingFragments()) /
+        double(tiling.getRowFragments() * geometry.axes.end()[-2].numTaps);
+    reads = rows / 64 * (w.slideRead * 16 * share + columns / 4);
+    products *= 1 + w.slideLoss / warpgroups;
+  }
   if (!tiling.wgmma) {
     double perScheduler = double(tiling.getMultiplyingWarps()) / 4;
     products *= w.warpProductCost * (1 + w.warpProductLoneLoss / warpgroups) *
@@ -144,7 +154,7 @@ double TimeModel::multiply() const {
     reads = 2 * (rows * double(std::max(tiling.columnWarps, tiling.groups)) +
                  2 * columns * double(tiling.rowWarps));
   }
-  int64_t passes = geometry.hasPrologue() ? 3 : 1;
+  int64_t passes = geometry.mapsImage() ? 3 : 1;
   double writes = (double(passes * image.getCopiedBytes()) + streamed) / 128;
   return blend({products, alone,
                 w.productRead * reads * units + w.productWrite * writes},
@@ -154,7 +164,7 @@ double TimeModel::multiply() const {
 
 /// Returns the time of one step's prologue.
 double TimeModel::map() const {
-  if (!geometry.hasPrologue())
+  if (!geometry.mapsImage())
     return 0;
   int64_t warps = tiling.specialized ? tiling.mappers : tiling.getWarps();
   int64_t down = warps * kWarpThreads * kVectorBytes / image.getRowBytes();
@@ -167,6 +177,15 @@ double TimeModel::map() const {
          (w.mapBox + turns * instructions *
                          (w.mapLatency +
                           w.mapIssue * blocks * std::ceil(double(warps) / 4)));
+}
+
+/// Returns the time in which the loaders compute one step of the image.
+double TimeModel::compute() const {
+  double elements = double(image.getCopiedBytes() / image.elementBytes) / 128;
+  return (w.computedPanel +
+          elements * w.computedElement *
+              (1 + (epilogue.mapping + epilogue.sharedMapping) / 8)) /
+         blocks;
 }
 
 /// Returns how much of the slabs the channels fill.
@@ -299,7 +318,9 @@ double TimeModel::getMicroseconds() const {
   if (tiling.hasPackedRows())
     pitch *= geometry.axes.back().image.getLargestKnownDivisor();
   bool walksTaps = !tiling.hasHalo() && geometry.numTaps > 1;
-  double load = copy(image, pitch, walksTaps ? w.tapRowLoss : 0) +
+  double load = (geometry.computesImage
+                     ? compute()
+                     : copy(image, pitch, walksTaps ? w.tapRowLoss : 0)) +
                 (tiling.resident ? 0 : otherCopy);
   double product = multiply(), finish = finishTile(), mapping = map();
   product += (tiling.specialized ? w.mapProductLoss * mapping

@@ -7,6 +7,7 @@
 #include "Contraction/Geometry.h"
 
 #include "TensorCores/Panel.h"
+#include "warpfold/Dialect/Chain.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -22,7 +23,10 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
       resultType(op.getElementType()),
       elementBytes(getElementBytes(elementType)),
       resultBytes(getElementBytes(resultType)),
-      reduction(PixelReduction::get(op->getResult(0))) {
+
+      rowMoments(findRowMoments(op)) {
+  if (!rowMoments)
+    reduction = PixelReduction::get(op->getResult(0));
   if (auto matmul = dyn_cast<MatmulOp>(*op)) {
     auto describe = [](Value factor, bool isDepthLast) {
       MatrixLayout layout = getMatrixLayout(factor);
@@ -35,6 +39,14 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
   } else {
     describeWindow(cast<ConvOpInterface>(*op), symbols);
   }
+  poolSizes.assign(axes.size(), 1);
+  for (PoolOp each : op->getBlock()->getOps<PoolOp>())
+    if (isEpiloguePool(each))
+      pool = each;
+  if (pool)
+    for (const AxisWindow &along : pool.getWindow().getAxisWindows())
+      if (along.axis >= 1 && along.axis <= std::ssize(axes))
+        poolSizes[along.axis - 1] = along.size;
   auto getMax = [&](AffineExpr extent) {
     return getRange(extent, symbols).max;
   };
@@ -42,6 +54,7 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
   batch = getMax(extents.batch);
   channels = getMax(extents.channels);
   columns = getMax(extents.columns);
+  computesImage = hasPrologue() && hasFewChannels(op);
   if (promotesSums())
     splitUnits = 4;
   if (!elementType.isF32() || op.getAllowTf32()) {
@@ -200,7 +213,29 @@ bool Geometry::fitsIm2colMode() const {
 
 ContractionOpInterface wf::findContraction(FusionOp fusion) {
   for (auto op : fusion.getOps<ContractionOpInterface>())
-    if (usesTensorCores(op))
+    if (usesTensorCores(op) && !Chain::get(fusion))
       return op;
   return nullptr;
+}
+
+bool wf::hasFewChannels(ContractionOpInterface op) {
+  return isa<ConvOp>(op) && getShape(op->getOperand(0)).back() *
+                                    getElementBytes(op.getFactorType()) <
+                                kVectorBytes;
+}
+
+MomentsOp wf::findRowMoments(Operation *product) {
+  Value result = product->getResult(0);
+  for (MomentsOp op : product->getBlock()->getOps<MomentsOp>())
+    if (getExtents(op.getInput()) == getExtents(result) &&
+        op.getAxes() == ArrayRef{getRank(result) - 1})
+      return op;
+  return {};
+}
+
+bool wf::isEpiloguePool(Operation *op) {
+  auto fusion = dyn_cast<FusionOp>(op->getParentOp());
+  return isa<PoolOp>(op) && fusion &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<YieldOp>) &&
+         findContraction(fusion);
 }

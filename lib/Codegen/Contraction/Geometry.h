@@ -76,6 +76,10 @@ struct Geometry {
   AffineExpr countPixels() const;
 
   bool hasPrologue() const { return !isa<BlockArgument>(op->getOperand(0)); }
+  /// Whether that maps its source in shared memory. If not, the loaders compute
+  /// the image.
+  bool mapsImage() const { return hasPrologue() && !computesImage; }
+
   /// Returns the type in which tensor cores sum.
   Type getSumType() const { return getAccumulatorType(resultType); }
   /// Returns what the bytes of a factor stand for, as tile ops take it.
@@ -115,8 +119,14 @@ struct Geometry {
   /// Whether the kernel reads a copy of the other factor, whose rows are padded
   /// to whole lines.
   bool padsOther = false;
+  bool computesImage = false;
   /// Its op is null if the fusion has none.
   PixelReduction reduction;
+  /// An epilogue may have one of these instead. The pool has a size for each of
+  /// `axes`, which is 1 if there is none.
+  MomentsOp rowMoments;
+  PoolOp pool;
+  Shape poolSizes;
   /// In any run: a matmul's batch, whose matrices share no tile; its rows, or a
   /// convolution's images; and the channels and columns of each group.
   struct {
@@ -141,8 +151,20 @@ private:
   void tabulatePhases(ArrayRef<AxisWindow> windows);
 };
 
-/// Returns the op of `fusion` that runs on tensor cores, or null.
+/// Returns the op of `fusion` that runs on tensor cores, or null if there is
+/// none or it is the head of a chain.
 ContractionOpInterface findContraction(FusionOp fusion);
+
+/// Says whether `op` is a convolution of an image with less than a vector for
+/// each pixel. Its loaders take single elements, and can as well compute them.
+bool hasFewChannels(ContractionOpInterface op);
+
+/// Returns the moments that the epilogue of `product` takes along its last
+/// axis, as in a layer norm, or null.
+MomentsOp findRowMoments(Operation *product);
+
+/// Says whether `op` is a pool that ends the epilogue of a product.
+bool isEpiloguePool(Operation *op);
 
 } // namespace mlir::wf
 

@@ -15,7 +15,7 @@ using namespace mlir::wf;
 Multiplier::Multiplier(const Factor &image, const Factor &other, Index warp)
     : kernel(image.tiles.kernel), tiling(image.tiling), image(image),
       other(other), warp(warp), lane(mod(kernel.getThreadId(), kWarpThreads)),
-      rowFragments(tiling.rows / tiling.rowWarps / kFragmentRows),
+      rowFragments(tiling.getRowFragments()),
       columnFragments(tiling.columns / tiling.columnWarps / kFragmentColumns) {}
 
 Values Multiplier::getZeros() const {
@@ -24,6 +24,9 @@ Values Multiplier::getZeros() const {
 }
 
 Index Multiplier::getRow(int64_t fragment) const {
+  // Each fragment then lies one row of the patch below the one before.
+  if (tiling.slides)
+    return warp * rowFragments * kFragmentRows + fragment * 8;
   if (tiling.wgmma)
     return (floorDiv(warp, kWarpgroupWarps) * rowFragments + fragment) *
                kWarpgroupRows +
@@ -40,7 +43,7 @@ Index Multiplier::getColumn(int64_t fragment) const {
 std::pair<Index, Index> Multiplier::locate(int64_t accumulator) const {
   int64_t fragment = accumulator / kFragmentSums;
   return {getRow(fragment / columnFragments) + floorDiv(lane, 4) +
-              accumulator / 2 % 2 * 8,
+              accumulator / 2 % 2 * getRowGap(),
           getColumn(fragment % columnFragments) + mod(lane, 4) * 2 +
               accumulator % 2};
 }
@@ -264,4 +267,44 @@ Value Multiplier::start(Value sums, Slots slots, Index begin,
   return tile::StartProductOp::create(
       kernel, sums.getType(), sums, image.shared, lhs, rhs, uint32_t(columns),
       tiling.geometry.getFormat(0), tiling.geometry.getFormat(1));
+}
+
+/// With few columns, `wgmma` would be bound by reading its rows from shared
+/// memory again for each tap.
+Value Multiplier::slide(Value sums, Slots slots) const {
+  const Geometry &geometry = tiling.geometry;
+  int64_t taps = geometry.axes.end()[-2].numTaps;
+  int64_t run = geometry.axes.back().numTaps * tiling.channels;
+  for (int64_t outer = 0; outer < tiling.depth; outer += taps * run)
+    for (int64_t depth = outer; depth < outer + run;
+         depth += geometry.getDepthUnit()) {
+      SmallVector<Values> fragments;
+      for (int64_t i = 0; i < tiling.getSlidingFragments(); ++i) {
+        int64_t row = std::min(i, rowFragments - 1);
+        fragments.push_back(
+            image.at(slots.image)
+                .loadFragments(kernel, getRow(row), depth + (i - row) * run,
+                               [&](Index matrix) {
+                                 return std::pair(mod(matrix, 2) * getRowGap(),
+                                                  floorDiv(matrix, 2) *
+                                                      geometry.getVector());
+                               }));
+      }
+      Values lhs, rhs;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        Value matrix =
+            other.at(slots.other)
+                .describe(kernel, 0, tiling.columns, depth + tap * run);
+        rhs.append(rowFragments, matrix);
+        for (const Values &fragment :
+             ArrayRef(fragments).slice(tap, rowFragments))
+          lhs.append(fragment);
+      }
+      sums = tile::StartProductOp::create(
+          kernel, sums.getType(), sums, image.shared, lhs, rhs,
+          uint32_t(tiling.columns), /*lhs_format=*/nullptr,
+          /*rhs_format=*/nullptr);
+      tile::AwaitProductsOp::create(kernel, 1);
+    }
+  return sums;
 }

@@ -35,6 +35,10 @@ public:
   /// the depth.
   Value start(Value sums, Slots slots, Index begin, int64_t length) const;
 
+  /// The same for the whole depth, in a plan that slides. Only the last group
+  /// of products is left running.
+  Value slide(Value sums, Slots slots) const;
+
 private:
   void multiplyByWarps(Values &sums, const FragmentLoader &lhs, Slots slots,
                        int64_t begin, int64_t end, bool rounds) const;
@@ -52,6 +56,8 @@ private:
     return floorDiv(getColumn(column), tiling.getColumnsPerGroup());
   }
   Index getRow(int64_t fragment) const;
+  /// Returns the distance between the two rows of a thread in one fragment.
+  int64_t getRowGap() const { return tiling.slides ? 8 * rowFragments : 8; }
   Index getColumn(int64_t fragment) const;
 
   KernelBuilder &kernel;

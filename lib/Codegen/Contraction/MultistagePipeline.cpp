@@ -33,7 +33,7 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
     auto load = [&](Index step) {
       kernel.when(Condition::less(step, tile.numSteps), [&] {
         Slots slots = parts.getSlots(mod(step, tiling.stages), step);
-        gatherPanel(*parts.image, tile, step, slots.image, everyone);
+        parts.gather(*parts.image, tile, step, slots.image, everyone);
         if (!tiling.resident)
           gatherPanel(*parts.other, tile, step, slots.other, everyone);
       });
@@ -51,9 +51,8 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
           kernel.barrier();
           load(step + ahead);
           Slots slots = parts.getSlots(mod(step, tiling.stages), step);
-          if (tiling.geometry.hasPrologue()) {
-            mapPanel(parts.emitter.evaluator, *parts.image, tile, step,
-                     slots.image, everyone);
+          if (tiling.geometry.mapsImage()) {
+            parts.map(tile, step, slots.image, everyone);
             kernel.barrier();
           }
           return multiplier.multiply(std::move(carried), slots,

@@ -24,6 +24,12 @@ struct ContractionKernel {
   /// Returns where the panels of `step` lie if it takes `slot`.
   Slots getSlots(Index slot, Index step) const;
 
+  /// Has `team` start copying a step of `factor` to `base`, or else compute it.
+  void gather(const Factor &factor, const Tile &tile, Index step, Index base,
+              Team team) const;
+  /// Has `team` run the maps of the prologue on a step at `base`.
+  void map(const Tile &tile, Index step, Index base, Team team) const;
+
   /// Stores a tile straight from the accumulators.
   void finishInPlace(const Tile &tile, const Multiplier &multiplier,
                      ArrayRef<Value> sums);
@@ -40,7 +46,10 @@ struct ContractionKernel {
   KernelBuilder &kernel;
   Tiles tiles;
   TileQueue queue;
+  /// The layout of an image that is in no memory.
+  std::optional<Buffer> computed;
   std::unique_ptr<Factor> image, other;
+  std::optional<PrologueEmitter> prologue;
   /// The sums of a split go to `partials`, and others to `epilogue`.
   Buffer *partials = nullptr;
   std::unique_ptr<Epilogue> epilogue;

@@ -50,20 +50,75 @@ bool wf::isReadByFactor(Operation *product, Value tensor) {
   return true;
 }
 
-/// Returns the elements of the image in the vector at `start` of its view, or
-/// any others if that lies outside.
-static SmallVector<Point> listVector(const Factor &image, Point start) {
-  for (auto [coordinate, extent] : llvm::zip_equal(start, image.view.extents))
+SetVector<Operation *> wf::listImageOps(Operation *product) {
+  SetVector<Operation *> ops;
+  if (Operation *last = product->getOperand(0).getDefiningOp())
+    ops.insert(last);
+  for (size_t i = 0; i < ops.size(); ++i)
+    for (Value operand : ops[i]->getOperands())
+      if (Operation *op = operand.getDefiningOp())
+        ops.insert(op);
+  return ops;
+}
+
+bool wf::isPrologueCheck(FusionOp fusion, size_t result) {
+  Operation *product = findContraction(fusion);
+  Value tested = fusion.getYielded()[result];
+  if (!isCheck(fusion.getResult(result)) ||
+      getExtents(tested) != getExtents(product->getOperand(0)))
+    return false;
+  SetVector<Operation *> sources, prologue = listImageOps(product);
+  sources.insert(tested.getDefiningOp());
+  for (size_t i = 0; i < sources.size(); ++i)
+    for (Value operand : sources[i] ? sources[i]->getOperands() : ValueRange())
+      sources.insert(operand.getDefiningOp());
+  return !sources.contains(product) &&
+         llvm::any_of(sources, [&](Operation *op) {
+           return prologue.contains(op) && !isa<ConstantOp>(op);
+         });
+}
+
+PrologueEmitter::PrologueEmitter(FusionKernel &emitter, const Factor &image)
+    : emitter(emitter), image(image) {
+  for (auto [i, tested] : llvm::enumerate(emitter.fusion.getYielded()))
+    if (isPrologueCheck(emitter.fusion, i))
+      checks.emplace_back(tested, &emitter.addOutput(i, tested.getType()));
+}
+
+void PrologueEmitter::check(Evaluator &evaluator, ArrayRef<Point> points,
+                            ArrayRef<Condition> inside) const {
+  KernelBuilder &kernel = emitter.kernel;
+  for (auto [tested, flag] : checks) {
+    Values values = evaluator.evaluate(tested, points);
+    for (auto [value, condition] : llvm::zip_equal(values, inside))
+      value = kernel.select(condition, value, kernel.zero(value.getType()));
+    flag->storeAt({}, values);
+  }
+}
+
+/// Returns the element of the image at `point` of its view, or any other if
+/// that lies outside.
+static Point locateInImage(const Factor &image, Point point) {
+  const Point &extents = image.buffer.getLayout().extents;
+  for (auto [coordinate, extent] : llvm::zip_equal(point, image.view.extents))
     coordinate = confine(coordinate, extent);
-  Index channel = start.pop_back_val();
-  ArrayRef<Index> outer =
-      ArrayRef(image.buffer.getLayout().extents).drop_back();
-  if (start.size() != outer.size())
-    start = delinearize(
-        linearize(start,
+  Index last = point.pop_back_val();
+  if (image.tiling.hasPackedRows()) {
+    point.append(delinearize(last, ArrayRef(extents).take_back(2)));
+    return point;
+  }
+  if (point.size() + 1 != extents.size())
+    point = delinearize(
+        linearize(point,
                   getRowMajorStrides(ArrayRef(image.view.extents).drop_back())),
-        outer);
-  start.push_back(channel);
+        ArrayRef(extents).drop_back());
+  point.push_back(last);
+  return point;
+}
+
+/// The same for the whole vector at `start`.
+static SmallVector<Point> listVector(const Factor &image, Point start) {
+  start = locateInImage(image, start);
   Shape vector(start.size(), 1);
   vector.back() = image.panel.getVector();
   return llvm::map_to_vector(
@@ -72,8 +127,9 @@ static SmallVector<Point> listVector(const Factor &image, Point start) {
       });
 }
 
-static void mapBox(Evaluator evaluator, const Factor &image,
-                   const FactorBox &box, Index base, Team team) {
+void PrologueEmitter::mapBox(const FactorBox &box, Index base,
+                             Team team) const {
+  Evaluator evaluator = emitter.evaluator;
   constexpr int64_t kVectorsInFlight = 3;
   KernelBuilder &kernel = evaluator.getKernel();
   const Panel &panel = image.panel;
@@ -96,8 +152,9 @@ static void mapBox(Evaluator evaluator, const Factor &image,
     SmallVector<Point> points = listVector(image, place.point);
     for (auto [point, value] : llvm::zip_equal(points, unpack(kernel, vector)))
       own.provide(prologue.source, point, value);
-    return vector::FromElementsOp::create(kernel, type,
-                                          own.evaluate(mapped, points));
+    Values elements = own.evaluate(mapped, points);
+    check(own, points, SmallVector<Condition>(points.size(), place.inside));
+    return vector::FromElementsOp::create(kernel, type, elements);
   };
   // A thread keeps its channels. So the other operands of one row, such as
   // scales, may serve all of its rows.
@@ -140,10 +197,74 @@ static void mapBox(Evaluator evaluator, const Factor &image,
   });
 }
 
-void wf::mapPanel(const Evaluator &evaluator, const Factor &image,
-                  const Tile &tile, Index step, Index base, Team team) {
+void PrologueEmitter::mapPanel(const Tile &tile, Index step, Index base,
+                               Team team) const {
   forEachBox(image, tile, step,
              [&](const FactorBox &box, size_t, Index offset) {
-               mapBox(evaluator, image, box, base + offset, team);
+               mapBox(box, base + offset, team);
+             });
+}
+
+/// A thread keeps its place in the row, where it has a pair of elements.
+void PrologueEmitter::computeBox(const FactorBox &box, Index base,
+                                 Team team) const {
+  constexpr int64_t kLength = 2, kPairsInFlight = 20;
+  KernelBuilder &kernel = emitter.kernel;
+  const Panel &panel = image.panel;
+  int64_t pairs = panel.rowLength / kLength;
+  int64_t across = std::min(pairs, team.size), down = team.size / across;
+  int64_t parts = llvm::divideCeilSigned(pairs, across);
+  int64_t turns = llvm::divideCeilSigned(panel.rows, down);
+  int64_t turnsPerBatch = llvm::divideCeilSigned(
+      turns, llvm::divideCeilSigned(turns * parts, kPairsInFlight));
+  auto computeBatch = [&](Index batch, const Values &) {
+    SmallVector<std::pair<Condition, Index>> targets;
+    SmallVector<Point> points;
+    SmallVector<Condition> inside;
+    for (int64_t i = 0; i < turnsPerBatch * parts; ++i) {
+      Index row = (batch * turnsPerBatch + i / parts) * down +
+                  floorDiv(team.member, across);
+      Index column = (i % parts * across + mod(team.member, across)) * kLength;
+      Condition exists = Condition::less(team.member, across * down) &&
+                         Condition::less(row, panel.rows) &&
+                         Condition::less(column, panel.rowLength);
+      targets.emplace_back(
+          exists, image.swizzle(base + row * panel.rowLength + column));
+      for (int64_t j = 0; j < kLength; ++j) {
+        Place place = image.locateRow(box, row);
+        place.point.back() = place.point.back() + column + j;
+        inside.push_back(place.inside &&
+                         Condition::within(place.point.back(), box.end));
+        points.push_back(getBroadcastPoint(locateInImage(image, place.point),
+                                           image.buffer.getLayout().extents));
+      }
+    }
+    Evaluator evaluator = emitter.evaluator;
+    Values elements =
+        evaluator.evaluate(image.geometry.op->getOperand(0), points);
+    for (auto [element, condition] : llvm::zip_equal(elements, inside))
+      element =
+          kernel.select(condition, element, kernel.zero(element.getType()));
+    auto type = VectorType::get(kLength, elements.front().getType());
+    for (auto [i, target] : llvm::enumerate(targets)) {
+      Value pair = vector::FromElementsOp::create(
+          kernel, type, ArrayRef(elements).slice(i * kLength, kLength));
+      kernel.when(target.first, [&] {
+        vector::StoreOp::create(kernel, pair, image.shared,
+                                kernel.emitAddress(target.second))
+            .setAlignment(kLength * panel.elementBytes);
+      });
+    }
+    check(evaluator, points, inside);
+    return Values();
+  };
+  kernel.loop(ceilDiv(turns, turnsPerBatch), {}, computeBatch);
+}
+
+void PrologueEmitter::computePanel(const Tile &tile, Index step, Index base,
+                                   Team team) const {
+  forEachBox(image, tile, step,
+             [&](const FactorBox &box, size_t, Index offset) {
+               computeBox(box, base + offset, team);
              });
 }

@@ -5,13 +5,15 @@
 //===----------------------------------------------------------------------===//
 
 // A panel is mapped in place, once it has landed in shared memory. So it is
-// loaded as any other is, and a halo is mapped once for all of its taps.
+// loaded as any other is, and a halo is mapped once for all of its taps. If the
+// prologue also changes the layout or the type, the loaders compute each
+// element.
 
 #ifndef WARPFOLD_LIB_CODEGEN_CONTRACTION_PROLOGUE_H
 #define WARPFOLD_LIB_CODEGEN_CONTRACTION_PROLOGUE_H
 
 #include "Contraction/Copies.h"
-#include "Ops/Evaluator.h"
+#include "Schedules/Schedules.h"
 
 namespace mlir::wf {
 
@@ -30,10 +32,33 @@ struct Prologue {
 /// Says whether only the factors of `product` need `tensor`.
 bool isReadByFactor(Operation *product, Value tensor);
 
-/// Has `team` turn a step of the source at `base` into one of the image. The
-/// padding stays zero.
-void mapPanel(const Evaluator &evaluator, const Factor &image, const Tile &tile,
-              Index step, Index base, Team team);
+/// Returns the ops that compute the image of `product` within its fusion.
+SetVector<Operation *> listImageOps(Operation *product);
+
+/// Says whether a result of `fusion` is a check that its prologue makes.
+bool isPrologueCheck(FusionOp fusion, size_t result);
+
+class PrologueEmitter {
+public:
+  PrologueEmitter(FusionKernel &emitter, const Factor &image);
+
+  /// Has `team` turn a step of the source at `base` into one of the image. The
+  /// padding stays zero.
+  void mapPanel(const Tile &tile, Index step, Index base, Team team) const;
+  /// Has `team` compute a step of the image, and store it at `base`.
+  void computePanel(const Tile &tile, Index step, Index base, Team team) const;
+
+private:
+  void mapBox(const FactorBox &box, Index base, Team team) const;
+  void computeBox(const FactorBox &box, Index base, Team team) const;
+  /// Makes the checks, on those of `points` for which `inside` holds.
+  void check(Evaluator &evaluator, ArrayRef<Point> points,
+             ArrayRef<Condition> inside) const;
+
+  FusionKernel &emitter;
+  const Factor &image;
+  SmallVector<std::pair<Value, Buffer *>> checks;
+};
 
 } // namespace mlir::wf
 

@@ -84,9 +84,10 @@ Ring SpecializedPipeline::makeRing(int64_t before, int64_t slots,
           producers,
           consumers,
           maps.empty() ? tile::Writer::Copies : tile::Writer::Boxes,
-          !tiling.wgmma               ? tile::Reader::Loads
-          : tiling.geometry.isSplit() ? tile::Reader::Both
-                                      : tile::Reader::Products};
+          !tiling.wgmma ? tile::Reader::Loads
+          : tiling.geometry.isSplit() || tiling.slides
+              ? tile::Reader::Both
+              : tile::Reader::Products};
 }
 
 SpecializedPipeline::SpecializedPipeline(ContractionKernel &parts)
@@ -110,7 +111,8 @@ SpecializedPipeline::SpecializedPipeline(ContractionKernel &parts)
                            kRingSlotBytes,
                    tiling.stages, tiling.mappers * kWarpThreads,
                    /*consumers=*/0, tile::Writer::Stores,
-                   tiling.wgmma ? tile::Reader::Products : tile::Reader::Loads);
+                   tiling.wgmma && !tiling.slides ? tile::Reader::Products
+                                                  : tile::Reader::Loads);
   // Blocks that start early go to the first SMs that are free, and two that are
   // meant for different SMs must not fit one.
   if (parts.startsEarly && tiling.getBlocksPerSm() == 1 &&
@@ -127,7 +129,7 @@ void SpecializedPipeline::copy(const Factor &factor, const Tile &tile,
                                const Ring &ring, Index turn) {
   ArrayRef<Value> maps = &factor == parts.image.get() ? imageMaps : otherMaps;
   if (maps.empty())
-    gatherPanel(factor, tile, step, base, team);
+    parts.gather(factor, tile, step, base, team);
   else
     requestPanel(factor, tile, step, maps, base, ring, turn);
 }
@@ -174,8 +176,8 @@ void SpecializedPipeline::map(Team team) {
     return kernel.loop(tile.numSteps, start, [&](Index step, Values carried) {
       Index turn = panels.getTurn(carried.front());
       panels.await(turn);
-      mapPanel(parts.emitter.evaluator, *parts.image, tile, step,
-               parts.getSlots(panels.getSlot(turn), step).image, team);
+      parts.map(tile, step, parts.getSlots(panels.getSlot(turn), step).image,
+                team);
       mapped->commit(turn);
       return Values{panels.advance(turn)};
     });
@@ -236,9 +238,10 @@ Values SpecializedPipeline::multiplyAhead(const Multiplier &multiplier,
       tile.numSteps, {zeros, turn}, [&](Index step, Values carried) {
         Index now = panels.getTurn(carried[1]);
         awaitPanels(now);
-        Value sums = multiplier.start(carried[0],
-                                      parts.getSlots(panels.getSlot(now), step),
-                                      0, tiling.depth);
+        Slots slots = parts.getSlots(panels.getSlot(now), step);
+        Value sums = tiling.slides
+                         ? multiplier.slide(carried[0], slots)
+                         : multiplier.start(carried[0], slots, 0, tiling.depth);
         // This step runs on while the last one's slot is refilled.
         kernel.when(Condition::less(0, step), [&] {
           tile::AwaitProductsOp::create(kernel, 1);

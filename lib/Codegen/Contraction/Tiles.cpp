@@ -133,13 +133,26 @@ Index Tiles::getPixelTile(const Tile &tile, Index step) const {
 }
 
 Point Tiles::locateInPatch(Index pixel) const {
-  Point extents = toPoint(tiling.patch);
-  Index strips = floorDiv(std::exchange(extents.back(), 8), 8);
-  extents.insert(extents.begin(), strips);
-  Point point = delinearize(pixel, extents);
+  Point point = delinearize(pixel, toPoint(tiling.getPatchDigits()));
   point.back() = point.back() + point.front() * 8;
   point.erase(point.begin());
   return point;
+}
+
+SmallVector<Index> Tiles::listWindow(Index window) const {
+  if (!geometry.pool)
+    return {window};
+  Shape digits = tiling.getPatchDigits(), sizes = {1};
+  sizes.append(geometry.poolSizes);
+  Point strides = getRowMajorStrides(toPoint(digits));
+  for (auto [extent, size] : llvm::zip_equal(digits, sizes))
+    extent /= size;
+  Point corner = delinearize(window, toPoint(digits));
+  for (auto [coordinate, size] : llvm::zip_equal(corner, sizes))
+    coordinate = coordinate * size;
+  return llvm::map_to_vector(
+      listPoints(corner, sizes),
+      [&](const Point &point) { return linearize(point, strides); });
 }
 
 Place Tiles::locatePixel(Index pixelTile, Index pixel) const {

@@ -55,9 +55,10 @@ public:
   /// Gives the batch and spatial coordinates of a pixel of a tile.
   Place locatePixel(Index pixelTile, Index pixel) const;
 
-  /// Pixels fill a patch in strips of 8 across, so that groups of 8 are evenly
-  /// spaced in its halo.
   Point locateInPatch(Index pixel) const;
+  /// Returns the rows of a tile that are one window of the pool, given by
+  /// number.
+  SmallVector<Index> listWindow(Index window) const;
 
   /// Past the last slab, this gives the last again.
   Slab locateSlab(const Tile &tile, Index step, Index slab) const;

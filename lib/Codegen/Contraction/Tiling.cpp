@@ -8,6 +8,7 @@
 
 #include "TensorCores/Roles.h"
 #include "TensorCores/Split.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <numeric>
 
@@ -40,6 +41,7 @@ std::optional<ContractionPlan> ContractionPlan::get(ContractionAttr attribute) {
                          .specialized = attribute.getSpecialized(),
                          .gather = attribute.getGather(),
                          .wgmma = attribute.getWgmma(),
+                         .slides = attribute.getSlides(),
                          .draws = attribute.getDraws()};
 }
 
@@ -53,7 +55,7 @@ ContractionAttr ContractionPlan::getAttribute(MLIRContext *context,
                               list({rowWarps, columnWarps}), channels, stages,
                               blocks, list(patch), groups, splits, resident,
                               finishers, mappers, specialized, gather, wgmma,
-                              draws, leastPixels, smaller);
+                              slides, draws, leastPixels, smaller);
 }
 
 Tiling::Tiling(const Geometry &geometry, const ContractionPlan &plan)
@@ -81,6 +83,26 @@ Shape Tiling::getHalo() const {
 int64_t Tiling::getPackedLead() const {
   return llvm::mod(geometry.axes.back().origin * channels,
                    geometry.getVector());
+}
+
+Shape Tiling::getPatchDigits() const {
+  Shape digits = {patch.back() / 8};
+  digits.append(patch);
+  digits.back() = 8;
+  return digits;
+}
+
+bool Tiling::holdsWindows(int64_t count) const {
+  if (!hasHalo())
+    return false;
+  Shape digits = getPatchDigits();
+  SmallVector<int64_t> strides = computeStrides(digits);
+  for (auto [extent, stride, size] :
+       llvm::zip_equal(llvm::drop_begin(digits), llvm::drop_begin(strides),
+                       geometry.poolSizes))
+    if (size != 1 && (extent % size != 0 || count % (size * stride) != 0))
+      return false;
+  return true;
 }
 
 bool Tiling::sumsOverhang() const {
@@ -182,8 +204,8 @@ bool Tiling::usesTma() const {
   // The rows of a packed filter are not aligned.
   if (isPacked() && !resident && !geometry.sumsPixels())
     return false;
-  return specialized && !gather && geometry.device.hasWarpgroups() &&
-         staysInGroup && hasAlignedRows &&
+  return specialized && !gather && !geometry.computesImage &&
+         geometry.device.hasWarpgroups() && staysInGroup && hasAlignedRows &&
          ((isPacked() && geometry.other.isDepthMajor) ||
           geometry.other.pitch % vector == 0) &&
          geometry.getNumPixels() <= INT32_MAX &&
@@ -284,7 +306,9 @@ int64_t Tiling::getWarps() const {
 
 int64_t Tiling::getNumSlices() const {
   return specialized && getMultiplyingWarps() % kWarpgroupWarps == 0 &&
-                 kWarpgroupWarps % columnWarps == 0
+                 kWarpgroupWarps % columnWarps == 0 &&
+                 (!geometry.pool ||
+                  holdsWindows(rows / getMultiplyingWarps() * kWarpgroupWarps))
              ? getMultiplyingWarps() / kWarpgroupWarps
              : 1;
 }
@@ -316,8 +340,10 @@ int64_t Tiling::getNeededRegisters() const {
   // Parts need registers, and so do their sums.
   int64_t parts = geometry.splitUnits * kSplitParts * 4;
   if (geometry.isSplit())
-    others += wgmma ? parts + columns / 2 - 4
-                    : parts * (rows / rowWarps / kFragmentRows) + 8;
+    others += wgmma ? parts + columns / 2 - 4 : parts * getRowFragments() + 8;
+  // One group of products reads its fragments while the next ones are loaded.
+  if (slides)
+    others += 2 * 4 * getSlidingFragments();
   if (geometry.promotesSums())
     others += getAccumulators();
   return getAccumulators() + others + (wgmma ? 0 : 32) + (isPacked() ? 24 : 0);
@@ -395,12 +421,22 @@ StringRef Tiling::findShapeFault() const {
   return {};
 }
 
+bool Tiling::canSlide() const {
+  if (!wgmma || patch.size() < 2 || geometry.sumsPixels() ||
+      geometry.elementBytes != 2 || channels % geometry.getDepthUnit() != 0)
+    return false;
+  const SpatialAxis &along = geometry.axes.end()[-2];
+  return along.stride == 1 && along.dilation == 1 && along.numTaps > 1 &&
+         getRowFragments() > 1 && patch.end()[-2] % getRowFragments() == 0 &&
+         getInstructionColumns() == columns;
+}
+
 /// A descriptor can only say that groups of 8 rows are evenly spaced.
 StringRef Tiling::findWarpgroupFault() const {
   if (!geometry.device.hasWarpgroups())
     return "this device has no wgmma";
   Panel image = getImagePanel(), other = getOtherPanel();
-  bool isEven = !hasHalo() || patch.size() == 1 ||
+  bool isEven = !hasHalo() || slides || patch.size() == 1 ||
                 patch.end()[-2] % (geometry.sumsPixels() ? 2 : 8) == 0;
   if (hasHalo() &&
       (geometry.axes.back().stride != 1 || !isEven || sumsOverhang() ||
@@ -427,18 +463,25 @@ StringRef Tiling::findWarpgroupFault() const {
 }
 
 StringRef Tiling::findExtensionFault() const {
-  bool needsMappers = specialized && geometry.hasPrologue();
+  bool needsMappers = specialized && geometry.mapsImage();
   // With the warp that loads, they are whole warpgroups.
   if (needsMappers ? (1 + mappers) % kWarpgroupWarps != 0 || !usesTma() ||
                          getLaunchRegisters() < kRegistersForMaps
                    : mappers != 0)
     return "these warps cannot run the prologue";
-  if (geometry.hasPrologue() && isPacked())
+  if (geometry.mapsImage() && isPacked())
     return "a packed halo takes no prologue";
   if (!geometry.reduction.ops.empty() &&
       (!finishers || getLaunchRegisters() < kRegistersForMaps ||
        !countPartials()))
     return "these tiles cannot reduce their pixels";
+  if (geometry.rowMoments &&
+      (!finishers || getLaunchRegisters() < kRegistersForMaps ||
+       getNumColumnTiles() != 1 ||
+       columns * geometry.resultBytes > kWarpThreads * kVectorBytes))
+    return "a warp cannot take whole rows of these tiles";
+  if (geometry.pool && (!finishers || !holdsWindows(rows)))
+    return "these tiles are not whole windows of the pool";
   return {};
 }
 
@@ -457,6 +500,8 @@ StringRef Tiling::findFault(const Geometry &geometry,
   Tiling tiling(geometry, plan);
   if (StringRef fault = tiling.findShapeFault(); !fault.empty())
     return fault;
+  if (plan.slides && !tiling.canSlide())
+    return "the taps cannot slide over these rows";
   if (StringRef fault = plan.wgmma ? tiling.findWarpgroupFault() : "";
       !fault.empty())
     return fault;

@@ -29,7 +29,7 @@ struct ContractionPlan {
   Shape patch = {};
   int64_t groups = 1, splits = 1, finishers = 0, mappers = 0;
   bool resident = false, specialized = false, gather = false, wgmma = false;
-  bool draws = false;
+  bool slides = false, draws = false;
 
   bool operator==(const ContractionPlan &) const = default;
 };
@@ -63,6 +63,11 @@ struct Tiling : ContractionPlan {
   int64_t getSlabsPerTap() const;
   int64_t getColumnsPerGroup() const { return columns / groups; }
   Shape getHalo() const;
+  /// Pixels fill a patch in strips of 8 across, so that groups of 8 are evenly
+  /// spaced in its halo. Returns the number of strips, and the extents of one.
+  Shape getPatchDigits() const;
+  /// Whether each `count` pixels in turn are whole windows of the pool.
+  bool holdsWindows(int64_t count) const;
   /// Returns how many elements before its first pixel a packed row starts, so
   /// that it starts on a vector.
   int64_t getPackedLead() const;
@@ -73,6 +78,13 @@ struct Tiling : ContractionPlan {
   /// padding, as those of a wide dilation often do.
   bool skipsPadding() const;
 
+  /// Returns how many fragments of rows a warp multiplies.
+  int64_t getRowFragments() const { return rows / rowWarps / kFragmentRows; }
+  /// For a plan that slides: returns how many fragments of its halo serve
+  /// those, with all the taps along the last axis but one.
+  int64_t getSlidingFragments() const {
+    return getRowFragments() + geometry.axes.end()[-2].numTaps - 1;
+  }
   /// Whether blocks stay for many tiles, and so may draw them from a counter.
   bool canDraw() const;
 
@@ -124,6 +136,7 @@ private:
   int64_t getRegistersFor(int64_t warps) const;
   StringRef findShapeFault() const;
   StringRef findWarpgroupFault() const;
+  bool canSlide() const;
   StringRef findExtensionFault() const;
 };
 

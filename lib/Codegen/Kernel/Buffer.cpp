@@ -28,7 +28,7 @@ Buffer::Buffer(IndexBuilder &builder, Value memref, Type elementType,
     width = std::gcd(width, std::gcd(rows.length, rows.pitch));
   // A vector may not take in another part of a concat, which may be unwritten.
   Index elements = product(this->layout.extents);
-  bool fillsMemref = elements.isConstant() && rows.length == 0;
+  bool fillsMemref = memref && elements.isConstant() && rows.length == 0;
   safeWidth = std::gcd(
       width, fillsMemref ? cast<MemRefType>(memref.getType()).getNumElements()
                          : elements.getDivisor());

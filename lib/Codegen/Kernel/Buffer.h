@@ -13,9 +13,6 @@
 
 namespace mlir::wf {
 
-/// The unit in which the L2 cache is read and written.
-inline constexpr int64_t kSectorBytes = 32;
-
 using Values = SmallVector<Value>;
 
 /// Where a tensor, or a box of one, lies in a flat memref.
@@ -42,7 +39,8 @@ struct Layout {
 /// and aligned into vectors. Nothing may be stored after it has been loaded.
 class Buffer {
 public:
-  /// `alignment` is that of the memref, in bytes.
+  /// `alignment` is that of the memref, in bytes. Without a memref it is only a
+  /// layout.
   Buffer(IndexBuilder &builder, Value memref, Type elementType, Layout layout,
          int64_t alignment);
 

@@ -45,7 +45,10 @@ static void *getKey(Value tensor) {
 }
 
 void Evaluator::provide(Value tensor, const Point &point, Value value) {
-  known[getKey(tensor)][point] = {value};
+  auto result = dyn_cast<OpResult>(tensor);
+  SmallVector<Value, 2> &slot = known[getKey(tensor)][point];
+  slot.resize(result ? result.getOwner()->getNumResults() : 1, value);
+  slot[result ? result.getResultNumber() : 0] = value;
 }
 
 Values Evaluator::evaluate(Value tensor, ArrayRef<Point> points) {

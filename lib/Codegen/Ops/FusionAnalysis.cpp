@@ -108,7 +108,7 @@ FailureOr<FusionAnalysis> FusionAnalysis::create(FusionOp fusion,
     addShapes(op.getResults());
     if (usesTensorCores(&op) ||
         (analysis.chain && analysis.chain->isCore(&op)) ||
-        (isa<ReductionOpInterface>(op) && hasOwnTiles(fusion)))
+        (isa<PoolOp, ReductionOpInterface>(op) && hasOwnTiles(fusion)))
       continue;
     auto emitter = dyn_cast<KernelOpInterface>(op);
     if (!emitter)

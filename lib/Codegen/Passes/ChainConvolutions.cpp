@@ -6,7 +6,8 @@
 
 #include "warpfold/Codegen/Passes.h"
 
-#include "Passes/Fusions.h"
+#include "Passes/Joint.h"
+#include "Passes/RowForm.h"
 #include "Patch/PatchChain.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -21,164 +22,113 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
-/// Returns the last fusion to give `fusion` a tensor as large as its image.
-static FusionOp findProducer(FusionOp fusion) {
-  AffineExpr count = multiplyExtents(
-      fusion.getContext(), getExtents(findLink(fusion)->getOperand(0)));
-  FusionOp last;
+/// Returns the fusions that give `fusion` a tensor with the extents of `like`,
+/// in their order.
+static SmallVector<FusionOp> listProducers(FusionOp fusion, Value like) {
+  auto count = [](Value tensor) {
+    return multiplyExtents(tensor.getContext(), getExtents(tensor));
+  };
+  SetVector<FusionOp> producers;
   for (Value input : fusion.getInputs())
     if (auto producer = skipReshapes(input).getDefiningOp<FusionOp>();
-        producer && (!last || last->isBeforeInBlock(producer)) &&
-        multiplyExtents(fusion.getContext(), getExtents(input)) == count)
-      last = producer;
-  return findLink(last) ? last : nullptr;
+        producer && count(input) == count(like))
+      producers.insert(producer);
+  SmallVector<FusionOp> sorted(producers.getArrayRef());
+  llvm::sort(sorted, std::mem_fn(&Operation::isBeforeInBlock));
+  return sorted;
 }
 
-/// Returns the ops outside `links` that read `tensor`, under any reshapes.
-static SmallVector<Operation *> listReaders(Value tensor,
-                                            ArrayRef<FusionOp> links) {
-  SmallVector<Operation *> readers;
-  for (Operation *user : tensor.getUsers())
-    if (isa<ReshapeOp>(user))
-      readers.append(listReaders(user->getResult(0), links));
-    else if (!llvm::is_contained(links, dyn_cast<FusionOp>(user)))
-      readers.push_back(user);
-  return readers;
+/// Returns the last fusion to give `fusion` a tensor as large as its image.
+static FusionOp findProducer(FusionOp fusion) {
+  SmallVector<FusionOp> all =
+      listProducers(fusion, findLink(fusion)->getOperand(0));
+  return !all.empty() && findLink(all.back()) ? all.back() : nullptr;
 }
 
-namespace {
-/// One fusion that does the work of several, before the last of them.
-class Joint {
-public:
-  explicit Joint(ArrayRef<FusionOp> links);
-
-  /// Says why it cannot replace them.
-  StringRef findObstacle() const;
-  void commit();
-  void discard() { eraseWithInputs(fusion); }
-
-  SmallVector<FusionOp, 3> links;
-  FusionOp fusion;
-
-private:
-  Value bringIn(OpBuilder &builder, Value outer, Type type);
-  void append(FusionOp link, int64_t rank);
-
-  /// What the links give, and their like within `fusion`.
-  IRMapping given;
-  /// Those that other ops read.
-  SmallVector<Value> results;
-};
-} // namespace
-
-Joint::Joint(ArrayRef<FusionOp> links) : links(links) {
-  FusionOp last = links.back();
-  OpBuilder builder(last);
-  fusion =
-      FusionOp::create(builder, last.getLoc(), TypeRange(), ValueRange(),
-                       Attribute(), FusionOp(links.front()).getNotesAttr());
-  builder.createBlock(&fusion.getRegion());
-  int64_t rank = 0;
-  for (FusionOp link : links)
-    rank = std::max(rank, getRank(findLink(link)->getResult(0)));
-  for (FusionOp link : links)
-    append(link, rank);
-  for (FusionOp link : llvm::reverse(links))
-    for (Value result : link.getResults())
-      if (!listReaders(result, links).empty())
-        results.push_back(result);
-  FusionOp draft = fusion;
-  fusion = prune(draft, llvm::map_to_vector(results, [&](Value result) {
-                   return given.lookup(result);
-                 }));
-  eraseWithInputs(draft);
+static bool isPointwise(FusionOp fusion) {
+  return isa_and_present<ConvOp>(findLink(fusion));
 }
 
-Value Joint::bringIn(OpBuilder &builder, Value outer, Type type) {
-  if (Value inner = given.lookupOrNull(skipReshapes(outer)))
-    return builder.createOrFold<ReshapeOp>(outer.getLoc(), type, inner);
-  if (getArgumentStrides(outer))
-    return builder.createOrFold<ReshapeOp>(outer.getLoc(), type,
-                                           addInput(fusion, outer));
-  return addInput(fusion, OpBuilder(fusion).createOrFold<ReshapeOp>(
-                              outer.getLoc(), type, outer));
+static bool isOnlyReader(FusionOp reader, FusionOp producer) {
+  return llvm::all_of(producer.getResults(), [&](Value result) {
+    return listReaders(result, reader).empty();
+  });
 }
 
-/// A depthwise fusion gets back the batch of 1 that its layout has lost.
-void Joint::append(FusionOp link, int64_t rank) {
-  auto builder = OpBuilder::atBlockEnd(fusion.getBody());
-  int64_t own = getRank(findLink(link)->getResult(0));
-  auto raise = [&](Value tensor) {
-    Extents extents = getExtents(tensor);
-    if (std::ssize(extents) == own)
-      extents.insert(extents.begin(), rank - own,
-                     builder.getAffineConstantExpr(1));
-    return getTensorType(extents, getElementTypeOrSelf(tensor));
-  };
-  IRMapping copies;
-  for (auto [argument, outer] :
-       llvm::zip_equal(link.getBody()->getArguments(), link.getInputs()))
-    copies.map(argument, bringIn(builder, outer, raise(argument)));
-  for (Operation &op : link.getBody()->without_terminator()) {
-    bool isRaised = isElementwise(&op) || isa<DepthwiseOp>(op);
-    auto operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
-      return builder.createOrFold<ReshapeOp>(
-          op.getLoc(), isRaised ? raise(operand) : operand.getType(),
-          copies.lookup(operand));
-    });
-    Value copy = builder.clone(op, copies)->getResult(0);
-    copy.getDefiningOp()->setOperands(operands);
-    if (isRaised)
-      copy.setType(raise(copy));
-    if (auto depthwise = copy.getDefiningOp<DepthwiseOp>()) {
-      SmallVector<AxisWindow> windows = depthwise.getWindow().getAxisWindows();
-      for (AxisWindow &along : windows)
-        along.axis += rank - own;
-      depthwise.setWindowAttr(WindowAttr::get(op.getContext(), windows));
-    }
-  }
-  for (auto [result, yielded] :
-       llvm::zip_equal(link.getResults(), link.getYielded()))
-    given.map(result, skipReshapes(copies.lookup(yielded)));
-}
-
-StringRef Joint::findObstacle() const {
-  std::optional<PatchChain> chain = PatchChain::get(fusion);
-  if (!chain)
-    return "only maps of one shape may lie between them";
-  for (auto [result, yielded] :
-       llvm::zip_equal(results, FusionOp(fusion).getYielded()))
-    if (chain->getStage(yielded) == PatchChain::Stage::First ||
-        llvm::any_of(listReaders(result, links), [&](Operation *reader) {
-          return reader->isBeforeInBlock(fusion);
-        }))
-      return "other kernels need the tensor between them";
+/// Returns a pointwise convolution that only the epilogue of `first` reads,
+/// such as the one on a residual's way.
+static FusionOp findShortcut(FusionOp first) {
+  Operation *link = findLink(first);
+  Value image = skipReshapes(getOuter(first, link->getOperand(0)));
+  for (FusionOp other : listProducers(first, link->getResult(0)))
+    if (isPointwise(other) && other != image.getDefiningOp() &&
+        isOnlyReader(first, other))
+      return other;
   return {};
 }
 
-void Joint::commit() {
-  OpBuilder builder(links.back());
-  for (auto [old, result] : llvm::zip_equal(results, fusion.getResults())) {
-    // A reshape of it may come before the last link, and so is made again.
-    std::function<void(Value)> redirect = [&](Value tensor) {
-      for (Operation *user : llvm::to_vector(tensor.getUsers()))
-        if (isa<ReshapeOp>(user))
-          redirect(user->getResult(0));
-      auto isOutside = [&](OpOperand &use) {
-        return !isa<ReshapeOp>(use.getOwner()) &&
-               links.back()->isBeforeInBlock(use.getOwner());
-      };
-      if (llvm::any_of(tensor.getUses(), isOutside))
-        tensor.replaceUsesWithIf(builder.createOrFold<ReshapeOp>(
-                                     tensor.getLoc(), tensor.getType(), result),
-                                 isOutside);
-      if (auto reshape = tensor.getDefiningOp<ReshapeOp>();
-          reshape && reshape->use_empty())
-        reshape.erase();
-    };
-    redirect(old);
+/// Returns the convolution whose result is the image of `layer` and nothing
+/// else.
+static FusionOp findHead(FusionOp layer) {
+  Value image = getOuter(layer, findLink(layer)->getOperand(0));
+  auto head = skipReshapes(image).getDefiningOp<FusionOp>();
+  return head && !head.getScheduleAttr() && !Chain::get(head) &&
+                 llvm::hasSingleElement(head.getOps<ConvOp>()) &&
+                 head.getOps<DepthwiseOp>().empty() && isOnlyReader(layer, head)
+             ? head
+             : nullptr;
+}
+
+namespace {
+/// Fusions that might run as one, by patches or else as a `Chain` of layers.
+struct Choice {
+  Joint join() const {
+    Joint joint(links);
+    if (hasLayers)
+      joint.rewrite(chainLayers);
+    return joint;
   }
-  eraseWithInputs(links.back());
+
+  SmallVector<FusionOp, 4> links;
+  bool hasLayers = false;
+};
+} // namespace
+
+/// Says why `joint` cannot replace its links.
+static StringRef findObstacle(const Joint &joint, bool hasLayers) {
+  FusionOp fusion = joint.fusion;
+  std::optional<PatchChain> patches = PatchChain::get(fusion);
+  if (hasLayers ? !Chain::get(fusion) : !patches)
+    return "only maps of one shape may lie between them";
+  if (joint.isTooLate() ||
+      (!hasLayers && patches &&
+       llvm::any_of(fusion.getYielded(), [&](Value result) {
+         return patches->getStage(result) == PatchChain::Stage::First;
+       })))
+    return "other kernels need the tensor between them";
+  return {};
+}
+
+/// Returns the ways in which `second` could end a chain of layers.
+static SmallVector<Choice> listLayerChoices(FusionOp first, FusionOp second) {
+  if (getShape(findLink(first)->getOperand(0)).back() > kMaxChainWidth ||
+      getShape(findLink(second)->getResult(0)).back() > kMaxChainWidth ||
+      !getOuter(first, findLink(first)->getOperand(0)))
+    return {};
+  SmallVector<Choice> choices = {{{first, second}, /*hasLayers=*/true}};
+  SmallVector<FusionOp, 2> layers = {first};
+  if (FusionOp shortcut = findShortcut(first);
+      shortcut && getOuter(shortcut, findLink(shortcut)->getOperand(0))) {
+    layers.push_back(shortcut);
+    choices.push_back({{shortcut, first, second}, /*hasLayers=*/true});
+  }
+  for (auto [i, layer] : llvm::enumerate(layers))
+    if (FusionOp head = findHead(layer))
+      for (size_t each = i; each < layers.size(); ++each) {
+        choices.push_back(choices[each]);
+        choices.back().links.insert(choices.back().links.begin(), head);
+      }
+  return choices;
 }
 
 namespace {
@@ -187,42 +137,41 @@ struct ChainConvolutionsPass
   using Base::Base;
   void runOnOperation() override;
 
-  /// Joins those of the `choices` that gain most, if any do.
-  void joinBest(ArrayRef<SmallVector<FusionOp, 3>> choices);
+  /// Joins those of the `choices` that gain most, if any do. Otherwise
+  /// `middle` gets the reason.
+  void joinBest(FusionOp middle, ArrayRef<Choice> choices);
 
   FusionTimes times;
 };
 } // namespace
 
-void ChainConvolutionsPass::joinBest(
-    ArrayRef<SmallVector<FusionOp, 3>> choices) {
-  std::optional<Joint> best;
+void ChainConvolutionsPass::joinBest(FusionOp middle,
+                                     ArrayRef<Choice> choices) {
+  const Choice *best = nullptr;
   double most = 0;
   StringRef obstacle;
-  for (ArrayRef<FusionOp> links : choices) {
-    if (llvm::is_contained(links, FusionOp()))
+  for (const Choice &choice : choices) {
+    if (llvm::is_contained(choice.links, FusionOp()))
       continue;
-    std::optional<Joint> joint(std::in_place, links);
-    obstacle = joint->findObstacle();
-    if (obstacle.empty() && std::isinf(times.get(joint->fusion)))
-      obstacle = "no patch of them fits a block";
+    // If it stayed, it would count as a reader of the next one's links.
+    Joint joint = choice.join();
+    obstacle = findObstacle(joint, choice.hasLayers);
+    if (obstacle.empty() && std::isinf(times.get(joint.fusion)))
+      obstacle = "no part of them fits a block";
     if (obstacle.empty()) {
-      double gain = always ? 0 : -times.get(joint->fusion);
-      for (FusionOp link : links)
+      double gain = always ? 0 : -times.get(joint.fusion);
+      for (FusionOp link : choice.links)
         gain += always ? 1 : times.get(link);
       obstacle = "separate kernels are expected to be faster";
-      if (gain > most) {
-        most = gain;
-        std::swap(best, joint);
-      }
+      if (gain > most)
+        std::tie(best, most) = std::pair(&choice, gain);
     }
-    if (joint)
-      joint->discard();
+    joint.discard();
   }
   if (best)
-    best->commit();
+    best->join().commit();
   else if (!obstacle.empty())
-    addNote(choices.front()[1], "the convolution beside it: " + obstacle);
+    addNote(middle, "the convolution beside it: " + obstacle);
 }
 
 void ChainConvolutionsPass::runOnOperation() {
@@ -237,19 +186,24 @@ void ChainConvolutionsPass::runOnOperation() {
   };
   auto findPointwiseBefore = [](FusionOp fusion) {
     FusionOp before = findProducer(fusion);
-    return isa_and_present<ConvOp>(findLink(before)) ? before : nullptr;
+    return isPointwise(before) ? before : nullptr;
   };
   for (FusionOp middle : listLinks(DepthwiseOp())) {
     FusionOp before = findPointwiseBefore(middle), after;
-    for (Operation *reader : listReaders(middle.getResult(0), {}))
+    for (Operation *reader : listReaders(middle.getResult(0)))
       if (auto fusion = dyn_cast<FusionOp>(reader);
-          isa_and_present<ConvOp>(findLink(fusion)) &&
-          findProducer(fusion) == middle &&
+          isPointwise(fusion) && findProducer(fusion) == middle &&
           (!after || fusion->isBeforeInBlock(after)))
         after = fusion;
-    joinBest({{before, middle, after}, {middle, after}, {before, middle}});
+    joinBest(
+        middle,
+        {{{before, middle, after}}, {{middle, after}}, {{before, middle}}});
   }
   // Each step replaces only its own fusion and earlier ones.
   for (FusionOp second : listLinks(ConvOp()))
-    joinBest({{findPointwiseBefore(second), second}});
+    if (FusionOp first = findPointwiseBefore(second)) {
+      SmallVector<Choice> choices = {{{first, second}}};
+      choices.append(listLayerChoices(first, second));
+      joinBest(second, choices);
+    }
 }

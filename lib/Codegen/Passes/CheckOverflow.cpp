@@ -67,13 +67,15 @@ static Value findOverflows(MapBuilder &b, Operation *op) {
   });
 }
 
-/// Finds uses that take every element of `tensor` to a result of its fusion.
+/// Finds uses that take every element of `tensor` to a result of its fusion, or
+/// to the image of its product.
 static bool findPath(Value tensor, Path &path, DenseSet<Value> &visited) {
   if (!visited.insert(tensor).second)
     return false;
   for (OpOperand &use : tensor.getUses()) {
     Operation *user = use.getOwner();
-    if (isa<YieldOp>(user))
+    if (isa<YieldOp>(user) ||
+        (usesTensorCores(user) && use.getOperandNumber() == 0))
       return true;
     if (!isElementwise(user) && !user->hasTrait<ReadsAll>())
       continue;
@@ -157,7 +159,8 @@ static ValueRange appendResults(FusionOp fusion, ValueRange tensors) {
 
 static void check(FusionOp fusion) {
   // In a graph that is checked, a chain gives means of its last factor's rows.
-  if (std::optional<Chain> chain = Chain::get(fusion); chain && chain->softmax)
+  std::optional<Chain> chain = Chain::get(fusion);
+  if (chain && chain->softmax)
     return;
   auto ops = llvm::filter_to_vector(
       llvm::make_pointer_range(fusion.getBody()->without_terminator()),
@@ -168,11 +171,17 @@ static void check(FusionOp fusion) {
   for (Operation *op : ops) {
     Path path;
     DenseSet<Value> visited;
-    // Each stage of a patch has results of its own.
-    bool isStaged = patches && patches->getStage(op->getResult(0)) !=
-                                   PatchChain::Stage::None;
-    if (!isStaged &&
-        (isPlainMatmul(op) || !findPath(op->getResult(0), path, visited))) {
+    // Each stage of a chain has results of its own.
+    if (chain && op == chain->convolution) {
+      inner.push_back(chain->headInput);
+      checks.emplace_back();
+      continue;
+    }
+    bool isStaged = chain ? chain->storable.contains(op->getResult(0))
+                          : patches && patches->getStage(op->getResult(0)) !=
+                                           PatchChain::Stage::None;
+    if (!isStaged && (chain || isPlainMatmul(op) ||
+                      !findPath(op->getResult(0), path, visited))) {
       checks.push_back(testApart(fusion, op));
       continue;
     }

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Contraction/Geometry.h"
 #include "warpfold/Codegen/Passes.h"
 
 #include "Bands/Sampler.h"
@@ -424,7 +425,8 @@ struct DecomposePass : wf::impl::DecomposePassBase<DecomposePass> {
     getOperation().walk([](Operation *op) {
       // Tensor-core kernels reduce their tiles by themselves.
       if (auto fusion = dyn_cast<FusionOp>(op->getParentOp());
-          fusion && isa<ReductionOpInterface>(op) && hasOwnTiles(fusion))
+          (fusion && isa<ReductionOpInterface>(op) && hasOwnTiles(fusion)) ||
+          isEpiloguePool(op))
         return;
       Results results = TypeSwitch<Operation *, Results>(op)
                             .Case<MomentsOp, PoolOp, PoolGradOp, ReduceOp,

@@ -6,6 +6,7 @@
 
 #include "Passes/Fusions.h"
 
+#include "Chain/Ranking.h"
 #include "Contraction/Contraction.h"
 #include "Patch/Ranking.h"
 #include "Tuning/Search.h"
@@ -75,7 +76,9 @@ double FusionTimes::get(FusionOp fusion) {
     for (const auto &[schedule, time] : ranking)
       least = std::min(least, time);
   };
-  if (isProduct)
+  if (analysis->getChain())
+    takeLeast(rankChains(*analysis, /*isExhaustive=*/false));
+  else if (isProduct)
     takeLeast(rankContractions(*analysis, typical));
   else if (PatchChain::get(fusion))
     takeLeast(rankPatches(*analysis, /*isExhaustive=*/false));

@@ -53,7 +53,9 @@ static std::pair<std::string, Rank> nameOp(Operation *op) {
 std::string wf::nameFusion(FusionOp fusion) {
   constexpr size_t kMaxWords = 5;
   if (std::optional<Chain> chain = Chain::get(fusion))
-    return chain->softmax ? "attention" : "matmul_chain";
+    return std::string(chain->convolution ? "conv_" : "") +
+           (chain->moments ? "norm_" : "") +
+           (chain->softmax ? "attention" : "matmul_chain");
   llvm::MapVector<std::string, Rank, std::map<std::string, unsigned>> words;
   fusion.getBody()->walk([&](Operation *op) {
     if (op->getNumResults() != 0 && op->getNumRegions() == 0 &&
