@@ -21,6 +21,7 @@ warpfold_add_library(
   Chain/ChainTiling.cpp
   Chain/Head.cpp
   Chain/Products.cpp
+  Chain/Projection.cpp
   Chain/Ranking.cpp
   Chain/RunningSoftmax.cpp
   Chain/Streams.cpp

@@ -85,6 +85,60 @@ Value Chain::getFactor(Value operand) const {
   return elementType.isF32() ? operand : skipWidening(operand);
 }
 
+std::array<Value, 3> Chain::getAttended() const {
+  return {getFactor(firsts.front()->getOperand(0)),
+          getFactor(firsts.front()->getOperand(1)),
+          getFactor(seconds.front()->getOperand(1))};
+}
+
+Value wf::skipViews(Value tensor) {
+  while (getRearranged(tensor) || tensor.getDefiningOp<SliceOp>())
+    tensor = getRearranged(tensor) ? getRearranged(tensor)
+                                   : tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
+/// Says whether the projection gives the factors of attention, and nothing
+/// else.
+static bool readProjection(Chain &chain) {
+  if (!chain.softmax || chain.firsts.size() != 1 || chain.headInput ||
+      chain.seconds.front().getTransposeRhs() || chain.elementType.isF32() ||
+
+      chain.projection.getTransposeLhs() ||
+      !llvm::all_of(chain.projection->getOperands(),
+                    llvm::IsaPred<BlockArgument>) ||
+      !chain.projection.getRhs().getType().hasStaticShape() ||
+      ShapedType::isDynamic(getShape(chain.projection.getLhs()).back()))
+    return false;
+  std::array attended = chain.getAttended();
+  chain.projected = skipViews(attended.front());
+  chain.headed = chain.firsts.front();
+  chain.headInput = attended.front();
+
+  SetVector<Value> mapped, viewed;
+  mapped.insert(chain.projection);
+  for (size_t i = 0; i < mapped.size(); ++i)
+    for (Operation *user : mapped[i].getUsers())
+      if (mapped[i] != chain.projected) {
+        if (!isElementwise(user) ||
+            getExtents(user->getResult(0)) != getExtents(chain.projection))
+          return false;
+        mapped.insert(user->getResult(0));
+      }
+  viewed.insert(chain.projected);
+  for (size_t i = 0; i < viewed.size(); ++i)
+    for (Operation *user : viewed[i].getUsers())
+      if (isa<ConcatOp, ReshapeOp, SliceOp, TransposeOp>(user))
+        viewed.insert(user->getResult(0));
+      else if (!isa<CastOp>(user) ||
+               !llvm::all_of(user->getUsers(), llvm::IsaPred<MatmulOp>))
+        return false;
+  return mapped.contains(chain.projected) &&
+         llvm::all_of(attended, [&](Value factor) {
+           return skipViews(factor) == chain.projected;
+         });
+}
+
 namespace {
 /// Follows the ops of a fusion in order, and notes where each value comes from.
 class Reader {
@@ -166,11 +220,14 @@ bool Reader::readConvolution(ConvOp op) {
 }
 
 bool Reader::readMoments(MomentsOp op) {
+  if (getRank(op.getInput()) != 3 ||
+      ShapedType::isDynamic(getShape(op.getInput()).back()))
+    return false;
   if (!chain.headInput)
     chain.headInput = skipWidening(op.getInput());
   for (Value result : op.getResults())
     trails[result] = {Source::Moments, op};
-  return !std::exchange(chain.moments, op) && getRank(op.getInput()) == 3 &&
+  return !std::exchange(chain.moments, op) &&
          op.getAxes() == ArrayRef<int64_t>{2} &&
          getElementTypeOrSelf(op.getInput()).isF32() &&
          (chain.convolution ? isFrom(op.getInput(), Source::Head)
@@ -258,6 +315,10 @@ std::optional<Chain> Reader::read(FusionOp fusion) {
   if (!llvm::hasNItemsOrMore(fusion.getOps<MatmulOp>(), 2))
     return std::nullopt;
   for (Operation &op : fusion.getBody()->without_terminator()) {
+    if (auto product = dyn_cast<MatmulOp>(op);
+        product && usesTensorCores(product) && getRank(product) == 2 &&
+        !std::exchange(chain.projection, product))
+      continue;
     if (!isa<ConvOp, MatmulOp, MomentsOp>(op) &&
         llvm::none_of(op.getOperands(), [&](Value operand) {
           return dependents.contains(operand);
@@ -300,6 +361,8 @@ std::optional<Chain> Reader::read(FusionOp fusion) {
       types.push_back(getElementTypeOrSelf(skipWidening(operand)));
   chain.elementType =
       llvm::all_equal(types) ? types.front() : Builder(fusion).getF32Type();
+  if (chain.projection && !readProjection(chain))
+    return std::nullopt;
   if (chain.headInput &&
       (!chain.headed || chain.elementType.isF32() ||
        getElementTypeOrSelf(chain.headInput) != chain.elementType))

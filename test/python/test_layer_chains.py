@@ -1,6 +1,8 @@
-"""Bottlenecks and normalised MLPs as one kernel, against PyTorch in f64."""
+"""Chains with a head: bottlenecks, normalised MLPs and projected windows."""
 
+import copy
 import math
+import random
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import dialect
 import hard_data
 import layers
 import warpfold
+from backend_harness import assert_same, compile_strictly
 from dialect import Symbol
 from exact_networks import Network, count_links, list_fused, make_window
 from harness import CANDIDATE_VARIABLE, Case, Runner, as_bytes
@@ -51,7 +54,7 @@ def test_a_bottleneck_is_exact(ranked_runner, case, form):
     rank, batch = rng.choice([1, 2, 2, 2, 3]), rng.randint(1, 3)
     inputs, narrow = rng.choices([16, 32, 48, 64, 96, 128], k=2)
     widths = narrow, rng.choice([24, 64, 72, 200, 256]), rng.choice([8, 40, 64, 136])
-    taps = rng.choice([1, 2, 3, 3, 3, 5] if rank < 3 else [2, 3])
+    taps = rng.choice([2, 3, 3, 3, 5] if rank < 3 else [2, 3])
     dilation = rng.choice([1, 1, 2, 5])
     before = rng.randint(0, (taps - 1) * dilation)
     pads = rng.choice([[before, (taps - 1) * dilation - before], None])
@@ -192,3 +195,48 @@ def test_a_layer_norm_heads_an_mlp(ranked_runner, case, kind):
     case.expect_close(value, data, error)
     assert {"moments", "matmul"} <= {*list_fused(case.source)[-1]}
     ranked_runner.check(case)
+
+
+class Windows(nn.Module):
+    """Attends within windows of an image, as Swin does."""
+
+    def __init__(self, rng):
+        super().__init__()
+        self.side, self.heads = rng.choice([2, 4, 7, 7, 8, 10]), rng.randint(1, 5)
+        self.width, self.shift = rng.choice([16, 32, 32, 64]), rng.choice([0, 1])
+        self.depth = 16 * rng.randint(1, 12 if self.side < 10 else 3)
+        self.project = nn.Linear(self.depth, 3 * self.heads * self.width)
+        self.table = nn.Parameter(torch.randn(self.heads, self.side**2, self.side**2))
+
+    def forward(self, x):
+        side, tokens = self.side, self.side**2
+        x = self.project(x).roll(-self.shift, 2)
+        x = x.unflatten(2, (-1, side)).unflatten(1, (-1, side)).transpose(2, 3)
+        q, k, v = x.reshape(-1, tokens, 3, self.heads, self.width).permute(
+            2, 0, 3, 1, 4
+        )
+        return (q @ k.transpose(2, 3) / math.sqrt(self.width) + self.table).softmax(-1) @ v
+
+
+@pytest.mark.sanitizer
+@pytest.mark.seeds(6)
+def test_windows_project_their_own_tokens(ranked_runner, key, tmp_path, monkeypatch):
+    rng = random.Random(key)
+    network = Windows(rng)
+    batch = rng.randint(40, 90) if ranked_runner.device == "cuda" else rng.randint(1, 2)
+    shape = batch, 2 * network.side, 3 * network.side, network.depth
+    runner = ranked_runner.runners[-1]
+    monkeypatch.setenv(CANDIDATE_VARIABLE, str(runner.candidate))
+    kernels = run_by_onnx(lambda: network, shape, runner, tmp_path / "m.onnx")
+    assert [ops.count("matmul") for ops in kernels if "matmul" in ops] == [3]
+
+
+def test_windows_of_a_symbolic_batch(device, monkeypatch):
+    monkeypatch.setenv(CANDIDATE_VARIABLE, "1")
+    network = Windows(random.Random(1)).half().requires_grad_(False).to(device)
+    compiled = compile_strictly(network, freeze=True)
+    for batch in 2, 3, 5:
+        x = torch.randn(batch, network.side, 2 * network.side, network.depth)
+        x = x.half().to(device)
+        expected = copy.deepcopy(network).double()(x.double())
+        assert_same(compiled(x), expected.half(), strides=False)

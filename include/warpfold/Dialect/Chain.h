@@ -24,6 +24,9 @@ inline constexpr int64_t kMaxChainWidth = 512;
 ///
 /// A *head* may compute the left factor of one first product. It has maps, and
 /// a convolution before them or the moments of each row among them.
+///
+/// In attention, the head may instead be the *projection* of some tokens, which
+/// gives all three factors through maps and then views.
 struct Chain {
   /// Gives nothing unless `fusion` has that form.
   static std::optional<Chain> get(FusionOp fusion);
@@ -56,6 +59,9 @@ struct Chain {
   /// Returns an operand of a product, before any cast that widens it.
   Value getFactor(Value operand) const;
 
+  /// Returns the queries, the keys and the values of attention.
+  std::array<Value, 3> getAttended() const;
+
   /// Says whether the schedule computes `op` by itself, with no emitter.
   bool isCore(Operation *op) const {
     return isa<MatmulOp>(op) || op == softmax || op == total || op == moments ||
@@ -69,6 +75,9 @@ struct Chain {
   ConvOp convolution;
   MomentsOp moments;
   Value headInput;
+  /// A product of two matrices, and the last of the maps after it.
+  MatmulOp projection;
+  Value projected;
   SoftmaxOp softmax;
   SmallVector<ReduceOp, 2> maxima;
   /// It sums the first axis of a reshape of scores to [outer, inner, rows,
@@ -93,6 +102,9 @@ struct Roll {
 
 /// Returns what `tensor` rearranges, if it is a reshape, a transpose or a roll.
 Value getRearranged(Value tensor);
+
+/// Returns the tensor that rearrangements and slices make `tensor` of.
+Value skipViews(Value tensor);
 
 /// Returns the factor if `op`, which may be null, only multiplies its one input
 /// by a finite constant other than zero.

@@ -14,10 +14,9 @@ using namespace mlir::wf;
 
 static void setFlops(KernelBuilder &kernel, const Chain &chain) {
   AffineExpr count = kernel.getAffineConstantExpr(0);
-  for (MatmulOp op : llvm::concat<const MatmulOp>(chain.firsts, chain.seconds))
+  for (auto op :
+       chain.firsts.front()->getBlock()->getOps<ContractionOpInterface>())
     count = count + op.getProductShape().countProducts() * 2;
-  if (ConvOp head = chain.convolution)
-    count = count + head.getProductShape().countProducts() * 2;
   if (chain.elementType.isF32())
     kernel.setFlops(count * kSplitProducts, kernel.getBF16Type());
   else

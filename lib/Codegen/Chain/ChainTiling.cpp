@@ -6,6 +6,7 @@
 
 #include "Chain/ChainTiling.h"
 
+#include "Chain/Projection.h"
 #include "TensorCores/Roles.h"
 #include "TensorCores/Split.h"
 #include "warpfold/Dialect/Graph.h"
@@ -86,10 +87,20 @@ ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
   }
   for (MatmulOp op : chain.seconds) {
     columns.push_back(getShape(op).back());
+    Value factor = chain.getFactor(op.getLhs());
+    packsEarly |= parts == 1 && (!factor.getDefiningOp<CastOp>() ||
+                                 llvm::any_of(chain.results,
+                                              [&](const Chain::Result &result) {
+                                                return result.value == factor;
+                                              }));
     hasBoxes &= seemsStrided(chain.getFactor(op.getRhs()));
   }
   if (chain.convolution)
     window.emplace(chain.convolution);
+  if (chain.projection) {
+    heads = countHeads(chain);
+    hasBoxes = false;
+  }
   countScoreWork();
 }
 
@@ -112,10 +123,12 @@ void ChainShape::countScoreWork() {
     for (Value operand : op.getOperands()) {
       if (scores.contains(operand))
         continue;
+      if (auto widening = operand.getDefiningOp<CastOp>();
+          widening && isAddend(chain, widening.getInput()))
+        operand = widening.getInput();
       if (isAddend(chain, operand)) {
         if (!llvm::is_contained(addends, operand))
           addends.push_back(operand);
-        ++arithmetic;
         continue;
       }
       operand = skipReshapes(operand);
@@ -146,17 +159,48 @@ size_t ChainTiling::addStream(Stream::Kind kind, Value operand, int64_t height,
                  kElementBytes,
                  /*isSwizzled=*/true,
                  shape.parts};
-  bool isHeld = kind == HeldRows || kind == HeadRows || kind == Image;
+  bool isHeld =
+      kind == HeldRows || kind == HeadRows || kind == Image || kind == Tokens;
   Value tensor = shape.chain.getFactor(operand);
-  Stream &stream =
-      streams.emplace_back(Stream{kind, tensor, tensor.getType(), width, chunks,
-                                  panel, isHeld ? held : stages, panelsEnd});
+  Stream &stream = streams.emplace_back(Stream{kind, tensor, tensor.getType(),
+                                               width, chunks, panel,
+                                               isHeld            ? held
+                                               : kind == Weights ? 1
+                                                                 : stages,
+                                               panelsEnd});
+  stream.isComputed =
+      shape.chain.projection && !stream.isInHead() && kind != Addend;
   panelsEnd += stream.slots * panel.getSharedBytes();
   return streams.size() - 1;
 }
 
+size_t ChainTiling::addProjectionStreams() {
+  using enum Stream::Kind;
+  const Chain &chain = shape.chain;
+  size_t first = streams.size();
+  auto add = [&](Stream::Kind kind, Value attended) {
+    Value tensor = chain.projection->getOperand(kind == Weights);
+    Extents extents = {getExtent(attended, 0),
+                       getExtent(attended, kind == Weights ? 2 : 1),
+                       getExtent(chain.projection->getOperand(0), 1)};
+    if (kind == Weights && !MatmulOp(chain.projection).getTransposeRhs())
+      std::swap(extents[1], extents[2]);
+    RankedTensorType matrices = getTensorType(extents, chain.elementType);
+    addStream(kind, tensor, kind == Weights ? matrices.getDimSize(1) : rows,
+              matrices.getDimSize(2));
+    streams.back().attended = attended;
+    streams.back().matrices = matrices;
+  };
+  add(Tokens, chain.headInput);
+  for (Value attended : chain.getAttended())
+    add(Weights, attended);
+  return first;
+}
+
 size_t ChainTiling::addHeadStreams() {
   using enum Stream::Kind;
+  if (shape.chain.projection)
+    return addProjectionStreams();
   Value input = shape.chain.headInput;
   int64_t whole = getShape(input).back();
   if (!shape.window)
@@ -205,7 +249,8 @@ ChainTiling::ChainTiling(const ChainShape &shape, const ChainPlan &plan)
       continue;
     }
     auto *same = llvm::find_if(streams, [&](const Stream &stream) {
-      return stream.kind == Depths && !stream.isShared && stream.chunks == 1 &&
+      return stream.kind == Depths && !stream.isShared && !stream.isComputed &&
+             stream.chunks == 1 &&
              stream.tensor == shape.chain.getFactor(rhs) &&
              getNumColumnTiles() == 1;
     });
@@ -262,7 +307,10 @@ int64_t ChainTiling::getNeededRegisters() const {
     return walking + others;
   // A head has its rows in `f32`, and then leaves them packed.
   int64_t whole = getShape(shape.chain.headInput).back();
-  return others + std::max(walking + whole / 4, whole / 2 + 32);
+  int64_t heading = whole / 2 + 32;
+  if (MatmulOp op = shape.chain.projection)
+    heading = getShape(op.getLhs()).back() / 4 + whole + sums;
+  return others + std::max(walking + whole / 4, heading);
 }
 
 std::pair<int64_t, int64_t>
@@ -277,6 +325,29 @@ ChainTiling::getTradedRegisters(bool hasBoxes) const {
     return {0, 0};
   int64_t rest = getWarps() * launch - kWarpgroupWarps * loading;
   return {loading, std::min(rest / getMultiplyingWarps() / 8 * 8, kMost)};
+}
+
+StringRef ChainTiling::findHeadFault() const {
+  constexpr int64_t kMaxInnerTaps = 8;
+  auto isWhole = [](int64_t size) {
+    return size > 0 && size <= kMaxChainWidth && size % kDepthUnit == 0;
+  };
+  for (const Stream &stream : streams)
+    if (stream.isInHead() &&
+        (stream.slots == 0 || !isWhole(stream.width) ||
+         (stream.isFactor() && !isWhole(stream.panel.rows)) ||
+         (!stream.attended && stream.panel.rows > kMaxBoxExtent)))
+      return "the head is not whole fragments, or is too large";
+  if (shape.window && !isWhole(shape.window->channels))
+    return "the head's channels are not whole fragments, or are too many";
+  if (shape.window && shape.window->inner.size > kMaxInnerTaps)
+    return "the head has too many taps in a row";
+  if (shape.chain.projection &&
+      (shape.heads == 0 || blocks % shape.heads != 0 || span > rows ||
+       span < shape.span || getNumColumnTiles() != 1 || !hasWholeDepths()))
+    return "a tile is not one head of one window, or its block has several "
+           "heads";
+  return {};
 }
 
 StringRef ChainTiling::findFault(const ChainShape &shape,
@@ -301,18 +372,12 @@ StringRef ChainTiling::findFault(const ChainShape &shape,
   if (plan.wgmma && !shape.device.hasWarpgroups())
     return "this device has no wgmma";
 
-  if (shape.chain.headed &&
-      (!plan.held || getShape(shape.chain.headInput).back() % kDepthUnit != 0 ||
-       (shape.window &&
-        (shape.window->channels % kDepthUnit != 0 ||
-         shape.window->inner.size > kMaxSlots ||
-         shape.window->channels > kMaxChainWidth ||
-         getShape(shape.chain.headInput).back() > kMaxBoxExtent ||
-         plan.rows + shape.window->inner.getSpan() - 1 > kMaxBoxExtent))))
-    return "the head is not whole fragments, or is too large";
   ChainTiling tiling(shape, plan);
+  if (StringRef fault = shape.chain.headed ? tiling.findHeadFault() : "";
+      !fault.empty())
+    return fault;
   if ((plan.overlaps && (!plan.wgmma || plan.stages < 2 || shape.parts != 1 ||
-                         !tiling.hasWholeDepths())) ||
+                         shape.packsEarly || !tiling.hasWholeDepths())) ||
       (plan.alternates && (!plan.overlaps || plan.rows == kWarpgroupRows)))
     return "these steps cannot overlap";
   if (tiling.end > shape.device.getBlockSharedBytes() ||

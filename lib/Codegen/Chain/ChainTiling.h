@@ -57,11 +57,16 @@ struct ChainShape {
   /// How many parts of 16 bits an element has.
   int64_t parts;
   std::optional<HeadWindow> window;
+  /// With a projection: as `countHeads` gives it.
+  int64_t heads = 1;
   /// The tensors with an element for each score that pass through shared
   /// memory, such as a residual.
   SmallVector<Value, 1> addends;
   /// Whether the copy engine can probably load every factor.
   bool hasBoxes;
+  /// Whether the maps have a second product's left factor in its registers
+  /// before they end. ptxas would then keep products from overlapping.
+  bool packsEarly = false;
   /// What the maps do for each score. A column's number serves a thread's two
   /// rows.
   double arithmetic = 0, functions = 0, columnLoads = 0, scoreAccesses = 0;
@@ -85,7 +90,10 @@ struct Stream {
     /// What a head reads: whole rows, or the factors of its convolution.
     HeadRows,
     Image,
-    Filter
+    Filter,
+    /// The factors of a projection.
+    Tokens,
+    Weights
   };
 
   Kind kind;
@@ -101,10 +109,16 @@ struct Stream {
   int64_t offset = 0, barriers = 0;
   /// Whether a second product reads it after the first one has.
   bool isShared = false;
+  /// Whether the warps that multiply fill it, from a projection.
+  bool isComputed = false;
+  /// For the factors of a projection: what they are loaded to give.
+  Value attended = {};
 
   bool isInHead() const { return kind >= Kind::HeadRows; }
   /// Whether `wgmma` could read it, and not only threads.
-  bool isFactor() const { return kind < Kind::Addend || kind == Kind::Filter; }
+  bool isFactor() const {
+    return kind < Kind::Addend || kind == Kind::Filter || kind == Kind::Weights;
+  }
 };
 
 /// All the constants that follow from a plan.
@@ -139,7 +153,7 @@ struct ChainTiling : ChainPlan {
   /// In the order in which a step needs them.
   SmallVector<Stream, 6> streams;
   /// The positions there of each product's factors, and of the addends. A left
-  /// factor with a head has the head's first stream, which any filter follows.
+  /// factor with a head has the head's first stream, which its others follow.
   SmallVector<std::pair<size_t, size_t>, 2> firsts;
   SmallVector<size_t, 2> seconds, addends;
   /// In bytes: the ends of the panels and of all shared memory, and the
@@ -151,6 +165,8 @@ private:
   size_t addStream(Stream::Kind kind, Value operand, int64_t height,
                    int64_t width, int64_t chunks = 1);
   size_t addHeadStreams();
+  size_t addProjectionStreams();
+  StringRef findHeadFault() const;
 };
 
 } // namespace mlir::wf

@@ -55,8 +55,8 @@ static Values convolve(KernelBuilder &kernel, const ChainTiling &tiling,
         Registers lhs = {products.loadRows(image, turn, depth, shift)};
         Point offsets = streams.getOuterOffsets(outer);
         offsets.push_back(shift - window.inner.padBegin);
-        maskPadding(lhs.front(), offsets);
         Values sofar = finish();
+        maskPadding(lhs.front(), offsets);
         Index next = streams.getHeadTurn(filter, tile, outer, chunk, inner);
         streams.getRing(filter).await(next);
         auto piece = [&](int64_t) {

@@ -52,6 +52,7 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
   double perScore =
       w.chainArithmetic * shape.arithmetic + w.chainFunction * shape.functions +
       w.chainColumnLoad * shape.columnLoads +
+      w.chainAddend * double(shape.addends.size()) +
       w.chainScoreAccess *
           (shape.scoreAccesses +
            (shape.chain.total && !tiling.holdsTotal() ? kTotalAccesses : 0)) +
@@ -66,7 +67,8 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
   auto steps = double(tiling.getNumSteps());
   double held = 0, streamed = 0, chunks = 1;
   for (const Stream &stream : tiling.streams) {
-    if (shape.window && stream.isInHead())
+    if (stream.isComputed || stream.kind == Stream::Kind::Weights ||
+        (shape.window && stream.isInHead()))
       continue;
     (stream.kind == Stream::Kind::HeldRows || stream.isInHead() ? held
                                                                 : streamed) +=
@@ -103,6 +105,11 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
                 std::pow(groups, w.chainTileSharing);
   if (shape.chain.headed) {
     auto whole = double(getShape(shape.chain.headInput).back());
+    if (MatmulOp op = shape.chain.projection) {
+      whole = 2 * whole + columns;
+      ends += w.chainHeadProduct * groups *
+              multiply(whole, double(getShape(op.getLhs()).back()), 0);
+    }
     ends +=
         w.chainHeadElement * whole / 2 * std::pow(groups, w.chainTileSharing);
   }
@@ -130,6 +137,8 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
       double(llvm::sum_of(shape.depths) + llvm::sum_of(shape.columns));
   double bytes = double(shape.batch) * double(shape.rows + shape.span) *
                  widths * double(getElementBytes(shape.chain.elementType));
+  if (shape.chain.projection)
+    bytes /= 2;
   auto crossing = double(shape.addends.size());
   for (const Chain::Result &result : shape.chain.results)
     crossing += double(result.source == Chain::Source::Scores);
@@ -220,7 +229,10 @@ void Enumerator::chooseStages(ChainPlan plan) {
   // SM.
   constexpr double kBlockMicroseconds = 40;
   plan.blocks = machine.device.multiprocessors * plan.resident;
-  for (plan.stages = 4; !ChainTiling::findFault(typical, plan).empty();)
+  if (typical.heads > 1)
+    plan.blocks -= plan.blocks % typical.heads;
+  for (plan.stages = typical.chain.projection ? 2 : 4;
+       !ChainTiling::findFault(typical, plan).empty();)
     if (--plan.stages == 0)
       return;
   ChainTiling tiling(typical, plan);

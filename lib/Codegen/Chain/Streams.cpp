@@ -10,6 +10,7 @@
 
 #include "Chain/Streams.h"
 
+#include "Chain/Projection.h"
 #include "Ops/Scalars.h"
 #include "Ops/Views.h"
 #include "TensorCores/Split.h"
@@ -55,11 +56,16 @@ Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling,
                                                      : kernel.getBF16Type(),
                              0, tiling.panelsEnd);
   bool boxes = addMaps();
+  int64_t multipliers = tiling.getMultiplyingWarps() * kWarpThreads;
   for (const Stream &stream : tiling.streams)
     rings.emplace_back(kernel, stream.barriers, stream.slots,
-                       boxes ? 1 : kWarpgroupWarps * kWarpThreads,
-                       tiling.getMultiplyingWarps() * kWarpThreads,
-                       boxes ? tile::Writer::Boxes : tile::Writer::Copies,
+                       boxes               ? 1
+                       : stream.isComputed ? multipliers
+                                           : kWarpgroupWarps * kWarpThreads,
+                       multipliers,
+                       boxes               ? tile::Writer::Boxes
+                       : stream.isComputed ? tile::Writer::Stores
+                                           : tile::Writer::Copies,
                        tiling.wgmma && stream.isFactor()
                            ? tile::Reader::Products
                            : tile::Reader::Loads);
@@ -158,10 +164,23 @@ SharedFactor Streams::getPiece(size_t stream, Index turn, int64_t part,
 //===----------------------------------------------------------------------===//
 
 /// Turns points of a stream's matrices into those of its tensor.
-static SmallVector<Point> toTensor(KernelBuilder &kernel, const Stream &stream,
-                                   ArrayRef<Point> points) {
-  return reshapePoints(kernel, points, stream.matrices,
-                       stream.tensor.getType());
+SmallVector<Point> Streams::toTensor(const Stream &stream,
+                                     ArrayRef<Point> points) const {
+  if (!stream.attended)
+    return reshapePoints(kernel.getSizes(), points, stream.matrices,
+                         stream.tensor.getType());
+  const Chain &chain = tiling.shape.chain;
+  return llvm::map_to_vector(points, [&](const Point &point) -> Point {
+    auto trace = [&](Index row) {
+      return traceToProjection(kernel.getSizes(), chain, stream.attended,
+                               {point[0], row, 0});
+    };
+    if (stream.kind == Stream::Kind::Tokens)
+      return {trace(point[1])[0], point[2]};
+    if (MatmulOp(chain.projection).getTransposeRhs())
+      return {trace(0)[1] + point[1], point[2]};
+    return {point[1], trace(0)[1] + point[2]};
+  });
 }
 
 /// Gives nothing unless the tensor is a view of an input that holds whole
@@ -169,11 +188,11 @@ static SmallVector<Point> toTensor(KernelBuilder &kernel, const Stream &stream,
 std::optional<Streams::Addresses>
 Streams::locate(const Stream &stream, SmallVector<Point> points) const {
   Value tensor = stream.tensor;
-  points = toTensor(kernel, stream, points);
+  points = toTensor(stream, points);
   if (tiling.shape.parts != 1 || getShape(tensor).back() % kVector != 0)
     return std::nullopt;
   while (tensor && !isa<BlockArgument>(tensor))
-    tensor = traceView(kernel, tensor, points);
+    tensor = traceView(kernel.getSizes(), tensor, points);
   if (!tensor)
     return std::nullopt;
   Buffer *buffer = emitter.inputs[cast<BlockArgument>(tensor).getArgNumber()];
@@ -188,7 +207,7 @@ Streams::locate(const Stream &stream, SmallVector<Point> points) const {
 /// vector a step. So a matrix may start anywhere, however many axes its batch
 /// has.
 bool Streams::addMaps() {
-  if (!tiling.shape.device.hasWarpgroups())
+  if (!tiling.shape.device.hasWarpgroups() || tiling.shape.chain.projection)
     return false;
   std::vector<std::pair<Buffer *, TensorMap>> found;
   for (const Stream &stream : tiling.streams) {
@@ -303,7 +322,7 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
         Evaluator(emitter.evaluator)
             .evaluate(
                 own.tensor,
-                toTensor(kernel, own,
+                toTensor(own,
                          llvm::map_to_vector(points, [&](const Point &point) {
                            return Point{point[0], confine(point[1], extents[1]),
                                         confine(point[2], extents[2])};
@@ -338,6 +357,8 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
 
 void Streams::loadPiece(size_t stream, const Point &corner, Index turn,
                         Team team) {
+  if (tiling.streams[stream].isComputed)
+    return;
   rings[stream].acquire(turn);
   if (hasBoxes())
     requestBoxes(stream, corner, turn);
@@ -379,7 +400,10 @@ void Streams::loadTiles(Team team) {
     for (auto [i, stream] : llvm::enumerate(tiling.streams))
       if (stream.kind == HeldRows)
         loadPiece(i, {tile.matrix, tile.row, 0}, getTurn(i, counts[0]), team);
-      else if (stream.kind == HeadRows)
+      else if (stream.kind == Weights)
+        kernel.when(tile.isFirst,
+                    [&] { loadPiece(i, {tile.matrix, 0, 0}, 0, team); });
+      else if (stream.kind == HeadRows || stream.kind == Tokens)
         loadPiece(i, {tile.matrix, tile.row, 0}, getHeadTurn(i, tile), team);
       else if (stream.kind == Image)
         loadTaps(i, tile, team);

@@ -84,6 +84,8 @@ private:
 
   std::optional<Addresses> locate(const Stream &stream,
                                   SmallVector<Point> points) const;
+  SmallVector<Point> toTensor(const Stream &stream,
+                              ArrayRef<Point> points) const;
   bool addMaps();
   Index getBase(size_t stream, Index turn) const;
   void loadTiles(Team team);

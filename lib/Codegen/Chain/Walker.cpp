@@ -11,6 +11,7 @@
 #include "Chain/Walker.h"
 
 #include "Chain/Head.h"
+#include "Chain/Projection.h"
 #include "Ops/Scalars.h"
 #include "Ops/Views.h"
 #include "TensorCores/RowMoments.h"
@@ -171,7 +172,7 @@ void Walker::store(Evaluator &evaluator, Operation *origin,
       if (!place.inside.never())
         inside.push_back(value);
     for (Value view : result.views)
-      followView(kernel, view, stored.points);
+      followView(kernel.getSizes(), view, stored.points);
     storeByRows(kernel, *output, stored.places, stored.points, inside,
                 condition);
   }
@@ -374,7 +375,10 @@ Walker::Counts Walker::walk() {
       if (tiling.streams[lhs].kind == Stream::Kind::HeldRows)
         (streams.getRing(lhs).*action)(streams.getTurn(lhs, counts.tiles));
   };
-  if (chain.headed)
+  if (chain.projection)
+    head = project(emitter, tiling, streams, warp, tile,
+                   streams.advance(counts.steps, tiling.stages));
+  else if (chain.headed)
     computeHead();
   forHeldRows(&Ring::await);
   pack(mapScores(finishFirsts(startFirsts(), /*pending=*/0),

@@ -70,7 +70,7 @@ private:
 } // namespace
 
 void Enumerator::chooseChannels(ContractionPlan plan) {
-  constexpr int64_t kMaxHaloFeatures = 2048;
+  constexpr int64_t kMaxHaloFeatures = 2048, kLongStep = 384;
   int64_t widest = kMaxRowBytes / geometry.elementBytes;
   bool mayHalo = !geometry.isMatmul() && geometry.getNumPhases() == 1;
   if (mayHalo && geometry.channels < geometry.getVector()) {
@@ -84,7 +84,10 @@ void Enumerator::chooseChannels(ContractionPlan plan) {
   for (plan.channels = geometry.getVector(); plan.channels <= widest;
        plan.channels *= 2) {
     // Shorter rows are worth it only to waste less, or to make finer steps.
-    if (plan.channels < std::min(covering, widest / 2) &&
+    bool hasLongSteps = mayHalo &&
+                        geometry.numTaps * plan.channels >= kLongStep &&
+                        plan.channels >= geometry.getDepthUnit();
+    if (plan.channels < std::min(covering, widest / 2) && !hasLongSteps &&
         roundUp(geometry.channels, plan.channels) ==
             roundUp(geometry.channels, 2 * plan.channels))
       continue;

@@ -182,7 +182,7 @@ double TimeModel::map() const {
 /// Returns the time in which the loaders compute one step of the image.
 double TimeModel::compute() const {
   double elements = double(image.getCopiedBytes() / image.elementBytes) / 128;
-  return (w.computedPanel +
+  return (w.computedPanel * std::ceil(elements / kComputedInFlight) +
           elements * w.computedElement *
               (1 + (epilogue.mapping + epilogue.sharedMapping) / 8)) /
          blocks;
@@ -202,7 +202,7 @@ double TimeModel::copy(const Panel &panel, int64_t pitch,
   auto rows = double(panel.boxes * panel.rows);
   pitch *= panel.elementBytes;
   if (pitch % kVectorBytes != 0)
-    return w.unalignedPanel / blocks +
+    return w.unalignedPanel * double(panel.boxes) / blocks +
            w.unalignedElements * rows * double(panel.rowLength) / 128;
   // Rows cost more if they cross lines or sectors, or are cut short.
   penalty += w.shortRowLoss * (1 - getFilledShare());

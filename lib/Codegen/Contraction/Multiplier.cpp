@@ -269,9 +269,28 @@ Value Multiplier::start(Value sums, Slots slots, Index begin,
       tiling.geometry.getFormat(0), tiling.geometry.getFormat(1));
 }
 
+Value Multiplier::startStep(Value sums, Slots slots,
+                            function_ref<void()> whenAlone) const {
+  if (tiling.slides)
+    return slide(sums, slots, whenAlone);
+  // A warp can be only a few products ahead of the tensor cores. So a long step
+  // would be nearly done by the time that all of it had been started.
+  constexpr int64_t kFirstUnits = 6, kLongUnits = 16;
+  int64_t unit = tiling.geometry.getDepthUnit();
+  int64_t first =
+      tiling.depth > kLongUnits * unit ? kFirstUnits * unit : tiling.depth;
+  sums = start(sums, slots, 0, first);
+  tile::AwaitProductsOp::create(kernel, 1);
+  whenAlone();
+  return first == tiling.depth
+             ? sums
+             : start(sums, slots, first, tiling.depth - first);
+}
+
 /// With few columns, `wgmma` would be bound by reading its rows from shared
 /// memory again for each tap.
-Value Multiplier::slide(Value sums, Slots slots) const {
+Value Multiplier::slide(Value sums, Slots slots,
+                        function_ref<void()> whenAlone) const {
   const Geometry &geometry = tiling.geometry;
   int64_t taps = geometry.axes.end()[-2].numTaps;
   int64_t run = geometry.axes.back().numTaps * tiling.channels;
@@ -305,6 +324,8 @@ Value Multiplier::slide(Value sums, Slots slots) const {
           uint32_t(tiling.columns), /*lhs_format=*/nullptr,
           /*rhs_format=*/nullptr);
       tile::AwaitProductsOp::create(kernel, 1);
+      if (depth == 0)
+        whenAlone();
     }
   return sums;
 }

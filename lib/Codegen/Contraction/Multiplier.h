@@ -35,11 +35,13 @@ public:
   /// the depth.
   Value start(Value sums, Slots slots, Index begin, int64_t length) const;
 
-  /// The same for the whole depth, in a plan that slides. Only the last group
-  /// of products is left running.
-  Value slide(Value sums, Slots slots) const;
+  /// The same for a whole step. It runs `whenAlone` once the products of
+  /// earlier steps are done.
+  Value startStep(Value sums, Slots slots,
+                  function_ref<void()> whenAlone) const;
 
 private:
+  Value slide(Value sums, Slots slots, function_ref<void()> whenAlone) const;
   void multiplyByWarps(Values &sums, const FragmentLoader &lhs, Slots slots,
                        int64_t begin, int64_t end, bool rounds) const;
   void multiplyAndPromote(Values &sums, const FragmentLoader &lhs, Slots slots,

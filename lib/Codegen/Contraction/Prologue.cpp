@@ -208,7 +208,7 @@ void PrologueEmitter::mapPanel(const Tile &tile, Index step, Index base,
 /// A thread keeps its place in the row, where it has a pair of elements.
 void PrologueEmitter::computeBox(const FactorBox &box, Index base,
                                  Team team) const {
-  constexpr int64_t kLength = 2, kPairsInFlight = 20;
+  constexpr int64_t kLength = 2;
   KernelBuilder &kernel = emitter.kernel;
   const Panel &panel = image.panel;
   int64_t pairs = panel.rowLength / kLength;
@@ -216,7 +216,8 @@ void PrologueEmitter::computeBox(const FactorBox &box, Index base,
   int64_t parts = llvm::divideCeilSigned(pairs, across);
   int64_t turns = llvm::divideCeilSigned(panel.rows, down);
   int64_t turnsPerBatch = llvm::divideCeilSigned(
-      turns, llvm::divideCeilSigned(turns * parts, kPairsInFlight));
+      turns,
+      llvm::divideCeilSigned(turns * parts * kLength, kComputedInFlight));
   auto computeBatch = [&](Index batch, const Values &) {
     SmallVector<std::pair<Condition, Index>> targets;
     SmallVector<Point> points;

@@ -38,6 +38,9 @@ SetVector<Operation *> listImageOps(Operation *product);
 /// Says whether a result of `fusion` is a check that its prologue makes.
 bool isPrologueCheck(FusionOp fusion, size_t result);
 
+/// How many elements of an image a thread computes at a time.
+inline constexpr int64_t kComputedInFlight = 40;
+
 class PrologueEmitter {
 public:
   PrologueEmitter(FusionKernel &emitter, const Factor &image);

@@ -238,15 +238,12 @@ Values SpecializedPipeline::multiplyAhead(const Multiplier &multiplier,
       tile.numSteps, {zeros, turn}, [&](Index step, Values carried) {
         Index now = panels.getTurn(carried[1]);
         awaitPanels(now);
-        Slots slots = parts.getSlots(panels.getSlot(now), step);
-        Value sums = tiling.slides
-                         ? multiplier.slide(carried[0], slots)
-                         : multiplier.start(carried[0], slots, 0, tiling.depth);
         // This step runs on while the last one's slot is refilled.
-        kernel.when(Condition::less(0, step), [&] {
-          tile::AwaitProductsOp::create(kernel, 1);
-          panels.release(now + tiling.stages - 1);
-        });
+        Value sums = multiplier.startStep(
+            carried[0], parts.getSlots(panels.getSlot(now), step), [&] {
+              kernel.when(Condition::less(0, step),
+                          [&] { panels.release(now + tiling.stages - 1); });
+            });
         return Values{sums, panels.advance(now)};
       });
   turn = last[1];

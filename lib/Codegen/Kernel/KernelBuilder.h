@@ -37,6 +37,7 @@ public:
   // Arguments and memory
   //===--------------------------------------------------------------------===//
 
+  const SymbolicExtents &getSizes() const { return extents; }
   Point getExtents(Type tensor) const { return extents.get(tensor); }
   Point getExtents(Value tensor) const { return extents.get(tensor.getType()); }
   Index getExtent(AffineExpr extent) const { return extents.get(extent); }

@@ -13,7 +13,7 @@ using namespace mlir::wf;
 static Values emitView(Evaluator &evaluator, Value view,
                        ArrayRef<Point> points) {
   SmallVector<Point> sources(points);
-  Value operand = traceView(evaluator.getKernel(), view, sources);
+  Value operand = traceView(evaluator.getKernel().getSizes(), view, sources);
   return evaluator.evaluate(operand, sources);
 }
 

@@ -14,14 +14,14 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-SmallVector<Point> wf::reshapePoints(KernelBuilder &kernel,
+SmallVector<Point> wf::reshapePoints(const SymbolicExtents &sizes,
                                      ArrayRef<Point> points, Type from,
                                      Type to) {
   auto countOuter = [](Type type, size_t axes) {
     return multiplyExtents(type.getContext(),
                            ArrayRef(getExtents(type)).take_front(axes));
   };
-  Point source = kernel.getExtents(from), target = kernel.getExtents(to);
+  Point source = sizes.get(from), target = sizes.get(to);
   SmallVector<Point> results(points.size());
   // Each turn takes the fewest further axes of both that hold the same
   // elements.
@@ -47,7 +47,7 @@ SmallVector<Point> wf::reshapePoints(KernelBuilder &kernel,
   return results;
 }
 
-Value wf::traceView(KernelBuilder &kernel, Value view,
+Value wf::traceView(const SymbolicExtents &sizes, Value view,
                     SmallVector<Point> &points) {
   Operation *op = view.getDefiningOp();
   if (std::optional<Roll> roll = Roll::get(op)) {
@@ -62,16 +62,16 @@ Value wf::traceView(KernelBuilder &kernel, Value view,
           invertPermutationVector(transpose.getPermutation())));
   } else if (auto slice = dyn_cast_if_present<SliceOp>(op)) {
     for (auto [axis, step] : llvm::enumerate(slice.getSteps())) {
-      Index first = kernel.getExtent(slice.getFirst(int64_t(axis)));
+      Index first = sizes.get(slice.getFirst(int64_t(axis)));
       for (Point &point : points)
         point[axis] = point[axis] * step + first;
     }
   } else if (isa_and_present<BroadcastOp>(op)) {
-    Point extents = kernel.getExtents(op->getOperand(0));
+    Point extents = sizes.get(op->getOperand(0).getType());
     for (Point &point : points)
       point = getBroadcastPoint(point, extents);
   } else if (isa_and_present<ReshapeOp>(op)) {
-    points = reshapePoints(kernel, points, view.getType(),
+    points = reshapePoints(sizes, points, view.getType(),
                            op->getOperand(0).getType());
   } else {
     return {};
@@ -79,7 +79,7 @@ Value wf::traceView(KernelBuilder &kernel, Value view,
   return op->getOperand(0);
 }
 
-void wf::followView(KernelBuilder &kernel, Value view,
+void wf::followView(const SymbolicExtents &sizes, Value view,
                     SmallVector<Point> &points) {
   Operation *op = view.getDefiningOp();
   if (std::optional<Roll> roll = Roll::get(op))
@@ -91,6 +91,6 @@ void wf::followView(KernelBuilder &kernel, Value view,
       point =
           Point(applyPermutation(ArrayRef(point), transpose.getPermutation()));
   else
-    points = reshapePoints(kernel, points, op->getOperand(0).getType(),
+    points = reshapePoints(sizes, points, op->getOperand(0).getType(),
                            view.getType());
 }

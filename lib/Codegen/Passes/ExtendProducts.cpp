@@ -52,6 +52,10 @@ double Extender::estimatePass(Value tensor) {
   return machine.toMicroseconds(machine.toCycles(double(bytes)));
 }
 
+double Extender::estimateKernel(Value tensor) {
+  return Machine::get(graph).weights.launch + 2 * estimatePass(tensor);
+}
+
 StringRef Extender::judge(FusionOp product, FusionOp extended, double saved) {
   if (std::isinf(times.get(extended)))
     return "no tile of the product suits it";
@@ -73,14 +77,12 @@ bool Extender::choose(FusionOp product, FusionOp extended, double saved,
   return false;
 }
 
-void Extender::choose(FusionOp product, FusionOp norm, Joint &joint,
+void Extender::choose(FusionOp product, Joint &joint, double saved,
                       StringRef obstacle, StringRef what) {
   if (obstacle.empty() && joint.isTooLate())
     obstacle = "other kernels need the tensor between them";
   if (obstacle.empty())
-    obstacle = judge(product, joint.fusion,
-                     Machine::get(graph).weights.launch +
-                         2 * estimatePass(norm.getResult(0)));
+    obstacle = judge(product, joint.fusion, saved);
   if (obstacle.empty())
     return joint.commit();
   joint.discard();
@@ -103,9 +105,9 @@ struct ExtendProductsPass
           (extender.*step)(fusion);
     };
     // A norm's maps can be a prologue once its moments have left them.
-    for (auto step :
-         {&Extender::takeReductions, &Extender::takePool, &Extender::takeHead,
-          &Extender::takeRowNorm, &Extender::takePrologue})
+    for (auto step : {&Extender::takeReductions, &Extender::takePool,
+                      &Extender::takeProjection, &Extender::takeHead,
+                      &Extender::takeRowNorm, &Extender::takePrologue})
       run(step);
   }
 };

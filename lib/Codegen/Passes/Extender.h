@@ -27,6 +27,7 @@ public:
   /// These give a product, or a chain, the fusion before it.
   void takePrologue(FusionOp product);
   void takeHead(FusionOp chain);
+  void takeProjection(FusionOp chain);
 
 private:
   /// Returns the microseconds in which `tensor` is read or written.
@@ -37,9 +38,11 @@ private:
   /// loses more time than is `saved`. Then it notes why `what` stays apart.
   bool choose(FusionOp product, FusionOp extended, double saved,
               StringRef obstacle, StringRef what);
-  /// The same for a product and the `norm` beside it.
-  void choose(FusionOp product, FusionOp norm, Joint &joint, StringRef obstacle,
+  /// The same for a `joint` of the product and another fusion.
+  void choose(FusionOp product, Joint &joint, double saved, StringRef obstacle,
               StringRef what);
+  /// Returns the microseconds of a kernel that reads and writes `tensor`.
+  double estimateKernel(Value tensor);
 
   func::FuncOp graph;
   bool always;

@@ -151,9 +151,30 @@ void Extender::takeHead(FusionOp fusion) {
     return SmallVector<Value>(draft.getYielded());
   });
   chain = Chain::get(joint.fusion);
-  choose(fusion, norm, joint,
+  choose(fusion, joint, estimateKernel(norm.getResult(0)),
          chain && chain->moments
              ? ""
              : "only the first product may read it, and it must take 16 bits",
          "the norm before it");
+}
+
+void Extender::takeProjection(FusionOp fusion) {
+  std::optional<Chain> chain = Chain::get(fusion);
+  if (!chain || !chain->softmax || chain->headed)
+    return;
+  Value queries = getOuter(fusion, skipViews(chain->getAttended().front()));
+  FusionOp product =
+      queries ? skipReshapes(queries).getDefiningOp<FusionOp>() : nullptr;
+  if (!isProductFusion(product) || !isa<MatmulOp>(findContraction(product)))
+    return;
+  Joint joint({product, fusion});
+  chain = Chain::get(joint.fusion);
+  StringRef obstacle;
+  if (!chain || !chain->projection)
+    obstacle = "it must give the queries, keys and values in 16 bits, and "
+               "nothing else";
+  else if (graph->hasAttr(kCheckOverflowAttr))
+    obstacle = "attention cannot test it for overflow";
+  choose(fusion, joint, times.get(product), obstacle,
+         "the projection before it");
 }

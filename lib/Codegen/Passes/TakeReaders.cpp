@@ -105,7 +105,7 @@ void Extender::takeRowNorm(FusionOp fusion) {
     return RowForm(&draft.getBody()->back(), ArrayRef(extents).drop_back())
         .recompute(draft.getYielded());
   });
-  choose(product, fusion, joint,
+  choose(product, joint, estimateKernel(fusion.getResult(0)),
          findRowMoments(findContraction(joint.fusion))
              ? findContractionFault(joint.fusion)
              : "it is not along the product's columns",

@@ -55,6 +55,7 @@ std::string wf::nameFusion(FusionOp fusion) {
   if (std::optional<Chain> chain = Chain::get(fusion))
     return std::string(chain->convolution ? "conv_" : "") +
            (chain->moments ? "norm_" : "") +
+           (chain->projection ? "matmul_" : "") +
            (chain->softmax ? "attention" : "matmul_chain");
   llvm::MapVector<std::string, Rank, std::map<std::string, unsigned>> words;
   fusion.getBody()->walk([&](Operation *op) {
