@@ -121,7 +121,8 @@ def _nnunet(levels: int = 5) -> Any:
 
 _CLASSIFIERS = (
     *("convnext_tiny", "densenet121", "efficientnet_b0", "mobilenet_v2"),
-    *("mobilenet_v3_large", "resnet50", "resnext50_32x4d"),
+    *("mobilenet_v3_large", "regnet_y_3_2gf", "resnet50", "resnext50_32x4d"),
+    "vgg16_bn",
 )
 
 NETWORKS = {

@@ -52,7 +52,11 @@ SUITES = {
         "convnext_tiny:64 raft:4 resnet50:1 resnet50:64 unet2d:8 vit_b:64",
     ),
     # No rule of the compiler is tuned on these.
-    "held-out": (Setting(), "densenet121:32 mobilenet_v3_large:32 resnext50_32x4d:32"),
+    "held-out": (
+        Setting(),
+        "densenet121:32 mobilenet_v3_large:32 regnet_y_3_2gf:32"
+        " resnext50_32x4d:32 vgg16_bn:32",
+    ),
 }
 
 

@@ -247,6 +247,21 @@ def test_the_sums_of_a_norms_gradient(ranked_runner, case, seed):
             ).all()
 
 
+@pytest.mark.seeds(6)
+def test_sums_that_share_an_input(ranked_runner, case):
+    shape = case.rng.randint(2, 700), case.rng.randint(1, 40)
+    data = [case.random(shape, torch.float32, "ties") for _ in range(3)]
+    dy, *xs = map(case.given, data)
+    axes = [case.rng.randrange(2)]
+    terms = [(dy, data[0])]
+    terms += [(dy * x, data[0] * each) for x, each in zip(xs, data[1:], strict=True)]
+    for value, expected in terms:
+        case.expect(
+            dialect.reduce("sum", value, axes), expected.sum(axes, keepdim=True)
+        )
+    ranked_runner.check(case)
+
+
 @on_a_gpu
 @pytest.mark.parametrize("size", [1, 3])
 def test_large_layers_repeat(ranked_runner, case, size):

@@ -90,6 +90,22 @@ def test_windows_that_overlap_stay_apart(case):
     assert "the pool after it: only a maximum or an average" in report
 
 
+@pytest.mark.seeds(3)
+def test_maps_of_a_stored_result_are_an_epilogue(ranked_runner, case):
+    """As in training, where a gradient needs the activation's input."""
+    rows, depth, width = (8 * case.rng.randint(1, 20) for _ in range(3))
+    x = case.random((rows, depth), torch.float16, "ties")
+    weight = case.random((depth, width), torch.float16, "ties")
+    bias = case.random((1, width), torch.float16, "ties")
+    y = dialect.matmul(case.given(x), case.given(weight)) + case.given(bias)
+    data = (x.double() @ weight.double() + bias).half()
+    case.expect(y, data)
+    shape = 2, rows // 2, width
+    case.expect(y.reshape(*shape).clamp(-3, 3), data.view(shape).clamp(-3, 3))
+    assert len(list_fused(case.source)) == 1
+    ranked_runner.check(case)
+
+
 @pytest.mark.sanitizer
 @pytest.mark.seeds(3)
 @pytest.mark.parametrize("kind", [k for k in hard_data.KINDS if k != "masked"])

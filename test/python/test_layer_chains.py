@@ -215,7 +215,9 @@ class Windows(nn.Module):
         q, k, v = x.reshape(-1, tokens, 3, self.heads, self.width).permute(
             2, 0, 3, 1, 4
         )
-        return (q @ k.transpose(2, 3) / math.sqrt(self.width) + self.table).softmax(-1) @ v
+        return (q @ k.transpose(2, 3) / math.sqrt(self.width) + self.table).softmax(
+            -1
+        ) @ v
 
 
 @pytest.mark.sanitizer
@@ -227,7 +229,8 @@ def test_windows_project_their_own_tokens(ranked_runner, key, tmp_path, monkeypa
     shape = batch, 2 * network.side, 3 * network.side, network.depth
     runner = ranked_runner.runners[-1]
     monkeypatch.setenv(CANDIDATE_VARIABLE, str(runner.candidate))
-    kernels = run_by_onnx(lambda: network, shape, runner, tmp_path / "m.onnx")
+    run_by_onnx(lambda: network, shape, runner, tmp_path / "m.onnx")
+    kernels = list_fused(tmp_path / "m.onnx")
     assert [ops.count("matmul") for ops in kernels if "matmul" in ops] == [3]
 
 

@@ -1,6 +1,7 @@
 """Random convolutional networks, wide enough for prologues, reductions and views."""
 
 import copy
+import math
 import random
 
 import pytest
@@ -23,6 +24,7 @@ class Network(nn.Module):
         self.rng, self.steps, self.layers = rng, [], nn.ModuleList()
         images = [torch.zeros(shape)]
         kinds = [self.normalise] * 2 + [self.gate, self.slice, self.join, self.resize]
+        kinds += [self.bottleneck, self.invert, self.normalise_rows]
         for _ in range(rng.randint(2, 4)):
             for draw in self.convolve, *rng.choices(kinds, k=rng.randint(1, 2)):
                 self.steps.append(draw(images))
@@ -46,7 +48,7 @@ class Network(nn.Module):
         rng, size = self.rng, self.rng.choice([1, 3])
         channels = images[-1].shape[1], rng.choice([8, 16, 16, 24, 32])
         kind = rng.choice([nn.Conv2d] * 4 + [nn.ConvTranspose2d])
-        groups = rng.choice([1, 1, 1, 2])
+        groups = math.gcd(rng.choice([1, 1, 1, 2]), channels[0])
         return self.add(kind(*channels, size, padding=size // 2, groups=groups))
 
     def normalise(self, images):
@@ -59,6 +61,32 @@ class Network(nn.Module):
             ]
         )
         return self.add(nn.Sequential(norm, self.rng.choice([nn.SiLU, nn.Tanh])()))
+
+    def normalise_rows(self, images):
+        self.layers.append(nn.LayerNorm(images[-1].shape[1]))
+        i = len(self.layers) - 1
+        return lambda layers, images: layers[i](images[-1].movedim(1, 3)).movedim(3, 1)
+
+    def add_residual(self, *layers):
+        branch = self.add(nn.Sequential(*layers))
+        return lambda layers, images: (images[-1] + branch(layers, images)).tanh()
+
+    def bottleneck(self, images):
+        channels, narrow = images[-1].shape[1], self.rng.choice([16, 32])
+        return self.add_residual(
+            *(nn.Conv2d(channels, narrow, 1), nn.SiLU()),
+            *(nn.Conv2d(narrow, narrow, 3, padding=1), nn.SiLU()),
+            nn.Conv2d(narrow, channels, 1),
+        )
+
+    def invert(self, images):
+        channels = images[-1].shape[1]
+        wide = 2 * channels
+        return self.add_residual(
+            *(nn.Conv2d(channels, wide, 1), nn.SiLU()),
+            *(nn.Conv2d(wide, wide, 3, padding=1, groups=wide), nn.SiLU()),
+            nn.Conv2d(wide, channels, 1),
+        )
 
     def gate(self, images):
         channels = images[-1].shape[1]
@@ -83,7 +111,8 @@ class Network(nn.Module):
 
     def resize(self, images):
         if images[-1].shape[2] >= 12:
-            return lambda _, images: F.avg_pool2d(images[-1], 2)
+            pool = self.rng.choice([F.avg_pool2d, F.max_pool2d])
+            return lambda _, images: pool(images[-1], 2)
         return lambda _, images: F.interpolate(images[-1], scale_factor=2)
 
 
@@ -91,7 +120,11 @@ def draw_network(key, monkeypatch):
     """Returns a network, its input, and a type for both."""
     rng = random.Random(key)
     torch.manual_seed(rng.getrandbits(32))
-    shape = rng.randint(1, 3), 8, *rng.choice([(8, 8), (16, 8), (9, 14)])
+    shape = (
+        rng.randint(1, 3),
+        rng.choice([3, 8]),
+        *rng.choice([(8, 8), (16, 8), (9, 14)]),
+    )
     layout = rng.choice([torch.channels_last, torch.contiguous_format])
     network = Network(rng, shape).to(memory_format=layout)
     monkeypatch.setenv(CANDIDATE_VARIABLE, str(rng.choice([0, 1, 1, 2, 5])))

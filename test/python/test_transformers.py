@@ -24,9 +24,10 @@ def assert_moves_touch_attention(kernels):
     moves = [i for i, ops in enumerate(kernels) if {"concat", "transpose"} & {*ops}]
     rolls = [i for i, ops in enumerate(kernels) if "concat" in ops]
     assert products[0] < rolls[0]
-    # The projection, with its bias and the residual sum.
+    # The projection, with its bias, the residual sum and perhaps the next norm.
     projection = kernels[moves[-1] + 1]
-    assert (projection.count("matmul"), projection.count("map")) == (1, 2)
+    assert projection.count("matmul") == 1
+    assert projection.count("map") >= 2
 
 
 @pytest.mark.seeds(2)

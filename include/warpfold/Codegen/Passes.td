@@ -10,10 +10,11 @@
 include "mlir/Pass/PassBase.td"
 
 def ChainConvolutionsPass : Pass<"wf-chain-convolutions", "func::FuncOp"> {
-  let summary = "Joins the fusions of pointwise and depthwise convolutions";
+  let summary = "Joins the fusions of convolutions that feed each other";
   let description = [{
     A depthwise convolution joins the pointwise one before it, after it, or both.
-    Two pointwise ones may join too. The tensors between them then stay on chip.
+    Two pointwise ones may join too, with a third that gives their residual and any
+    convolution that gives their image. The tensors between them then stay on chip.
 
     The cost model chooses among these. A fusion that stays apart gets a note with
     the reason. [The page on chains of convolutions](patches.md) has the rules.
@@ -27,14 +28,17 @@ def ChainConvolutionsPass : Pass<"wf-chain-convolutions", "func::FuncOp"> {
 def ExtendProductsPass : Pass<"wf-extend-products", "func::FuncOp"> {
   let summary = "Gives tensor-core kernels the passes before and after them";
   let description = [{
-    The fusion of a convolution or a matmul takes in either of these, if the cost
+    The fusion of a convolution or a matmul takes in any of these, if the cost
     model expects that to be faster. Otherwise the fusion gets a note with the reason.
     That of a depthwise convolution takes in only a reduction.
 
     | what | comes from |
     |---|---|
     | a *reduction* of its result over the pixels: moments, a mean, or sums of its maps | a fusion that reads the result. If that also reduces groups of channels, a small fusion joins their moments. |
+    | a pool, a layer norm, or maps of a result that is also stored | a fusion that does nothing else |
     | a *prologue* of maps on its image | the fusion that gives the image, if nothing else reads that |
+
+    A [chain](attention.md#heads) may take a layer norm or a projection as its head.
 
     A norm between two convolutions then costs no pass over its tensor.
     [The page on convolutions](convolution.md#prologues) has the rules.

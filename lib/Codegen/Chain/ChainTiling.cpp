@@ -296,11 +296,18 @@ int64_t ChainTiling::getNeededRegisters() const {
   int64_t packed = std::ssize(seconds) * shape.parts * span / 4;
   // Packed scores take the place of the others, unless the steps overlap.
   int64_t step = overlaps ? scores + packed : std::max(scores + 8, packed);
+  // ptxas packs early in a last step that is masked.
+  if (shape.chain.softmax && shape.span > span && shape.span % span != 0)
+    step = std::max(step, scores + packed * 3 / 4);
   if (shape.parts != 1)
     step =
         std::max(scores + (hasWholeDepths() ? 16 : span / 2), packed + widest);
   // What the maps load should be in flight together.
   int64_t loaded = shape.columnLoads + shape.scoreAccesses > 0 ? span / 4 : 0;
+  // ptxas loads a norm's scales and shifts early, and keeps those of wide
+  // results.
+  if (shape.columnLoads > 1)
+    loaded = loaded * std::ssize(firsts) + (sums > 96 ? 24 : 0);
   int64_t others = 36 + loaded + (wgmma ? 0 : 16 + 8 * shape.parts);
   int64_t walking = sums + step + (holdsTotal() ? span / 2 : 0);
   if (!shape.chain.headed)

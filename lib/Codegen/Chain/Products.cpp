@@ -128,6 +128,13 @@ Values Products::finish(const Sums &sums, int64_t pending) const {
   return values;
 }
 
+void Products::awaitChunk(size_t first, Value count, int64_t chunk) const {
+  auto [lhs, rhs] = tiling.firsts[first];
+  if (!tiling.held)
+    streams.getRing(lhs).await(streams.getTurn(lhs, count, chunk));
+  streams.getRing(rhs).await(streams.getTurn(rhs, count, chunk));
+}
+
 void Products::releaseChunk(size_t first, Value count, int64_t chunk) const {
   auto [lhs, rhs] = tiling.firsts[first];
   if (!tiling.held)
@@ -147,9 +154,8 @@ Sums Products::startFirst(size_t first, Value held, Value count,
     Index left = tiling.held ? streams.getTurn(lhs, held)
                              : streams.getTurn(lhs, count, chunk);
     Index right = streams.getTurn(rhs, count, chunk);
-    if (!tiling.held)
-      streams.getRing(lhs).await(left);
-    streams.getRing(rhs).await(right);
+    if (chunk != 0)
+      awaitChunk(first, count, chunk);
     int64_t done = chunk * tiling.depth;
     sums = start(
         earlier,

@@ -29,9 +29,11 @@ public:
            const Streams &streams, Index warp)
       : kernel(kernel), tiling(tiling), streams(streams), warp(warp) {}
 
-  /// Starts a first product, once its pieces have come. It has released all
-  /// chunks but the last. `held` and `count` are the counts of tiles and of
-  /// steps, and `head` is what any head has computed.
+  /// Waits for a chunk of a first product's factors. `count` is that of steps.
+  void awaitChunk(size_t first, Value count, int64_t chunk) const;
+  /// Starts a first product whose first chunk has come, and releases all chunks
+  /// but the last. `held` is the count of tiles, and `head` what any head
+  /// gives.
   Sums startFirst(size_t first, Value held, Value count,
                   const Registers &head) const;
   /// Returns its sums, and releases what only it reads.

@@ -17,6 +17,61 @@ using namespace mlir;
 using namespace mlir::wf;
 using llvm::divideCeilSigned;
 
+/// Returns the cycles of a product of four warps. An instruction also reads its
+/// factors from shared memory, at 128 bytes a cycle.
+static double multiply(const ChainTiling &tiling, const CostWeights &w,
+                       double columns, double depth, double lhsRows) {
+  double terms = tiling.shape.parts == 1 ? 1 : kSplitProducts;
+  double products = 2 * kWarpgroupRows * columns * kDepthUnit /
+                    double(tiling.shape.device.flopsPerCycle);
+  double reads =
+      (lhsRows +
+       columns * (tiling.wgmma ? 1 : kWarpgroupWarps / std::sqrt(terms))) /
+      4;
+  return terms * depth / kDepthUnit *
+         blend({products * (tiling.wgmma ? 1 : w.warpProductCost), reads}, 8);
+}
+
+static double getCyclesPerByte(const ChainShape &shape, const CostWeights &w) {
+  return shape.hasBoxes     ? w.chainBoxByte
+         : shape.parts == 1 ? w.chainCopiedByte
+                            : w.chainSplitByte;
+}
+
+/// Returns the cycles of one tile's head, with so many `blocks` and `groups` of
+/// four warps on a multiprocessor.
+static double estimateHead(const ChainTiling &tiling, const CostWeights &w,
+                           double blocks, double groups) {
+  const ChainShape &shape = tiling.shape;
+  auto width = double(getShape(shape.chain.headInput).back());
+  double cycles = 0;
+  if (MatmulOp op = shape.chain.projection) {
+    width = 2 * width + double(shape.columns.front());
+    cycles = groups * multiply(tiling, w, width,
+                               double(getShape(op.getLhs()).back()), 0);
+  }
+  if (const std::optional<HeadWindow> &window = shape.window) {
+    const Stream *image =
+        llvm::find_if(tiling.streams, std::mem_fn(&Stream::isInHead));
+    const Stream *filter = std::next(image);
+    auto inner = double(window->inner.size);
+    double products =
+        multiply(tiling, w, width, double(filter->width), kWarpgroupRows);
+    double loaded = getCyclesPerByte(shape, w) *
+                    (double(image->panel.getCopiedBytes()) / inner +
+                     double(filter->panel.getCopiedBytes()));
+    double latency = w.chainRound + loaded + products;
+    cycles = double(window->numOuterTaps * window->getNumChunks()) * inner *
+             blend({w.chainHeadProduct * groups * products,
+                    products + w.chainHeadPiece, blocks * loaded,
+                    latency / double(tiling.stages),
+                    tiling.held == 1 ? products + latency / inner : 0},
+                   w.chainOverlap);
+  }
+  return cycles +
+         w.chainHeadElement * width / 2 * std::pow(groups, w.chainTileSharing);
+}
+
 double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
   // A total in memory is loaded and stored in `f32`, and each store waits for
   // its load.
@@ -24,43 +79,35 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
   const ChainShape &shape = tiling.shape;
   const CostWeights &w = machine.weights;
   auto span = double(tiling.span);
-  double terms = shape.parts == 1 ? 1 : kSplitProducts;
 
   // The cycles of one step of four warps, on tensor cores and in other units.
-  // An instruction also reads its factors from shared memory, at 128 bytes a
-  // cycle.
-  auto multiply = [&](double columns, double depth, double lhsRows) {
-    double products = 2 * kWarpgroupRows * columns * kDepthUnit /
-                      double(machine.device.flopsPerCycle);
-    double reads =
-        (lhsRows +
-         columns * (tiling.wgmma ? 1 : kWarpgroupWarps / std::sqrt(terms))) /
-        4;
-    return terms * depth / kDepthUnit *
-           blend({products * (tiling.wgmma ? 1 : w.warpProductCost), reads}, 8);
-  };
   double firsts = 0, seconds = 0, columns = 0, waits = 0;
   for (auto [op, depth] : llvm::zip_equal(shape.chain.firsts, shape.depths)) {
-    firsts += multiply(span, double(roundUp(depth, kDepthUnit)),
+    firsts += multiply(tiling, w, span, double(roundUp(depth, kDepthUnit)),
                        op == shape.chain.headed ? 0 : kWarpgroupRows);
     waits += double(divideCeilSigned(depth, tiling.depth));
   }
   for (size_t i = 0; i < shape.columns.size(); ++i) {
-    seconds += multiply(double(tiling.getColumns(i)), span, 0);
+    seconds += multiply(tiling, w, double(tiling.getColumns(i)), span, 0);
     columns += double(tiling.getColumns(i));
   }
   double perScore =
       w.chainArithmetic * shape.arithmetic + w.chainFunction * shape.functions +
       w.chainColumnLoad * shape.columnLoads +
-      w.chainAddend * double(shape.addends.size()) +
       w.chainScoreAccess *
           (shape.scoreAccesses +
            (shape.chain.total && !tiling.holdsTotal() ? kTotalAccesses : 0)) +
       (shape.chain.softmax ? w.chainSoftmax : 0) +
       (shape.parts == 1 ? w.chainPack : w.chainSplit) *
           double(shape.columns.size());
+  // The tensors of a layer that are as large as its scores.
+  auto crossing = double(shape.addends.size());
+  for (const Chain::Result &result : shape.chain.results)
+    crossing +=
+        double(shape.batch == 1 && result.source == Chain::Source::Scores);
   double maps =
-      span / 2 * perScore + w.chainStep +
+      span / 2 * (perScore + w.chainLayerScore * crossing) + w.chainStep +
+      (crossing > 0 ? w.chainLayerStep : 0) +
       (shape.chain.softmax || shape.parts != 1 ? w.chainRescale * columns : 0);
 
   // The bytes that a block loads for each tile, and at each step.
@@ -76,9 +123,7 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
     chunks = std::max(chunks, double(stream.chunks));
   }
   streamed += held / steps;
-  double perByte = shape.hasBoxes     ? w.chainBoxByte
-                   : shape.parts == 1 ? w.chainCopiedByte
-                                      : w.chainSplitByte;
+  double perByte = getCyclesPerByte(shape, w);
 
   double perSm =
       std::ceil(double(tiling.getNumTiles()) / machine.getMultiprocessors());
@@ -103,35 +148,10 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
                       ? w.chainHeldWait / blocks
                       : 0)) *
                 std::pow(groups, w.chainTileSharing);
-  if (shape.chain.headed) {
-    auto whole = double(getShape(shape.chain.headInput).back());
-    if (MatmulOp op = shape.chain.projection) {
-      whole = 2 * whole + columns;
-      ends += w.chainHeadProduct * groups *
-              multiply(whole, double(getShape(op.getLhs()).back()), 0);
-    }
-    ends +=
-        w.chainHeadElement * whole / 2 * std::pow(groups, w.chainTileSharing);
-  }
-  if (const std::optional<HeadWindow> &window = shape.window) {
-    const Stream *image =
-        llvm::find_if(tiling.streams, std::mem_fn(&Stream::isInHead));
-    const Stream *filter = std::next(image);
-    auto inner = double(window->inner.size);
-    double products = multiply(double(filter->panel.rows),
-                               double(filter->width), kWarpgroupRows);
-    double loaded = perByte * (double(image->panel.getCopiedBytes()) / inner +
-                               double(filter->panel.getCopiedBytes()));
-    double latency = w.chainRound + loaded + products;
-    ends += double(window->numOuterTaps * window->getNumChunks()) * inner *
-            blend({w.chainHeadProduct * groups * products,
-                   products + w.chainHeadPiece, blocks * loaded,
-                   latency / double(tiling.stages),
-                   tiling.held == 1 ? products + latency / inner : 0},
-                  w.chainOverlap);
-  }
-  double cycles = std::lerp(perSm / blocks, std::ceil(perSm / blocks), 0.5) *
-                  (steps * step + ends);
+  if (shape.chain.headed)
+    ends += estimateHead(tiling, w, blocks, groups);
+  double rounds = std::lerp(perSm / blocks, std::ceil(perSm / blocks), 0.5);
+  double cycles = rounds * (steps * step + ends);
 
   double widths =
       double(llvm::sum_of(shape.depths) + llvm::sum_of(shape.columns));
@@ -139,12 +159,8 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
                  widths * double(getElementBytes(shape.chain.elementType));
   if (shape.chain.projection)
     bytes /= 2;
-  auto crossing = double(shape.addends.size());
-  for (const Chain::Result &result : shape.chain.results)
-    crossing += double(result.source == Chain::Source::Scores);
-  if (shape.batch == 1)
-    bytes += w.chainScoreByte * crossing * double(shape.rows * shape.span) *
-             double(getElementBytes(shape.chain.elementType));
+  bytes += w.chainScoreByte * crossing * double(shape.rows * shape.span) *
+           double(getElementBytes(shape.chain.elementType));
   return w.productLaunch +
          machine.toMicroseconds(
              blend({cycles, machine.toCycles(bytes)}, w.chipOverlap));

@@ -207,9 +207,16 @@ void Walker::computeHead() {
 
 SmallVector<Sums, 2> Walker::startFirsts() {
   counts.steps = streams.advance(counts.steps, tiling.stages);
+  // ptxas may not let a product run on through the wait for the next.
+  bool waitsOnce = tiling.hasWholeDepths();
+  for (size_t i = 0; waitsOnce && i < chain.firsts.size(); ++i)
+    products.awaitChunk(i, counts.steps, 0);
   SmallVector<Sums, 2> started;
-  for (size_t i = 0; i < chain.firsts.size(); ++i)
+  for (size_t i = 0; i < chain.firsts.size(); ++i) {
+    if (!waitsOnce)
+      products.awaitChunk(i, counts.steps, 0);
     started.push_back(products.startFirst(i, counts.tiles, counts.steps, head));
+  }
   return started;
 }
 
@@ -217,8 +224,7 @@ SmallVector<Values, 2> Walker::finishFirsts(ArrayRef<Sums> started,
                                             int64_t pending) {
   SmallVector<Values, 2> scores;
   for (auto [i, each] : llvm::enumerate(started))
-    scores.push_back(products.finishFirst(
-        i, each, counts.steps, pending + int64_t(started.size() - 1 - i)));
+    scores.push_back(products.finishFirst(i, each, counts.steps, pending));
   return scores;
 }
 

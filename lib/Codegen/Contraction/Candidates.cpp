@@ -204,7 +204,8 @@ void Enumerator::chooseDepth(ContractionPlan plan, bool hasHalo) {
     if (!plan.patch.empty())
       chooseWork(plan);
     int64_t fragments = Tiling(geometry, plan).getRowFragments();
-    if (!plan.wgmma || fragments == 1)
+    // A lone warpgroup would leave the tensor cores idle while it loads.
+    if (!plan.wgmma || fragments == 1 || plan.rowWarps == kWarpgroupWarps)
       return;
     plan.slides = true;
     plan.patch = findPatch(plan.rows, fragments);

@@ -115,13 +115,15 @@ double TimeModel::multiply() const {
   double products = w.productCycle * sums * units * 32 /
                     double(machine.device.flopsPerCycle) *
                     (1 + w.productBusyLoss * tiles / waves / sms);
-  double reads = rows / 64 * (16 + columns / 4);
+  double reads =
+      rows / 64 * (16 + columns / 4 + (columns < 64 ? w.narrowRead : 0));
+  double alone = 0;
   if (tiling.slides) {
     double share =
         double(tiling.getSlidingFragments()) /
         double(tiling.getRowFragments() * geometry.axes.end()[-2].numTaps);
     reads = rows / 64 * (w.slideRead * 16 * share + columns / 4);
-    products *= 1 + w.slideLoss / warpgroups;
+    alone = w.slideLoss * (products + reads * units) / warpgroups;
   }
   if (!tiling.wgmma) {
     double perScheduler = double(tiling.getMultiplyingWarps()) / 4;
@@ -134,7 +136,6 @@ double TimeModel::multiply() const {
                 (isWide || hasConflicts || tiling.isPacked() ? 2 : 1) +
             columns / 4 * double(tiling.rowWarps) * (isWide ? 2 : 1);
   }
-  double alone = 0;
   if (geometry.isSplit()) {
     // A warpgroup splits its rows, waits for their products, and adds those.
     double fragments = rows / kWarpgroupRows * double(tiling.columnWarps);

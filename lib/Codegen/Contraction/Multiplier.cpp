@@ -309,6 +309,11 @@ Value Multiplier::slide(Value sums, Slots slots,
                                                       geometry.getVector());
                                }));
       }
+      // ptxas lets no branch pass while products read registers.
+      if (depth == 0) {
+        tile::AwaitProductsOp::create(kernel, 0);
+        whenAlone();
+      }
       Values lhs, rhs;
       for (int64_t tap = 0; tap < taps; ++tap) {
         Value matrix =
@@ -324,8 +329,6 @@ Value Multiplier::slide(Value sums, Slots slots,
           uint32_t(tiling.columns), /*lhs_format=*/nullptr,
           /*rhs_format=*/nullptr);
       tile::AwaitProductsOp::create(kernel, 1);
-      if (depth == 0)
-        whenAlone();
     }
   return sums;
 }

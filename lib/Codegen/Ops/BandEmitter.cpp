@@ -33,6 +33,7 @@ private:
                Value carried, Combine combine);
   Value addWeighted(const Read &read, Value value, Value sum, Value zero);
   Values emitPairedExtremeWithIndex();
+  SmallVector<BandOp, 2> listTwins() const;
   Value pick(Value lhs, Value rhs);
   bool isMin() const { return op.getKind() == BandKind::Min; }
   bool isUnsigned() const {
@@ -101,14 +102,35 @@ Value BandEmitter::addWeighted(const Read &read, Value value, Value sum,
   return arith::SelectOp::create(kernel, counts, next, sum);
 }
 
+/// Returns `op`, and the other results of its fusion that sum the same taps.
+/// One loop for all of them reads once what their inputs have in common.
+SmallVector<BandOp, 2> BandEmitter::listTwins() const {
+  auto isResult = [](BandOp each) {
+    return !each->use_empty() &&
+           llvm::all_of(each->getUsers(), llvm::IsaPred<YieldOp>);
+  };
+  SmallVector<BandOp, 2> twins = {op};
+  if (isResult(op) && isa<WindowAttr>(op.getTaps()) && !band.dividesInputs())
+    for (BandOp other : op->getBlock()->getOps<BandOp>())
+      if (other != op && isResult(other) &&
+          other.getProperties() == op.getProperties() &&
+          other.getInput().getType() == op.getInput().getType() &&
+          other.getResultTypes() == op.getResultTypes())
+        twins.push_back(other);
+  return twins;
+}
+
 Values BandEmitter::emitSum() {
   Value zero = kernel.zero(getScalarType(element));
+  SmallVector<BandOp, 2> twins = listTwins();
   Values sums = foldTaps(
-      evaluator, op, points, Values(points.size(), zero),
+      evaluator, op, points, Values(twins.size() * points.size(), zero),
       [&](Reads &reads, Values partial) {
-        SmallVector<Values> inputs = reads.evaluate(evaluator, op.getInput());
-        for (auto [sum, taps, values] :
-             llvm::zip_equal(partial, reads, inputs)) {
+        SmallVector<Values> inputs;
+        for (BandOp twin : twins)
+          inputs.append(reads.evaluate(evaluator, twin.getInput()));
+        for (auto [i, sum, values] : llvm::enumerate(partial, inputs)) {
+          auto taps = reads[i % points.size()];
           // A weight that belongs to the input is applied once for all its
           // readers.
           if (band.dividesInputs())
@@ -127,13 +149,17 @@ Values BandEmitter::emitSum() {
       });
 
   DenseMap<Index, Value> scales;
-  for (auto [sum, point] : llvm::zip_equal(sums, points)) {
+  for (auto [i, sum] : llvm::enumerate(sums)) {
+    const Point &point = points[i % points.size()];
     auto [entry, isNew] = scales.try_emplace(point[op.getAxis()]);
     if (isNew)
       entry->second = band.getScale(kernel, entry->first);
     if (entry->second)
       sum = multiply(kernel, sum, entry->second);
+    if (i >= points.size())
+      evaluator.provide(twins[i / points.size()].getResult(), point, sum);
   }
+  sums.truncate(points.size());
   return sums;
 }
 

@@ -31,9 +31,9 @@ bool wf::isProductFusion(FusionOp fusion) {
          findContractionFault(fusion).empty();
 }
 
-bool wf::isRowNorm(FusionOp fusion) {
+bool wf::mapsRows(FusionOp fusion) {
   if (!fusion || fusion.getScheduleAttr() ||
-      !llvm::hasSingleElement(fusion.getOps<MomentsOp>()))
+      llvm::hasNItemsOrMore(fusion.getOps<MomentsOp>(), 2))
     return false;
   return llvm::all_of(
       fusion.getBody()->without_terminator(), [](Operation &op) {
@@ -107,7 +107,7 @@ struct ExtendProductsPass
     // A norm's maps can be a prologue once its moments have left them.
     for (auto step : {&Extender::takeReductions, &Extender::takePool,
                       &Extender::takeProjection, &Extender::takeHead,
-                      &Extender::takeRowNorm, &Extender::takePrologue})
+                      &Extender::takeMaps, &Extender::takePrologue})
       run(step);
   }
 };

@@ -19,10 +19,10 @@ public:
   Extender(func::FuncOp graph, bool always) : graph(graph), always(always) {}
 
   /// These give the work of `fusion` to the product before it: its reductions
-  /// over pixels, or all of it if it is a pool or a norm of rows.
+  /// over pixels, or all of it if it is a pool, or maps and any norm of rows.
   void takeReductions(FusionOp fusion);
   void takePool(FusionOp fusion);
-  void takeRowNorm(FusionOp fusion);
+  void takeMaps(FusionOp fusion);
 
   /// These give a product, or a chain, the fusion before it.
   void takePrologue(FusionOp product);
@@ -53,9 +53,9 @@ private:
 /// extended.
 bool isProductFusion(FusionOp fusion);
 
-/// Says whether `fusion`, which may be null, has only maps around the moments
-/// of its last axis.
-bool isRowNorm(FusionOp fusion);
+/// Says whether `fusion`, which may be null, has only maps and at most the
+/// moments of its last axis.
+bool mapsRows(FusionOp fusion);
 
 Value reshape(ImplicitLocOpBuilder &builder, Value tensor,
               const Extents &extents);

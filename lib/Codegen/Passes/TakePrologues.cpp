@@ -139,7 +139,7 @@ void Extender::takeHead(FusionOp fusion) {
   Value rows = getOuter(
       fusion, skipReshapes(chain->getFactor(chain->firsts.front().getLhs())));
   FusionOp norm = rows ? skipReshapes(rows).getDefiningOp<FusionOp>() : nullptr;
-  if (!isRowNorm(norm))
+  if (!mapsRows(norm) || norm.getOps<MomentsOp>().empty())
     return;
   Joint joint({norm, fusion});
   joint.rewrite([](FusionOp draft) {

@@ -1,4 +1,4 @@
-//===- TakeReaders.cpp - Moves pools and row norms into epilogues ---------===//
+//===- TakeReaders.cpp - Moves pools, maps and norms into epilogues -------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -86,8 +86,8 @@ void Extender::takePool(FusionOp fusion) {
                                 getExtents(fusion.getResult(0))));
 }
 
-void Extender::takeRowNorm(FusionOp fusion) {
-  if (!isRowNorm(fusion))
+void Extender::takeMaps(FusionOp fusion) {
+  if (!mapsRows(fusion) || isCheck(fusion.getResult(0)))
     return;
   FusionOp product;
   for (Value input : fusion.getInputs())
@@ -95,8 +95,12 @@ void Extender::takeRowNorm(FusionOp fusion) {
         isProductFusion(producer) &&
         (!product || product->isBeforeInBlock(producer)))
       product = producer;
-  if (!product)
+  auto count = [](FusionOp of) {
+    return multiplyExtents(of.getContext(), getExtents(of.getResult(0)));
+  };
+  if (!product || count(product) != count(fusion))
     return;
+  bool isNorm = !fusion.getOps<MomentsOp>().empty();
   Joint joint({product, fusion});
   if (!findContraction(joint.fusion))
     return joint.discard();
@@ -106,8 +110,8 @@ void Extender::takeRowNorm(FusionOp fusion) {
         .recompute(draft.getYielded());
   });
   choose(product, joint, estimateKernel(fusion.getResult(0)),
-         findRowMoments(findContraction(joint.fusion))
+         !isNorm || findRowMoments(findContraction(joint.fusion))
              ? findContractionFault(joint.fusion)
              : "it is not along the product's columns",
-         "the norm after it");
+         isNorm ? "the norm after it" : "the maps after it");
 }
