@@ -25,6 +25,7 @@ class Network:
     sample: tuple[int, ...] = (3, 224, 224)
     small: Mapping[str, object] = field(default_factory=dict)
     small_side: int = 32
+    exports_open_images: bool = True
 
     def shrink(self) -> "Network":
         channels, *space = self.sample
@@ -122,7 +123,6 @@ def _nnunet(levels: int = 5) -> Any:
 _CLASSIFIERS = (
     *("convnext_tiny", "densenet121", "efficientnet_b0", "mobilenet_v2"),
     *("mobilenet_v3_large", "regnet_y_3_2gf", "resnet50", "resnext50_32x4d"),
-    "vgg16_bn",
 )
 
 NETWORKS = {
@@ -159,6 +159,10 @@ NETWORKS = {
     ),
     "vae_decoder": Network(
         _vae_decoder, (4, 64, 64), {"widths": (32, 64)}, small_side=8
+    ),
+    # Its adaptive pool exports only from a known size, which 7 must divide.
+    "vgg16_bn": Network(
+        partial(_torchvision, "vgg16_bn"), small_side=224, exports_open_images=False
     ),
     "vit_b": Network(
         partial(_timm, "vit_base_patch16_224"), small={"img_size": 32, "depth": 1}

@@ -30,6 +30,8 @@ def trace(model: Model, example: torch.Tensor) -> onnx.ModelProto:
     if model.setting.is_channels_last:
         open_axes = list(range(example.ndim - 1))
         network, example = _ChannelsLast(network).eval(), example.movedim(1, -1)
+    if not model.network.exports_open_images:
+        open_axes = [0]
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
