@@ -19,7 +19,7 @@ from torch.utils.checkpoint import checkpoint
 from backend_harness import assert_same, check, compile_strictly, randn
 from bench import models, training
 from warpfold._torch import launch, planner
-from warpfold._torch.recomputation import normalise_again
+from warpfold._torch.instance_norm import instance_norm, normalise_again
 from warpfold._torch.training import (
     max_pool_backward_from_taps,
     max_pool_with_taps,
@@ -76,6 +76,7 @@ def _norm(x, weight):
         (lambda x, w: F.silu(_norm(x, w)) * w.view(-1, 1, 1), [torch.float32]),
         (lambda x, w: F.hardswish(_norm(x, w)).sum(), [torch.float32]),
         (lambda x, w: F.relu6(_norm(x.bfloat16(), w)).sum(), [torch.bfloat16]),
+        (lambda x, w: F.silu(F.instance_norm(x, weight=w)).sum(), [torch.float32]),
         (lambda x, w: F.layer_norm((x.half() * 2).float(), [8]), [torch.float16]),
         # Its input may change before the backward pass, so it keeps its result.
         (lambda x, w: (x + 1).sigmoid().sum(), [torch.float32]),
@@ -132,8 +133,26 @@ def test_the_backward_pass_frees_saved_tensors_as_it_goes(device, monkeypatch):
     )
     compiled(*inputs).backward()
     assert alive[1] == 8
-    assert 3 <= len(alive[1:]) <= 4
+    assert len(alive[1:]) >= 3
     assert all(more > fewer for more, fewer in itertools.pairwise(alive[1:]))
+
+
+@pytest.mark.parametrize("reader", ["region", "view", "pytorch"])
+def test_a_gradient_keeps_its_order_between_regions(device, reader, monkeypatch):
+    def function(x, weight):
+        for _ in range(8):
+            x = F.conv2d(x, weight, padding=1).tanh()
+            if reader == "view":
+                x = x.flatten(2)[..., 1:].cos().sum(-1)[..., None, None] / 64 + x
+            elif reader == "pytorch":
+                x = x.logcumsumexp(-1) / 4
+        return x
+
+    monkeypatch.setattr(planner, "_LEAST_STAGE_BYTES", 0)
+    x = randn(device, 2, 16, 8, 8, dtype=torch.float16)
+    weight = randn(device, 16, 16, 3, 3, dtype=torch.float16) / 24
+    compiled = compile_strictly(function, strict=reader != "pytorch")
+    check(function, x, weight, compiled=compiled, tolerance=2e-2)
 
 
 def test_the_rewritten_ops_also_run_in_pytorch():
@@ -146,6 +165,38 @@ def test_the_rewritten_ops_also_run_in_pytorch():
 
     y, *moments = torch.native_batch_norm(x, weight, bias, None, None, True, 0.1, 1e-5)
     assert_same(normalise_again(x, weight, bias, *moments), y)
+
+    check(
+        lambda x, weight, bias: F.instance_norm(x, weight=weight, bias=bias),
+        *(x, weight, bias),
+        compiled=lambda *inputs: instance_norm(*inputs, 1e-5)[0],
+    )
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 9), (1, 4, 5, 6), (2, 4, 3, 4, 5)])
+@pytest.mark.parametrize("form", ["bare", "affine", "tracked", "symbolic", "func"])
+def test_instance_norm(device, shape, form):
+    def function(x, weight, bias, mean, variance):
+        running = (mean, variance) if form == "tracked" else (None, None)
+        affine = (None, None) if form == "bare" else (weight, bias)
+        if form == "func":
+            return torch.func.grad(lambda x: F.instance_norm(x).sin().sum())(x.detach())
+        return F.instance_norm(x, *running, *affine)
+
+    x = (randn(device, *shape, last=True, grad=False) + 20).requires_grad_()
+    vectors = [randn(device, 4, grad=i < 2) for i in range(4)]
+    compiled = compile_strictly(function, dynamic=form == "symbolic")
+    check(function, x, *vectors, compiled=compiled, tolerance=1e-4)
+
+
+def test_an_instance_norm_saves_its_input_as_a_convolution_gave_it(device):
+    model = nn.Sequential(
+        nn.Conv3d(16, 16, 3), nn.InstanceNorm3d(16, affine=True), nn.Conv3d(16, 16, 1)
+    ).to(device, torch.bfloat16)
+    x, saved = randn(device, 2, 16, 6, 6, 6, dtype=torch.bfloat16, last=True), []
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
+        compile_strictly(model)(x)
+    assert {x.stride(1) for x in saved if x.shape[2:] == (4, 4, 4)} == {1}
 
 
 def test_a_view_of_a_detached_result_needs_no_gradient(device):
@@ -173,10 +224,11 @@ class _Block(nn.Sequential):
         return super().forward(x)
 
 
-def _make_problem():
+def _make_problem(distribute):
     torch.manual_seed(0)
+    norm = nn.BatchNorm2d(8) if distribute is _synchronise else nn.Identity()
     model = _Block(
-        _Block(nn.Conv2d(2, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        _Block(nn.Conv2d(2, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), norm),
         _Block(nn.Conv2d(8, 8, 3, padding=1), nn.Upsample(6, mode="bilinear")),
         _Block(nn.Conv2d(8, 3, 1)),
     )
@@ -198,6 +250,13 @@ def _replicate(model):
     return torch.compile(shared, backend="warpfold", options={"strict": True})
 
 
+def _synchronise(model):
+    """The norm's exchange runs in PyTorch."""
+    shared = DistributedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(model))
+    model[0] = shared.module[0]
+    return torch.compile(shared, backend="warpfold")
+
+
 def _shard(model):
     mesh = distributed.init_device_mesh(model[0][0].weight.device.type, (2,))
     for block in *model, model:
@@ -209,25 +268,28 @@ def _run_rank(rank, folder, device, distribute):
     torch.backends.cudnn.allow_tf32 = False
     meeting = f"file://{folder}/meeting"
     distributed.init_process_group("gloo", meeting, world_size=2, rank=rank)
-    model, x, target = (each.to(device) for each in _make_problem())
+    model, x, target = (each.to(device) for each in _make_problem(distribute))
     with torch.profiler.profile() as profile:
         _descend(distribute(model), x[rank::2].contiguous(), target[rank::2])
     names = [event.name for event in profile.events()]
     backward = [name for name in names if re.match("warpfold: .*backward", name)]
-    assert len(backward) > 3, "each pass must release some gradients before its end"
+    # Each of the three passes must release some gradients before its end.
+    assert len(backward) > (2 if distribute is _synchronise else 3)
     # Gloo cannot gather a DTensor that is on a GPU.
     weights = tree_map_only(DTensor, DTensor.to_local, model.state_dict())
     torch.save(weights, folder / f"{rank}.pt")
     distributed.destroy_process_group()
 
 
-@pytest.mark.parametrize("distribute", [_replicate, _shard])
+@pytest.mark.parametrize("distribute", [_replicate, _shard, _synchronise])
 def test_two_processes_match_one_with_the_doubled_batch(
     device, distribute, tmp_path, monkeypatch
 ):
+    if distribute is _synchronise and device == "cpu":
+        pytest.skip("PyTorch's SyncBatchNorm needs a GPU")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.multiprocessing.spawn(_run_rank, (tmp_path, device, distribute), nprocs=2)
-    model, x, target = (each.to(device) for each in _make_problem())
+    model, x, target = (each.to(device) for each in _make_problem(distribute))
     untrained = copy.deepcopy(model)
     _descend(model, x, target)
     assert not model[0][0].weight.allclose(untrained[0][0].weight)

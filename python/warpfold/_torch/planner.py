@@ -36,7 +36,7 @@ aten = torch.ops.aten
 _COPY = aten.copy_.default
 # Their operands are in memory anyway, so a region may end before one at no cost.
 _PRODUCTS = aten.convolution_backward.default, aten.mm.default, aten.bmm.default
-_MAX_STAGES, _LEAST_STAGE_BYTES = 4, 256 << 20
+_MAX_STAGES, _LEAST_STAGE_BYTES = 12, 256 << 20
 
 
 @dataclass(frozen=True)
@@ -90,18 +90,29 @@ class Updates:
 
 
 @dataclass
+class View:
+    """A chain of views as one. `example` lies in its storage as `node` will."""
+
+    node: Node
+    base: Node
+    example: torch.Tensor
+
+
+@dataclass
 class Plan:
     """A node among `steps` is called in PyTorch. `known` needs no step.
 
     A number in `known` may be symbolic. `rest` is what cannot be planned until
-    the steps have run. `frozen` has the inputs that became constants.
+    the steps have run. `frozen` has the inputs that became constants, and `reordered`
+    the tensors that are stored in the order in which they were computed.
     """
 
-    steps: list[Region | Updates | Node] = field(default_factory=list)
+    steps: list[Region | Updates | View | Node] = field(default_factory=list)
     known: dict[Node, Any] = field(default_factory=dict)
     fallbacks: list[Fallback] = field(default_factory=list)
     rest: Fragment | None = None
     frozen: set[Node] = field(default_factory=set)
+    reordered: set[Node] = field(default_factory=set)
 
 
 def is_view(node: Node) -> bool:
@@ -170,7 +181,7 @@ class Planner:
         self._plan, self._symbols = Plan(), symbols or Symbols()
         self._steps = self._plan.steps
         self._mode = FakeTensorMode(allow_fallback_kernels=False)
-        # Regions read the inputs as they are given. All else is as it was traced.
+        # Regions read these as they lie in memory. All else is as it was traced.
         self._given = {
             node: self._make_example(argument)
             for node, argument in zip(fragment.inputs, arguments, strict=True)
@@ -184,6 +195,8 @@ class Planner:
         self._needing_gaps = set(_find_needing_gaps(fragment.nodes))
         # What PyTorch has, once the steps so far have run.
         self._stored = set(fragment.inputs)
+        # Those of them that lie in their storage exactly as their examples do.
+        self._placed: set[Node] = set()
         # What the open region computes, in order, and all the values that it has.
         self._computed: list[Node] = []
         self._values: dict[Node, Any] = {}
@@ -278,7 +291,7 @@ class Planner:
         """Ends the region if that frees `stage` bytes, for the next one to use."""
         finished = [node for node in held if not self._is_read_later(node)]
         if sum(held[node] for node in finished) >= stage:
-            self._close_region()
+            self._close_region(keeps_orders=not self._symbols)
             for node in finished:
                 del held[node]
 
@@ -499,8 +512,21 @@ class Planner:
             assert is_view(node)
             views.append(node)
             node = node.all_input_nodes[0]
+        is_placed = views and node in self._placed and all(map(self._only_moves, views))
+        if is_placed and is_strided(example := self._examples[views[0]]):
+            self._steps.append(View(views[0], node, example))
+            self._stored.add(views[0])
+            self._placed.add(views[0])
+            return
         for view in reversed(views):
             self._call(view)
+
+    def _only_moves(self, view: Node) -> bool:
+        base = find_tensors(self._examples[view.all_input_nodes[0]])[0]
+        return view.target is not aten.detach.default and all(
+            x.dtype == base.dtype and not x.is_neg() and not x.is_conj()
+            for x in find_tensors(self._examples[view])
+        )
 
     def _is_read_later(self, node: Node) -> bool:
         """Whether anything needs the node, other than as a result itself."""
@@ -513,14 +539,28 @@ class Planner:
                 users += user.users
         return False
 
-    def _close_region(self) -> None:
+    def _add_output(self, node: Node, keeps_order: bool) -> None:
+        example = self._examples[node]
+        self._region.add_output(
+            node, self._values[node], None if keeps_order else example
+        )
+        self._stored.add(node)
+        strides = self._region.outputs[-1].strides
+        if self._symbols:
+            return
+        if strides == example.stride() and not example.storage_offset():
+            self._placed.add(node)
+        elif keeps_order:
+            self._given[node] = example.new_empty_strided(example.shape, strides)
+            self._plan.reordered.add(node)
+
+    def _close_region(self, keeps_orders: bool = False) -> None:
+        """`keeps_orders` saves transposes if a region will read the results."""
         for node in self._computed:
-            value, is_read = self._values[node], self._is_read_later(node)
-            if is_read or node in self._results:
+            if (is_read := self._is_read_later(node)) or node in self._results:
+                is_result = node in self._results
                 is_spare = node in self._fragment.spare and not is_read
-                example = None if is_spare else self._examples[node]
-                self._region.add_output(node, value, example)
-                self._stored.add(node)
+                self._add_output(node, is_spare or (keeps_orders and not is_result))
         if self._region.close():
             self._steps.append(self._region)
         self._region = Region(self._device, self._symbols.space)

@@ -22,7 +22,7 @@ from .launch import Launch, compile_region
 from .layouts import get_address
 from .ops.products import get_tf32_switches
 from .options import Options
-from .planner import Fragment, Plan, Planner, Updates, is_view, list_nodes
+from .planner import Fragment, Plan, Planner, Updates, View, is_view, list_nodes
 from .region import ALIGNMENT, Region
 from .sizes import substitute
 from .strides import Layout, restorer
@@ -44,14 +44,14 @@ _log = logging.getLogger("warpfold")
 class _Call:
     """An op of PyTorch's, whose operands and results get their traced strides."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, loose: Collection[Node]) -> None:
+        """`loose` tensors may have any strides, as saved ones do."""
         self._node, self._function = node, relax(node.target)
         self.reads = node.all_input_nodes
-        # A tensor that was saved for the backward pass may have any strides.
         self._restorers = {
             operand: restorer(operand.meta.get("val"), Layout.impose)
             for operand in self.reads
-            if operand.op == "placeholder"
+            if operand in loose
         }
         is_new = not is_view(node) and node.target is not operator.getitem
         self._restore = restorer(is_new and node.meta.get("val"), Layout.impose)
@@ -65,6 +65,15 @@ class _Call:
         # The trace has autocast's casts, and `backward` may be called under another.
         with torch._C._DisableAutocast():
             values[self._node] = self._restore(self._function(*args, **kwargs))
+
+
+class _View:
+    def __init__(self, view: View) -> None:
+        self._node, self.reads, x = view.node, [view.base], view.example
+        self._place = x.shape, x.stride(), x.storage_offset()
+
+    def __call__(self, values: Values) -> None:
+        values[self._node] = values[self.reads[0]].as_strided(*self._place)
 
 
 class _Copies:
@@ -122,12 +131,17 @@ class _Program:
         self._results = plan.rest.inputs if plan.rest else fragment.results
         self._steps: list[tuple[Callable[[Values], None], set[Node]]] = []
         needed = set(list_nodes(self._results))
+        loose = {*fragment.inputs, *plan.reordered}
         for step in reversed(plan.steps):
-            action: Launch | _Copies | _Call
+            action: Launch | _Copies | _View | _Call
             if isinstance(step, Region):
                 action = Launch(step, compiled.modules[step], counts, compiled.trusted)
+            elif isinstance(step, Updates):
+                action = _Copies(step)
+            elif isinstance(step, View):
+                action = _View(step)
             else:
-                action = _Copies(step) if isinstance(step, Updates) else _Call(step)
+                action = _Call(step, loose)
             self._steps.append((action, set(action.reads) - needed))
             needed.update(action.reads)
         self._steps.reverse()

@@ -13,6 +13,7 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from .instance_norm import instance_norm, normalise_again
 from .layouts import get_hints
 from .nodes import insert, is_backward
 from .randomness import random
@@ -36,16 +37,6 @@ _USERS |= {aten.div, aten.mul, aten.sigmoid}
 _EXACT_USERS = aten.native_layer_norm_backward, aten.native_group_norm_backward
 _CHEAP = {getattr(aten, name) for name in _ACTIVATIONS} | {aten._to_copy}
 _MAX_STEPS = 12
-
-
-def normalise_again(
-    x: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Tensor, rstd: Tensor
-) -> Tensor:
-    """Gives a batch norm's result from the moments that it has saved."""
-    shape = -1, *[1] * (x.ndim - 2)
-    y = (x - mean.view(shape)) * rstd.view(shape)
-    y = y if weight is None else y * weight.view(shape)
-    return (y if bias is None else y + bias.view(shape)).to(x.dtype)
 
 
 def _count(node: Node) -> int:
@@ -84,7 +75,9 @@ def _find_norm(node: Node) -> list[Any] | None:
         return None
     norm = node.all_input_nodes[0]
     results = {user.args[1]: user for user in norm.users}
-    is_norm = norm.target in _BATCH_NORMS and norm.args[-3]
+    is_norm = norm.target is instance_norm._opoverload or (
+        norm.target in _BATCH_NORMS and norm.args[-3]
+    )
     if not (is_norm and results.keys() >= {1, 2}):
         return None
     return [*norm.args[:3], results[1], results[2]]

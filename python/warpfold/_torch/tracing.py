@@ -17,6 +17,7 @@ from torch._decomp import decompositions
 from torch._prims_common import suggest_memory_format
 
 from .attention import trace_attention
+from .instance_norm import trace_instance_norm
 
 aten = torch.ops.aten
 
@@ -118,6 +119,7 @@ def _list_changes() -> Iterator[tuple[Any, dict[DispatchKey, Any]]]:
     yield aten.one_hot.default, dict.fromkeys(_KEYS, _one_hot)
     attention = aten.scaled_dot_product_attention.default
     yield attention, dict.fromkeys(_KEYS, trace_attention)
+    yield aten.instance_norm.default, dict.fromkeys(_KEYS, trace_instance_norm)
     yield aten.max_pool1d.default, dict.fromkeys(_KEYS, _max_pool1d)
     for name in UPSAMPLING_OPS:
         packet, backward = getattr(aten, name), getattr(aten, f"{name}_backward")

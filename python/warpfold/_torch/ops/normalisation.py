@@ -1,4 +1,4 @@
-"""Softmax, and batch, layer and group norm."""
+"""Softmax, and batch, instance, layer and group norm."""
 
 import functools
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from ..formula import (
     widened,
 )
 from ..graph import Value
+from ..instance_norm import normalise_again
 from ..lowering import lowers
-from ..recomputation import normalise_again
 from .reductions import (
     count,
     list_axes,
@@ -104,12 +104,14 @@ def _group_norm(
 
 
 class _BatchNorm:
-    """What batch norm and its gradient share."""
+    """What batch norm and its gradient share. Instance norm has `per_sample`."""
 
-    def __init__(self, x: Value, weight: Value | None) -> None:
+    def __init__(
+        self, x: Value, weight: Value | None, per_sample: bool = False
+    ) -> None:
         self.x = plain(x)
         self.elements = read(self.x)
-        self.axes = [axis for axis in range(x.rank) if axis != 1]
+        self.axes = [axis for axis in range(int(per_sample), x.rank) if axis != 1]
         self.count = count(x, self.axes)
         self._weight = weight
 
@@ -117,7 +119,9 @@ class _BatchNorm:
         """A missing vector is zeros."""
         if not vector:
             return constant(0, self.elements.dtype)
-        return read(per_channel(vector, self.x), self.elements.dtype)
+        if vector.rank == 1:
+            vector = per_channel(vector, self.x)
+        return read(vector, self.elements.dtype)
 
     def store(self, ys: Results, *vectors: Formula) -> list[Value | None]:
         return [
@@ -242,6 +246,24 @@ def _batch_norm_backward(
         rstd = apply("rsqrt", norm.read(running_var) + eps)
     gradient, standard = read(plain(dy), x.dtype), (norm.elements - mean) * rstd
     return _differentiate(ys, norm, gradient, standard, rstd, training)
+
+
+@lowers(torch.ops.warpfold.instance_norm.default)
+def _instance_norm(
+    ys: Results, x: Value, weight: Value | None, bias: Value | None, eps: float
+) -> Results:
+    norm = _BatchNorm(x, weight, per_sample=True)
+    y, saved = _standardise(ys[1:], norm.x, norm.axes, eps)
+    return ys[0] and store(norm.affine(y, bias), ys[0]), *saved
+
+
+@lowers(torch.ops.warpfold.instance_norm_backward.default)
+def _instance_norm_backward(
+    ys: Results, dy: Value, x: Value, weight: Value | None, mean: Value, rstd: Value
+) -> Results:
+    norm = _BatchNorm(x, weight, per_sample=True)
+    standard = (norm.elements - norm.read(mean)) * norm.read(rstd)
+    return _differentiate(ys, norm, read(plain(dy), x.dtype), standard, norm.read(rstd))
 
 
 @lowers(normalise_again)
