@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 import torch
+from onnx.numpy_helper import from_array
 from torch import nn
 
 import dialect
@@ -130,6 +131,42 @@ def test_an_overflow_within_a_bottleneck_is_an_error(runner, hot, monkeypatch):
     assert np.isfinite(module(np.ones((2, 16, 5, 7), "f"))).all()
     with pytest.raises(warpfold.Error, match=f"overflows f16 at '{hot}'"):
         module(np.full((2, 16, 5, 7), 1000, "f"))
+
+
+@pytest.mark.parametrize("candidate", range(4))
+@pytest.mark.parametrize("width", [96, 192])
+def test_every_schedule_of_an_mlp_allows_overflow_tests(width, candidate, monkeypatch):
+    monkeypatch.setenv(CANDIDATE_VARIABLE, str(candidate))
+    model = parse(f"""g (float[N,56,{width}] x) => (y) {{
+        n = LayerNormalization(x, gain)
+        [up] a = MatMul(n, u)  b = Add(a, bias)  c = Gelu(b)
+        [down] e = MatMul(c, d)  y = Add(e, x) }}""")
+    generator = torch.Generator().manual_seed(0)
+    shapes = (
+        [width],
+        [width, 4 * width],
+        [4 * width],
+        [4 * width, width],
+        [2, 56, width],
+    )
+    gain, u, bias, d, x = (torch.randn(each, generator=generator) for each in shapes)
+
+    def compile_with(gain):
+        whole = copy.deepcopy(model)
+        named = {"gain": gain, "u": u, "bias": bias, "d": d}
+        whole.graph.initializer.extend(
+            from_array(w.numpy(), n) for n, w in named.items()
+        )
+        return warpfold.compile(
+            whole, target="host_sm_90a", precision="f16", shapes={"N": "1..16384"}
+        )
+
+    module = compile_with(gain)
+    assert "matmul_chain" in module.report()
+    hidden = nn.functional.gelu(torch.layer_norm(x, [width], gain) @ u + bias)
+    assert_same(module(x), hidden @ d + x, tolerance=3e-3)
+    with pytest.raises(warpfold.Error, match="overflows f16"):
+        compile_with(gain * 3000)(x)
 
 
 class Stage(nn.Module):

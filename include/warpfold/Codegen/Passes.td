@@ -87,8 +87,9 @@ def CheckOverflowPass : Pass<"wf-check-overflow", "func::FuncOp"> {
     NaN is no overflow, and neither is an infinity that a cast was given in `f32`.
 
     Each such op gives its fusion one more result, a `wf.check` that names it. The
-    test then takes no traffic, and leaves the schedule as it is. A tensor that
-    only a window, a reduction or cuBLAS sees is tested by a kernel of its own.
+    test then takes no traffic. The schedule stays, unless a chain can no longer
+    follow it. A tensor that only a window, a reduction or cuBLAS sees is tested by
+    a kernel of its own.
   }];
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
 }

@@ -9,7 +9,9 @@
 
 #include "warpfold/Codegen/Passes.h"
 
+#include "Chain/Ranking.h"
 #include "Patch/PatchChain.h"
+#include "Schedules/Schedules.h"
 #include "Tuning/Plan.h"
 #include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
@@ -157,6 +159,18 @@ static ValueRange appendResults(FusionOp fusion, ValueRange tensors) {
   return extended.getResults().take_back(tensors.size());
 }
 
+/// A test takes registers, and makes a chain pack its factor early.
+static void refitSchedule(FusionOp chain) {
+  FailureOr<FusionAnalysis> analysis = FusionAnalysis::create(chain);
+  auto given =
+      dyn_cast_if_present<ScheduleAttrInterface>(chain.getScheduleAttr());
+  if (failed(analysis) || !given || given.findFault(*analysis).empty())
+    return;
+  if (auto ranking = rankChains(*analysis, /*isExhaustive=*/false);
+      !ranking.empty())
+    chain.setScheduleAttr(ranking.front().first);
+}
+
 static void check(FusionOp fusion) {
   // In a graph that is checked, a chain gives means of its last factor's rows.
   std::optional<Chain> chain = Chain::get(fusion);
@@ -197,6 +211,8 @@ static void check(FusionOp fusion) {
   auto next = added.begin();
   for (auto [op, tensor] : llvm::zip_equal(ops, checks))
     returnCheck(tensor ? tensor : *next++, op->getLoc());
+  if (chain && !added.empty())
+    refitSchedule(added.front().getDefiningOp<FusionOp>());
 }
 
 namespace {
