@@ -182,7 +182,8 @@ double TimeModel::map() const {
 
 /// Returns the time in which the loaders compute one step of the image.
 double TimeModel::compute() const {
-  double elements = double(image.getCopiedBytes()) / double(image.elementBytes) / 128;
+  double elements =
+      double(image.getCopiedBytes()) / double(image.elementBytes) / 128;
   return (w.computedPanel * std::ceil(elements / kComputedInFlight) +
           elements * w.computedElement *
               (1 + (epilogue.mapping + epilogue.sharedMapping) / 8)) /
