@@ -102,7 +102,9 @@ _UNDEFINED += "fractional", "jiterator", "multi_head"
 # Eager refuses the gradient of the first, and the second's follows the order of ties.
 _UNDEFINED += "linalg.eig", "msort"
 # On the CPU, eager computes in bf16 the positions, moments and quotients of these.
-_ROUGH = "grid_sample", "native_batch_norm", "remainder"
+_ROUGH = "grid_sample", "native_batch_norm", "remainder", "fmod"
+# Its gradient magnifies any difference in the rounding of its result.
+_ROUGH += ("logsumexp",)
 
 
 @pytest.mark.seeds(12)
@@ -124,6 +126,9 @@ def test_any_op_is_right_or_left_to_pytorch(device, dtype, seed):
     )
     with warnings.catch_warnings(action="ignore"):
         samples = list(op.sample_inputs(device, dtype, requires_grad=has_gradient))
+        if "layer_norm" in op.name:
+            # For a lone element, eager's gradient is its rounding error times `rstd`.
+            samples = [each for each in samples if each.input.numel() != 1]
         samples = random.Random(seed).sample(samples, min(len(samples), _BATCH))
 
         def function(batch):
