@@ -103,8 +103,6 @@ _UNDEFINED += "fractional", "jiterator", "multi_head"
 _UNDEFINED += "linalg.eig", "msort"
 # On the CPU, eager computes in bf16 the positions, moments and quotients of these.
 _ROUGH = "grid_sample", "native_batch_norm", "remainder", "fmod"
-# Its gradient magnifies any difference in the rounding of its result.
-_ROUGH += ("logsumexp",)
 
 
 @pytest.mark.seeds(12)
