@@ -321,7 +321,7 @@ static StringRef findPrologueFault(const Geometry &geometry, FusionOp fusion) {
   using enum FusionKind;
   if (geometry.computesImage)
     return geometry.elementBytes == 2 &&
-                   llvm::all_of(listImageOps(geometry.op),
+                   llvm::all_of(listSourceOps(geometry.op->getOperand(0)),
                                 [](Operation *op) {
                                   return fusesAs<Elementwise, Move, View>(op) ||
                                          isa<ConstantOp>(op);
@@ -389,8 +389,7 @@ static StringRef findRowFault(const Geometry &geometry, FusionOp fusion) {
       pool.getKind() == PoolKind::Lp || !pool.getResult().hasOneUse() ||
       type.isInteger(1))
     return "only a maximum or an average of up to 8 pixels, whose windows lie "
-           "side "
-           "by side, is an epilogue";
+           "side by side, is an epilogue";
   return {};
 }
 

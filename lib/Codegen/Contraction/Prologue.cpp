@@ -50,9 +50,9 @@ bool wf::isReadByFactor(Operation *product, Value tensor) {
   return true;
 }
 
-SetVector<Operation *> wf::listImageOps(Operation *product) {
+SetVector<Operation *> wf::listSourceOps(Value tensor) {
   SetVector<Operation *> ops;
-  if (Operation *last = product->getOperand(0).getDefiningOp())
+  if (Operation *last = tensor.getDefiningOp())
     ops.insert(last);
   for (size_t i = 0; i < ops.size(); ++i)
     for (Value operand : ops[i]->getOperands())
@@ -67,11 +67,8 @@ bool wf::isPrologueCheck(FusionOp fusion, size_t result) {
   if (!isCheck(fusion.getResult(result)) ||
       getExtents(tested) != getExtents(product->getOperand(0)))
     return false;
-  SetVector<Operation *> sources, prologue = listImageOps(product);
-  sources.insert(tested.getDefiningOp());
-  for (size_t i = 0; i < sources.size(); ++i)
-    for (Value operand : sources[i] ? sources[i]->getOperands() : ValueRange())
-      sources.insert(operand.getDefiningOp());
+  SetVector<Operation *> sources = listSourceOps(tested),
+                         prologue = listSourceOps(product->getOperand(0));
   return !sources.contains(product) &&
          llvm::any_of(sources, [&](Operation *op) {
            return prologue.contains(op) && !isa<ConstantOp>(op);

@@ -32,8 +32,8 @@ struct Prologue {
 /// Says whether only the factors of `product` need `tensor`.
 bool isReadByFactor(Operation *product, Value tensor);
 
-/// Returns the ops that compute the image of `product` within its fusion.
-SetVector<Operation *> listImageOps(Operation *product);
+/// Returns the ops that compute `tensor` within its fusion.
+SetVector<Operation *> listSourceOps(Value tensor);
 
 /// Says whether a result of `fusion` is a check that its prologue makes.
 bool isPrologueCheck(FusionOp fusion, size_t result);

@@ -25,13 +25,10 @@ using namespace mlir::wf;
 /// Returns the fusions that give `fusion` a tensor with the extents of `like`,
 /// in their order.
 static SmallVector<FusionOp> listProducers(FusionOp fusion, Value like) {
-  auto count = [](Value tensor) {
-    return multiplyExtents(tensor.getContext(), getExtents(tensor));
-  };
   SetVector<FusionOp> producers;
   for (Value input : fusion.getInputs())
     if (auto producer = skipReshapes(input).getDefiningOp<FusionOp>();
-        producer && count(input) == count(like))
+        producer && countElements(input) == countElements(like))
       producers.insert(producer);
   SmallVector<FusionOp> sorted(producers.getArrayRef());
   llvm::sort(sorted, std::mem_fn(&Operation::isBeforeInBlock));

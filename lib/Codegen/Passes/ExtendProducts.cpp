@@ -20,12 +20,6 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
-Value wf::reshape(ImplicitLocOpBuilder &builder, Value tensor,
-                  const Extents &extents) {
-  return builder.createOrFold<ReshapeOp>(
-      getTensorType(extents, getElementTypeOrSelf(tensor)), tensor);
-}
-
 bool wf::isProductFusion(FusionOp fusion) {
   return fusion && !fusion.getScheduleAttr() && findContraction(fusion) &&
          findContractionFault(fusion).empty();

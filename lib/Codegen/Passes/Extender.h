@@ -57,9 +57,6 @@ bool isProductFusion(FusionOp fusion);
 /// moments of its last axis.
 bool mapsRows(FusionOp fusion);
 
-Value reshape(ImplicitLocOpBuilder &builder, Value tensor,
-              const Extents &extents);
-
 } // namespace mlir::wf
 
 #endif // WARPFOLD_LIB_CODEGEN_PASSES_EXTENDER_H

@@ -14,6 +14,16 @@
 using namespace mlir;
 using namespace mlir::wf;
 
+AffineExpr wf::countElements(Value tensor) {
+  return multiplyExtents(tensor.getContext(), getExtents(tensor));
+}
+
+Value wf::reshape(ImplicitLocOpBuilder &builder, Value tensor,
+                  ArrayRef<AffineExpr> extents) {
+  return builder.createOrFold<ReshapeOp>(
+      getTensorType(extents, getElementTypeOrSelf(tensor)), tensor);
+}
+
 Value wf::addInput(FusionOp fusion, Value tensor) {
   fusion.getInputsMutable().append(tensor);
   return fusion.getBody()->addArgument(tensor.getType(), tensor.getLoc());

@@ -11,6 +11,11 @@
 
 namespace mlir::wf {
 
+AffineExpr countElements(Value tensor);
+
+Value reshape(ImplicitLocOpBuilder &builder, Value tensor,
+              ArrayRef<AffineExpr> extents);
+
 /// Passes `tensor` to `fusion`, and returns the argument for it.
 Value addInput(FusionOp fusion, Value tensor);
 

@@ -6,19 +6,12 @@
 
 #include "Passes/RowForm.h"
 
+#include "Passes/Fusions.h"
+
 #include "warpfold/Dialect/Graph.h"
 
 using namespace mlir;
 using namespace mlir::wf;
-
-static AffineExpr countElements(Value tensor) {
-  return multiplyExtents(tensor.getContext(), getExtents(tensor));
-}
-
-Value RowForm::reshape(Value tensor, ArrayRef<AffineExpr> extents) {
-  return createOrFold<ReshapeOp>(
-      getTensorType(extents, getElementTypeOrSelf(tensor)), tensor);
-}
 
 int64_t RowForm::findWidth(Value tensor) const {
   AffineExpr rows = multiplyExtents(getContext(), outer);
@@ -45,7 +38,7 @@ Value RowForm::copy(Value tensor, int64_t width) {
     Value input = moments.getInput();
     if (width != 1 || moments.getAxes() != ArrayRef{getRank(input) - 1} ||
         findWidth(input) != getShape(input).back())
-      return reshape(tensor, extents);
+      return reshape(*this, tensor, extents);
     Value rows = get(input, getShape(input).back());
     setLoc(op->getLoc());
     auto own = MomentsOp::create(*this, rows, std::ssize(outer));
@@ -55,7 +48,7 @@ Value RowForm::copy(Value tensor, int64_t width) {
     return copies.at(tensor);
   }
   if (!isElementwise(op))
-    return reshape(tensor, extents);
+    return reshape(*this, tensor, extents);
 
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
     if (countElements(operand) == countElements(tensor))
@@ -65,7 +58,7 @@ Value RowForm::copy(Value tensor, int64_t width) {
         shape.back() == 1 && findWidth(operand) == 1)
       return get(operand, 1);
     Type whole = withElements(tensor, getElementTypeOrSelf(operand));
-    return reshape(BroadcastOp::create(*this, whole, operand), extents);
+    return reshape(*this, BroadcastOp::create(*this, whole, operand), extents);
   });
   Operation *own = clone(*op);
   own->setOperands(operands);
@@ -77,7 +70,8 @@ Value RowForm::copy(Value tensor, int64_t width) {
 SmallVector<Value> RowForm::recompute(ValueRange tensors) {
   return llvm::map_to_vector(tensors, [&](Value tensor) {
     int64_t width = findWidth(tensor);
-    return width ? reshape(get(tensor, width), getExtents(tensor)) : tensor;
+    return width ? reshape(*this, get(tensor, width), getExtents(tensor))
+                 : tensor;
   });
 }
 
@@ -102,8 +96,8 @@ SmallVector<Value> wf::chainLayers(FusionOp fusion) {
       continue;
     Value lhs = form.get(op.getInput(), getShape(op.getInput()).back());
     form.setLoc(op.getLoc());
-    Value rhs = form.reshape(
-        op.getFilter(), {one, getExtents(op).back(), getExtents(lhs).back()});
+    Value rhs = reshape(form, op.getFilter(),
+                        {one, getExtents(op).back(), getExtents(lhs).back()});
     lhs = form.widen(lhs);
     Value sums = MatmulOp::create(form, lhs, form.widen(rhs),
                                   /*transpose_lhs=*/false,

@@ -31,8 +31,6 @@ public:
   /// be.
   SmallVector<Value> recompute(ValueRange tensors);
 
-  Value reshape(Value tensor, ArrayRef<AffineExpr> extents);
-
 private:
   Value copy(Value tensor, int64_t width);
 

@@ -95,10 +95,8 @@ void Extender::takeMaps(FusionOp fusion) {
         isProductFusion(producer) &&
         (!product || product->isBeforeInBlock(producer)))
       product = producer;
-  auto count = [](FusionOp of) {
-    return multiplyExtents(of.getContext(), getExtents(of.getResult(0)));
-  };
-  if (!product || count(product) != count(fusion))
+  if (!product ||
+      countElements(product.getResult(0)) != countElements(fusion.getResult(0)))
     return;
   bool isNorm = !fusion.getOps<MomentsOp>().empty();
   Joint joint({product, fusion});

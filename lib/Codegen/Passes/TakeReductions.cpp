@@ -52,10 +52,6 @@ struct Reader {
 };
 } // namespace
 
-static AffineExpr countElements(Value tensor) {
-  return multiplyExtents(tensor.getContext(), getExtents(tensor));
-}
-
 /// Returns `value` and all that its fusion computes it from.
 static SetVector<Value> listSteps(Value value) {
   SetVector<Value> steps;
@@ -200,7 +196,7 @@ static FusionOp addReductions(ArrayRef<Reader> readers) {
   return extended;
 }
 
-static double countElements(Value tensor, ArrayRef<int64_t> axes) {
+static double countAlong(Value tensor, ArrayRef<int64_t> axes) {
   double count = 1;
   for (int64_t axis : axes)
     count *= double(getShape(tensor)[axis]);
@@ -216,8 +212,8 @@ static ValueRange joinChannels(const Reader &reader, ValueRange channels) {
       ReduceOp::create(builder, ReduceKind::Sum, channels[1], reader.groupAxes);
   Value variance =
       builder.map({within, means.getVariance()}, [&](ValueRange x) {
-        Value share = builder.real(
-            x[0], 1 / countElements(channels[0], reader.groupAxes));
+        Value share =
+            builder.real(x[0], 1 / countAlong(channels[0], reader.groupAxes));
         return math::FmaOp::create(builder, x[0], share, x[1]);
       });
   FusionOp joined = outlineFusion(
@@ -239,8 +235,7 @@ static void useReduction(const Reader &reader, ValueRange reduced) {
     Value value = addInput(fusion, outer);
     if (isa<PoolOp>(reader.op))
       value = builder.map(value, [&](ValueRange x) {
-        double count =
-            countElements(reader.op->getOperand(0), reader.pixelAxes);
+        double count = countAlong(reader.op->getOperand(0), reader.pixelAxes);
         return arith::MulFOp::create(builder, x[0],
                                      builder.real(x[0], 1 / count));
       });

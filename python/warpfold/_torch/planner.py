@@ -522,6 +522,7 @@ class Planner:
             self._call(view)
 
     def _only_moves(self, view: Node) -> bool:
+        """Whether `as_strided` gives the same, for autograd too."""
         base = find_tensors(self._examples[view.all_input_nodes[0]])[0]
         return view.target is not aten.detach.default and all(
             x.dtype == base.dtype and not x.is_neg() and not x.is_conj()
@@ -557,8 +558,8 @@ class Planner:
     def _close_region(self, keeps_orders: bool = False) -> None:
         """`keeps_orders` saves transposes if a region will read the results."""
         for node in self._computed:
-            if (is_read := self._is_read_later(node)) or node in self._results:
-                is_result = node in self._results
+            is_read, is_result = self._is_read_later(node), node in self._results
+            if is_read or is_result:
                 is_spare = node in self._fragment.spare and not is_read
                 self._add_output(node, is_spare or (keeps_orders and not is_result))
         if self._region.close():
