@@ -9,27 +9,45 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from onnxruntime import quantization
 
 import warpfold
 
 from .networks import NETWORKS, Network
+from .suites.models import Model
 from .timing import microseconds
 
 BATCHES = {"resnet50": 256, "deeplabv3": 8, "unet2d": 8, "vit_b": 64}
 
 _FLOAT8 = quantization.QuantType.QFLOAT8E4M3FN
-_OPTIONS = {
-    "int8": {"per_channel": True},
-    "fp8": {
+_PRODUCTS = ["Conv", "Gemm", "MatMul"]
+_FORMS = "int8", "fp8", "fp8-all"
+
+
+def _get_options(form: str, floats: Path) -> dict[str, Any]:
+    """`fp8` rounds the factors of products with weights.
+
+    `fp8-all` rounds those of attention too, and every product's result.
+    """
+    if form == "int8":
+        return {"per_channel": True}
+    graph = onnx.load(floats).graph
+    weights = {each.name for each in graph.initializer}
+    unweighted = [node.name for node in graph.node if weights.isdisjoint(node.input)]
+    is_all = form == "fp8-all"
+    return {
         "activation_type": _FLOAT8,
         "weight_type": _FLOAT8,
         "calibrate_method": quantization.CalibrationMethod.Distribution,
-        "op_types_to_quantize": ["Conv", "Gemm", "MatMul"],
-        "extra_options": {"QuantizeBias": False, "MatMulConstBOnly": True},
-    },
-}
+        "op_types_to_quantize": _PRODUCTS,
+        "nodes_to_exclude": [] if is_all else unweighted,
+        "extra_options": {
+            "QuantizeBias": False,
+            "OpTypesToExcludeOutputQuantization": [] if is_all else _PRODUCTS,
+        },
+    }
 
 
 class _Sample(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -42,19 +60,20 @@ class _Sample(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 def export(network: Network, form: str, folder: Path) -> tuple[Path, Path]:
     """Returns the paths of the network in f32, and quantised."""
-    torch.manual_seed(0)
-    x = torch.randn(1, *network.sample)
+    model = Model("", network, batch=1, suite="plain")
+    x = model.make_input()
     floats, quantized = folder / "floats.onnx", folder / "quantized.onnx"
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            network.make().eval(),
+            model.build(),
             (x,),
             floats,
             input_names=["x"],
             dynamic_axes={"x": [0]},
             dynamo=False,
         )
-        quantization.quantize_static(floats, quantized, _Sample(x), **_OPTIONS[form])
+        options = _get_options(form, floats)
+        quantization.quantize_static(floats, quantized, _Sample(x), **options)
     return floats, quantized
 
 
@@ -74,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.quantized", description=__doc__)
     add = parser.add_argument
     add("--model", nargs="+", choices=NETWORKS, default=[*BATCHES], metavar="NAME")
-    add("--form", choices=_OPTIONS, default="int8")
+    add("--form", choices=_FORMS, default="int8")
     add("--batch", type=int, help="default: one for each model, or else 64")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu is a rehearsal")
     args = parser.parse_args()

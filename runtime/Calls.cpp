@@ -18,6 +18,36 @@ bool runtime::isEmpty(const Call &call) {
   return !gemm.m || !gemm.n || !gemm.batch;
 }
 
+static size_t getOverlaps(const Call &call) {
+  return std::visit([](const auto &each) { return each.overlaps; }, call);
+}
+
+std::vector<Turn> runtime::listTurns(std::span<const Call> calls,
+                                     bool overlaps) {
+  std::vector<Turn> turns;
+  std::array<std::optional<size_t>, 2> last;
+  // The calls of either lane that the other has not waited for.
+  std::optional<size_t> lastMain;
+  std::vector<size_t> aside;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (isEmpty(calls[i]))
+      continue;
+    Turn &turn = turns.emplace_back(Turn{i, overlaps && getOverlaps(calls[i])});
+    turn.previous = std::exchange(last[turn.isAside], i);
+    if (turn.isAside) {
+      turn.awaited = std::exchange(lastMain, std::nullopt);
+      aside.push_back(i);
+      continue;
+    }
+    lastMain = i;
+    for (size_t other : aside)
+      if (other + getOverlaps(calls[other]) < i)
+        turn.awaited = other;
+    std::erase_if(aside, [&](size_t other) { return other <= turn.awaited; });
+  }
+  return turns;
+}
+
 CallList::CallList(const Module &module)
     : module(module), calls(module.contents.steps.size()) {}
 
@@ -107,6 +137,9 @@ void CallList::update(const Shapes &shapes, const Addresses &newAddresses) {
       resolve(*launch, shapes, std::get<LaunchCall>(calls[i]));
     else
       calls[i] = resolve(*action.AsGemm(), shapes);
+    std::visit(
+        [&](auto &call) { call.overlaps = module.contents.steps[i]->overlaps; },
+        calls[i]);
   }
   shapesVersion = shapes.getVersion();
 }

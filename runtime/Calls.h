@@ -11,6 +11,7 @@
 #include "runtime/Shapes.h"
 
 #include <array>
+#include <optional>
 #include <variant>
 
 namespace warpfold::runtime {
@@ -31,6 +32,7 @@ struct LaunchCall {
   std::array<uint32_t, 3> grid;
   std::vector<host::Argument> arguments;
   std::vector<TensorMapCall> tensorMaps = {};
+  uint32_t overlaps = 0;
 
   bool operator==(const LaunchCall &) const = default;
 };
@@ -50,6 +52,7 @@ struct GemmCall {
   int64_t m, n, k, batch;
   double alpha, beta;
   bool allowTf32;
+  uint32_t overlaps = 0;
 
   bool operator==(const GemmCall &) const = default;
 };
@@ -58,6 +61,21 @@ using Call = std::variant<LaunchCall, GemmCall>;
 
 /// Whether a call has nothing to compute, and must be skipped.
 bool isEmpty(const Call &call);
+
+/// Where a call that is not empty runs, and after which others. Calls run in
+/// two lanes, each in order: the main one, and one for those that overlap
+/// others.
+struct Turn {
+  size_t position;
+  bool isAside;
+  /// The positions of the call before it in its lane, and of one in the other
+  /// lane that it must wait for too.
+  std::optional<size_t> previous = {}, awaited = {};
+};
+
+/// The calls have ended only when both lanes have. Unless `overlaps`, all are
+/// in the main one.
+std::vector<Turn> listTurns(std::span<const Call> calls, bool overlaps);
 
 /// Where a run's storages are on the device.
 struct Addresses {

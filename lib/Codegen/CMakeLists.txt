@@ -70,6 +70,7 @@ warpfold_add_library(
   Passes/ExtendProducts.cpp
   Passes/Fusions.cpp
   Passes/Joint.cpp
+  Passes/OverlapSteps.cpp
   Passes/Pipeline.cpp
   Passes/PlanMemory.cpp
   Passes/RowForm.cpp

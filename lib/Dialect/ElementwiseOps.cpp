@@ -74,7 +74,8 @@ void MapOp::build(
 static bool isScalar(Type type) {
   return type.isSignlessInteger()
              ? type.getIntOrFloatBitWidth() <= 64
-             : type.isF16() || type.isBF16() || type.isF32() || type.isF64();
+             : type.isF16() || type.isBF16() || type.isF32() || type.isF64() ||
+                   isFloat8(type);
 }
 
 LogicalResult MapOp::verifyRegions() {
@@ -100,6 +101,11 @@ LogicalResult MapOp::verifyRegions() {
         !llvm::all_of(op.getResultTypes(), isScalar))
       return op.emitOpError("cannot be in a wf.map, which holds arith and math "
                             "ops on scalars of up to 64 bits");
+    if ((llvm::any_of(op.getOperandTypes(), isFloat8) ||
+         llvm::any_of(op.getResultTypes(), isFloat8)) &&
+        !isa<arith::BitcastOp, arith::ConstantOp, arith::ExtFOp,
+             arith::TruncFOp>(op))
+      return op.emitOpError("is in a wf.map, which only converts 8-bit floats");
   }
   return success();
 }
@@ -109,8 +115,10 @@ double MapOp::countInstructions(double) {
   constexpr double kApproximateFunction = 4;
   double count = 0;
   for (Operation &scalar : getBody()->without_terminator()) {
-    bool isFunction = scalar.getName().getDialectNamespace() == "math" &&
-                      !isa<math::FmaOp>(scalar);
+    bool isFunction =
+        scalar.getName().getDialectNamespace() == "math" &&
+        !isa<math::AbsFOp, math::ClampFOp, math::FmaOp, math::RoundEvenOp>(
+            scalar);
     if (!isFunction && !isa<arith::DivFOp>(scalar)) {
       count += double(scalar.getNumOperands() != 0);
       continue;

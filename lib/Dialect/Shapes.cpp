@@ -157,6 +157,20 @@ int64_t wf::getElementBytes(Type elementType) {
   return llvm::divideCeil(elementType.getIntOrFloatBitWidth(), 8);
 }
 
+int64_t wf::countBytes(ShapedType type) {
+  return type.getNumElements() * getElementBytes(type.getElementType());
+}
+
+double wf::getLargestFinite(Type floatType) {
+  return APFloat::getLargest(cast<FloatType>(floatType).getFloatSemantics())
+      .convertToDouble();
+}
+
+uint32_t wf::getOverlaps(Operation *step) {
+  auto count = step->getAttrOfType<IntegerAttr>(kOverlapsAttr);
+  return count ? uint32_t(count.getValue().getLimitedValue(INT32_MAX)) : 0;
+}
+
 bool wf::isFloat8(Type elementType) {
   return isa<Float8E4M3FNType, Float8E5M2Type>(elementType);
 }

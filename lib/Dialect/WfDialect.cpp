@@ -78,10 +78,15 @@ LogicalResult WfDialect::verifyOperationAttribute(Operation *op,
     return verifySymbols(op, attribute.getValue());
   if (name == kDeviceAttr && !isa<DeviceAttr>(attribute.getValue()))
     return op->emitError() << name << " must be a #wf.device";
-  if (name == kDeviceAttr || name == kSignatureAttr || name == kLabelAttr ||
-      name == kBytesMovedAttr || name == kFlopsAttr || name == kFlopTypeAttr ||
-      name == kLiveBytesAttr || name == kCheckOverflowAttr ||
-      name == kTensorCoresAttr || name == kQuantizedAttr)
+  if (name == kWrittenAttr && !isa<DenseI32ArrayAttr>(attribute.getValue()))
+    return op->emitError() << name << " must be an array of i32";
+  if (name == kOverlapsAttr && !isa<IntegerAttr>(attribute.getValue()))
+    return op->emitError() << name << " must be an integer";
+  if (name == kWrittenAttr || name == kOverlapsAttr || name == kDeviceAttr ||
+      name == kSignatureAttr || name == kLabelAttr || name == kBytesMovedAttr ||
+      name == kFlopsAttr || name == kFlopTypeAttr || name == kLiveBytesAttr ||
+      name == kCheckOverflowAttr || name == kTensorCoresAttr ||
+      name == kQuantizedAttr)
     return success();
   return op->emitError() << "unknown attribute '" << name << "'";
 }

@@ -228,6 +228,10 @@ static void packBytes(Function &function) {
             ? "cvt.rni.s32.f32 $0, $1; cvt.pack.sat.s8.s32.b32 $0, $0, $0, 0;"
             : "cvt.rni.u8.f32 $0, $1;",
         builder.getInt32Ty(), x, "=r,r");
+    // A conversion of the whole word is four times as fast as one of a byte.
+    for (User *user : make_early_inc_range(cast.users()))
+      if (!isSigned && isa<UIToFPInst>(user))
+        user->setOperand(0, word);
     cast.replaceAllUsesWith(builder.CreateTrunc(word, cast.getType()));
     cast.eraseFromParent();
   }

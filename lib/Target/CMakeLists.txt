@@ -7,6 +7,7 @@ find_package(ZLIB REQUIRED)
 warpfold_add_library(
   WarpfoldTarget
   Backend.cpp
+  ByteConversions.cpp
   ConstantSection.cpp
   ConvertToLLVM.cpp
   EmulateGPU.cpp

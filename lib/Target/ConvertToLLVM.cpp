@@ -74,10 +74,12 @@ static LogicalResult lowerStructuredControlFlow(gpu::GPUModuleOp module) {
 static LogicalResult convert(gpu::GPUModuleOp module,
                              LLVMTypeConverter &converter,
                              ConversionTarget &target,
-                             RewritePatternSet &&patterns) {
+                             RewritePatternSet &&patterns,
+                             const wf::DeviceDescription *gpu) {
   if (failed(dropRoundingModes(module)) ||
       failed(lowerStructuredControlFlow(module)))
     return failure();
+  wf::lowerByteConversions(module, gpu);
 
   converter.addConversion([](nvgpu::DeviceAsyncTokenType token) {
     return IntegerType::get(token.getContext(), 32);
@@ -116,6 +118,25 @@ static void markIfStartingEarly(gpu::GPUFuncOp kernel) {
       kernel->setAttr(wf::kStartsEarlyAttr, UnitAttr::get(kernel.getContext()));
 }
 
+static LogicalResult lowerPrefetch(memref::PrefetchOp op,
+                                   PatternRewriter &rewriter) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Type i64 = b.getI64Type();
+  Value start = arith::IndexCastOp::create(
+      b, i64,
+      memref::ExtractAlignedPointerAsIndexOp::create(b, op.getMemref()));
+  auto pointer = b.getType<LLVM::LLVMPointerType>(
+      llvm::to_underlying(NVVM::NVVMMemorySpace::Global));
+  Value address = LLVM::GEPOp::create(
+      b, pointer, op.getMemRefType().getElementType(),
+      LLVM::IntToPtrOp::create(b, pointer, start),
+      Value(arith::IndexCastOp::create(b, i64, op.getIndices().front())));
+  rewriter.replaceOpWithNewOp<NVVM::PrefetchOp>(
+      op, b.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
+      /*evictPriority=*/nullptr, address, /*predicate=*/nullptr);
+  return success();
+}
+
 namespace {
 
 struct LowerTiles : wf::impl::LowerTilesPassBase<LowerTiles> {
@@ -151,6 +172,7 @@ struct ConvertToNVVM : wf::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
     populateGpuToNVVMConversionPatterns(converter, patterns, kLibraryBenefit);
     populateNVGPUToNVVMConversionPatterns(converter, patterns);
     wf::populateNVVMMathPatterns(patterns);
+    patterns.add(lowerPrefetch, kLibraryBenefit);
 
     ConversionTarget target(getContext());
     // The ops that LLVM has no intrinsic for become inline PTX.
@@ -159,7 +181,8 @@ struct ConvertToNVVM : wf::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
       auto builder = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
       return !builder || builder.hasIntrinsic();
     });
-    if (failed(convert(getOperation(), converter, target, std::move(patterns))))
+    if (failed(convert(getOperation(), converter, target, std::move(patterns),
+                       &wf::getDevice(getOperation()))))
       return signalPassFailure();
 
     SymbolTable kernels(getOperation());
@@ -183,7 +206,8 @@ struct ConvertToHost : wf::impl::ConvertToHostPassBase<ConvertToHost> {
 
     ConversionTarget target(getContext());
     target.addIllegalOp<LLVM::InlineAsmOp>();
-    if (failed(convert(getOperation(), converter, target, std::move(patterns))))
+    if (failed(convert(getOperation(), converter, target, std::move(patterns),
+                       /*gpu=*/nullptr)))
       signalPassFailure();
   }
 };

@@ -245,8 +245,8 @@ bool KernelEmulator::emulateTileInstruction(Operation *op) {
       })
       .Case([&](LLVM::InlineAsmOp op) { return emulateInlinePtx(op); })
       // Here these change nothing.
-      .Case<NVVM::FenceProxyOp, NVVM::GriddepcontrolOp, NVVM::PrefetchOp,
-            NVVM::SetMaxRegisterOp, NVVM::WgmmaFenceAlignedOp>(
-          [&](Operation *) { return becomes({}); })
+      .Case<memref::PrefetchOp, NVVM::FenceProxyOp, NVVM::GriddepcontrolOp,
+            NVVM::PrefetchOp, NVVM::SetMaxRegisterOp,
+            NVVM::WgmmaFenceAlignedOp>([&](Operation *) { return becomes({}); })
       .Default(false);
 }

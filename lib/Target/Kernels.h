@@ -53,6 +53,11 @@ inline StringAttr getLabel(gpu::LaunchFuncOp launch, Operation *kernel) {
 /// Ranks a library call above the intrinsic for the same op.
 inline constexpr unsigned kLibraryBenefit = 2;
 
+/// Replaces the conversions of 8-bit floats, and packs those to bytes. Without
+/// a `gpu`, it uses no instruction of one.
+void lowerByteConversions(gpu::GPUModuleOp module,
+                          const DeviceDescription *gpu);
+
 /// For every target. `patterns` must already have its library calls.
 void populateMathPatterns(RewritePatternSet &patterns);
 

@@ -9,7 +9,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/FloatingPointMode.h"
 
@@ -36,6 +35,14 @@ template <typename Op, llvm::FPClassTest classes>
 static LogicalResult lowerClassTest(Op op, PatternRewriter &rewriter) {
   rewriter.replaceOpWithNewOp<LLVM::IsFPClass>(op, op.getType(),
                                                op.getOperand(), classes);
+  return success();
+}
+
+/// Upstream's expansion in MLIR 22 swaps the bounds.
+static LogicalResult expandClamp(math::ClampFOp op, PatternRewriter &rewriter) {
+  Value capped = arith::MinimumFOp::create(rewriter, op.getLoc(), op.getValue(),
+                                           op.getMax());
+  rewriter.replaceOpWithNewOp<arith::MaximumFOp>(op, capped, op.getMin());
   return success();
 }
 
@@ -172,7 +179,7 @@ void wf::populateMathPatterns(RewritePatternSet &patterns) {
   patterns.add(expandIntegerPower);
   patterns.add(resizeExponent, kLibraryBenefit + 1);
   patterns.add(approximateErfc, kLibraryBenefit + 1);
-  math::populateExpansionPatterns(patterns, {"clampf"});
+  patterns.add(expandClamp);
 }
 
 void wf::populateNVVMMathPatterns(RewritePatternSet &patterns) {

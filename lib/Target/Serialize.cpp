@@ -86,14 +86,15 @@ private:
   LogicalResult addImages(Location loc);
 
   template <typename Action>
-  void addStep(Action action, Location loc, ExprTable::Id bytesMoved,
+  void addStep(Action action, Operation *op, ExprTable::Id bytesMoved,
                ExprTable::Id flops, format::ElementType flopType) {
     auto &step = module.steps.emplace_back(std::make_unique<format::StepT>());
     step->action.Set(std::move(action));
     step->bytes_moved = bytesMoved;
     step->flops = flops;
     step->flop_type = flopType;
-    step->sources = describeSources(loc);
+    step->sources = describeSources(op->getLoc());
+    step->overlaps = getOverlaps(op);
   }
 
   /// Reads an attribute that maps the symbols to a number, zero by default.
@@ -142,10 +143,6 @@ static bool isBuffer(Type type) {
   auto memref = dyn_cast<MemRefType>(type);
   return memref && memref.hasStaticShape() && memref.getLayout().isIdentity() &&
          memref.getElementType().isIntOrFloat();
-}
-
-static int64_t getBytes(MemRefType type) {
-  return type.getNumElements() * getElementBytes(type.getElementType());
 }
 
 FailureOr<std::string> Serializer::run(ModuleOp parent, StringRef source) {
@@ -322,7 +319,7 @@ LogicalResult Serializer::addView(memref::ViewOp op) {
   format::Buffer rest =
       dropFront(buffers.at(op.getSource()), exprs.get(op.getByteShift()));
   ExprTable::Id size = exprs.get(ExprOp::Min, rest.size(),
-                                 exprs.getConstant(getBytes(op.getType())));
+                                 exprs.getConstant(countBytes(op.getType())));
   buffers[op] = {rest.storage(), rest.index(), rest.offset(), size};
   return success();
 }
@@ -463,7 +460,7 @@ LogicalResult Serializer::addLaunch(gpu::LaunchFuncOp op) {
                                     format::Buffer(), exprs.get(operand));
     }
   }
-  addStep(std::move(launch), op.getLoc(), *bytesMoved, *flops,
+  addStep(std::move(launch), op, *bytesMoved, *flops,
           op->hasAttr(kFlopsAttr) ? convert(flopType.getValue())
                                   : format::ElementType::F16);
   return success();
@@ -511,8 +508,7 @@ LogicalResult Serializer::addGemm(GemmOp op) {
   ExprTable::Id flops = exprs.getConstant(2);
   for (ExprTable::Id extent : {gemm.m, gemm.n, gemm.k, gemm.batch})
     flops = exprs.get(ExprOp::Mul, flops, extent);
-  addStep(gemm, op.getLoc(), exprs.scale(elementsMoved, elementBytes), flops,
-          gemm.type);
+  addStep(gemm, op, exprs.scale(elementsMoved, elementBytes), flops, gemm.type);
   return success();
 }
 

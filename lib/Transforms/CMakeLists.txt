@@ -13,7 +13,6 @@ warpfold_add_library(
   ExpandScans.cpp
   FindChains.cpp
   FlattenPatches.cpp
-  Float8.cpp
   FoldConstants.cpp
   FoldQuantization.cpp
   FoldScales.cpp

@@ -13,11 +13,7 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-constexpr size_t kMaxAttributeBytes = 4096;
-
-static size_t countBytes(ShapedType type) {
-  return type.getNumElements() * getElementBytes(type.getElementType());
-}
+constexpr int64_t kMaxAttributeBytes = 4096;
 
 static std::pair<uint64_t, std::string_view> getKey(ArrayRef<char> bytes) {
   StringRef text(bytes.data(), bytes.size());
@@ -53,7 +49,7 @@ std::optional<ArrayRef<char>> ConstantPool::getBytes(ConstantOp op) {
     return resource.getData();
   auto dense = cast<DenseElementsAttr>(op.getValue());
   if (dense.getElementType().isInteger(1) ||
-      dense.getRawData().size() != countBytes(op.getType()))
+      std::ssize(dense.getRawData()) != countBytes(op.getType()))
     return std::nullopt;
   return dense.getRawData();
 }
@@ -67,7 +63,7 @@ LogicalResult ConstantPool::adopt(Operation *graph) {
     auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
     if (!resource)
       continue;
-    if (resource.getData().size() != countBytes(op.getType()))
+    if (std::ssize(resource.getData()) != countBytes(op.getType()))
       return op.emitOpError("needs ")
              << countBytes(op.getType()) << " bytes, but its resource holds "
              << resource.getData().size();

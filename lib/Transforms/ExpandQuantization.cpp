@@ -7,10 +7,10 @@
 #include "warpfold/Transforms/Passes.h"
 
 #include "ConstantPool.h"
-#include "Float8.h"
 #include "Utils.h"
 
 #include "warpfold/Dialect/Graph.h"
+#include "warpfold/Dialect/MapBuilder.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -49,14 +49,30 @@ static std::optional<double> findModerateScale(QuantizeOp op) {
 }
 
 /// A product with the reciprocal, corrected by its exact remainder, is the
-/// correctly rounded quotient (Brisebarre, Muller and Raina, 2004). A quotient
-/// past 2^24 is cut to that, and one far below zero may be NaN.
+/// correctly rounded quotient (Brisebarre, Muller and Raina, 2004). The signs
+/// here keep that of a zero. An `x` that is infinite, or nearly, gives NaN.
 static Value divideByConstant(MapBuilder &b, Value x, double divisor) {
-  x = arith::MinimumFOp::create(b, x, b.real(x, divisor * 0x1p24));
-  Value reciprocal = b.real(x, 1 / float(divisor));
-  Value guess = arith::MulFOp::create(b, x, reciprocal);
-  Value remainder = math::FmaOp::create(b, guess, b.real(x, -divisor), x);
-  return math::FmaOp::create(b, remainder, reciprocal, guess);
+  float reciprocal = 1 / float(divisor);
+  Value guess = arith::MulFOp::create(b, x, b.real(x, reciprocal));
+  Value excess = math::FmaOp::create(b, guess, b.real(x, divisor),
+                                     arith::NegFOp::create(b, x));
+  return math::FmaOp::create(b, excess, b.real(x, -reciprocal), guess);
+}
+
+/// What is too large gives the largest if it `saturates`, else infinity or NaN.
+static Value roundToFloat8(MapBuilder &b, Value steps, Type format,
+                           bool saturates) {
+  double largest = getLargestFinite(format);
+  if (saturates)
+    steps = math::ClampFOp::create(b, steps, b.real(steps, -largest),
+                                   b.real(steps, largest));
+  return arith::BitcastOp::create(b, b.getI8Type(),
+                                  arith::TruncFOp::create(b, format, steps));
+}
+
+static Value roundToUnsignedByte(MapBuilder &b, Value steps) {
+  return arith::FPToUIOp::create(b, b.getI8Type(),
+                                 math::RoundEvenOp::create(b, steps));
 }
 
 /// `zero` is a float too. GPUs convert floats to integers slowly, so this adds
@@ -87,6 +103,15 @@ static Value roundToInteger(MapBuilder &b, Value steps, Value zero,
 //===----------------------------------------------------------------------===//
 
 namespace {
+/// A GPU rounds a float to an unsigned byte in one instruction. So a byte is
+/// seen as `(start + sign * steps) ^ flips`, where the first term is unsigned.
+/// `start` is even, or it would move the ties.
+struct ByteCode {
+  static std::optional<ByteCode> get(Value zeroPoint);
+
+  int64_t start, sign, flips;
+};
+
 /// A sum of dequantized integers and of constants, perhaps under a ReLU.
 struct IntegerSum {
   static std::optional<IntegerSum> match(Value tensor);
@@ -97,6 +122,17 @@ struct IntegerSum {
   SmallVector<Value> constants;
 };
 } // namespace
+
+std::optional<ByteCode> ByteCode::get(Value zeroPoint) {
+  Type element = getElementTypeOrSelf(zeroPoint);
+  std::optional<int64_t> zero = findZeroPoint(zeroPoint);
+  if (!zero || !element.isInteger(8))
+    return std::nullopt;
+  int64_t least = element.isUnsignedInteger() ? 0 : INT8_MIN;
+  int64_t start = *zero - least;
+  return start % 2 == 0 ? ByteCode{start, 1, least}
+                        : ByteCode{UINT8_MAX - start, -1, ~least};
+}
 
 std::optional<IntegerSum> IntegerSum::match(Value tensor) {
   IntegerSum sum;
@@ -126,6 +162,21 @@ bool IntegerSum::add(Value tensor) {
 
 /// Gives the integers of a tensor, less their zero point, as floats.
 static Value getSteps(MapBuilder &b, DequantizeOp op) {
+  // These flips undo those of a quantization, which is likely in the same
+  // kernel.
+  if (std::optional<ByteCode> code = ByteCode::get(op.getZeroPoint());
+      code && op.getInput().hasOneUse()) {
+    auto decode = [&](ValueRange x) {
+      Value number = arith::UIToFPOp::create(
+          b, b.getF32Type(),
+          arith::XOrIOp::create(b, x[0],
+                                b.integer(b.getI8Type(), code->flips)));
+      Value start = b.real(number, double(code->start));
+      return code->sign > 0 ? arith::SubFOp::create(b, number, start)
+                            : arith::SubFOp::create(b, start, number);
+    };
+    return b.map(op.getInput(), decode, b.getF32Type());
+  }
   auto subtract = [&](ValueRange x) {
     return arith::SIToFPOp::create(
         b, b.getF32Type(),
@@ -142,20 +193,18 @@ static Value requantize(MapBuilder &b, QuantizeOp op) {
   Type element = getElementTypeOrSelf(op);
   std::optional<double> scale = findModerateScale(op);
   std::optional<IntegerSum> sum = IntegerSum::match(op.getInput());
-  std::optional<int64_t> known = findZeroPoint(op.getZeroPoint());
-  if (!scale || !sum || !known || !element.isInteger(8))
+  std::optional<ByteCode> code = ByteCode::get(op.getZeroPoint());
+  if (!scale || !sum || !code)
     return {};
   auto divide = [&](Value tensor) {
     return b.map(b.widen(tensor), [&](ValueRange x) {
-      return arith::DivFOp::create(b, x[0], b.real(x[0], *scale));
+      return arith::DivFOp::create(b, x[0],
+                                   b.real(x[0], *scale * double(code->sign)));
     });
   };
-  // Added before the rounding, an odd zero point would move the ties.
-  int64_t zero = *known;
-  auto early = double(zero - zero % 2);
   Value total = ConstantOp::create(
       b, DenseElementsAttr::get(RankedTensorType::get({}, b.getF32Type()),
-                                float(early)));
+                                float(code->start)));
   for (Value term : sum->constants)
     total = b.map({total, divide(term)}, [&](ValueRange x) {
       return arith::AddFOp::create(b, x[0], x[1]);
@@ -165,15 +214,13 @@ static Value requantize(MapBuilder &b, QuantizeOp op) {
         {getSteps(b, term), divide(term.getScale()), total},
         [&](ValueRange x) { return math::FmaOp::create(b, x[0], x[1], x[2]); });
   auto round = [&](ValueRange x) -> Value {
-    Value steps = x[0];
-    if (sum->hasRelu)
-      steps = arith::MaximumFOp::create(b, steps, b.real(steps, early));
-    if (zero % 2 != 0)
-      return roundToInteger(b, steps, b.real(steps, double(zero % 2)), element);
-    steps = math::RoundEvenOp::create(b, steps);
-    if (element.isUnsignedInteger())
-      return arith::FPToUIOp::create(b, b.getI8Type(), steps);
-    return arith::FPToSIOp::create(b, b.getI8Type(), steps);
+    Value steps = x[0], start = b.real(steps, double(code->start));
+    if (sum->hasRelu && code->sign < 0)
+      steps = arith::MinimumFOp::create(b, steps, start);
+    else if (sum->hasRelu && code->start != 0)
+      steps = arith::MaximumFOp::create(b, steps, start);
+    return arith::XOrIOp::create(b, roundToUnsignedByte(b, steps),
+                                 b.integer(b.getI8Type(), code->flips));
   };
   return b.map(total, round, element);
 }
@@ -188,23 +235,30 @@ static Value expand(MapBuilder &b, QuantizeOp op) {
   Type element = getElementTypeOrSelf(op);
   Type wide = getAccumulatorType(getElementTypeOrSelf(op.getInput()));
   std::optional<double> known = findModerateScale(op);
+  bool isCentered = findZeroPoint(op.getZeroPoint()) == 0;
   auto round = [&](ValueRange scalars) -> Value {
     Value x = convert(b, scalars[0], op.getInput(), wide);
     Value zero = convert(b, scalars[2], op, wide), steps;
-    if (!known)
+    if (known) {
+      // Integers make the same of a NaN as of a number far below zero.
+      Value most = b.real(x, *known * 0x1p24);
+      x = isFloat8(element) ? Value(math::ClampFOp::create(
+                                  b, x, b.real(x, *known * -0x1p24), most))
+                            : Value(arith::MinimumFOp::create(b, x, most));
+      steps = divideByConstant(b, x, *known);
+    } else {
       steps = arith::DivFOp::create(
           b, x, convert(b, scalars[1], op.getScale(), wide));
-    else if (isFloat8(element))
-      steps = math::CopySignOp::create(
-          b, divideByConstant(b, math::AbsFOp::create(b, x), *known), x);
-    else
-      steps = divideByConstant(b, x, *known);
+    }
+    if (isCentered && element.isUnsignedInteger(8))
+      return roundToUnsignedByte(b, steps);
     if (!isFloat8(element))
       return roundToInteger(b, steps, zero, element);
     // Unlike a sum with zero, this keeps the sign of a zero.
-    steps = arith::SubFOp::create(
-        b, steps, arith::SubFOp::create(b, b.real(zero, 0), zero));
-    return encodeFloat8(b, steps, element, !op.getOverflows());
+    if (!isCentered)
+      steps = arith::SubFOp::create(
+          b, steps, arith::SubFOp::create(b, b.real(zero, 0), zero));
+    return roundToFloat8(b, steps, element, !op.getOverflows());
   };
   return b.map(op.getOperands(), round, element);
 }
@@ -215,9 +269,11 @@ static Value expand(MapBuilder &b, DequantizeOp op) {
   Type exact = isWhole ? Type(b.getI32Type()) : b.getF32Type();
   auto scale = [&](ValueRange x) -> Value {
     Value steps = convert(b, x[0], op.getInput(), exact);
-    Value zero = convert(b, x[2], op.getInput(), exact);
-    steps = isWhole ? Value(arith::SubIOp::create(b, steps, zero))
-                    : Value(arith::SubFOp::create(b, steps, zero));
+    if (findZeroPoint(op.getZeroPoint()) != 0) {
+      Value zero = convert(b, x[2], op.getInput(), exact);
+      steps = isWhole ? Value(arith::SubIOp::create(b, steps, zero))
+                      : Value(arith::SubFOp::create(b, steps, zero));
+    }
     if (element.isInteger())
       return arith::MulIOp::create(b, steps, x[1]);
     Type wide = getAccumulatorType(element);

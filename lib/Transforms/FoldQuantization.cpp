@@ -50,6 +50,8 @@ public:
   /// itself.
   Value evaluate(Value tensor);
   Value recenter(DequantizeOp op);
+  Value poolBytes(PoolOp op);
+  Value quantize(Value tensor, QuantizeOp like);
 
   std::optional<Factor> findFactor(Value tensor);
   Value multiply(ConvOp op, Factor image, const Factor &filter);
@@ -122,6 +124,71 @@ Value Folder::recenter(DequantizeOp op) {
         },
         other));
   return DequantizeOp::create(*this, bytes, op.getScale(), zero);
+}
+
+/// Returns the number in a constant that has only one, if it is positive.
+static std::optional<APFloat> findScale(Value tensor) {
+  APFloat scale(0.0);
+  if (llvm::product_of(getShape(tensor)) == 1 &&
+      matchPattern(skipReshapes(tensor), m_ConstantFloat(&scale)) &&
+      scale.isNormal() && !scale.isNegative())
+    return scale;
+  return std::nullopt;
+}
+
+/// The largest of some dequantized integers is that of the largest integer.
+Value Folder::poolBytes(PoolOp op) {
+  auto source = op.getInput().getDefiningOp<DequantizeOp>();
+  if (!source || op.getKind() != PoolKind::Max || op.getIndices() ||
+      !getElementTypeOrSelf(source.getInput()).isInteger(8) ||
+      !findScale(source.getScale()) ||
+      llvm::product_of(getShape(source.getZeroPoint())) != 1 ||
+      llvm::any_of(
+          op.getWindow().getAxisWindows(), [](const AxisWindow &along) {
+            // A window with nothing but padding gives minus infinity.
+            return along.dilation != 1 || along.ceilMode ||
+                   std::max(along.padBegin, along.padEnd) >= along.size;
+          }))
+    return {};
+  auto bytes = cast<PoolOp>(clone(*op));
+  bytes->setOperand(0, source.getInput());
+  bytes.getResult().setType(
+      withElements(op.getResult(), getElementTypeOrSelf(source.getInput())));
+  return DequantizeOp::create(*this, bytes.getResult(), source.getScale(),
+                              source.getZeroPoint());
+}
+
+/// Quantizes the parts of a concat, which their kernels can then write in
+/// place, and takes bytes as they are where it would only make them again.
+/// Gives null if neither applies.
+Value Folder::quantize(Value tensor, QuantizeOp like) {
+  std::optional<APFloat> scale = findScale(like.getScale());
+  std::optional<int64_t> zero = findZeroPoint(like.getZeroPoint());
+  if (!scale || !zero || llvm::product_of(getShape(like.getZeroPoint())) != 1)
+    return {};
+  if (auto source = tensor.getDefiningOp<DequantizeOp>()) {
+    // Sixteen bits of a float may not tell the bytes apart.
+    Type element = getElementTypeOrSelf(source.getInput());
+    bool isSame = element == getElementTypeOrSelf(like) &&
+                  element.isInteger(8) &&
+                  getElementTypeOrSelf(tensor).isF32() &&
+                  findScale(source.getScale()) == scale &&
+                  scale->convertToDouble() < 0x1p100 &&
+                  findZeroPoint(source.getZeroPoint()) == zero;
+    return isSame ? source.getInput() : Value();
+  }
+  auto concat = tensor.getDefiningOp<ConcatOp>();
+  if (!concat || !tensor.hasOneUse())
+    return {};
+  auto parts = llvm::map_to_vector(concat.getInputs(), [&](Value part) {
+    if (Value bytes = quantize(part, like))
+      return bytes;
+    Operation *copy = clone(*like);
+    copy->setOperand(0, part);
+    copy->getResult(0).setType(withElements(part, getElementTypeOrSelf(like)));
+    return Value(copy->getResult(0));
+  });
+  return ConcatOp::create(*this, parts, concat.getAxis());
 }
 
 std::optional<Factor> Folder::findFactor(Value tensor) {
@@ -325,6 +392,14 @@ static std::string describe(Operation *op) {
   return text;
 }
 
+static void eraseDead(func::FuncOp graph, ConstantPool &pool) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph.front())))
+    if (isa<ConstantOp>(op))
+      pool.eraseIfDead(op.getResult(0));
+    else if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
 namespace {
 struct FoldQuantizationPass
     : wf::impl::FoldQuantizationPassBase<FoldQuantizationPass> {
@@ -348,6 +423,18 @@ void FoldQuantizationPass::runOnOperation() {
       op.replaceAllUsesWith(centered);
   }
 
+  eraseDead(graph, pool);
+  for (Operation &op : graph.front()) {
+    Folder folder(&op, pool);
+    Value bytes;
+    if (auto window = dyn_cast<PoolOp>(op))
+      bytes = folder.poolBytes(window);
+    else if (auto rounding = dyn_cast<QuantizeOp>(op))
+      bytes = folder.quantize(rounding.getInput(), rounding);
+    if (bytes)
+      op.getResult(0).replaceAllUsesWith(bytes);
+  }
+
   SmallVector<Attribute> notes;
   for (ContractionOpInterface op :
        llvm::to_vector(graph.getOps<ContractionOpInterface>())) {
@@ -368,9 +455,5 @@ void FoldQuantizationPass::runOnOperation() {
   }
   graph->setAttr(kQuantizedAttr, ArrayAttr::get(&getContext(), notes));
 
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph.front())))
-    if (isa<ConstantOp>(op))
-      pool.eraseIfDead(op.getResult(0));
-    else if (isOpTriviallyDead(&op))
-      op.erase();
+  eraseDead(graph, pool);
 }

@@ -77,7 +77,7 @@ static SmallVector<Value> getWideOperands(Operation *op) {
 }
 
 /// Says whether only maps read `tensor`, and all soon lead to one of them, as
-/// in `x * sigmoid(x)`. It therefore stays in registers.
+/// in `x * sigmoid(x)`, or to a quantization. It therefore stays in registers.
 static bool continuesChain(Value tensor) {
   constexpr unsigned kReach = 12;
   SetVector<Operation *> readers;
@@ -85,7 +85,7 @@ static bool continuesChain(Value tensor) {
     for (Operation *user : tensor.getUsers())
       if (!isa<func::ReturnOp>(user))
         readers.insert(user);
-    if (readers.empty())
+    if (llvm::all_of(readers, llvm::IsaPred<QuantizeOp>))
       return true;
     Operation *first =
         *llvm::min_element(readers, std::mem_fn(&Operation::isBeforeInBlock));
@@ -112,6 +112,16 @@ LogicalResult Narrower::describe(Operation *op, bool isKept) {
     facts[result].isConstant = isConstant;
   }
   return success();
+}
+
+/// Says whether `sums` are those of a product, perhaps after some corrections.
+static bool followsProduct(Value sums) {
+  while (auto map = sums.getDefiningOp<MapOp>()) {
+    if (map.getInputs().empty())
+      return false;
+    sums = map.getOperand(0);
+  }
+  return isa_and_present<ContractionOpInterface>(sums.getDefiningOp());
 }
 
 bool Narrower::mayRound(Value tensor) const {
@@ -152,6 +162,9 @@ bool Narrower::canMoveNarrow(Operation *op) const {
 }
 
 bool Narrower::followsNarrow(Operation *op) const {
+  // The factors of these sums had only 8 bits.
+  if (isa<DequantizeOp>(op) && followsProduct(op->getOperand(0)))
+    return true;
   // The most elements among the operands that follow, and among the others.
   int64_t following = -1, other = 0;
   for (Value operand : getWideOperands(op)) {

@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Float8.h"
 #include "Images.h"
 #include "Utils.h"
 
 #include "warpfold/Dialect/Graph.h"
+#include "warpfold/Dialect/MapBuilder.h"
 #include "warpfold/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

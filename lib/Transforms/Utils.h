@@ -99,6 +99,12 @@ inline bool holdsBytes(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getElementTypeBitWidth() == 8;
 }
 
+/// Returns the `f16` that `bits` stand for in `format`, which is exact.
+inline Value decodeFloat8(ImplicitLocOpBuilder &b, Value bits, Type format) {
+  Value number = arith::BitcastOp::create(b, format, bits);
+  return arith::ExtFOp::create(b, b.getF16Type(), number, /*fastmath=*/nullptr);
+}
+
 /// Returns the number that a constant zero point has throughout.
 inline std::optional<int64_t> findZeroPoint(Value tensor) {
   APInt bits;

@@ -127,9 +127,12 @@ public:
 
   void run(const CallList &calls) override {
     // A graph's replay would be one range for all the steps.
-    if (!isCapturing && !isTraced())
-      return replay.run(calls, stream);
-    launcher.enqueue(calls.getCalls(), stream, /*areAllSteps=*/true);
+    if (isTraced())
+      launcher.enqueue(calls.getCalls(), stream, /*areAllSteps=*/true);
+    else if (isCapturing)
+      launcher.enqueueInLanes(calls.getCalls(), stream);
+    else
+      replay.run(calls, stream);
   }
 
   void increment(uint64_t *counter) override {

@@ -184,6 +184,8 @@ public:
   Function<CUstream *, unsigned> streamCreate{library, "cuStreamCreate"};
   Function<CUstream> streamDestroy{library, "cuStreamDestroy_v2"};
   Function<CUstream> streamSynchronize{library, "cuStreamSynchronize"};
+  Function<CUstream, CUevent, unsigned> streamWaitEvent{library,
+                                                        "cuStreamWaitEvent"};
   Function<CUstream, int *> streamIsCapturing{library, "cuStreamIsCapturing"};
   Function<CUstream, int> streamBeginCapture{library,
                                              "cuStreamBeginCapture_v2"};

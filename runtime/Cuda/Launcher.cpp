@@ -13,6 +13,8 @@
 #include <algorithm>
 #include <bit>
 
+#include <set>
+
 using namespace warpfold;
 using namespace warpfold::runtime;
 using namespace warpfold::runtime::cuda;
@@ -188,29 +190,69 @@ KernelParams Launcher::getParams(const LaunchCall &call) {
           .arguments = argumentPointers.data()};
 }
 
-bool Launcher::startsEarly(std::span<const Call> calls, size_t i) const {
-  const auto *launch = std::get_if<LaunchCall>(&calls[i]);
-  if (!launch || !module.contents.kernels[launch->kernel]->starts_early)
-    return false;
-  while (i-- > 0)
-    if (!isEmpty(calls[i]))
-      return std::holds_alternative<LaunchCall>(calls[i]);
-  return false;
+bool Launcher::startsEarly(std::span<const Call> calls,
+                           const Turn &turn) const {
+  const auto *launch = std::get_if<LaunchCall>(&calls[turn.position]);
+  return launch && module.contents.kernels[launch->kernel]->starts_early &&
+         !turn.awaited && turn.previous &&
+         std::holds_alternative<LaunchCall>(calls[*turn.previous]);
+}
+
+void Launcher::enqueue(std::span<const Call> calls, const Turn &turn,
+                       CUstream stream) {
+  const Call &call = calls[turn.position];
+  if (const auto *launch = std::get_if<LaunchCall>(&call))
+    device.driver.launch(getParams(*launch), stream, startsEarly(calls, turn));
+  else
+    blas->multiply(std::get<GemmCall>(call), stream);
 }
 
 void Launcher::enqueue(std::span<const Call> calls, CUstream stream,
                        bool areAllSteps) {
-  for (size_t i = 0; i < calls.size(); ++i) {
-    if (isEmpty(calls[i]))
-      continue;
+  for (const Turn &turn : listTurns(calls, /*overlaps=*/false)) {
     std::optional<StepRange> range;
     if (areAllSteps)
-      range.emplace(module, i);
-    if (const auto *launch = std::get_if<LaunchCall>(&calls[i]))
-      device.driver.launch(getParams(*launch), stream, startsEarly(calls, i));
-    else
-      blas->multiply(std::get<GemmCall>(calls[i]), stream);
+      range.emplace(module, turn.position);
+    enqueue(calls, turn, stream);
   }
+}
+
+void Launcher::enqueueInLanes(std::span<const Call> calls, CUstream stream) {
+  std::vector<Turn> turns = listTurns(calls, /*overlaps=*/true);
+  std::set<size_t> awaited;
+  std::optional<size_t> lastAside;
+  for (const Turn &turn : turns) {
+    if (turn.awaited)
+      awaited.insert(*turn.awaited);
+    if (turn.isAside)
+      lastAside = turn.position;
+  }
+  auto markEnd = [&](size_t position, CUstream lane) {
+    Owned<CUevent> &end = ends[position];
+    if (!end)
+      end = device.createEvent();
+    device.driver.eventRecord(end.get(), lane);
+  };
+  auto await = [&](size_t position, CUstream lane) {
+    device.driver.streamWaitEvent(lane, ends.at(position).get(), 0);
+  };
+  if (lastAside) {
+    if (!asideStream)
+      asideStream = device.createStream();
+    // The second stream joins the capture, after all that came before this run.
+    markEnd(calls.size(), stream);
+    await(calls.size(), asideStream.get());
+  }
+  for (const Turn &turn : turns) {
+    CUstream lane = turn.isAside ? asideStream.get() : stream;
+    if (turn.awaited)
+      await(*turn.awaited, lane);
+    enqueue(calls, turn, lane);
+    if (awaited.contains(turn.position) || turn.position == lastAside)
+      markEnd(turn.position, lane);
+  }
+  if (lastAside)
+    await(*lastAside, stream);
 }
 
 Owned<CUgraph> Launcher::capture(const GemmCall &call) {

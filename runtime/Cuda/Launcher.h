@@ -28,13 +28,16 @@ public:
   /// The result points into `call`, and lasts until this is called again.
   KernelParams getParams(const LaunchCall &call);
 
-  /// Says whether call `i` may start before the last one that is not empty
-  /// ends.
-  bool startsEarly(std::span<const Call> calls, size_t i) const;
+  /// Says whether a call may start before the one before it ends.
+  bool startsEarly(std::span<const Call> calls, const Turn &turn) const;
 
   /// If they `areAllSteps` of the module, each is an NVTX range.
   void enqueue(std::span<const Call> calls, CUstream stream,
                bool areAllSteps = false);
+
+  /// For a stream that is being captured: gives the graph a branch for the
+  /// calls that run aside.
+  void enqueueInLanes(std::span<const Call> calls, CUstream stream);
 
   /// Returns the work that cuBLAS would enqueue for `call`.
   Owned<CUgraph> capture(const GemmCall &call);
@@ -43,12 +46,18 @@ public:
   const Program &program;
 
 private:
+  void enqueue(std::span<const Call> calls, const Turn &turn, CUstream stream);
+
   const Module &module;
   std::vector<void *> argumentPointers;
   std::vector<CUtensorMap> tensorMaps;
   /// Only a module with a gemm has these.
   std::optional<Blas> blas;
   Owned<CUstream> captureStream;
+  /// These are made when a capture first needs them. The events are by
+  /// position.
+  Owned<CUstream> asideStream;
+  std::map<size_t, Owned<CUevent>> ends;
 };
 
 } // namespace warpfold::runtime::cuda

@@ -31,24 +31,25 @@ Graph::Graph(Launcher &launcher, std::span<const Call> newCalls, bool overlaps)
   driver.graphCreate(&created, 0);
   graph = device.own(created, driver.graphDestroy);
 
-  const CUgraphNode *previous = nullptr;
-  for (size_t i = 0; i < calls.size(); ++i) {
-    if (isEmpty(calls[i]))
-      continue;
-    bool isEarly = overlaps && launcher.startsEarly(calls, i);
-    size_t numPrevious = previous && !isEarly ? 1 : 0;
-    if (const auto *launch = std::get_if<LaunchCall>(&calls[i])) {
+  for (const Turn &turn : listTurns(calls, overlaps)) {
+    CUgraphNode &node = nodes[turn.position];
+    bool isEarly = overlaps && launcher.startsEarly(calls, turn);
+    std::vector<CUgraphNode> before;
+    for (std::optional<size_t> position : {turn.previous, turn.awaited})
+      if (position)
+        before.push_back(nodes[*position]);
+    const Call &call = calls[turn.position];
+    if (const auto *launch = std::get_if<LaunchCall>(&call)) {
       KernelParams params = launcher.getParams(*launch);
-      driver.graphAddKernelNode(&nodes[i], created, previous, numPrevious,
-                                &params);
+      driver.graphAddKernelNode(&node, created, before.data(),
+                                isEarly ? 0 : before.size(), &params);
       if (EarlyStartEdge edge; isEarly)
-        driver.graphAddDependencies(created, previous, &nodes[i], &edge, 1);
+        driver.graphAddDependencies(created, before.data(), &node, &edge, 1);
     } else {
-      Owned<CUgraph> child = launcher.capture(std::get<GemmCall>(calls[i]));
-      driver.graphAddChildGraphNode(&nodes[i], created, previous, numPrevious,
-                                    child.get());
+      Owned<CUgraph> child = launcher.capture(std::get<GemmCall>(call));
+      driver.graphAddChildGraphNode(&node, created, before.data(),
+                                    before.size(), child.get());
     }
-    previous = &nodes[i];
   }
 
   CUgraphExec instantiated = nullptr;

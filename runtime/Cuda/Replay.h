@@ -17,10 +17,10 @@ namespace warpfold::runtime::cuda {
 /// steps. A kernel's node takes new arguments, but cuBLAS's nodes are opaque.
 bool canUpdate(std::span<const Call> before, std::span<const Call> after);
 
-/// Runs its calls one after another. The device's context must be current.
+/// Runs its calls in their lanes. The device's context must be current.
 class Graph {
 public:
-  /// Without `overlaps`, no kernel starts early.
+  /// Without `overlaps`, each call starts when the one before it has ended.
   Graph(Launcher &launcher, std::span<const Call> calls, bool overlaps = true);
 
   std::span<const Call> getCalls() const { return calls; }

@@ -141,12 +141,23 @@ public:
     copyOnCpu(to, from, plan);
   }
 
+  /// A call aside runs as late as it may, which exposes a missing wait.
   void run(const CallList &calls) override {
-    for (size_t step = 0; step < calls.getCalls().size(); ++step)
-      if (const Call &call = calls.getCalls()[step]; !isEmpty(call)) {
-        StepRange range(module, step);
-        runCall(call);
+    auto runStep = [&](size_t step) {
+      StepRange range(module, step);
+      runCall(calls.getCalls()[step]);
+    };
+    std::deque<size_t> aside;
+    for (const Turn &turn : listTurns(calls.getCalls(), /*overlaps=*/true)) {
+      if (turn.isAside) {
+        aside.push_back(turn.position);
+        continue;
       }
+      for (; !aside.empty() && aside.front() <= turn.awaited; aside.pop_front())
+        runStep(aside.front());
+      runStep(turn.position);
+    }
+    std::ranges::for_each(aside, runStep);
   }
 
   void increment(uint64_t *counter) override { ++*counter; }

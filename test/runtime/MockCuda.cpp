@@ -474,6 +474,10 @@ int cuStreamSynchronize(void *stream) {
   });
 }
 
+int cuStreamWaitEvent(void *, void *event, unsigned) {
+  return serveOrFail(__func__, [&] { find(event, "event"); });
+}
+
 int cuStreamIsCapturing(void *stream, int *status) {
   return serveOrFail(__func__, [&] {
     *status = stream && find(stream, "stream").captureMode;
@@ -552,7 +556,7 @@ int cuGraphAddChildGraphNode(size_t *node, void *graph, const void *, size_t,
 int cuGraphAddDependencies_v2(void *graph, const size_t *from, const size_t *to,
                               const void *, size_t) {
   return serveOrFail(__func__, [&] {
-    if (*from + 1 != *to || *to != find(graph, "graph").work.size())
+    if (*from >= *to || *to != find(graph, "graph").work.size())
       throw Misuse{kErrorInvalidValue};
     ++state.log.earlyStarts;
   });

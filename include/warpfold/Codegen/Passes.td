@@ -110,11 +110,25 @@ def ConvertToGPUPass : Pass<"wf-to-gpu", "ModuleOp"> {
                            "WfDialect"];
 }
 
+def OverlapStepsPass : Pass<"wf-overlap-steps", "func::FuncOp"> {
+  let summary = "Lets steps that nothing is waiting for run beside the others";
+  let description = [{
+    A step is a launch or a cuBLAS call. One that is not on the longest path through
+    the graph, such as a weight's gradient or its cast, may run *aside*, on a second
+    stream. It starts after every step before it, and its attribute `wf.overlaps`
+    says how many later steps need not wait for it. That number ends at the first
+    step that touches what it writes or writes what it reads, or earlier if keeping
+    its temporaries would enlarge the workspace by more than a sixteenth.
+
+    Steps that only make results from inputs move to the start.
+  }];
+}
+
 def PlanMemoryPass : Pass<"wf-plan-memory", "func::FuncOp"> {
   let summary = "Packs the temporaries of the gpu stage into one workspace";
   let description = [{
-    A temporary lives from its first launch or cuBLAS call to its last, and its
-    place is then reused. The largest is placed first, each in the lowest gap that
+    A temporary lives from its first step to the last one that may run beside a step
+    that uses it, and its place is then reused. The largest is placed first, each in the lowest gap that
     those alive with it leave. With symbolic shapes the order is found for the
     largest, and the offsets are expressions over the symbols.
   }];

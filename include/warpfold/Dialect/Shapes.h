@@ -44,6 +44,10 @@ inline constexpr StringLiteral kBytesMovedAttr = "wf.bytes_moved";
 /// symbols, and the type of their factors.
 inline constexpr StringLiteral kFlopsAttr = "wf.flops";
 inline constexpr StringLiteral kFlopTypeAttr = "wf.flop_type";
+/// On a launch: the positions of the kernel's operands that it may write.
+inline constexpr StringLiteral kWrittenAttr = "wf.written";
+/// On a step that runs aside: how many later steps need not wait for it.
+inline constexpr StringLiteral kOverlapsAttr = "wf.overlaps";
 /// On the workspace: the most bytes that are in use at once.
 inline constexpr StringLiteral kLiveBytesAttr = "wf.live_bytes";
 
@@ -114,13 +118,20 @@ Type getScalarType(Type elementType);
 Type getStorageType(Type elementType);
 
 int64_t getElementBytes(Type elementType);
+/// For a static shape.
+int64_t countBytes(ShapedType type);
 
 /// The most that a thread loads or stores at once.
 inline constexpr int64_t kVectorBytes = 16;
 /// The unit in which the L2 cache is read and written.
 inline constexpr int64_t kSectorBytes = 32;
 
+/// Returns the `wf.overlaps` of a step, which is 0 unless it runs aside.
+uint32_t getOverlaps(Operation *step);
+
 bool isFloat8(Type elementType);
+
+double getLargestFinite(Type floatType);
 
 /// Returns the type of a sum: `f32` for a 16-bit float, otherwise the same.
 Type getAccumulatorType(Type elementType);

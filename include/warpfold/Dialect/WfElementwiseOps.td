@@ -47,7 +47,8 @@ def Wf_MapOp : Wf_TensorOp<"map", "Elementwise",
   let summary = "Applies a scalar function, with broadcasting";
   let description = [{
     The inputs broadcast as in NumPy. The body holds scalar `arith` and `math`
-    ops, and sees unsigned elements as signless.
+    ops, and sees unsigned elements as signless. It sees an 8-bit float as an `i8`,
+    which `arith.bitcast`, `arith.extf` and `arith.truncf` convert.
 
     What `arith` leaves undefined is defined here. An integer division by zero
     gives 0, and its remainder is the dividend. The lowest integer over -1 wraps.

@@ -468,6 +468,8 @@ def FoldQuantizationPass : Pass<"wf-fold-quantization", "func::FuncOp"> {
     are rounded here. The graph's attribute `wf.quantized` says why any product
     stays as it is. [Quantised models](quantization.md) has the rules.
 
+    Max pools and concats between such ops work on the bytes too.
+
     ```mlir
     %a = wf.dequantize %x, %s, %zero : (tensor<4x8xi8>, tensor<f32>, tensor<i8>) -> tensor<4x8xf32>
     %b = wf.dequantize %w, %t, %zero : (tensor<8x6xi8>, tensor<6xf32>, tensor<i8>) -> tensor<8x6xf32>

@@ -125,6 +125,32 @@ Epilogue::Epilogue(FusionKernel &emitter)
       reduced.push_back(findComputed(op->getResult(0)));
 }
 
+void Epilogue::prefetch(const Tiles &tiles, const Tile &tile, Team team) const {
+  constexpr int64_t kLineBytes = 128;
+  KernelBuilder &kernel = emitter.kernel;
+  if (!emitter.fusion.getOps<TransposeOp>().empty() )
+    return;
+  for (auto [input, buffer] : llvm::zip_equal(
+           emitter.fusion.getBody()->getArguments(), emitter.inputs)) {
+    int64_t bytes = getElementBytes(buffer->getElementType());
+    if (getExtents(input) != getExtents(product->getResult(0)) ||
+        bytes >= tiles.geometry.resultBytes ||
+        isReadByFactor(product, input) || !buffer->isRowMajor())
+      continue;
+    int64_t width = kLineBytes / bytes;
+    int64_t lines = llvm::divideCeilSigned(tiles.tiling.columns, width);
+    int64_t count = tiles.tiling.rows * lines;
+    for (int64_t first = 0; first < count; first += team.size) {
+      Index line = team.member + first;
+      Place place =
+          tiles.locateResult(tile, floorDiv(confine(line, count), lines),
+                             mod(line, lines) * width);
+      kernel.when(place.inside && Condition::less(line, count),
+                  [&] { buffer->prefetch(place.point); });
+    }
+  }
+}
+
 void Epilogue::provideMoments(Evaluator &evaluator,
                               ArrayRef<ContractedElement> elements,
                               int64_t lanes) const {

@@ -149,6 +149,10 @@ double TimeModel::multiply() const {
                 ? rows / 64 * (64 + kSplitProducts * columns / 4)
                 : rows * double(std::max(tiling.columnWarps, tiling.groups)) +
                       kSplitParts * columns / 4 * double(tiling.rowWarps);
+  } else if (geometry.promotesSums()) {
+    // A warpgroup waits for each run of products, and adds it.
+    double runs = std::ceil(units / double(geometry.splitUnits));
+    alone = (products + runs * (sums / 128 + warpgroups / blocks * w.promoteWait)) / warpgroups;
   } else if (geometry.arithmetic == Geometry::Arithmetic::Scalar) {
     // Each scheduler does one multiply-add a cycle, and shared memory one load.
     products = sums * double(tiling.depth) / 128;

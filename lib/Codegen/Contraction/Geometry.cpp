@@ -27,6 +27,9 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
       rowMoments(findRowMoments(op)) {
   if (!rowMoments)
     reduction = PixelReduction::get(op->getResult(0));
+  for (Value input : op->getBlock()->getArguments())
+    columnVectors += int64_t(countElements(input) == getExtents(op->getResult(0)).back() &&
+                             !isReadByFactor(op, input));
   if (auto matmul = dyn_cast<MatmulOp>(*op)) {
     auto describe = [](Value factor, bool isDepthLast) {
       MatrixLayout layout = getMatrixLayout(factor);

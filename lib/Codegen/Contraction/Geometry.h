@@ -120,6 +120,8 @@ struct Geometry {
   /// to whole lines.
   bool padsOther = false;
   bool computesImage = false;
+  /// How many inputs of the fusion have one element for each column.
+  int64_t columnVectors = 0;
   /// Its op is null if the fusion has none.
   PixelReduction reduction;
   /// An epilogue may have one of these instead. The pool has a size for each of

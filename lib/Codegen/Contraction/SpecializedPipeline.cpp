@@ -267,6 +267,8 @@ void SpecializedPipeline::multiply(Index warp, Team team) {
   Index slice = floorDiv(warp, tiling.getMultiplyingWarps() / numSlices);
   Value first = panels.getFirstTurn();
   parts.queue.follow({first, first}, [&](const Tile &tile, Values carried) {
+    if (parts.epilogue)
+      parts.epilogue->prefetch(parts.tiles, tile, team);
     Values sums = tiling.wgmma && !tiling.geometry.isSplit() &&
                           !tiling.geometry.promotesSums()
                       ? multiplyAhead(multiplier, tile, carried[0])

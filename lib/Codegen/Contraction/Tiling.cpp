@@ -349,6 +349,16 @@ int64_t Tiling::getNeededRegisters() const {
   return getAccumulators() + others + (wgmma ? 0 : 32) + (isPacked() ? 24 : 0);
 }
 
+/// A thread that reduces keeps its columns' parameters and partials.
+int64_t Tiling::getFinishingRegisters() const {
+  constexpr int64_t kForLoads = 56, kMost = 128;
+  if (geometry.reduction.ops.empty())
+    return kRegistersForMaps;
+  int64_t kept = geometry.columnVectors + geometry.reduction.getPartialBytes() / 4;
+  return std::clamp(roundUp(kForLoads + kept * kVectorBytes / geometry.resultBytes, 8),
+                    kRegistersForMaps, kMost);
+}
+
 int64_t Tiling::getRegistersFor(int64_t warps) const {
   return countRegisters(warps * getBlocksPerSm());
 }
@@ -367,8 +377,8 @@ std::optional<std::array<int64_t, 3>> Tiling::getTradedRegisters() const {
   int64_t loaders = std::max(1 + mappers, kWarpgroupWarps);
   int64_t warps = multiplying + finishers + loaders;
   int64_t launch = getRegistersFor(warps);
-  int64_t finishing = std::min(launch, kRegistersForMaps);
-  int64_t loading = mappers ? finishing : kForLoading;
+  int64_t finishing = std::min(launch, getFinishingRegisters());
+  int64_t loading = mappers ? std::min(launch, kRegistersForMaps) : kForLoading;
   int64_t rest = warps * launch - loaders * loading - finishers * finishing;
   return {{loading, finishing, std::min(rest / multiplying / 8 * 8, kMost)}};
 }
@@ -472,7 +482,7 @@ StringRef Tiling::findExtensionFault() const {
   if (geometry.mapsImage() && isPacked())
     return "a packed halo takes no prologue";
   if (!geometry.reduction.ops.empty() &&
-      (!finishers || getLaunchRegisters() < kRegistersForMaps ||
+      (!finishers || getLaunchRegisters() < getFinishingRegisters() ||
        !countPartials()))
     return "these tiles cannot reduce their pixels";
   if (geometry.rowMoments &&

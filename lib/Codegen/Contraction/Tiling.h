@@ -133,6 +133,7 @@ struct Tiling : ContractionPlan {
 private:
   Panel getOtherPart(int64_t bytes) const;
   int64_t getNeededRegisters() const;
+  int64_t getFinishingRegisters() const;
   int64_t getRegistersFor(int64_t warps) const;
   StringRef findShapeFault() const;
   StringRef findWarpgroupFault() const;

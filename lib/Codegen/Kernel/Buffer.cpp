@@ -71,6 +71,13 @@ Values Buffer::load(ArrayRef<Point> points) {
   }));
 }
 
+void Buffer::prefetch(const Point &point) {
+  memref::PrefetchOp::create(builder, memref,
+                             builder.emitAddress(skew(getAddress(point))),
+                             /*isWrite=*/false, /*localityHint=*/2,
+                             /*isDataCache=*/true);
+}
+
 Values Buffer::loadAt(ArrayRef<Index> addresses) {
   auto skewed =
       llvm::map_to_vector(addresses, [&](Index at) { return skew(at); });

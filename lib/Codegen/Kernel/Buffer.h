@@ -63,6 +63,9 @@ public:
     return load(ArrayRef<Point>(point)).front();
   }
 
+  /// Asks for the line of a point inside the layout to be in the L2 cache.
+  void prefetch(const Point &point);
+
   /// These take addresses before the skew, which must be in bounds.
   Values loadAt(ArrayRef<Index> addresses);
   void storeAt(ArrayRef<Index> addresses, ArrayRef<Value> values);

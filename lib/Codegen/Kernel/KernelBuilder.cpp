@@ -46,6 +46,11 @@ void KernelBuilder::launch(const Twine &name, AffineExpr bytes) {
   kernel.setFunctionType(
       getFunctionType(getBody(function).getArgumentTypes(), {}));
   kernel.setAllArgAttrs(argumentAttrs);
+  SmallVector<int32_t> written;
+  for (auto [i, type] : llvm::enumerate(kernel.getArgumentTypes()))
+    if (isa<MemRefType>(type) && !kernel.getArgAttr(i, "llvm.readonly"))
+      written.push_back(int32_t(i));
+  launchAttrs.set(kWrittenAttr, getDenseI32ArrayAttr(written));
   for (unsigned i = 0; pinsLoads && i < kernel.getNumArguments(); ++i)
     kernel.removeArgAttr(i, "llvm.readonly");
   kernel.setKnownBlockSize(ArrayRef<int32_t>{int32_t(threads), 1, 1});

@@ -22,6 +22,7 @@ void wf::buildCodegenPipeline(OpPassManager &pm,
   graph.addPass(createChooseSchedulesPass(options));
   graph.addPass(createCheckOverflowPass());
   pm.addPass(createConvertToGPUPass());
+  pm.addNestedPass<func::FuncOp>(createOverlapStepsPass());
   pm.addNestedPass<func::FuncOp>(createPlanMemoryPass());
   pm.addNestedPass<func::FuncOp>(createCSEPass());
   if (regroup)

@@ -23,7 +23,7 @@ using namespace mlir;
 using namespace mlir::wf;
 
 namespace {
-/// A temporary that is needed from one op to another, both included.
+/// A temporary that is needed from one step to another, both included.
 struct Lifetime {
   Index bytes;
   unsigned first = UINT_MAX, last = 0;
@@ -148,7 +148,9 @@ void PlanMemoryPass::runOnOperation() {
   SmallVector<Lifetime> lifetimes;
   // The temporary that each view or tensor map lies in.
   DenseMap<Value, size_t> owners;
-  for (auto [step, op] : llvm::enumerate(body)) {
+  unsigned step = 0;
+  for (Operation &op : body) {
+    step += !isPure(&op) && !isa<memref::AllocOp>(op);
     SmallVector<Index> operands;
     for (Value operand : op.getOperands()) {
       if (auto index = indices.find(operand); index != indices.end())
@@ -161,8 +163,8 @@ void PlanMemoryPass::runOnOperation() {
         owners.try_emplace(op.getResult(0), size_t(owner->second));
         continue;
       }
-      lifetime.first = std::min<unsigned>(lifetime.first, step);
-      lifetime.last = step;
+      lifetime.first = std::min(lifetime.first, step);
+      lifetime.last = std::max(lifetime.last, step + getOverlaps(&op));
     }
     if (operands.size() != op.getNumOperands())
       continue;

@@ -16,9 +16,6 @@
 
 namespace mlir::wf {
 
-/// How many partials one thread merges.
-inline constexpr int64_t kPartialsPerMerge = 32;
-
 /// Moments or some sums over the pixels, for each channel of an epilogue's
 /// tensors.
 struct PixelReduction {

@@ -245,17 +245,41 @@ def _silu(y: Value, x: Value) -> Value:
     return store(_over_logistic_term(wide := read(x), wide, y), y)
 
 
+@lowers(aten.silu_backward.default)
+def _silu_backward(y: Value, dy: Value, x: Value) -> Value:
+    step = _over_logistic_term(1, wide := read(x, y.dtype), y)
+    return store(read(dy, y.dtype) * step * multiply_add(wide, 1 - step, 1), y)
+
+
+_GELU_CUBE, _GELU_SLOPE = 0.044715, math.sqrt(2 / math.pi)
+
+
+def _get_gelu_step(x: Formula, y: Value, approximate: str) -> Formula:
+    """Returns twice the share of `x` that a GELU lets through."""
+    if approximate == "tanh":
+        return 1 + apply("tanh", x * multiply_add(x * x, _GELU_CUBE, 1) * _GELU_SLOPE)
+    if is_half(y.dtype):
+        return apply("erfc", x * -math.sqrt(0.5), approximate=True)
+    return 1 + apply("erf", x * math.sqrt(0.5))
+
+
 @lowers(aten.gelu.default)
 def _gelu(y: Value, x: Value, approximate: str) -> Value:
     wide = read(x)
+    return store(0.5 * wide * _get_gelu_step(wide, y, approximate), y)
+
+
+@lowers(aten.gelu_backward.default)
+def _gelu_backward(y: Value, dy: Value, x: Value, approximate: str) -> Value:
+    wide = read(x, y.dtype)
+    step, square = _get_gelu_step(wide, y, approximate), wide * wide
     if approximate == "tanh":
-        inner = wide * multiply_add(wide * wide, 0.044715, 1) * math.sqrt(2 / math.pi)
-        step = 1 + apply("tanh", inner)
-    elif is_half(y.dtype):
-        step = apply("erfc", wide * -math.sqrt(0.5), approximate=True)
+        slope = step * (2 - step) * multiply_add(square, 3 * _GELU_CUBE, 1)
     else:
-        step = 1 + apply("erf", wide * math.sqrt(0.5))
-    return store(0.5 * wide * step, y)
+        slope = _exp(square * -0.5, y)
+    return store(
+        read(dy, y.dtype) * multiply_add(wide * (_GELU_SLOPE / 2), slope, 0.5 * step), y
+    )
 
 
 def _is_cut(x: Value, threshold: float) -> Formula:
