@@ -22,10 +22,10 @@ def _poisoning(allocate):
 
 
 def poison_results(monkeypatch):
-    from warpfold._torch.launch import _ALLOCATORS
+    from warpfold._torch.allocation import ALLOCATORS
 
-    for kind, allocate in _ALLOCATORS.items():
-        monkeypatch.setitem(_ALLOCATORS, kind, _poisoning(allocate))
+    for kind, allocate in ALLOCATORS.items():
+        monkeypatch.setitem(ALLOCATORS, kind, _poisoning(allocate))
 
 
 def get_op_infos():

@@ -18,7 +18,7 @@ from torch.utils.checkpoint import checkpoint
 
 from backend_harness import assert_same, check, compile_strictly, randn
 from bench import models, training
-from warpfold._torch import launch, planner
+from warpfold._torch import allocation, launch, planner
 from warpfold._torch.instance_norm import instance_norm, normalise_again
 from warpfold._torch.training import (
     max_pool_backward_from_taps,
@@ -116,6 +116,7 @@ def test_the_backward_pass_frees_saved_tensors_as_it_goes(device, monkeypatch):
         return x.sum()
 
     monkeypatch.setattr(planner, "_LEAST_STAGE_BYTES", 0)
+    monkeypatch.setattr(allocation, "_MAX_PART_BYTES", 0)
     inputs = randn(device, 2, 2, 8, 8), randn(device, 2, 2, 3, 3) / 4
     compiled, saved, alive = compile_strictly(function), [], []
     check(function, *inputs, compiled=compiled)
@@ -135,6 +136,63 @@ def test_the_backward_pass_frees_saved_tensors_as_it_goes(device, monkeypatch):
     assert alive[1] == 8
     assert len(alive[1:]) >= 3
     assert all(more > fewer for more, fewer in itertools.pairwise(alive[1:]))
+
+
+def test_only_what_the_user_cannot_see_shares_a_storage(device):
+    def function(x, w):
+        y = (x @ w.t()).tanh()
+        return y, (y @ w).tanh().t() @ y, y.sum(0)
+
+    inputs, saved = [randn(device, 5, 4), randn(device, 4, 4)], []
+    check(function, *inputs)
+    model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(4))).to(device)
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda x: saved.append(x) or x, lambda x: x
+    ):
+        results = compile_strictly(lambda x, w: function(model(x), w))(*inputs)
+    sum(y.sum() for y in results).backward()
+    seen = [*results, *(x.grad for x in (*inputs, *model.parameters()))]
+    assert all(x.untyped_storage().nbytes() == x.nbytes for x in seen)
+    assert len({x.data_ptr() for x in seen}) == len(seen)
+    assert sum(x.storage_offset() > 0 for x in saved) >= 4
+
+
+def test_a_saved_view_of_a_saved_view(device):
+    def function(x):
+        rest = (x * 2)[1:]
+        return rest.sin().sum() + rest[2:].cos().sum()
+
+    check(function, randn(device, 6, 3))
+
+
+def test_a_write_to_a_result_is_noticed_through_its_saved_view(device):
+    def function(x, w):
+        y = x * 2
+        return y, y.t() @ w
+
+    y, z = compile_strictly(function)(randn(device, 3, 4), randn(device, 3, 2))
+    y.detach().zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        z.sum().backward()
+
+
+class _Addressing(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x.sin(), x.cos())
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, dy):
+        first, second = (x.as_strided((3,), (2,), 1) for x in ctx.saved_tensors)
+        return dy * first.cummax(0).values.sum() * second.cummax(0).values.sum()
+
+
+def test_as_strided_finds_a_saved_tensor_at_the_start_of_its_storage(device):
+    def function(x):
+        return _Addressing.apply(x)
+
+    check(function, randn(device, 8), compiled=compile_strictly(function, strict=False))
 
 
 @pytest.mark.parametrize("reader", ["region", "view", "pytorch"])

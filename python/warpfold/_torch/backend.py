@@ -13,7 +13,7 @@ from torch.fx import GraphModule
 
 from .mutation import UntraceableError, WriteChecker, intercepting
 from .options import Options, parse_options
-from .planner import Fragment
+from .planner import Fragment, find_addressed
 from .probing import using_real_strides
 from .program import CompiledGraph
 from .queries import honour_answers, note_queries
@@ -54,7 +54,9 @@ def trace(
         forward, backward = partition(joint, *args, **kwargs)
         results: Any = forward.graph.output_node().args[0]
         count = kwargs["num_fwd_outputs"]
-        saved.update(set(results[count:]) - set(results[:count]))
+        addressed = {node.name for node in find_addressed(backward.graph.nodes)}
+        unseen = set(results[count:]) - set(results[:count])
+        saved.update(node for node in unseen if node.name not in addressed)
         inspect_backward(backward)
         return forward, backward
 

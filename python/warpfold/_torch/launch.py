@@ -2,12 +2,11 @@
 
 import ctypes
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch._C._dynamo import guards
 from torch.fx import Node
 
 from .._cache import compile_cached
@@ -16,6 +15,7 @@ from .._compiler import call_compiler, emit
 from .._context import of_regions
 from .._dlpack import CPU, CUDA
 from .._module import Module, adopt
+from .allocation import ALLOCATORS, Allocation
 from .cuda_graphs import keep_for_replays
 from .examples import undisturbed
 from .extents import evaluate
@@ -25,12 +25,6 @@ from .region import Port, Region
 
 _WORKSPACE_ALIGNMENT = 256
 _WORDS_PER_TENSOR = ctypes.sizeof(DLTensor) // 8
-
-# Unlike `torch.empty`, these fill nothing when asked for deterministic algorithms.
-_ALLOCATORS = {
-    "cpu": guards._empty_strided_cpu,  # type: ignore[attr-defined]
-    "cuda": guards._empty_strided_cuda,  # type: ignore[attr-defined]
-}
 
 _log = logging.getLogger("warpfold.regions")
 
@@ -91,34 +85,47 @@ def _describe(ports: Sequence[Port], device: torch.device) -> ctypes.Array[DLTen
     return tensors
 
 
-def _locate(
-    described: ctypes.Array[DLTensor], tensors: Sequence[torch.Tensor]
-) -> ctypes.Array[DLTensor]:
-    located = type(described).from_buffer_copy(described)
-    addresses = [tensor.data_ptr() for tensor in tensors]
-    words = np.frombuffer(memoryview(located), np.uint64)
-    words[: len(addresses) * _WORDS_PER_TENSOR : _WORDS_PER_TENSOR] = addresses
-    return located
+class _Tensors:
+    """`positions` has the port of each tensor that `locate` will be given."""
+
+    def __init__(
+        self, ports: Sequence[Port], positions: Sequence[int], device: torch.device
+    ) -> None:
+        self.described = _describe(ports, device)
+        self._address_words = np.array(positions, np.intp) * _WORDS_PER_TENSOR
+
+    def locate(self, tensors: Sequence[torch.Tensor]) -> ctypes.Array[DLTensor]:
+        located = type(self.described).from_buffer_copy(self.described)
+        addresses = np.fromiter(map(torch.Tensor.data_ptr, tensors), np.uint64)
+        np.frombuffer(memoryview(located), np.uint64)[self._address_words] = addresses
+        return located
 
 
 class Launch:
     """A region's module, for one value of each symbol in `counts`.
 
-    `trusted` has the nodes whose strides the caller has already checked.
+    `trusted` has the nodes whose strides the caller has already checked, and `hidden`
+    those that may share a storage.
     """
 
     def __init__(
-        self, region: Region, module: Module, counts: Sequence[int], trusted: set[Node]
+        self,
+        region: Region,
+        module: Module,
+        counts: Sequence[int],
+        trusted: Collection[Node],
+        hidden: Collection[Node],
     ) -> None:
         self._device, self._module = region.graph.device, module
         self._label = f"warpfold: {region.title}"
         inputs = [_specialise(port, counts) for port in region.inputs]
         outputs = [_specialise(port, counts) for port in region.outputs]
         self.reads = [port.node for port in inputs if port.node]
-        self._writes = [port.node for port in outputs if port.node]
-        self._inputs = _describe(inputs, self._device)
-        self._outputs = _describe(outputs, self._device)
-        self._layouts = [(p.value.shape, p.strides, p.value.dtype) for p in outputs]
+        self._allocate = Allocation(outputs, hidden, self._device)
+        positions = self._allocate.positions
+        self._writes = [node for i in positions if (node := outputs[i].node)]
+        self._inputs = _Tensors(inputs, range(len(self.reads)), self._device)
+        self._outputs = _Tensors(outputs, positions, self._device)
         self._unchecked = [
             (position, port.strides, port.value.dtype)
             for position, port in enumerate(inputs)
@@ -126,7 +133,7 @@ class Launch:
         ]
         size = ctypes.c_size_t()
         runtime().wfModuleGetWorkspaceSize(
-            self._module._handle, self._inputs, len(self._inputs), size
+            self._module._handle, self._inputs.described, len(inputs), size
         )
         self._workspace_bytes = size.value
 
@@ -149,7 +156,7 @@ class Launch:
             self._launch(values)
 
     def _launch(self, values: dict[Node, Any]) -> None:
-        inputs = [values[node] for node in self.reads]
+        inputs = list(map(values.__getitem__, self.reads))
         for position, strides, dtype in self._unchecked:
             # PyTorch predicts the types of a few results wrongly.
             inputs[position] = self._conform(inputs[position].to(dtype), strides)
@@ -162,12 +169,13 @@ class Launch:
                     keep_for_replays(self._module)
                 else:
                     of_regions.check()
-                outputs = self._run(inputs, torch.cuda.current_stream().cuda_stream)
+                stream = torch._C._cuda_getCurrentRawStream(self._device.index)
+                outputs = self._run(inputs, stream)
         values.update(zip(self._writes, outputs, strict=True))
 
     def _run(self, inputs: Sequence[torch.Tensor], stream: int) -> list[torch.Tensor]:
-        api, allocate = runtime(), _ALLOCATORS[self._device.type]
-        outputs = [allocate(*layout) for layout in self._layouts]
+        api, allocate = runtime(), ALLOCATORS[self._device.type]
+        outputs = self._allocate()
         size, address = self._workspace_bytes, 0
         if size:
             workspace = allocate((size + _WORKSPACE_ALIGNMENT,), (1,), torch.uint8)
@@ -179,9 +187,9 @@ class Launch:
             api.wfContextSetWorkspace(context.handle, address, size)
             api.wfContextRun(
                 context.handle,
-                _locate(self._inputs, inputs),
-                len(self._inputs),
-                _locate(self._outputs, outputs),
+                self._inputs.locate(inputs),
+                len(self._inputs.described),
+                self._outputs.locate(outputs),
                 len(outputs),
                 stream,
             )

@@ -7,7 +7,7 @@ anything else gets PyTorch's own view of the stored base.
 import math
 import operator
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from typing import Any, cast
 
@@ -57,7 +57,7 @@ class Fallback:
 
 @dataclass(frozen=True)
 class Fragment:
-    """A graph, or its end. `spare` results may have any memory order.
+    """A graph, or its end. `spare` results may have any memory order and offset.
 
     If it `consumes` its inputs, each is freed once the last step that reads it ends.
     """
@@ -96,6 +96,7 @@ class View:
     node: Node
     base: Node
     example: torch.Tensor
+    base_offset: int
 
 
 @dataclass
@@ -140,6 +141,15 @@ def _find_needing_gaps(nodes: Sequence[Node]) -> Iterator[Node]:
             node = node.all_input_nodes[0]
             traced: Any = node.meta.get("val")
             if is_addressed := is_strided(traced) and not fills_its_storage(traced):
+                yield node
+
+
+def find_addressed(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Gives the tensors whose place in their storage `as_strided` may count on."""
+    for node in nodes:
+        if "as_strided" in str(node.target) or "storage_offset" in str(node.target):
+            while node.all_input_nodes:
+                node = node.all_input_nodes[0]
                 yield node
 
 
@@ -514,7 +524,8 @@ class Planner:
             node = node.all_input_nodes[0]
         is_placed = views and node in self._placed and all(map(self._only_moves, views))
         if is_placed and is_strided(example := self._examples[views[0]]):
-            self._steps.append(View(views[0], node, example))
+            offset = self._examples[node].storage_offset()
+            self._steps.append(View(views[0], node, example, offset))
             self._stored.add(views[0])
             self._placed.add(views[0])
             return

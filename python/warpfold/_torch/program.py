@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_map
 
 from .._error import Error
 from .._fork import repair_in_child
+from .allocation import reinterpret
 from .examples import relax, undisturbed
 from .frozen import Snapshot, can_freeze, identify
 from .launch import Launch, compile_region
@@ -24,9 +25,11 @@ from .ops.products import get_tf32_switches
 from .options import Options
 from .planner import Fragment, Plan, Planner, Updates, View, is_view, list_nodes
 from .region import ALIGNMENT, Region
+from .signature import Signature, Summariser
 from .sizes import substitute
 from .strides import Layout, restorer
 from .symbols import Symbols, summarise
+from .visibility import Visibility
 
 Values = dict[Node, Any]
 
@@ -68,12 +71,14 @@ class _Call:
 
 
 class _View:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, is_untracked: bool) -> None:
         self._node, self.reads, x = view.node, [view.base], view.example
-        self._place = x.shape, x.stride(), x.storage_offset()
+        offset = x.storage_offset() - (view.base_offset if is_untracked else 0)
+        self._place = tuple(x.shape), x.stride(), offset
+        self._make = reinterpret if is_untracked else torch.Tensor.as_strided
 
     def __call__(self, values: Values) -> None:
-        values[self._node] = values[self.reads[0]].as_strided(*self._place)
+        values[self._node] = self._make(values[self.reads[0]], *self._place)
 
 
 class _Copies:
@@ -81,15 +86,16 @@ class _Copies:
 
     def __init__(self, updates: Updates) -> None:
         self.reads = [node for pair in updates.pairs for node in pair]
-        self._groups = collections.defaultdict(list)
+        groups = collections.defaultdict(list)
         for pair in updates.pairs:
-            self._groups[pair[0].meta["val"].dtype].append(pair)
+            groups[pair[0].meta["val"].dtype].append(pair)
+        self._groups = [[*zip(*pairs, strict=True)] for pairs in groups.values()]
 
     def __call__(self, values: Values) -> None:
+        get = values.__getitem__
         with torch.no_grad():
-            for pairs in self._groups.values():
-                destinations = [values[destination] for destination, _ in pairs]
-                torch._foreach_copy_(destinations, [values[each] for _, each in pairs])
+            for destinations, sources in self._groups:
+                torch._foreach_copy_([*map(get, destinations)], [*map(get, sources)])
 
 
 class _CompiledPlan:
@@ -112,6 +118,7 @@ class _CompiledPlan:
             for step in plan.steps
             if isinstance(step, Region)
         }
+        self.visibility = Visibility(fragment, plan)
         self.trusted = {
             node
             for node in fragment.inputs
@@ -128,31 +135,40 @@ class _Program:
         fragment, plan = compiled.fragment, compiled.plan
         self._fragment, self._rest = fragment, compiled.rest
         self.snapshot = compiled.snapshot
+        self.tf32_switches = get_tf32_switches()
+        self.signature: Signature | None = None
         self._results = plan.rest.inputs if plan.rest else fragment.results
         self._steps: list[tuple[Callable[[Values], None], set[Node]]] = []
         needed = set(list_nodes(self._results))
-        loose = {*fragment.inputs, *plan.reordered}
+        loose, visibility = {*fragment.inputs, *plan.reordered}, compiled.visibility
         for step in reversed(plan.steps):
             action: Launch | _Copies | _View | _Call
             if isinstance(step, Region):
-                action = Launch(step, compiled.modules[step], counts, compiled.trusted)
+                module, trusted = compiled.modules[step], compiled.trusted
+                action = Launch(step, module, counts, trusted, visibility.hidden)
             elif isinstance(step, Updates):
                 action = _Copies(step)
             elif isinstance(step, View):
-                action = _View(step)
+                action = _View(step, step.node in visibility.untracked)
             else:
                 action = _Call(step, loose)
             self._steps.append((action, set(action.reads) - needed))
             needed.update(action.reads)
         self._steps.reverse()
-        self._known = {
+        self._known: dict[Any, Any] = {
             node: tree_map(lambda n: substitute(n, values), value)
             for node, value in plan.known.items()
             if node in needed
         }
+        # A result that is no node is a constant, and is known by its position.
+        self._keys: list[Any] = list(self._results)
+        for position, result in enumerate(self._results):
+            if not isinstance(result, Node):
+                self._keys[position], self._known[position] = position, result
 
     def __call__(self, arguments: list[Any]) -> Any:
-        values = self._known | dict(zip(self._fragment.inputs, arguments, strict=True))
+        values = dict(zip(self._fragment.inputs, arguments, strict=True))
+        values.update(self._known)
         arguments.clear()
         for step, finished in self._steps:
             step(values)
@@ -160,10 +176,14 @@ class _Program:
                 del values[node]
         if self._rest:
             return self._rest([values.pop(node) for node in self._results])
-        return [
-            values[result] if isinstance(result, Node) else result
-            for result in self._results
-        ]
+        return [*map(values.__getitem__, self._keys)]
+
+    def recognises(self, arguments: Sequence[Any]) -> bool:
+        return (
+            self.signature is not None
+            and self.signature.matches(arguments)
+            and self.tf32_switches == get_tf32_switches()
+        )
 
 
 class CompiledGraph:
@@ -173,7 +193,7 @@ class CompiledGraph:
         self, fragment: Fragment, options: Options, weights: Collection[int] = ()
     ) -> None:
         self._fragment, self._options, self._weights = fragment, options, weights
-        self._summarisers = [
+        self._summarisers: list[Summariser] = [
             identify if position in weights else summarise
             for position in range(len(fragment.inputs))
         ]
@@ -187,17 +207,29 @@ class CompiledGraph:
         self._boxed_call = True
 
     def __call__(self, arguments: list[Any]) -> Any:
-        key = *map(operator.call, self._summarisers, arguments), get_tf32_switches()
         with self._lock:
-            program = self._programs.get(key)
-            if not program or not program.snapshot.serves(arguments):
-                program = self._prepare(arguments)
-            # The first is the least recently used.
-            self._programs.pop(key, None)
-            self._programs[key] = program
-            if len(self._programs) > _MAX_PROGRAMS:
-                del self._programs[next(iter(self._programs))]
+            # The last is the most recently used.
+            program = next(reversed(self._programs.values()), None)
+            if not (
+                program
+                and program.recognises(arguments)
+                and program.snapshot.serves(arguments)
+            ):
+                program = self._look_up(arguments)
         return program(arguments)
+
+    def _look_up(self, arguments: Sequence[Any]) -> _Program:
+        key = *map(operator.call, self._summarisers, arguments), get_tf32_switches()
+        program = self._programs.get(key)
+        if not program or not program.snapshot.serves(arguments):
+            program = self._prepare(arguments)
+        if not program.recognises(arguments):
+            program.signature = Signature(self._summarisers, arguments)
+        self._programs.pop(key, None)
+        self._programs[key] = program
+        if len(self._programs) > _MAX_PROGRAMS:
+            del self._programs[next(iter(self._programs))]
+        return program
 
     def _drop_stale(self) -> None:
         """Lets go of the modules whose frozen weights have changed or are gone."""
