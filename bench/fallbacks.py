@@ -20,8 +20,11 @@ class _Listener(logging.Handler):
 
 
 @contextlib.contextmanager
-def noting_fallbacks() -> Iterator[list[str]]:
-    """On leaving, the list names what strict mode and `fullgraph` would refuse."""
+def noting_fallbacks(lists_untraced: bool = True) -> Iterator[list[str]]:
+    """On leaving, the list names what strict mode and `fullgraph` would refuse.
+
+    Without `lists_untraced`, it has only the first.
+    """
     logger, listener = logging.getLogger("warpfold"), _Listener()
     level, earlier = logger.level, len(list_untraced())
     names: list[str] = []
@@ -36,5 +39,5 @@ def noting_fallbacks() -> Iterator[list[str]]:
         logger.setLevel(level)
         logging.getLogger("warpfold.regions").setLevel(logging.NOTSET)
     untraced = [fallback.op for fallback in list_untraced()[earlier:]]
-    counts = Counter([*listener.ops, *untraced])
+    counts = Counter([*listener.ops, *(untraced if lists_untraced else ())])
     names += (f"{op} ({count})" for op, count in counts.items())

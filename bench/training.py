@@ -1,161 +1,154 @@
-"""Trains the models with Warpfold, checks them, and times a step beside peers."""
+"""Trains the models of the suite `train`, and checks each whole run."""
 
 import argparse
-import functools
+import copy
 import sys
 import time
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
-from .models import UNet, resnet
-from .timing import microseconds
+from warpfold._torch.backend import compile_graph
+from warpfold._torch.inspection import list_untraced
 
-Loss = Callable[[nn.Module, torch.Tensor, torch.Tensor], torch.Tensor]
+from .fallbacks import noting_fallbacks
+from .pool import Outcome, Pool, Tell, add_options, check_options
+from .suites.models import Model, Step, select_models
+from .timing import release_memory
 
-_IGNORED = -1
 # How far a loss may be from eager's, as a share of the first loss.
 _TOLERANCE = 0.05
+# More steps than this at once, at their full batches, may not fit in 80 GB.
+_JOBS = 8
 
 
-@dataclass(frozen=True)
-class Task:
-    make_model: Callable[[], nn.Module]
-    shape: tuple[int, ...]
-    classes: int
+@dataclass
+class Result(Outcome):
+    name: str
 
 
-TASKS = {
-    "unet2d": Task(lambda: UNet(2, 3, [32, 64, 128, 256, 512]), (8, 3, 512, 512), 4),
-    "unet3d": Task(lambda: UNet(3, 1, [32, 64, 128, 256]), (2, 1, 96, 96, 96), 4),
-    "resnet50": Task(resnet, (64, 3, 224, 224), 1000),
-}
+@dataclass
+class Run:
+    losses: torch.Tensor
+    weights: list[torch.Tensor]
 
 
-def compute_loss(
-    model: nn.Module, x: torch.Tensor, target: torch.Tensor
-) -> torch.Tensor:
-    return F.cross_entropy(model(x), target, ignore_index=_IGNORED)
+def judge(first: Run, second: Run, eager: Run | None) -> tuple[list[str], list[str]]:
+    """Returns what is wrong, and what is right."""
+    repeats = all(map(torch.equal, first.weights, second.weights))
+    start, end = first.losses[0], first.losses[-1]
+    facts = {
+        f"weights of two runs {'are identical' if repeats else 'differ'}": repeats,
+        # Otherwise a model that learns nothing would be close enough to eager.
+        f"loss {start:.4g} to {end:.4g}": bool(end < start * (1 - _TOLERANCE)),
+    }
+    if eager:
+        gap = float((first.losses - eager.losses).abs().max() / eager.losses[0])
+        facts[f"largest gap to eager {gap:.2%} of the first"] = gap < _TOLERANCE
+    wrong = [fact for fact, holds in facts.items() if not holds]
+    return wrong, [fact for fact in facts if fact not in wrong]
 
 
-class Trainer:
-    """Fits a channels-last model to one batch. Every trainer starts alike."""
+class Check:
+    """With dropout, eager draws other numbers and so is not compared."""
 
-    def __init__(self, task: Task, device: str, loss: Loss, autocast: bool) -> None:
+    def __init__(self, model: Model, device: str, steps: int) -> None:
+        self._model, self._device, self._steps = model, device, steps
+        self.result = Result(model.name + " with dropout" * model.has_dropout)
+
+    def _make_step(
+        self, network: nn.Module, forward: Callable[..., torch.Tensor]
+    ) -> Step:
+        x = self._model.make_input(self._device)
+        return Step(self._model.setting, network, forward, x)
+
+    def _draws_numbers(self, network: nn.Module) -> bool:
+        library = torch.random if self._device == "cpu" else torch.cuda
+        before = library.get_rng_state()
+        with torch.no_grad():
+            network(self._model.make_input(self._device)[:2])
+        return not torch.equal(before, library.get_rng_state())
+
+    def _train(self, network: nn.Module, forward: Callable[..., torch.Tensor]) -> Run:
+        """Fits one batch, and then gives the network its old weights back."""
+        initial, losses = copy.deepcopy(network.state_dict()), []
+        step = self._make_step(network, forward)
+        optimiser = torch.optim.SGD(network.parameters(), 1e-3, momentum=0.9)
         torch.manual_seed(0)
-        is_3d = len(task.shape) == 5
-        layout = torch.channels_last_3d if is_3d else torch.channels_last
-        self.model = task.make_model().to(device).to(memory_format=layout)  # type: ignore[call-overload]
-        self._x = torch.randn(task.shape, device=device).to(memory_format=layout)
-        # A pixel's class follows from its value, and an image's from its first pixel.
-        values = self._x[:, 0] if isinstance(self.model, UNet) else self._x[:, 0, 0, 0]
-        self._target = (values.sigmoid() * task.classes).long().contiguous()
-        self._target.view(-1)[::7] = _IGNORED
-        self._optimiser = torch.optim.SGD(self.model.parameters(), 1e-3, momentum=0.9)
-        self._autocast = functools.partial(
-            torch.autocast, device, torch.bfloat16, autocast, cache_enabled=False
-        )
-        self._loss = loss
+        for _ in range(self._steps):
+            step()
+            losses.append(step.get_loss())
+            optimiser.step()
+        weights = [x.to("cpu", copy=True) for x in network.state_dict().values()]
+        step.clear()
+        network.load_state_dict(initial)
+        release_memory()
+        return Run(torch.stack(losses).cpu(), weights)
 
-    def step(self) -> torch.Tensor:
-        self._optimiser.zero_grad()
-        with self._autocast():
-            loss = self._loss(self.model, self._x, self._target)
-        loss.backward()
-        self._optimiser.step()
-        return loss.detach()
-
-
-def _make_loss(backend: str) -> Loss:
-    if backend == "eager":
-        return compute_loss
-    return torch.compile(
-        compute_loss,
-        backend=backend,
-        fullgraph=True,
-        dynamic=False,
-        options={"strict": True} if backend == "warpfold" else None,
-    )
+    def prepare(self, tell: Tell) -> None:
+        network, has_dropout = self._model.build(self._device), self._model.has_dropout
+        if has_dropout and not self._draws_numbers(network):
+            release_memory()
+            tell(status="ok", note="it has none")
+            return
+        compiled = torch.compile(network, backend=compile_graph, dynamic=False)
+        with noting_fallbacks(lists_untraced=False) as fallbacks:
+            runs = [self._train(network, compiled) for _ in range(2)]
+        eager = None if has_dropout else self._train(network, network)
+        wrong, right = judge(runs[0], runs[1], eager)
+        if fallbacks:
+            wrong.append(f"PyTorch runs {', '.join(fallbacks)}")
+        else:
+            right.append("no fallback within its graphs")
+        if untraced := list_untraced():
+            right.append(f"graph breaks and skipped functions: {len(untraced)}")
+        note = "; ".join([*(f"WRONG: {fact}" for fact in wrong), *right])
+        tell(status="wrong" if wrong else "ok", note=note)
 
 
-def _train(
-    task: Task, loss: Loss, steps: int
-) -> tuple[torch.Tensor, list[torch.Tensor]]:
-    trainer = Trainer(task, "cuda", loss, autocast=True)
-    losses = torch.stack([trainer.step() for _ in range(steps)])
-    return losses.float(), list(trainer.model.state_dict().values())
+def run(models: Sequence[Model], args: argparse.Namespace) -> bool:
+    started = time.monotonic()
+
+    def report(result: Result) -> None:
+        seconds = time.monotonic() - started
+        line = f"{seconds:5.1f} s  {result.name}: {result.status}: {result.note}"
+        print(line, flush=True)
+
+    checks = [
+        Check(replace(model, has_dropout=has_dropout), args.device, args.steps)
+        for has_dropout in (False, True)
+        for model in models
+    ]
+    with Pool(report) as pool:
+        pool.compile([[check] for check in checks], args.jobs, args.deadline)
+    return all(check.result.status == "ok" for check in checks)
 
 
-def check(task: Task, steps: int) -> bool:
-    """Warpfold must follow eager's loss, and give the same weights twice."""
-    loss = _make_loss("warpfold")
-    (losses, weights), (_, again) = (_train(task, loss, steps) for _ in range(2))
-    expected, _ = _train(task, compute_loss, steps)
-    gap = float((losses - expected).abs().max() / expected[0])
-    repeats = all(map(torch.equal, weights, again))
-    print(
-        f"  loss {losses[0]:.4f} to {losses[-1]:.4f};"
-        f" eager's {expected[0]:.4f} to {expected[-1]:.4f};"
-        f" largest gap {gap:.2%} of the first;"
-        f" weights of two runs {'are identical' if repeats else 'DIFFER'}",
-        flush=True,
-    )
-    return repeats and gap < _TOLERANCE
-
-
-def _print_kernels(trainer: Trainer) -> None:
-    activities = [torch.profiler.ProfilerActivity.CUDA]
-    with torch.profiler.profile(activities=activities) as profile:
-        trainer.step()
-        torch.cuda.synchronize()
-    times, counts = Counter[str](), Counter[str]()
-    for event in profile.events() or ():
-        times[event.name] += event.device_time
-        counts[event.name] += 1
-    for name, total in (+times).most_common():
-        print(f"    {total:9.1f} us  {counts[name]:4} x  {name[:100]}")
-
-
-def measure(task: Task, backend: str, kernels: bool) -> None:
-    torch.backends.cudnn.benchmark = True
-    trainer = Trainer(task, "cuda", _make_loss(backend), autocast=True)
-    started = time.perf_counter()
-    trainer.step()
-    first = time.perf_counter() - started
-    torch.cuda.reset_peak_memory_stats()
-    trainer.step()
-    peak = torch.cuda.max_memory_allocated() / 2**30
-    step = microseconds(trainer.step)
-    print(
-        f"  {backend}: {step:.0f} us a step, {peak:.2f} GiB, first step {first:.1f} s",
-        flush=True,
-    )
-    if kernels:
-        _print_kernels(trainer)
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m bench.training", description=__doc__)
+    parser.add_argument("--model", nargs="+", default=["*"], metavar="PATTERN")
+    parser.add_argument("--steps", type=int, default=50)
+    parser.add_argument("--batch", type=int, help="the largest, to save memory")
+    add_options(parser)
+    parser.set_defaults(jobs=min(parser.get_default("jobs"), _JOBS))
+    return parser
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("python -m bench.training", description=__doc__)
-    add, backends = parser.add_argument, ("warpfold", "eager", "inductor")
-    add("--model", nargs="+", choices=TASKS, default=TASKS)
-    add("--steps", type=int, default=50, help="to check; 0 skips the check")
-    add("--time", nargs="*", choices=backends, default=backends, help="alone: none")
-    add("--kernels", action="store_true", help="lists the kernels of a timed step")
+    parser = make_parser()
     args = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.error("there is no GPU")
-    is_right = True
-    for name in args.model:
-        print(name, flush=True)
-        torch.compiler.reset()
-        is_right &= not args.steps or check(TASKS[name], args.steps)
-        for backend in args.time:
-            measure(TASKS[name], backend, args.kernels)
-    return int(not is_right)
+    if args.steps < 2 or (args.batch is not None and args.batch < 2):
+        parser.error("--steps and --batch must be at least 2")
+    try:
+        models = select_models(["train"], args.model, args.shrink)
+    except LookupError as error:
+        parser.error(str(error))
+    check_options(parser, args)
+    if args.batch:
+        models = [model.limit_batch(args.batch) for model in models]
+    return int(not run(models, args))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Compiles whole models by several routes, checks them, and times them."""
 
 import argparse
-import fnmatch
 import json
 import time
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ import torch
 
 from ..pool import Pool, add_options, check_options, profile_modules
 from .export import export
-from .models import SUITES, Model, list_models
+from .models import SUITES, Model, select_models
 from .report import Report, format_progress
 from .tasks import OURS, ROUTES, ReferenceTask, Result, RouteTask
 
@@ -87,31 +86,14 @@ def run(models: Sequence[Model], args: argparse.Namespace) -> list[Result]:
     return results
 
 
-def _select(parser: argparse.ArgumentParser, args: argparse.Namespace) -> list[Model]:
-    """A pattern matches a model's name, with or without its batch."""
-
-    def matches(model: Model, pattern: str) -> bool:
-        names = model.name, model.name.rpartition("_")[0]
-        return bool(fnmatch.filter(names, pattern))
-
-    models = [
-        model for suite in SUITES if suite in args.suite for model in list_models(suite)
-    ]
-    for pattern in args.model:
-        if not any(matches(model, pattern) for model in models):
-            names = ", ".join(sorted({model.name for model in models}))
-            parser.error(f"no model matches {pattern!r}; there are {names}")
-    return [
-        replace(model.shrink() if args.shrink else model, has_dropout=args.dropout)
-        for model in models
-        if any(matches(model, pattern) for pattern in args.model)
-    ]
-
-
 def main(name: str, suites: Sequence[str]) -> int:
     parser = make_parser(name, suites)
     args = parser.parse_args()
-    models = _select(parser, args)
+    try:
+        chosen = select_models(args.suite, args.model, args.shrink)
+    except LookupError as error:
+        parser.error(str(error))
+    models = [replace(model, has_dropout=args.dropout) for model in chosen]
     needs_onnx = args.export or set(args.route) == {"onnx"}
     if needs_onnx and all(model.setting.trains for model in models):
         parser.error("the suite 'train' has no ONNX route")

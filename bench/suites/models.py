@@ -1,6 +1,7 @@
 """The suites' models, with seeded random weights that keep activations near one."""
 
-from collections.abc import Callable
+import fnmatch
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -109,6 +110,11 @@ class Model:
     has_dropout: bool = False
 
     @property
+    def family(self) -> str:
+        """The name without the batch."""
+        return self.name.rpartition("_")[0]
+
+    @property
     def setting(self) -> Setting:
         return SUITES[self.suite][0]
 
@@ -121,6 +127,10 @@ class Model:
 
     def shrink(self) -> "Model":
         return replace(self, network=self.network.shrink(), batch=min(self.batch, 2))
+
+    def limit_batch(self, most: int) -> "Model":
+        batch = min(self.batch, most)
+        return replace(self, name=f"{self.family}_b{batch}", batch=batch)
 
     def make_input(self, device: str = "cpu") -> torch.Tensor:
         generator = torch.Generator(device).manual_seed(1)
@@ -149,6 +159,10 @@ class Model:
         # The libraries' own `to` methods refuse some of these arguments.
         nn.Module.to(network, self.setting.dtype, memory_format=self.layout)  # type: ignore[call-overload]
         return network
+
+
+def _measure_loss(y: torch.Tensor) -> torch.Tensor:
+    return y.float().square().mean()
 
 
 class Step:
@@ -183,8 +197,11 @@ class Step:
             device, torch.bfloat16, self.autocasts, cache_enabled=False
         ):
             y = self._forward(self._x)
-        y.float().square().mean().backward()
+        _measure_loss(y).backward()
         self._y = y.detach()
+
+    def get_loss(self) -> torch.Tensor:
+        return _measure_loss(self._y)
 
     def get_results(self) -> dict[str, torch.Tensor]:
         """Returns those of the last call, or of the last replay of its CUDA graph."""
@@ -203,4 +220,26 @@ def list_models(suite: str) -> list[Model]:
     return [
         Model(f"{name}_b{batch}", NETWORKS[name], int(batch), suite)
         for name, batch in entries
+    ]
+
+
+def select_models(
+    suites: Collection[str], patterns: Sequence[str], shrinks: bool
+) -> list[Model]:
+    """A pattern matches a model's name, with or without its batch."""
+
+    def matches(model: Model, pattern: str) -> bool:
+        return bool(fnmatch.filter([model.name, model.family], pattern))
+
+    models = [
+        model for suite in SUITES if suite in suites for model in list_models(suite)
+    ]
+    for pattern in patterns:
+        if not any(matches(model, pattern) for model in models):
+            names = ", ".join(sorted({model.name for model in models}))
+            raise LookupError(f"no model matches {pattern!r}; there are {names}")
+    return [
+        model.shrink() if shrinks else model
+        for model in models
+        if any(matches(model, pattern) for pattern in patterns)
     ]

@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 from backend_harness import assert_same, check, compile_strictly, randn
-from bench import models, training
+from bench import models
 from warpfold._torch import allocation, launch, planner
 from warpfold._torch.instance_norm import instance_norm, normalise_again
 from warpfold._torch.training import (
@@ -25,31 +25,49 @@ from warpfold._torch.training import (
     max_pool_with_taps,
 )
 
+_CLASSES, _IGNORED = 4, -1
 _SMALL = {
-    "unet2d": training.Task(lambda: models.UNet(2, 3, [4, 8]), (2, 3, 8, 8), 4),
-    "unet3d": training.Task(lambda: models.UNet(3, 1, [4, 8]), (2, 1, 4, 4, 4), 4),
-    "resnet": training.Task(lambda: models.resnet([1, 1], 4, 4), (4, 3, 32, 32), 4),
+    "unet2d": (lambda: models.UNet(2, 3, [4, 8]), (2, 3, 8, 8)),
+    "unet3d": (lambda: models.UNet(3, 1, [4, 8]), (2, 1, 4, 4, 4)),
+    "resnet": (lambda: models.resnet([1, 1], 4, _CLASSES), (4, 3, 32, 32)),
 }
 
 
-def _train(task, device, loss, autocast):
-    trainer = training.Trainer(task, device, loss, autocast)
-    return [trainer.step() for _ in range(4)], trainer.model.state_dict()
+def _compute_loss(model, x, target):
+    return F.cross_entropy(model(x), target, ignore_index=_IGNORED)
+
+
+def _train(name, device, compute_loss, autocast):
+    make, shape = _SMALL[name]
+    torch.manual_seed(0)
+    layout = torch.channels_last_3d if len(shape) == 5 else torch.channels_last
+    model = make().to(device, memory_format=layout)
+    x = torch.randn(shape, device=device).to(memory_format=layout)
+    values = x[:, 0] if isinstance(model, models.UNet) else x[:, 0, 0, 0]
+    target = (values.sigmoid() * _CLASSES).long().contiguous()
+    target.view(-1)[::7] = _IGNORED
+    optimiser, losses = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9), []
+    for _ in range(4):
+        optimiser.zero_grad()
+        with torch.autocast(device, torch.bfloat16, autocast):
+            loss = compute_loss(model, x, target)
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.detach())
+    return losses, model.state_dict()
 
 
 @pytest.mark.parametrize("name", _SMALL)
 def test_training_follows_eager_and_repeats_exactly(device, name):
-    loss = compile_strictly(training.compute_loss)
-    first, second = (_train(_SMALL[name], device, loss, False) for _ in range(2))
-    expected = _train(_SMALL[name], device, training.compute_loss, False)
-    assert_same(first, expected, tolerance=1e-3)
+    loss = compile_strictly(_compute_loss)
+    first, second = (_train(name, device, loss, False) for _ in range(2))
+    assert_same(first, _train(name, device, _compute_loss, False), tolerance=1e-3)
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
 def test_training_with_autocast(device):
-    loss = compile_strictly(training.compute_loss)
-    losses, _ = _train(_SMALL["unet2d"], device, loss, True)
-    expected, _ = _train(_SMALL["unet2d"], device, training.compute_loss, True)
+    losses, _ = _train("unet2d", device, compile_strictly(_compute_loss), True)
+    expected, _ = _train("unet2d", device, _compute_loss, True)
     assert_same(losses, expected, tolerance=2e-2)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from bench import training
 from bench.accuracy import judge
 from bench.attention import Attention, draw_shapes
 from bench.suites.models import SUITES, list_models
@@ -46,6 +47,31 @@ models = [
     for name in args.model
 ]
 run(models, args)
+"""
+
+
+_TRAINED = """
+import torch
+from torch import nn
+
+from bench.networks import Network
+from bench.suites.models import Model
+from bench.training import make_parser, run
+
+
+class Unsupported(nn.Conv2d):
+    def forward(self, x):
+        return super().forward(x).cummax(-1).values
+
+
+makers = {
+    "drops": lambda: nn.Sequential(nn.Conv2d(3, 2, 1), nn.Dropout(0.1)),
+    "falls_back": lambda: Unsupported(3, 2, 1),
+}
+models = [
+    Model(name, Network(make, (3, 8, 8)), 2, "train") for name, make in makers.items()
+]
+print(run(models, make_parser().parse_args()))
 """
 
 
@@ -94,6 +120,36 @@ def test_training_checks_gradients_and_plain_checks_against_f64(tmp_path):
     assert ("train", "onnx") not in errors
     assert 1e-4 < errors["train", "warpfold"]["gradient"] < 0.2
     assert 0 < errors["plain", "onnx"]["output"] < 1e-6
+
+
+def test_whole_runs_are_checked_with_and_without_dropout():
+    *lines, verdict = _run("-c", _TRAINED).splitlines()
+    notes = dict(line.partition(" s  ")[2].split(": ", 1) for line in lines)
+    assert notes["drops"].startswith("ok: weights of two runs are identical")
+    assert "gap to eager" in notes["drops"]
+    assert notes["drops with dropout"].startswith("ok: weights of two runs are")
+    assert notes["falls_back"].startswith("wrong: WRONG: PyTorch runs aten.cummax")
+    assert notes["falls_back with dropout"] == "ok: it has none"
+    assert verdict == "False"
+
+
+@pytest.mark.parametrize(
+    ("losses", "weight", "fault"),
+    [
+        ([1, 0.54, 0.2], 0, None),
+        ([1, 0.54, 0.2], 1e-30, "differ"),
+        ([1, 0.56, 0.2], 0, "gap"),
+        ([1, 1, 1], 0, "loss 1 to 1"),
+        ([1, 0.5, float("nan")], 0, "loss 1 to nan"),
+    ],
+)
+def test_a_run_must_repeat_learn_and_follow_eager(losses, weight, fault):
+    first, second, eager = (
+        training.Run(torch.tensor(each), [torch.tensor(float(w))])
+        for each, w in ((losses, 0), (losses, weight), ([1, 0.5, 0.2], 0))
+    )
+    wrong, _ = training.judge(first, second, eager)
+    assert fault in wrong[0] if fault else not wrong
 
 
 def _summarise(suite, **times):
