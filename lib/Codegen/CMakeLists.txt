@@ -69,6 +69,7 @@ warpfold_add_library(
   Passes/Decompose.cpp
   Passes/ExtendProducts.cpp
   Passes/Fusions.cpp
+  Passes/JoinRowSummaries.cpp
   Passes/Joint.cpp
   Passes/OverlapSteps.cpp
   Passes/Pipeline.cpp

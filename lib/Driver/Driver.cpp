@@ -79,6 +79,7 @@ static void buildGraphPipeline(OpPassManager &pm,
     return;
   pm.addNestedPass<func::FuncOp>(createChainConvolutionsPass({always}));
   pm.addNestedPass<func::FuncOp>(createExtendProductsPass({always}));
+  pm.addNestedPass<func::FuncOp>(createJoinRowSummariesPass());
 }
 
 void wf::buildSchedulingPipeline(OpPassManager &pm,

@@ -79,6 +79,16 @@ def ChooseSchedulesPass : Pass<"wf-choose-schedules", "func::FuncOp"> {
   let dependentDialects = ["WfDialect"];
 }
 
+def JoinRowSummariesPass : Pass<"wf-join-row-summaries", "func::FuncOp"> {
+  let summary = "Has a layer norm's kernel give its moments too";
+  let description = [{
+    A training step saves the moments of a layer norm, which are then a fusion of their
+    own. This joins that to the fusion that normalises the same rows. The results of a
+    fusion have one shape, so each moment is broadcast along its row, and a `wf.slice`
+    takes the first column. Only that column is stored.
+  }];
+}
+
 def CheckOverflowPass : Pass<"wf-check-overflow", "func::FuncOp"> {
   let summary = "Makes an overflow of `f16` an error at run time";
   let description = [{

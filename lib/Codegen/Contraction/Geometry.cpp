@@ -6,6 +6,8 @@
 
 #include "Contraction/Geometry.h"
 
+#include "Contraction/Prologue.h"
+#include "Passes/Fusions.h"
 #include "TensorCores/Panel.h"
 #include "warpfold/Dialect/Chain.h"
 
@@ -28,8 +30,9 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
   if (!rowMoments)
     reduction = PixelReduction::get(op->getResult(0));
   for (Value input : op->getBlock()->getArguments())
-    columnVectors += int64_t(countElements(input) == getExtents(op->getResult(0)).back() &&
-                             !isReadByFactor(op, input));
+    columnVectors +=
+        int64_t(countElements(input) == getExtents(op->getResult(0)).back() &&
+                !isReadByFactor(op, input));
   if (auto matmul = dyn_cast<MatmulOp>(*op)) {
     auto describe = [](Value factor, bool isDepthLast) {
       MatrixLayout layout = getMatrixLayout(factor);

@@ -167,9 +167,24 @@ void Buffer::check(ArrayRef<Value> values) {
   });
 }
 
+void Buffer::storeFirsts(ArrayRef<Index> addresses, ArrayRef<Value> values) {
+  for (auto [address, value] : llvm::zip_equal(addresses, values)) {
+    Condition isFirst = Condition::less(mod(address, layout.repeats), 1);
+    if (isFirst.never())
+      continue;
+    Index row = skew(floorDiv(address, layout.repeats));
+    auto branch = scf::IfOp::create(builder, builder.emit(isFirst));
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(branch.thenYield());
+    storeGroup({{row, value}});
+  }
+}
+
 void Buffer::storeAt(ArrayRef<Index> addresses, ArrayRef<Value> values) {
   if (layout.isCheck)
     return check(values);
+  if (layout.repeats != 1)
+    return storeFirsts(addresses, values);
   SmallVector<std::pair<Index, Value>> stores;
   for (auto [address, value] : llvm::zip_equal(addresses, values))
     stores.emplace_back(skew(address), value);

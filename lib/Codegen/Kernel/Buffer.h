@@ -29,6 +29,8 @@ struct Layout {
   /// No element is kept. To store one that fails a `wf.check` sets the memref's
   /// only word.
   bool isCheck = false;
+  /// Unless it is 1, only the first of so many elements is kept.
+  Index repeats = 1;
 
   static Layout rowMajor(ArrayRef<Index> extents) {
     return {Point(extents.size()), Point(extents), getRowMajorStrides(extents)};
@@ -73,6 +75,7 @@ public:
 private:
   void loadGroup(ArrayRef<Index> addresses);
   void storeGroup(ArrayRef<std::pair<Index, Value>> stores);
+  void storeFirsts(ArrayRef<Index> addresses, ArrayRef<Value> values);
   void check(ArrayRef<Value> values);
   bool fitsOneVector(Index first, Index last, int64_t count) const;
 

@@ -130,6 +130,8 @@ Buffer &KernelBuilder::addGlobal(const Storage &storage, Type elementType,
   Layout layout = Layout::rowMajor(shape);
   layout.rows = storage.rows;
   layout.isCheck = storage.isCheck;
+  if (storage.isFirstColumn)
+    layout.repeats = shape.back();
   if (storage.strides)
     layout.strides = toPoint(storage.strides.asArrayRef());
   Value memref =

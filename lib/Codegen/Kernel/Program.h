@@ -26,6 +26,8 @@ struct Storage {
   Rows rows = {};
   /// Whether the tensor is a `wf.check`, and the memref just its flag.
   bool isCheck = false;
+  /// Whether the memref has only the first element of each row.
+  bool isFirstColumn = false;
 };
 
 /// Returns a buffer that holds `tensor` at its largest.

@@ -40,11 +40,34 @@ PoolGradOp wf::findScatteredPool(const FusionAnalysis &analysis) {
   return hasBoxes ? op : nullptr;
 }
 
+SliceOp wf::findRowSummary(OpResult result) {
+  auto fusion = cast<FusionOp>(result.getOwner());
+  auto copies = fusion.getYielded()[result.getResultNumber()]
+                    .getDefiningOp<BroadcastOp>();
+  auto slice =
+      result.hasOneUse() ? dyn_cast<SliceOp>(*result.user_begin()) : nullptr;
+  if (!slice || !copies || result.getResultNumber() == 0 ||
+      getRank(result) == 0 ||
+      !llvm::all_of(fusion.getBody()->without_terminator(), [](Operation &op) {
+        return isElementwise(&op) ||
+               isa<BandOp, BroadcastOp, ConstantOp, MomentsOp, ReshapeOp>(op);
+      }))
+    return {};
+  Extents column = getExtents(result);
+  column.back() = getAffineConstantExpr(1, result.getContext());
+  return getExtents(slice) == column &&
+                 getExtents(copies.getInput()) == column &&
+                 llvm::all_of(slice.getSteps(),
+                              [](int64_t step) { return step == 1; })
+             ? slice
+             : nullptr;
+}
+
 SmallVector<Value> wf::getStoredResults(FusionOp fusion) {
   SmallVector<Value> stored;
   for (auto [yielded, result] :
        llvm::zip_equal(fusion.getYielded(), fusion.getResults()))
-    if (!isCheck(result))
+    if (!isCheck(result) && !findRowSummary(result))
       stored.push_back(yielded);
   return stored;
 }

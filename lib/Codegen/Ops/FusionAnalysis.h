@@ -104,7 +104,12 @@ bool keepsPlace(const FusionAnalysis &analysis, Value tensor);
 /// Returns the gradient of a wide max pool, if a box of it can be scattered.
 PoolGradOp findScatteredPool(const FusionAnalysis &analysis);
 
-/// Returns what a fusion yields, without its checks, which are not stored.
+/// Returns the slice that takes the first column of a fusion's result, if that
+/// is its only user and all columns are the same. Only the slice is then
+/// stored.
+SliceOp findRowSummary(OpResult result);
+
+/// Returns what a fusion yields, but for checks and row summaries.
 SmallVector<Value> getStoredResults(FusionOp fusion);
 
 /// Says whether a staged schedule copies this operand to shared memory. Threads

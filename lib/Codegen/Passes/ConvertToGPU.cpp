@@ -133,6 +133,12 @@ LogicalResult Converter::addView(Operation *op, Value part, Value whole,
   return success();
 }
 
+static SliceOp findSummary(Value tensor) {
+  return tensor.getDefiningOp<FusionOp>()
+             ? findRowSummary(cast<OpResult>(tensor))
+             : nullptr;
+}
+
 /// A view is added after any that it lies in.
 LogicalResult Converter::addViews() {
   auto concats = llvm::to_vector(graph.getOps<ConcatOp>());
@@ -141,7 +147,8 @@ LogicalResult Converter::addViews() {
       if (failed(addView(op, part, op, getRows(op, position))))
         return failure();
   for (SliceOp op : graph.getOps<SliceOp>())
-    if (failed(addView(op, op, op.getInput(), getRows(op))))
+    if (!findSummary(op.getInput()) &&
+        failed(addView(op, op, op.getInput(), getRows(op))))
       return failure();
   return success();
 }
@@ -170,6 +177,11 @@ Value Converter::getOwner(Value tensor) const {
 }
 
 Storage Converter::getStorage(Value tensor) {
+  if (SliceOp summary = findSummary(tensor)) {
+    Storage storage = getStorage(summary);
+    storage.isFirstColumn = true;
+    return storage;
+  }
   Value owner = getOwner(tensor);
   auto constant = owner.getDefiningOp<ConstantOp>();
   if (!constant && !storages.contains(owner))

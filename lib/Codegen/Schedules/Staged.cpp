@@ -226,12 +226,12 @@ void StagedEmitter::storeByVectors() {
 }
 
 void StagedEmitter::storeThroughShared() {
-  // A check is made at once, as it has nothing to gather.
+  // A check or a row summary has nothing to gather, and is stored at once.
   SmallVector<Buffer *> targets = outputs;
   SmallVector<std::tuple<Runs, Buffer *, Buffer *>> copies;
   for (Buffer *&target : targets) {
     Buffer *output = target;
-    if (output->getLayout().isCheck)
+    if (output->getLayout().isCheck || output->getLayout().repeats != 1)
       continue;
     Runs runs(kernel, output->getLayout(), owned, output->getVectorWidth());
     target = &runs.addShared(output->getElementType());

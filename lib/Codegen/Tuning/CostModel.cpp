@@ -171,7 +171,7 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
     return double(llvm::product_of(shape)) / double(llvm::product_of(part));
   };
   work.readBytes = countBytes(analysis, fusion.getBody()->getArguments());
-  work.writtenBytes = countBytes(analysis, fusion.getYielded());
+  work.writtenBytes = countBytes(analysis, getStoredResults(fusion));
   Shape wave(box);
   for (auto [extent, count, whole] : llvm::zip(wave, plan.group, shape))
     extent = std::min(extent * count, whole);
@@ -222,7 +222,7 @@ void WorkCounter::addTraffic(ArrayRef<int64_t> box) {
       std::max(1 - kCacheBytesPerThread * work.threads / cachedBytes, 0.0);
   work.loadedSectors = std::min(work.loadedSectors, cachedSectors);
 
-  for (Value result : fusion.getYielded()) {
+  for (Value result : getStoredResults(fusion)) {
     Footprint own = measureFootprint(analysis, result, box);
     own.alignment = std::max(own.alignment, plan.shift);
     work.writtenRuns += boxes * own.runs;

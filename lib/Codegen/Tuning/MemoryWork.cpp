@@ -140,6 +140,9 @@ void TileWalk::load(Value tensor, const Request &request) {
 }
 
 void TileWalk::store(Value tensor, const Request &request) {
+  if (isa_and_present<BroadcastOp>(tensor.getDefiningOp()) &&
+      !llvm::is_contained(getStoredResults(analysis.getFusion()), tensor))
+    return;
   Shape layout = phase.storesToShared ? phase.box : analysis.getShape(tensor);
   if (!llvm::is_contained(analysis.getFusion().getYielded(), tensor))
     layout.back() = padRowOfPass(layout.back());
