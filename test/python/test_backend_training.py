@@ -18,7 +18,7 @@ from torch.utils.checkpoint import checkpoint
 
 from backend_harness import assert_same, check, compile_strictly, randn
 from bench import models
-from warpfold._torch import allocation, launch, planner
+from warpfold._torch import allocation, launch, stages
 from warpfold._torch.instance_norm import instance_norm, normalise_again
 from warpfold._torch.training import (
     max_pool_backward_from_taps,
@@ -110,6 +110,62 @@ def test_what_follows_cheaply_from_a_saved_tensor_is_not_saved(
     assert [x.dtype for x in saved if x.shape == inputs[0].shape] == expected
 
 
+def _read_twice(x, w):
+    y = x.sin()
+    return y.bfloat16() @ w.bfloat16() + y.bfloat16() @ (w * 2).bfloat16()
+
+
+def _skip(x, w):
+    y = F.conv2d(x, w[:3, :3, None, None]).sin()
+    down = F.conv2d(y, w[:2, :3, None, None])
+    return F.conv2d(torch.cat([down, y], -3), w[:, :5, None, None])
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (_read_twice, [torch.float32, torch.bfloat16]),
+        (lambda x, w: (x + 1).relu().bfloat16() @ w.bfloat16(), [torch.bfloat16]),
+        # A small positive number would be zero in f16.
+        (lambda x, w: (x + 1).relu().half() @ w.half(), [torch.float32, torch.float16]),
+        (_skip, [torch.float32] * 2),
+    ],
+)
+def test_the_same_elements_are_saved_once(device, function, expected):
+    inputs, saved = [randn(device, 2, 3, 8, 8), randn(device, 8, 8)], []
+    check(function, *inputs, tolerance=None if function is _skip else 3e-2)
+    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
+        compile_strictly(function)(*inputs)
+    images = {x.data_ptr(): x.dtype for x in saved if x.numel() == inputs[0].numel()}
+    assert [*images.values()] == expected
+
+
+def test_equal_casts_that_are_results_stay_apart(device):
+    first, second = check(lambda x: (x.half(), x.half().t()), randn(device, 3, 4))
+    assert first.data_ptr() != second.data_ptr()
+
+
+def test_a_gradient_crosses_between_regions_before_it_is_widened(device, monkeypatch):
+    def function(x, w):
+        parts = [(x @ (w * n)).float().sin() for n in (1, 2, 3)]
+        return torch.cat(parts).bfloat16() @ w
+
+    def watch(self, *arguments):
+        outputs.extend(run(self, *arguments))
+        return outputs[-len(self._writes) :]
+
+    monkeypatch.setattr(stages, "_LEAST_GIVEN_BYTES", 0)
+    inputs = [randn(device, n, 8, dtype=torch.bfloat16) for n in (16, 8)]
+    compiled, run, outputs = compile_strictly(function), launch.Launch._run, []
+    check(function, *inputs, compiled=compiled)
+    y = compiled(*inputs)
+    monkeypatch.setattr(
+        launch.Launch, "_run", lambda *args, **named: watch(*args, *named.values())
+    )
+    y.sum().backward()
+    assert [x.dtype for x in outputs if x.shape == y.shape] == [torch.bfloat16]
+
+
 @pytest.mark.parametrize("writes_within", [False, True])
 def test_a_tensor_that_autograd_does_not_save_may_change(device, writes_within):
     def function(x, shift):
@@ -133,7 +189,7 @@ def test_the_backward_pass_frees_saved_tensors_as_it_goes(device, monkeypatch):
             x = F.conv2d(x, weight, padding=1).tanh()
         return x.sum()
 
-    monkeypatch.setattr(planner, "_LEAST_STAGE_BYTES", 0)
+    monkeypatch.setattr(stages, "_LEAST_GIVEN_BYTES", 0)
     monkeypatch.setattr(allocation, "_MAX_PART_BYTES", 0)
     inputs = randn(device, 2, 2, 8, 8), randn(device, 2, 2, 3, 3) / 4
     compiled, saved, alive = compile_strictly(function), [], []
@@ -224,7 +280,7 @@ def test_a_gradient_keeps_its_order_between_regions(device, reader, monkeypatch)
                 x = x.logcumsumexp(-1) / 4
         return x
 
-    monkeypatch.setattr(planner, "_LEAST_STAGE_BYTES", 0)
+    monkeypatch.setattr(stages, "_LEAST_GIVEN_BYTES", 0)
     x = randn(device, 2, 16, 8, 8, dtype=torch.float16)
     weight = randn(device, 16, 16, 3, 3, dtype=torch.float16) / 24
     compiled = compile_strictly(function, strict=reader != "pytorch")

@@ -23,20 +23,18 @@ from . import ops  # noqa: F401
 from .examples import predict
 from .formula import shared
 from .graph import Value
-from .layouts import get_hints
 from .lowering import Lowerer, UnsupportedError, check_operands, require
+from .nodes import is_view, list_bases
 from .placement import move_to_gpu
 from .randomness import draw_seeds
 from .region import ALIGNMENT, Port, Region
+from .stages import Stages
 from .strides import Layout, fills_its_storage, is_strided, restorer
 from .symbols import Symbols
 
 aten = torch.ops.aten
 
 _COPY = aten.copy_.default
-# Their operands are in memory anyway, so a region may end before one at no cost.
-_PRODUCTS = aten.convolution_backward.default, aten.mm.default, aten.bmm.default
-_MAX_STAGES, _LEAST_STAGE_BYTES = 12, 256 << 20
 
 
 @dataclass(frozen=True)
@@ -114,23 +112,6 @@ class Plan:
     rest: Fragment | None = None
     frozen: set[Node] = field(default_factory=set)
     reordered: set[Node] = field(default_factory=set)
-
-
-def is_view(node: Node) -> bool:
-    """The results of a list of views are views too."""
-    if node.target is operator.getitem:
-        return isinstance(node.args[0], Node) and is_view(node.args[0])
-    return node.target is aten._unsafe_view.default or (
-        isinstance(node.target, OpOverload) and node.target.is_view
-    )
-
-
-def _list_bases(node: Node) -> list[Node]:
-    """Returns the node, what it is a view of, what that is a view of, and so on."""
-    nodes = [node]
-    while is_view(nodes[-1]):
-        nodes.append(nodes[-1].all_input_nodes[0])
-    return nodes
 
 
 def _find_needing_gaps(nodes: Sequence[Node]) -> Iterator[Node]:
@@ -278,16 +259,12 @@ class Planner:
 
     def _visit_all(self) -> None:
         nodes = self._fragment.nodes
-        held = {
-            node: math.prod(get_hints(example.shape)) * example.itemsize
-            for node, example in self._given.items()
-            if self._fragment.consumes and is_strided(example)
-        }
-        stage = max(sum(held.values()) // _MAX_STAGES, _LEAST_STAGE_BYTES)
+        stages = Stages(self._given if self._fragment.consumes else {}, self._results)
         for position, node in enumerate(nodes):
             self._symbols.space.place = node.name
-            if node.target in _PRODUCTS and sum(held.values()) > stage:
-                self._release(held, stage)
+            if stages.must_end_before(node):
+                self._close_region(keeps_orders=not self._symbols)
+                stages.start(node, filter(self._is_live, self._stored))
             is_predictable = self._visit(node)
             self._waiting.remove(node)
             if not is_predictable:
@@ -297,13 +274,8 @@ class Planner:
         for node in list_nodes(self._fragment.results):
             self._store(node)
 
-    def _release(self, held: dict[Node, int], stage: int) -> None:
-        """Ends the region if that frees `stage` bytes, for the next one to use."""
-        finished = [node for node in held if not self._is_read_later(node)]
-        if sum(held[node] for node in finished) >= stage:
-            self._close_region(keeps_orders=not self._symbols)
-            for node in finished:
-                del held[node]
+    def _is_live(self, node: Node) -> bool:
+        return node in self._results or self._is_read_later(node)
 
     def _defer(self, nodes: Sequence[Node]) -> None:
         whole = self._fragment
@@ -465,7 +437,7 @@ class Planner:
         traced, offset = node.meta.get("val"), example.storage_offset()
         if traced is not None and self._symbols.varies(traced.storage_offset()):
             offset = 1
-        of_base = self._alignments.get(_list_bases(node)[-1], ALIGNMENT)
+        of_base = self._alignments.get(list_bases(node)[-1], ALIGNMENT)
         guess = math.gcd(offset * example.itemsize, of_base)
         return self._region.add_input(
             node,
@@ -492,7 +464,7 @@ class Planner:
             return lowerer.lower(node.target, args, kwargs, self._examples[node])
 
     def _awaits_region(self, node: Node) -> bool:
-        return self._stored.isdisjoint(_list_bases(node))
+        return self._stored.isdisjoint(list_bases(node))
 
     def _fall_back(self, node: Node, reason: str) -> None:
         tensors = find_tensors(self._get_arguments(node))

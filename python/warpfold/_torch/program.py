@@ -21,9 +21,10 @@ from .examples import relax, undisturbed
 from .frozen import Snapshot, can_freeze, identify
 from .launch import Launch, compile_region
 from .layouts import get_address
+from .nodes import is_view
 from .ops.products import get_tf32_switches
 from .options import Options
-from .planner import Fragment, Plan, Planner, Updates, View, is_view, list_nodes
+from .planner import Fragment, Plan, Planner, Updates, View, list_nodes
 from .region import ALIGNMENT, Region
 from .signature import Signature, Summariser
 from .sizes import substitute

@@ -11,11 +11,10 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
-from torch.multiprocessing.reductions import StorageWeakRef
 
 from .instance_norm import instance_norm, normalise_again
 from .layouts import get_hints
-from .nodes import insert, is_backward
+from .nodes import get_storage, insert, is_backward, widens
 from .randomness import random
 
 aten = torch.ops.aten
@@ -52,21 +51,8 @@ def _is_tensor(node: Node) -> bool:
     return isinstance(given, Tensor) and given.layout is torch.strided
 
 
-def _get_storage(node: Node) -> Hashable:
-    return StorageWeakRef(node.meta["val"].untyped_storage())
-
-
 def _get_packet(node: Node) -> Any:
     return getattr(node.target, "overloadpacket", None)
-
-
-def _widens(node: Node) -> bool:
-    if node.target is not aten._to_copy.default:
-        return False
-    x, y = node.all_input_nodes[0].meta["val"], node.meta["val"]
-    return bool(
-        x.is_floating_point() and y.is_floating_point() and x.itemsize < y.itemsize
-    )
 
 
 def _find_norm(node: Node) -> list[Any] | None:
@@ -107,18 +93,18 @@ class _Recomputer:
         results = joint.graph.output_node().all_input_nodes
         # The caller may write to these between the passes, unless autograd saves them.
         self._exposed = {
-            _get_storage(node)
+            get_storage(node)
             for node in self._tensors
             if node.op != "call_function" or node in results
         }
         copies = joint.graph.find_nodes(op="call_function", target=aten.copy_.default)
-        self._written = {_get_storage(node.all_input_nodes[0]) for node in copies}
+        self._written = {get_storage(node.all_input_nodes[0]) for node in copies}
         self._aliases: dict[Hashable, list[Node]] = {}
         for node in self._tensors:
-            self._aliases.setdefault(_get_storage(node), []).append(node)
+            self._aliases.setdefault(get_storage(node), []).append(node)
 
     def _is_saved(self, node: Node) -> bool:
-        aliases = self._aliases.get(_get_storage(node), [])
+        aliases = self._aliases.get(get_storage(node), [])
         return any(is_backward(user) for alias in aliases for user in alias.users)
 
     def _trace_back(self, node: Node) -> tuple[list[Node], set[Node]] | None:
@@ -131,13 +117,13 @@ class _Recomputer:
             biases.update((_find_norm(step) or [])[2:3])
             for x in operands:
                 is_whole = _count(x) == _count(node)
-                is_kept = self._is_saved(x) or _widens(step)
+                is_kept = self._is_saved(x) or widens(step)
                 if is_kept or not is_whole or _list_operands(x) is None:
                     leaves.add(x)
                 elif x not in steps:
                     steps.append(x)
         for leaf in leaves:
-            storage = _get_storage(leaf)
+            storage = get_storage(leaf)
             is_safe = (
                 storage not in self._exposed or self._is_saved(leaf) or leaf in biases
             )
@@ -172,7 +158,7 @@ class _Recomputer:
                 for user in node.users
                 if is_backward(user)
                 and (
-                    (_get_packet(user) in _EXACT_USERS and _widens(node))
+                    (_get_packet(user) in _EXACT_USERS and widens(node))
                     or (_get_packet(user) in _USERS and _count(user) == _count(node))
                 )
             ]

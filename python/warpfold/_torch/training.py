@@ -12,7 +12,8 @@ import torch
 from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
 
-from .nodes import insert, is_backward
+from .duplicates import merge_casts, take_masks_from_casts, take_parts_from_concats
+from .nodes import insert, is_backward, is_view, widens
 from .randomness import seed_draws
 from .recomputation import recompute
 
@@ -145,6 +146,20 @@ def _forget_running_statistics(backward: Node) -> None:
         backward.args = *backward.args[:3], None, None, *backward.args[5:]
 
 
+def _widen_late(chain: Sequence[Node]) -> None:
+    """Repeats a cast and its views for each reader, so that no region ends between."""
+    graph = chain[0].graph
+    for user in list(chain[-1].users):
+        if is_view(user):
+            _widen_late([*chain, user])
+        elif user.op != "output":
+            made = {x: x for node in chain for x in node.all_input_nodes}
+            with graph.inserting_before(user):
+                for node in chain:
+                    made[node] = graph.node_copy(node, made.__getitem__)
+            user.replace_input_with(chain[-1], made[chain[-1]])
+
+
 def partition(
     joint: GraphModule, inputs: object, **options: Any
 ) -> tuple[GraphModule, GraphModule]:
@@ -160,6 +175,13 @@ def partition(
         if node.target is aten.native_batch_norm_backward.default:
             _forget_running_statistics(node)
     joint.graph.eliminate_dead_code()
+    take_masks_from_casts(joint.graph)
     recompute(joint)
+    take_parts_from_concats(joint.graph)
+    merge_casts(joint.graph)
+    for node in list(joint.graph.nodes):
+        if is_backward(node) and widens(node):
+            _widen_late([node])
+    joint.graph.eliminate_dead_code()
     joint.recompile()
     return default_partition(joint, inputs, **options)
