@@ -381,7 +381,7 @@ def test_probabilities_that_others_need_are_stored(rig):
 
 @each_dtype
 def test_pytorchs_own_samples(rig, request, dtype):
-    """`--scale=1000` reaches them all. Dropout runs in PyTorch, so it is left out."""
+    """`--scale=1000` reaches them all. Dropout draws other numbers, so is left out."""
     name = "nn.functional.scaled_dot_product_attention"
     (op,) = (op for op in backend_harness.get_op_infos() if op.name == name)
     samples = list(op.sample_inputs(rig.device, dtype))

@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from backend_harness import assert_same, compile_strictly, long_strides, randn
+from backend_harness import assert_same, check, compile_strictly, long_strides, randn
 from test_backend import on_gpu, sources  # noqa: F401
 from warpfold._torch import randomness
+from warpfold._torch.attention import attention
 
 _DRAWS = {
     "rand": lambda x: torch.rand(x.shape, device=x.device),
@@ -88,6 +89,71 @@ def test_the_backward_pass_computes_the_masks_again(
         assert 0.2 < (y == 0).float().mean() < 0.9
     assert max(x.numel() for x in saved) <= 6
     assert len(sources) == 2
+
+
+def _attend(q, k, v, mask, share):
+    options = {"is_causal": True} if mask is None else {"attn_mask": mask}
+    return F.scaled_dot_product_attention(
+        q, k, v, dropout_p=share, enable_gqa=True, **options
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "has_bias", "dynamic"),
+    [
+        (torch.float32, True, False),
+        (torch.bfloat16, False, False),
+        (torch.float16, True, True),
+    ],
+)
+def test_attention_with_dropout(device, dtype, has_bias, dynamic):
+    """Values that are the identity show the mask, which the same seed draws again."""
+    length, share, saved = 24, 0.25, []
+    shapes = (6, 20, 16), (3, length, 16), (3, length, length)
+    q, k, v = (randn(device, 2, *shape, dtype=dtype) for shape in shapes)
+    bias = randn(device, 20, length, dtype=dtype) if has_bias else None
+    inputs = [x for x in (q, k, v, bias) if x is not None]
+    compiled = compile_strictly(lambda *x: _attend(*x, 0.25), dynamic=dynamic)
+    identity = torch.eye(length).to(v).expand_as(v).clone().requires_grad_()
+
+    torch.manual_seed(3)
+    kept, next_kept = (compiled(q, k, identity, bias) != 0 for _ in range(2))
+    torch.manual_seed(3)
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda x: saved.append(x) or x, lambda x: x
+    ):
+        y = compiled(q, k, v, bias)
+
+    wide = [x if x is None else x.double() for x in (q, k, identity, bias)]
+    p = _attend(*wide, 0)
+    expected = (p * kept / (1 - share) @ v.double().repeat_interleave(2, 1)).to(y)
+    dy = torch.randn_like(y)
+    assert_same(y, expected, strides=False)
+    gradients = (torch.autograd.grad(each, inputs, dy) for each in (y, expected))
+    assert_same(*gradients, strides=False)
+    assert long_strides(y) == long_strides(_attend(q, k, v, bias, share))
+    assert abs(kept[p > 0].float().mean() - (1 - share)) < 0.03
+    assert not torch.equal(kept, next_kept)
+    assert not torch.equal(kept[0, 0], kept[0, 1])
+    # Of the scores' size there is only the result.
+    assert sum(x.numel() == kept.numel() for x in saved) == 1
+
+
+def test_attention_that_drops_everything(device):
+    q = randn(device, 1, 2, 5, 8)
+    y = compile_strictly(lambda q: _attend(q, q, q, None, 1.0))(q)
+    assert not y.any()
+    assert not torch.autograd.grad(y.sum(), q)[0].any()
+
+
+def test_attention_with_dropout_also_runs_in_pytorch():
+    q, k, v = (randn("cpu", 2, n, 8, dtype=torch.float64) for n in (5, 7, 7))
+    kept = torch.rand(2, 5, 7) < 0.5
+    check(
+        lambda q, k, v: (q @ k.mT).softmax(-1) * kept * 2 @ v,
+        *(q, k, v),
+        compiled=lambda *x: attention(*x, None, False, 1, [0, 1, 2], True, kept, 2)[0],
+    )
 
 
 def test_a_draw_outside_a_region_gives_the_same_numbers(device):

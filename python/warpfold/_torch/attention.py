@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .formula import compute_type
 from .layouts import find_order
+from .randomness import draw_kept
 
 Tensor = torch.Tensor
 
@@ -38,6 +39,10 @@ def _score(
 
 def _exponentiate(scores: Tensor, largest: Tensor) -> Tensor:
     return (scores - largest.masked_fill(largest == -math.inf, 0)).exp()
+
+
+def _drop(x: Tensor, kept: Tensor | None, gain: float) -> Tensor:
+    return x if kept is None else x * kept * gain
 
 
 def _allocate(
@@ -66,10 +71,13 @@ def attention(
     scale: float | None,
     order: Sequence[int],
     zero_masked: bool,
+    kept: Tensor | None = None,
+    gain: float = 1,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Takes factors with one batch shape. `order` is that of the result in memory.
 
-    A row that is wholly masked gives NaN, or with `zero_masked` zeros.
+    A row that is wholly masked gives NaN, or with `zero_masked` zeros. For dropout, the
+    probabilities that are `kept` are multiplied by `gain`, and the rest are zero.
     """
     y, largest, share = _allocate(q, k, v, mask, is_causal, scale, order)
     scores = _score(q, k, mask, is_causal, scale)
@@ -78,7 +86,8 @@ def attention(
     share.copy_(
         total.reciprocal().masked_fill(total == 0, 0 if zero_masked else math.nan)
     )
-    return y.copy_(powers * share @ v.to(powers.dtype)), largest, share
+    p = _drop(powers * share, kept, gain)
+    return y.copy_(p @ v.to(p.dtype)), largest, share
 
 
 def _allocate_gradients(
@@ -105,31 +114,33 @@ def attention_backward(
     y: Tensor,
     largest: Tensor,
     share: Tensor,
+    kept: Tensor | None,
     is_causal: bool,
     scale: float | None,
+    gain: float,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Gives the gradients of the factors and of the scores."""
     dq, dk, dv, ds = _allocate_gradients(dy, q, k, v, mask)
     dy, q, k, v = (x.to(share.dtype) for x in (dy, q, k, v))
     p = _exponentiate(_score(q, k, mask, is_causal, scale), largest) * share
-    scores = p * (dy @ v.mT - (dy * y).sum(-1, keepdim=True))
+    scores = p * (_drop(dy @ v.mT, kept, gain) - (dy * y).sum(-1, keepdim=True))
     scaled = scores * get_scale(scale, q.shape[-1])
     dq.copy_(scaled @ k)
     dk.copy_(scaled.mT @ q)
-    return dq, dk, dv.copy_(p.mT @ dy), ds.copy_(scores)
+    return dq, dk, dv.copy_(_drop(p, kept, gain).mT @ dy), ds.copy_(scores)
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
-    ctx.save_for_backward(*inputs[:4], *output)
+    ctx.save_for_backward(*inputs[:4], *output, inputs[8])
     ctx.mark_non_differentiable(*output[1:])
-    ctx.options = inputs[4:6]
+    ctx.options = *inputs[4:6], inputs[9]
 
 
 def _differentiate(ctx: Any, dy: Tensor, *_: object) -> tuple[Tensor | None, ...]:
     saved = ctx.saved_tensors
     *factors, scores = attention_backward(dy, *saved, *ctx.options)
     bias = scores.sum_to_size(saved[3].shape) if ctx.needs_input_grad[3] else None
-    return *factors, bias, None, None, None, None
+    return *factors, bias, *[None] * (len(ctx.needs_input_grad) - 4)
 
 
 attention.register_fake(_allocate)
@@ -182,7 +193,8 @@ def trace_attention(
     are_alike = not enable_gqa or (
         min(q.ndim, k.ndim, v.ndim) > 2 and k.shape[-3] == v.shape[-3]
     )
-    if dropout_p or not (is_usual and are_alike and isinstance(scale, float | None)):
+    are_valid = isinstance(scale, float | None) and 0 <= dropout_p <= 1
+    if not (is_usual and are_alike and are_valid):
         return _call_pytorch(*given, **options)
 
     expected = _predict(*given, **options)
@@ -196,5 +208,8 @@ def trace_attention(
         if mask is not None and mask.ndim > 2:
             mask = mask.unflatten(-3, (1, 1) if mask.shape[-3] == 1 else batch[-2:])
     q, k, v = (x.expand(*batch, *x.shape[-2:]) for x in (q, k, v))
-    y, _, _ = attention(q, k, v, mask, is_causal, scale, order, True)
+    kept, gain = None, 1 / (1 - dropout_p) if dropout_p < 1 else 0
+    if dropout_p:
+        kept = draw_kept(q.new_empty(*q.shape[:-1], k.shape[-2]), dropout_p)
+    y, _, _ = attention(q, k, v, mask, is_causal, scale, order, True, kept, gain)
     return y.flatten(-4, -3) if is_grouped else y

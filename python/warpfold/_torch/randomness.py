@@ -101,10 +101,15 @@ def _integers(y: Tensor, low: int, high: int) -> Tensor:
     return _draw("uniform", y, torch.int64, low, high).to(y.dtype)
 
 
+def draw_kept(like: Tensor, share: float) -> Tensor:
+    """The mask of a dropout that drops this share."""
+    return _draw("uniform", like, torch.float32) >= share
+
+
 def _dropout(x: Tensor, share: float, is_training: bool | None) -> Any:
     if is_training is False or not (_is_drawable(x) and 0 < share < 1):
         return NotImplemented
-    is_kept = _draw("uniform", x, torch.float32) >= share
+    is_kept = draw_kept(x, share)
     return x * is_kept * (1 / (1 - share)), is_kept
 
 

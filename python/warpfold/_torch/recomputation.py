@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from .attention import attention_backward
 from .instance_norm import instance_norm, normalise_again
 from .layouts import get_hints
 from .nodes import get_storage, insert, is_backward, widens
@@ -80,6 +81,14 @@ def _list_operands(node: Node) -> list[Node] | None:
     devices = {x.meta["val"].device for x in (node, *operands)}
     is_cheap = node.target is random._opoverload or is_pure
     return operands if is_cheap and len(devices) == 1 else None
+
+
+def _takes_copy(user: Node, node: Node) -> bool:
+    if user.target is attention_backward._opoverload:
+        return any(x.target is random._opoverload for x in node.all_input_nodes)
+    if _get_packet(user) in _EXACT_USERS:
+        return widens(node)
+    return _get_packet(user) in _USERS and _count(user) == _count(node)
 
 
 class _Recomputer:
@@ -153,15 +162,7 @@ class _Recomputer:
 
     def run(self) -> None:
         for node in self._tensors:
-            users = [
-                user
-                for user in node.users
-                if is_backward(user)
-                and (
-                    (_get_packet(user) in _EXACT_USERS and widens(node))
-                    or (_get_packet(user) in _USERS and _count(user) == _count(node))
-                )
-            ]
+            users = [x for x in node.users if is_backward(x) and _takes_copy(x, node)]
             traced = users and self._trace_back(node)
             if not traced or not self._pays(node, traced[1]):
                 continue

@@ -63,6 +63,10 @@ def _score(
     return store(read(scores) * scale, scores)
 
 
+def _drop(x: Value, kept: Value | None, gain: float) -> Value:
+    return plain(store(where(read(kept), read(x) * gain, 0), x)) if kept else x
+
+
 @lowers(torch.ops.warpfold.attention.default)
 def _attention(
     ys: Results,
@@ -74,12 +78,20 @@ def _attention(
     scale: float | None,
     _: object,
     zero_masked: bool,
+    kept: Value | None = None,
+    gain: float = 1,
 ) -> Results:
     pin(q.shape[-1], v.shape[-1])
     scores = plain(_score(q, k, mask, is_causal, get_scale(scale, int(q.shape[-1]))))
     keys = [scores.rank - 1]
     probabilities = over("softmax", scores, keys, zero_masked=zero_masked)
-    y = ys[0] and _multiply(probabilities.to(v.dtype), v).to(v.dtype)
+    y = None
+    if ys[0] and kept:
+        # This is no chain, so a product of widened factors would be one of true f32.
+        weights = _drop(probabilities, _by_rows(kept), gain).to(v.dtype)
+        y = _by_rows(weights).apply("matmul", _by_rows(v))
+    elif ys[0]:
+        y = _multiply(probabilities.to(v.dtype), v).to(v.dtype)
     return (
         ys[0] and y and y.reordered(ys[0].order),
         ys[1] and reduce("max", scores, keys),
@@ -98,8 +110,10 @@ def _attention_backward(
     y: Value,
     largest: Value,
     share: Value,
+    kept: Value | None,
     is_causal: bool,
     given_scale: float | None,
+    gain: float,
 ) -> Results:
     """One chain walks along the keys, and one along the queries. Each result is then
     summed by one thread, in one order."""
@@ -111,7 +125,7 @@ def _attention_backward(
     rows = [store(origin, largest), share, store(weighted, largest)]
 
     def recompute(by_keys: bool) -> tuple[Value, Value]:
-        """Returns the probabilities, and the gradient of the scores."""
+        """Returns the probabilities after dropout, and the scores' gradient."""
         origin, share, mean = (
             read(_transposed(x) if by_keys else _by_rows(x)) for x in rows
         )
@@ -119,7 +133,9 @@ def _attention_backward(
         exponent = (read(scores) - origin) * math.log2(math.e)
         p = plain(store(apply("exp2", exponent, approximate=True) * share, scores))
         dp = _multiply(*((v, dy) if by_keys else (dy, v)), transpose_rhs=True)
-        return p, plain(store(read(p) * (read(dp) - mean), scores))
+        arranged = kept and (_transposed(kept) if by_keys else _by_rows(kept))
+        gradient = read(p) * (read(_drop(dp, arranged, gain)) - mean)
+        return _drop(p, arranged, gain), plain(store(gradient, scores))
 
     def finish(like: Value, scores: Value, factor: Value, scale: float) -> Value:
         sums = _multiply(scores.to(factor.dtype), factor)
