@@ -10,7 +10,7 @@ import warnings
 
 import pytest
 import torch
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_map, tree_map_only
 
 from backend_harness import check, get_op_infos
 from warpfold._torch.planner import find_tensors
@@ -101,8 +101,23 @@ _UNDEFINED += "exponential", "multinomial", "geometric", "cauchy", "rrelu", "low
 _UNDEFINED += "fractional", "jiterator", "multi_head"
 # Eager refuses the gradient of the first, and the second's follows the order of ties.
 _UNDEFINED += "linalg.eig", "msort"
-# On the CPU, eager computes in bf16 the positions, moments and quotients of these.
-_ROUGH = "grid_sample", "native_batch_norm", "remainder", "fmod"
+# On the CPU, eager computes in bf16 the positions and sums of these, so f64 judges.
+_ROUGH = "grid_sample", "logsumexp"
+# And the moments and quotients of these, whose types and steps f64 does not share.
+_UNJUDGED = "native_batch_norm", "remainder", "fmod"
+
+
+def _in_f64(function):
+    """The results are rounded once, to eager's types."""
+
+    def widen(x):
+        return x.double() if x.is_floating_point() else x
+
+    def reference(batch):
+        exact = function(tree_map_only(torch.Tensor, widen, batch))
+        return tree_map(lambda y, like: y.to(like.dtype), exact, function(batch))
+
+    return reference
 
 
 @pytest.mark.seeds(12)
@@ -117,7 +132,7 @@ def test_any_op_is_right_or_left_to_pytorch(device, dtype, seed):
     ).supported_dtypes(device):
         pytest.skip("there is no such op")
     print(op.full_name)
-    if dtype == torch.bfloat16 and any(x in op.name for x in _ROUGH):
+    if dtype == torch.bfloat16 and any(x in op.name for x in _UNJUDGED):
         pytest.skip("eager is less accurate")
     has_gradient = (
         dtype in op.supported_backward_dtypes(device) and op.supports_autograd
@@ -138,7 +153,9 @@ def test_any_op_is_right_or_left_to_pytorch(device, dtype, seed):
         ):
             pytest.skip("is sparse")
         compiled = torch.compile(function, backend="warpfold", dynamic=False)
-        check(function, batch, compiled=compiled, strides=False)
+        is_rough = dtype == torch.bfloat16 and any(x in op.name for x in _ROUGH)
+        reference = _in_f64(function) if is_rough else function
+        check(reference, batch, compiled=compiled, strides=False)
 
 
 @pytest.mark.parametrize("shard", range(_SHARDS))
