@@ -18,34 +18,38 @@ bool runtime::isEmpty(const Call &call) {
   return !gemm.m || !gemm.n || !gemm.batch;
 }
 
-static size_t getOverlaps(const Call &call) {
-  return std::visit([](const auto &each) { return each.overlaps; }, call);
+size_t Turns::findWaiter(size_t position) const {
+  size_t count = std::visit([](const auto &call) { return call.overlaps; },
+                            calls[position]);
+  return overlaps && count && !isEmpty(calls[position]) ? position + count + 1
+                                                        : kNone;
 }
 
-std::vector<Turn> runtime::listTurns(std::span<const Call> calls,
-                                     bool overlaps) {
-  std::vector<Turn> turns;
-  std::array<std::optional<size_t>, 2> last;
-  // The calls of either lane that the other has not waited for.
-  std::optional<size_t> lastMain;
-  std::vector<size_t> aside;
-  for (size_t i = 0; i < calls.size(); ++i) {
-    if (isEmpty(calls[i]))
-      continue;
-    Turn &turn = turns.emplace_back(Turn{i, overlaps && getOverlaps(calls[i])});
-    turn.previous = std::exchange(last[turn.isAside], i);
-    if (turn.isAside) {
-      turn.awaited = std::exchange(lastMain, std::nullopt);
-      aside.push_back(i);
-      continue;
-    }
-    lastMain = i;
-    for (size_t other : aside)
-      if (other + getOverlaps(calls[other]) < i)
-        turn.awaited = other;
-    std::erase_if(aside, [&](size_t other) { return other <= turn.awaited; });
+std::optional<size_t> Turns::awaitAside() {
+  if (position < deadline)
+    return std::nullopt;
+  size_t awaited = position - 1;
+  for (deadline = kNone; findWaiter(awaited) > position; --awaited)
+    deadline = std::min(deadline, findWaiter(awaited));
+  return awaited;
+}
+
+std::optional<Turn> Turns::next() {
+  while (position < calls.size() && isEmpty(calls[position]))
+    ++position;
+  if (position == calls.size())
+    return std::nullopt;
+  Turn turn = {position, isAside(position)};
+  turn.previous = std::exchange(last[turn.isAside], position);
+  if (turn.isAside) {
+    turn.awaited = std::exchange(lastMain, std::nullopt);
+    deadline = std::min(deadline, findWaiter(position));
+  } else {
+    turn.awaited = awaitAside();
+    lastMain = position;
   }
-  return turns;
+  ++position;
+  return turn;
 }
 
 CallList::CallList(const Module &module)

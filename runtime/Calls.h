@@ -73,9 +73,33 @@ struct Turn {
   std::optional<size_t> previous = {}, awaited = {};
 };
 
-/// The calls have ended only when both lanes have. Unless `overlaps`, all are
-/// in the main one.
-std::vector<Turn> listTurns(std::span<const Call> calls, bool overlaps);
+/// Gives the turns of some calls, which have ended only when both lanes have.
+class Turns {
+public:
+  /// Unless `overlaps`, all calls are in the main lane.
+  Turns(std::span<const Call> calls, bool overlaps)
+      : calls(calls), overlaps(overlaps) {}
+
+  std::optional<Turn> next();
+  bool isAside(size_t position) const { return findWaiter(position) != kNone; }
+
+private:
+  static constexpr size_t kNone = SIZE_MAX;
+
+  /// Returns the first position that must wait for a call aside.
+  size_t findWaiter(size_t position) const;
+  std::optional<size_t> awaitAside();
+
+  std::span<const Call> calls;
+  bool overlaps;
+  size_t position = 0;
+  std::array<std::optional<size_t>, 2> last = {};
+  /// The last main call, unless a call aside has waited for it.
+  std::optional<size_t> lastMain;
+  /// The first position that must wait for a call aside that none has waited
+  /// for.
+  size_t deadline = kNone;
+};
 
 /// Where a run's storages are on the device.
 struct Addresses {

@@ -237,6 +237,29 @@ static void packBytes(Function &function) {
   }
 }
 
+/// Rounding one `bf16` takes a slow instruction, and a pair a quick one. A pair
+/// whose low half is zero is also the high half as an `f32`.
+static void roundBF16InPairs(Function &function) {
+  for (Instruction &cast : make_early_inc_range(instructions(function))) {
+    if (!isa<FPTruncInst>(cast) || !cast.getType()->isBFloatTy() ||
+        !cast.getOperand(0)->getType()->isFloatTy())
+      continue;
+    IRBuilder<> builder(&cast);
+    Value *pair = callPtx(builder, "cvt.rn.bf16x2.f32 $0, $1, 0f00000000;",
+                          builder.getInt32Ty(), cast.getOperand(0), "=r,r");
+    for (User *user : cast.users())
+      if (isa<FPExtInst>(user) && user->getType()->isFloatTy())
+        user->replaceAllUsesWith(builder.CreateBitCast(pair, user->getType()));
+    // Code generation makes pairs of the elements of a vector.
+    cast.replaceUsesWithIf(
+        builder.CreateExtractElement(
+            builder.CreateBitCast(pair,
+                                  FixedVectorType::get(cast.getType(), 2)),
+            1),
+        [](Use &use) { return !isa<InsertElementInst>(use.getUser()); });
+  }
+}
+
 /// ptxas takes a store of the low bits of a register for a conversion, if a
 /// float instruction wrote the register. A move makes it plain bits.
 static void moveBitsOutOfFloats(Function &function) {
@@ -301,6 +324,7 @@ Error Backend::optimize(Module &module) {
       return;
     for_each(module, narrowHighProducts);
     for_each(module, packBytes);
+    for_each(module, roundBF16InPairs);
     for_each(module, moveBitsOutOfFloats);
   });
 }

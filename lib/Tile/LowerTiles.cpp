@@ -460,8 +460,7 @@ Value Lowering::describe(MatrixType type, ValueRange matrix, Value base) {
   if (auto sum = start.getDefiningOp<arith::AddIOp>();
       sum && matchPattern(sum.getRhs(), m_Constant()))
     std::tie(start, offset) = std::pair(sum.getLhs(), sum.getRhs());
-  start = add(start, base);
-  Value low = add(start, add(scale(matrix[1], 1 << 16), offset));
+  Value low = add(add(add(start, base), scale(matrix[1], 1 << 16)), offset);
   uint64_t swizzle = 8 - llvm::Log2_32(type.getRowBytes());
   Value wide = create<arith::ExtUIOp>(b.getI64Type(), low);
   return create<arith::OrIOp>(

@@ -209,19 +209,20 @@ void Launcher::enqueue(std::span<const Call> calls, const Turn &turn,
 
 void Launcher::enqueue(std::span<const Call> calls, CUstream stream,
                        bool areAllSteps) {
-  for (const Turn &turn : listTurns(calls, /*overlaps=*/false)) {
+  for (Turns turns(calls, /*overlaps=*/false); auto turn = turns.next();) {
     std::optional<StepRange> range;
     if (areAllSteps)
-      range.emplace(module, turn.position);
-    enqueue(calls, turn, stream);
+      range.emplace(module, turn->position);
+    enqueue(calls, *turn, stream);
   }
 }
 
 void Launcher::enqueueInLanes(std::span<const Call> calls, CUstream stream) {
-  std::vector<Turn> turns = listTurns(calls, /*overlaps=*/true);
+  std::vector<Turn> turns;
   std::set<size_t> awaited;
   std::optional<size_t> lastAside;
-  for (const Turn &turn : turns) {
+  for (Turns order(calls, /*overlaps=*/true); auto next = order.next();) {
+    const Turn &turn = turns.emplace_back(*next);
     if (turn.awaited)
       awaited.insert(*turn.awaited);
     if (turn.isAside)

@@ -31,7 +31,8 @@ Graph::Graph(Launcher &launcher, std::span<const Call> newCalls, bool overlaps)
   driver.graphCreate(&created, 0);
   graph = device.own(created, driver.graphDestroy);
 
-  for (const Turn &turn : listTurns(calls, overlaps)) {
+  for (Turns turns(calls, overlaps); auto next = turns.next();) {
+    const Turn &turn = *next;
     CUgraphNode &node = nodes[turn.position];
     bool isEarly = overlaps && launcher.startsEarly(calls, turn);
     std::vector<CUgraphNode> before;

@@ -147,17 +147,19 @@ public:
       StepRange range(module, step);
       runCall(calls.getCalls()[step]);
     };
-    std::deque<size_t> aside;
-    for (const Turn &turn : listTurns(calls.getCalls(), /*overlaps=*/true)) {
-      if (turn.isAside) {
-        aside.push_back(turn.position);
+    Turns turns(calls.getCalls(), /*overlaps=*/true);
+    auto runAsideUpTo = [&, step = size_t{0}](size_t end) mutable {
+      for (; step < end; ++step)
+        if (turns.isAside(step))
+          runStep(step);
+    };
+    while (std::optional<Turn> turn = turns.next()) {
+      if (turn->isAside)
         continue;
-      }
-      for (; !aside.empty() && aside.front() <= turn.awaited; aside.pop_front())
-        runStep(aside.front());
-      runStep(turn.position);
+      runAsideUpTo(turn->awaited ? *turn->awaited + 1 : 0);
+      runStep(turn->position);
     }
-    std::ranges::for_each(aside, runStep);
+    runAsideUpTo(calls.getCalls().size());
   }
 
   void increment(uint64_t *counter) override { ++*counter; }

@@ -174,3 +174,14 @@ func.func @unread_addend(%a: !row, %b: tensor<3x3xf32>) -> !row {
   %y = wf.matmul %a, %b, %a {beta = 0.0} : (!row, tensor<3x3xf32>, !row) -> !row
   return %y : !row
 }
+
+// CHECK-LABEL: @restack
+// CHECK-COUNT-2: wf.reshape {{.*}} -> tensor<5x1x32xf32>
+// CHECK-NEXT: wf.concat {{.*}} {axis = 1 : i64}
+// CHECK-NEXT: return
+func.func @restack(%a: tensor<5x32xf32>, %b: tensor<5x32xf32>) -> tensor<5x2x32xf32> {
+  %both = wf.concat %a, %b {axis = 0} : (tensor<5x32xf32>, tensor<5x32xf32>) -> tensor<10x32xf32>
+  %stack = wf.reshape %both : (tensor<10x32xf32>) -> tensor<2x5x32xf32>
+  %y = wf.transpose %stack [1, 0, 2] : (tensor<2x5x32xf32>) -> tensor<5x2x32xf32>
+  return %y : tensor<5x2x32xf32>
+}

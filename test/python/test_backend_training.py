@@ -71,6 +71,30 @@ def test_training_with_autocast(device):
     assert_same(losses, expected, tolerance=2e-2)
 
 
+def test_steps_aside_give_the_same_bits_in_graphs(device):
+    """A first call runs its steps in order, and the graphs have branches."""
+    if device == "cpu":
+        pytest.skip("only a GPU has graphs")
+    torch.manual_seed(0)
+    model = models.resnet([2, 2], 32).to(device, memory_format=torch.channels_last)
+    x, compiled = randn(device, 16, 3, 96, 96, last=True), compile_strictly(model)
+
+    def step():
+        with torch.autocast(device, torch.bfloat16, cache_enabled=False):
+            loss = compiled(x).float().square().mean()
+        return torch.autograd.grad(loss, [x, *model.parameters()])
+
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        stream.wait_stream(torch.cuda.default_stream())
+        first, *later = (step() for _ in range(4))
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+            later.append(step())
+        graph.replay()
+    stream.synchronize()
+    for gradients in later:
+        assert all(map(torch.equal, gradients, first))
+
+
 def test_little_is_saved(device):
     def function(x, weight, bias):
         y = F.batch_norm(x, None, None, weight, bias, training=True).relu()
@@ -319,6 +343,66 @@ def test_instance_norm(device, shape, form):
     vectors = [randn(device, 4, grad=i < 2) for i in range(4)]
     compiled = compile_strictly(function, dynamic=form == "symbolic")
     check(function, x, *vectors, compiled=compiled, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("norm", ["batch", "instance", "frozen"])
+def test_the_gradient_of_a_bias_before_a_norm(device, norm):
+    def function(x, filters, bias, weight):
+        x = F.conv2d(x, filters, bias)
+        if norm == "instance":
+            return F.instance_norm(x, weight=weight)
+        running = x.new_zeros(4), x.new_ones(4)
+        return F.batch_norm(x, *running, weight, training=norm == "batch")
+
+    shapes = (2, 3, 6, 5), (4, 3, 3, 3), [4], [4]
+    inputs = [randn(device, *shape, dtype=torch.float64) for shape in shapes]
+    compiled = compile_strictly(function)
+    check(function, *inputs, compiled=compiled)
+    y = compiled(*inputs)
+    dy = torch.randn_like(y)
+    dy[1, 2, 0, 0] = torch.inf
+    (gradient,) = torch.autograd.grad(y, inputs[2], dy)
+    assert gradient.isfinite().tolist() == [True, True, False, True]
+    assert (gradient[0] == 0) == (norm != "frozen")
+
+
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("width", [5, 96, 1100])
+def test_a_layer_norm_gives_its_moments_from_one_kernel(device, width, dynamic, caplog):
+    def function(x, weight, bias):
+        return torch.native_layer_norm(x, [width], weight, bias, 1e-5)
+
+    x = randn(device, 3, 23, width, grad=False)
+    x[0], x[1, 0] = x[0] + 50, 7
+    torch._dynamo.mark_dynamic(x, 1) if dynamic else None
+    inputs = x, *(randn(device, width, grad=False) for _ in range(2))
+    with caplog.at_level("DEBUG", "warpfold.regions"):
+        actual = compile_strictly(function)(*inputs)
+    expected = function(*(each.double() for each in inputs))
+    assert_same(actual, [each.float() for each in expected], tolerance=1e-4)
+    assert caplog.text.count("= wf.fusion") == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("name", ["gelu", "tanh", "silu"])
+def test_the_slope_of_an_activation(device, name, dtype):
+    def differentiate(wrap, x):
+        form = {"approximate": "tanh"} if name == "tanh" else {}
+        function = F.silu if name == "silu" else F.gelu
+        y = wrap(lambda x: function(x, **form))(x.requires_grad_())
+        return torch.autograd.grad(y, x, torch.ones_like(y))[0].double()
+
+    x = torch.cat([torch.linspace(-12, 12, 2001), torch.tensor([-6e4, 6e4, 1e-7])])
+    x = x.to(device, dtype)
+    expected = differentiate(lambda function: function, x.double())
+    rounding = torch.finfo(dtype).eps
+    torch.testing.assert_close(
+        differentiate(compile_strictly, x),
+        expected,
+        rtol=rounding,
+        atol=max(rounding / 32, 2e-6),
+    )
 
 
 def test_an_instance_norm_saves_its_input_as_a_convolution_gave_it(device):

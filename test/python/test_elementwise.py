@@ -75,6 +75,15 @@ def test_float_arithmetic_rounds_as_ieee_says(any_runner, case, dtype):
     any_runner.check(case)
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=type_id)
+def test_clamp(any_runner, case, dtype):
+    x, a = case.input((37, 40), dtype, kind="special")
+    low, high = (case.given(torch.full([40], end, dtype=dtype)) for end in (-1, 0.5))
+    body = f"%r = math.clampf %a to [%b, %c] : {dialect.scalar_type(dtype)}"
+    case.expect(dialect.elementwise(body, x, low, high), a.clamp(-1, 0.5))
+    any_runner.check(case)
+
+
 def _signed(n, bits):
     return (n + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
 

@@ -106,6 +106,22 @@ def test_prologue(ranked_runner, case, op):
     ranked_runner.check(case)
 
 
+@pytest.mark.sanitizer
+@pytest.mark.seeds(8)
+def test_prologue_of_a_filter_gradient(ranked_runner, case):
+    layer, precision = draw_layer(case, ranked_runner.size), case.rng.choice(PRECISION_NAMES)
+    image, data = add_prologue(case, layer.input, PRECISIONS[precision])
+    terms = layer.count_terms("filter_grad")
+    gradient = (case.random(layer.output, torch.float64) / math.sqrt(terms)).to(data.dtype)
+    dy = add_image(case, gradient)
+    case.expect_close(
+        dialect.conv_filter_grad(image, dy, layer.window, dy.order, layer.groups),
+        oracles.conv_filter_grad(data, gradient, layer.window, layer.groups),
+        4 * layers.estimate_error(precision, terms),
+    )
+    ranked_runner.check(case)
+
+
 @pytest.mark.seeds(5)
 def test_prologue_of_a_matmul(ranked_runner, case):
     rng, dtype = case.rng, case.rng.choice([torch.float16, torch.bfloat16])
@@ -201,12 +217,20 @@ def test_reduction(ranked_runner, case, kind):
 @pytest.mark.parametrize("target", ["host", "host_sm_90a"])
 @pytest.mark.parametrize("data", ["outliers", "constant_rows", "large_mean"])
 def test_moments_of_many_tiles(case, target, data):
-    """These take more than one kernel to merge."""
+    """These are merged through shared memory."""
     layer = make_layer(2, 8, 16, (70, 67))
     reduced = Reduced(case, layer, "f16", "moments", [2, 3], data=data)
     (kernel,) = list_kernels(case.source, target)
     assert kernel.endswith("moments")
     reduced.check(Runner("host", candidate=1, target=target))
+
+
+@pytest.mark.sanitizer
+def test_more_partials_than_one_kernel_merges(runner, case):
+    layer = make_layer(1, 8, 16, (400, 410), size=1)
+    reduced = Reduced(case, layer, "f16", "moments", [2, 3], data="large_mean")
+    assert emit_extended(case.source).count(b"gpu.func @wf_merge_partials") == 2
+    reduced.check(Runner(runner.name, candidate=1, target=runner.target))
 
 
 @pytest.mark.sanitizer

@@ -317,6 +317,19 @@ TEST_F(Faults, AnEmptyLaunchDoesNotKeepAKernelFromStartingEarly) {
   }
 }
 
+TEST_F(Faults, AStepAsideIsABranchOfTheGraph) {
+  TestModule module = makeModule(Target::Sm90a);
+  std::rotate(module.steps.begin(), module.steps.end() - 1, module.steps.end());
+  module.steps.front()->overlaps = 2;
+  ASSERT_EQ(take(start(module)), "");
+  int64_t &joins = mock::getLog().joins = 0;
+  // The first run launches its steps in order.
+  for (int expected : {0, 1, 1}) {
+    EXPECT_EQ(take(run({4})), "");
+    EXPECT_EQ(joins, expected);
+  }
+}
+
 TEST_F(Faults, ContextsShareACublasHandle) {
   ModulePtr module = makeModule(Target::Sm90a).load();
   ASSERT_EQ(take(start(module.get())), "");

@@ -547,10 +547,12 @@ int cuGraphAddKernelNode_v2(size_t *node, void *graph, const void *, size_t,
   });
 }
 
-int cuGraphAddChildGraphNode(size_t *node, void *graph, const void *, size_t,
-                             void *child) {
-  return serveOrFail(__func__,
-                     [&] { addNode(node, graph, find(child, "graph").work); });
+int cuGraphAddChildGraphNode(size_t *node, void *graph, const void *,
+                             size_t dependencies, void *child) {
+  return serveOrFail(__func__, [&] {
+    state.log.joins += dependencies == 2;
+    addNode(node, graph, find(child, "graph").work);
+  });
 }
 
 int cuGraphAddDependencies_v2(void *graph, const size_t *from, const size_t *to,

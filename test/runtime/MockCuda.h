@@ -43,6 +43,8 @@ struct Log {
   int64_t cubinLoads = 0, ptxLoads = 0, graphLaunches = 0;
   /// Kernels that were launched, or put in a graph, to start early.
   int64_t earlyStarts = 0;
+  /// Child graphs that were made to wait for two nodes.
+  int64_t joins = 0;
   /// A copy from or to the host has not been waited for.
   bool isCopying = false;
   /// The functions that got a dead handle or address, or the wrong context.

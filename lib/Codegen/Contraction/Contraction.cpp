@@ -333,9 +333,9 @@ static StringRef findPrologueFault(const Geometry &geometry, FusionOp fusion) {
       dyn_cast_if_present<BlockArgument>(prologue ? prologue->source : Value());
   if (!source || getArgumentStrides(fusion.getOperand(source.getArgNumber())))
     return "a prologue maps one dense tensor of the image's type";
-  if (geometry.sumsPixels() || !geometry.image.isDepthMajor ||
+  if ((geometry.isMatmul() && !geometry.image.isDepthMajor) ||
       !geometry.extents.channels.isMultipleOf(geometry.getVector()))
-    return "a prologue takes whole vectors along the sum";
+    return "a prologue takes whole vectors of channels";
   if (geometry.elementBytes != geometry.resultBytes)
     return "a product that widens takes no prologue";
   if (geometry.elementType.isF32() &&

@@ -99,7 +99,10 @@ TimeModel::TimeModel(const Tiling &tiling, const EpilogueWork &epilogue,
       machine(machine), w(machine.weights), sms(machine.getMultiprocessors()),
       image(tiling.getImagePanel()), other(tiling.getOtherPanel()),
       streamed(tiling.resident ? 0 : double(other.getCopiedBytes())),
-      tiles(double(tiling.getNumTiles())), waves(std::ceil(tiles / sms)),
+      tiles(double(tiling.getNumTiles())),
+      waves(std::ceil(tiles * double(tiling.getBlocksPerSm()) /
+                      std::min(double(tiling.blocks),
+                               sms * double(tiling.getBlocksPerSm())))),
       steps(double(tiling.getNumSteps())),
       blocks(std::min(double(tiling.countSharingBlocks()), waves)),
       warpgroups(blocks * double(tiling.getMultiplyingWarps()) /
@@ -152,7 +155,9 @@ double TimeModel::multiply() const {
   } else if (geometry.promotesSums()) {
     // A warpgroup waits for each run of products, and adds it.
     double runs = std::ceil(units / double(geometry.splitUnits));
-    alone = (products + runs * (sums / 128 + warpgroups / blocks * w.promoteWait)) / warpgroups;
+    alone =
+        (products + runs * (sums / 128 + warpgroups / blocks * w.promoteWait)) /
+        warpgroups;
   } else if (geometry.arithmetic == Geometry::Arithmetic::Scalar) {
     // Each scheduler does one multiply-add a cycle, and shared memory one load.
     products = sums * double(tiling.depth) / 128;
@@ -347,10 +352,19 @@ double TimeModel::getMicroseconds() const {
                        steps * mapping / blocks,
                        phases * finish / std::pow(blocks, w.finishScaling)},
                       w.tileOverlap);
+  bool rereadsImage = walksTaps && tiling.columns <= 64 &&
+                      tiling
+                          .columns<geometry.columns &&double(
+                              geometry.getNumPixels() * geometry.channels *
+                              geometry.elementBytes)>
+                              machine.getCacheBytes();
   double friction =
       w.secondBlockLoss * (blocks - 1) +
       (tiling.wgmma ? 0 : w.warpProductLoss) +
-      (tiling.stages < 4 && !tiling.hasHalo() ? w.fewStagesLoss : 0);
+      (tiling.stages < 4 && !tiling.hasHalo() ? w.fewStagesLoss : 0) +
+      (tiling.slides && !geometry.reduction.ops.empty() ? w.reduceSlideLoss
+                                                        : 0) +
+      (rereadsImage ? w.narrowTapsLoss : 0);
   double sm = waves * tile * (1 + friction);
   double ends =
       w.firstLoad * load * blocks + w.lastFinish * finish +

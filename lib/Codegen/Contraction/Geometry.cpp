@@ -29,10 +29,14 @@ Geometry::Geometry(ContractionOpInterface op, ArrayRef<SymbolAttr> symbols)
       rowMoments(findRowMoments(op)) {
   if (!rowMoments)
     reduction = PixelReduction::get(op->getResult(0));
-  for (Value input : op->getBlock()->getArguments())
-    columnVectors +=
-        int64_t(countElements(input) == getExtents(op->getResult(0)).back() &&
-                !isReadByFactor(op, input));
+  Value sums = op->getResult(0);
+  columnVectors =
+      llvm::count_if(op->getBlock()->getArguments(), [&](Value input) {
+        return getRank(input) != 0 &&
+               getExtents(input).back() == getExtents(sums).back() &&
+               countElements(input) != countElements(sums) &&
+               !isReadByFactor(op, input);
+      });
   if (auto matmul = dyn_cast<MatmulOp>(*op)) {
     auto describe = [](Value factor, bool isDepthLast) {
       MatrixLayout layout = getMatrixLayout(factor);

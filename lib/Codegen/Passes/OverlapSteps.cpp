@@ -285,6 +285,8 @@ void OverlapStepsPass::runOnOperation() {
   hoistIndependent(steps);
   for (Timeline timeline(steps); !timeline.run();)
     continue;
+  if (llvm::none_of(steps, std::mem_fn(&Step::isAside)))
+    return markAllAnalysesPreserved();
 
   Builder builder(host);
   for (const Step &step : steps) {

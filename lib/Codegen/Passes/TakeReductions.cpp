@@ -135,8 +135,11 @@ static Value bringIn(ImplicitLocOpBuilder &builder, FusionOp draft,
                    extents);
   for (Value argument : draft.getBody()->getArguments())
     if (skipReshapes(getOuter(draft, argument)) == outer &&
-        getExtents(argument) == extents)
-      return argument;
+        (getExtents(argument) == extents ||
+         llvm::none_of(
+             argument.getUsers(),
+             llvm::IsaPred<ContractionOpInterface, DepthwiseOp, MapOp>)))
+      return reshape(builder, argument, extents);
   if (auto constant = outer.getDefiningOp<ConstantOp>();
       constant && draft->isBeforeInBlock(constant))
     constant->moveBefore(draft);

@@ -84,6 +84,12 @@ def _list_operands(node: Node) -> list[Node] | None:
 
 
 def _takes_copy(user: Node, node: Node) -> bool:
+    if user.target is aten.convolution_backward.default:  # EXPERIMENT
+        import os
+        mode = int(os.environ.get("WF_RE", 0))
+        readers = [x for x in node.users if not is_backward(x)]
+        w = user.args[2].meta["val"]
+        return bool(mode) and node is user.args[1] and len(readers) == 1 and user.args[9] == 1 and not user.args[7] and (mode == 2 or math.prod(w.shape[2:]) == 1) and not widens(node) and node.target is not aten._to_copy.default
     if user.target is attention_backward._opoverload:
         return any(x.target is random._opoverload for x in node.all_input_nodes)
     if _get_packet(user) in _EXACT_USERS:

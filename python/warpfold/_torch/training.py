@@ -160,6 +160,30 @@ def _widen_late(chain: Sequence[Node]) -> None:
             user.replace_input_with(chain[-1], made[chain[-1]])
 
 
+def _find_result(node: Node, position: int) -> Any:
+    return next((each for each in node.users if _get_producer(each, position)), None)
+
+
+def _cancel_bias_gradient(convolution: Node) -> None:
+    """A norm subtracts the bias before it again, so that bias's gradient is zero."""
+    norm, bias = _get_producer(convolution.args[0], 0), _find_result(convolution, 2)
+    is_centred = _calls(norm, torch.ops.warpfold.instance_norm_backward.default) or (
+        _calls(norm, aten.native_batch_norm_backward.default) and norm.args[7]
+    )
+    # The gradient of the norm's weight is not finite if any term of the sum is not.
+    witness = is_centred and _find_result(norm, 1)
+    if not bias or not bias.users or not witness or witness.meta.get("val") is None:
+        return
+    with bias.graph.inserting_before(bias):
+        zeros = insert(bias, aten.mul.Scalar, witness, 0)
+        if (rank := witness.meta["val"].ndim) > 1:
+            zeros = insert(bias, aten.sum.dim_IntList, zeros, [0, *range(2, rank)])
+        dtype = bias.meta["val"].dtype
+        bias.replace_all_uses_with(
+            insert(bias, aten._to_copy.default, zeros, dtype=dtype)
+        )
+
+
 def partition(
     joint: GraphModule, inputs: object, **options: Any
 ) -> tuple[GraphModule, GraphModule]:
@@ -174,6 +198,8 @@ def partition(
             _save_taps(node)
         if node.target is aten.native_batch_norm_backward.default:
             _forget_running_statistics(node)
+        if node.target is aten.convolution_backward.default:
+            _cancel_bias_gradient(node)
     joint.graph.eliminate_dead_code()
     take_masks_from_casts(joint.graph)
     recompute(joint)

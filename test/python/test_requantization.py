@@ -1,0 +1,69 @@
+"""Graphs from bytes to bytes, against ONNX's reference.
+
+Their scales are powers of two, so ties are common and every byte must be equal.
+"""
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+from kernel_lists import list_kernels
+from onnx_models import parse, run
+
+_NAMES = {"i1": "int8", "u1": "uint8"}
+
+# Each gives the floats `f` that are quantised last.
+_BODIES = {
+    "copy": "f = Identity(a)",
+    "sum": "f = Add(a, b)",
+    "relu": "s = Add(a, b) f = Relu(s)",
+    "pool": "f = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(a)",
+    "concat": "f = Concat<axis=1>(a, b)",
+    "residual": """w = DequantizeLinear(wq, ws) c = Conv(b, w)
+        cq = QuantizeLinear(c, cs, cz) cd = DequantizeLinear(cq, cs, cz)
+        f = Add(cd, a)""",
+}
+
+
+def make_model(rng, body, dtype, is_same=False):
+    """With `is_same`, the result has the scale and the zero point of `x`."""
+    kind, info = _NAMES[dtype], np.iinfo(dtype)
+    model = parse(
+        f"""g ({kind}[2,32,9,8] x, {kind}[2,32,9,8] r) => (y) {{
+          a = DequantizeLinear(x, xs, xz)
+          b = DequantizeLinear(r, rs, rz)
+          {_BODIES[body]}
+          y = QuantizeLinear(f, {"xs, xz" if is_same else "ys, yz"})
+        }}""",
+        opset=21,
+    )
+    ends = [info.min, info.min + 1, info.max, (info.min + info.max + 1) // 2]
+    tensors = {"wq": rng.integers(-2, 3, (32, 32, 1, 1), "i1"), "ws": np.float32(0.5)}
+    for name, power in ("x", -1), ("r", -2), ("c", 1), ("y", 0):
+        tensors[f"{name}s"] = np.float32(2.0 ** (power + rng.integers(2)))
+        zeros = [*ends, *rng.integers(info.min, info.max, 4)]
+        tensors[f"{name}z"] = np.array(rng.choice(zeros), dtype)
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.asarray(tensor), name)
+        for name, tensor in tensors.items()
+    )
+    return model
+
+
+@pytest.mark.sanitizer
+@pytest.mark.seeds(3)
+@pytest.mark.parametrize("dtype", _NAMES)
+@pytest.mark.parametrize("body", _BODIES)
+def test_ties_and_saturation(runner, case, body, dtype):
+    rng, info = np.random.default_rng(case.rng.getrandbits(32)), np.iinfo(dtype)
+    model = make_model(rng, body, dtype, is_same=rng.random() < 0.3)
+    x, r = rng.integers(info.min, info.max, (2, 2, 32, 9, 8), dtype, endpoint=True)
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": x, "r": r})
+    np.testing.assert_array_equal(run(runner, model, x, r)[0], expected)
+
+
+def test_a_max_pool_converts_nothing(tmp_path):
+    model = make_model(np.random.default_rng(0), "pool", "i1", is_same=True)
+    onnx.save(model, tmp_path / "pool.onnx")
+    assert list_kernels(tmp_path / "pool.onnx") == [["pool"]]
