@@ -27,11 +27,6 @@ namespace mlir::wf {
 using namespace mlir;
 using namespace mlir::wf;
 
-static int knob(const char *name, int value) { // EXPERIMENT
-  const char *text = getenv(name);
-  return text ? atoi(text) : value;
-}
-
 namespace {
 struct Step {
   /// Gives nothing unless it is known what `op` writes.
@@ -47,7 +42,7 @@ struct Step {
   /// Whole arguments and temporaries.
   SmallVector<Value> reads = {}, writes = {};
   double microseconds = 0;
-  bool isAside = false;
+  bool isProduct = false, isAside = false;
   size_t overlaps = 0;
 };
 } // namespace
@@ -87,6 +82,7 @@ std::optional<Step> Step::get(Operation *op, const Machine &machine,
   } else {
     return std::nullopt;
   }
+  step.isProduct = flops != 0;
   step.microseconds =
       machine.weights.launch +
       machine.toMicroseconds(machine.toCycles(bytes) +
@@ -109,6 +105,8 @@ bool Step::conflictsWith(const Step &other) const {
 /// Puts aside all but the steps of the longest path, along which each reads
 /// what the one before it wrote.
 static void putAside(MutableArrayRef<Step> steps) {
+  // From these microseconds on, a product leaves no multiprocessor to share.
+  constexpr double kLongProduct = 30;
   struct Path {
     double microseconds = 0;
     Step *last = nullptr;
@@ -129,7 +127,7 @@ static void putAside(MutableArrayRef<Step> steps) {
     for (Value buffer : step.writes)
       keepLonger(paths[buffer], path);
     keepLonger(longest, path);
-    step.isAside = true;
+    step.isAside = !step.isProduct || step.microseconds < kLongProduct;
   }
   for (Step *step = longest.last; step; step = previous[step])
     step->isAside = false;
@@ -267,7 +265,7 @@ struct OverlapStepsPass : wf::impl::OverlapStepsPassBase<OverlapStepsPass> {
 
 void OverlapStepsPass::runOnOperation() {
   func::FuncOp host = getOperation();
-  if (!host->hasAttr(kSignatureAttr) || !knob("WF_ASIDE", 1))
+  if (!host->hasAttr(kSignatureAttr))
     return markAllAnalysesPreserved();
   Machine machine = Machine::get(host);
   SmallVector<SymbolAttr> symbols = getSymbols(host);

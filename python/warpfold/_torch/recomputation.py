@@ -1,7 +1,7 @@
 """Chooses what the backward pass computes again, so that it need not be saved.
 
 A kernel that reads a tensor can as well compute it from another that is no larger and
-is saved anyway. So nothing here adds a pass over memory, and no product is repeated.
+is saved anyway. So this seldom adds a pass over memory, and no product is repeated.
 """
 
 import math
@@ -83,13 +83,26 @@ def _list_operands(node: Node) -> list[Node] | None:
     return operands if is_cheap and len(devices) == 1 else None
 
 
+def _is_prologue(backward: Node, node: Node) -> bool:
+    """Whether a convolution and its filter's gradient can each compute their image.
+
+    A wider window would compute each element several times.
+    """
+    _, image, weight, *_, is_transposed, _, groups, _ = list[Any](backward.args)
+    readers = [user for user in node.users if not is_backward(user)]
+    return (
+        node is image
+        and len(readers) == 1
+        and _get_packet(node) is not aten._to_copy
+        and all(n == 1 for n in get_hints(weight.meta["val"].shape[2:]))
+        and groups == 1
+        and not is_transposed
+    )
+
+
 def _takes_copy(user: Node, node: Node) -> bool:
-    if user.target is aten.convolution_backward.default:  # EXPERIMENT
-        import os
-        mode = int(os.environ.get("WF_RE", 0))
-        readers = [x for x in node.users if not is_backward(x)]
-        w = user.args[2].meta["val"]
-        return bool(mode) and node is user.args[1] and len(readers) == 1 and user.args[9] == 1 and not user.args[7] and (mode == 2 or math.prod(w.shape[2:]) == 1) and not widens(node) and node.target is not aten._to_copy.default
+    if user.target is aten.convolution_backward.default:
+        return _is_prologue(user, node)
     if user.target is attention_backward._opoverload:
         return any(x.target is random._opoverload for x in node.all_input_nodes)
     if _get_packet(user) in _EXACT_USERS:
