@@ -141,6 +141,16 @@ def test_explain_lists_both_passes_and_graph_breaks(device, sources):
     assert warpfold.explain(nn.ReLU(), table) == []
 
 
+def test_strict_mode_refuses_a_gradient_whose_shape_depends_on_data(device):
+    compiled = torch.compile(
+        lambda t, i: t.index_fill(0, i, t[0, 0]),
+        backend="warpfold",
+        options={"strict": True},
+    )
+    with pytest.raises(Exception, match=r"aten\._unique\.default.*strict mode"):
+        compiled(randn(device, 4, 2), torch.tensor([1], device=device)).sum().backward()
+
+
 def test_explain_reports_what_dynamo_gives_up_on(device):
     def function(x):
         for _ in range(2):

@@ -9,11 +9,12 @@ from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config as functorch_config
 from torch._guards import TracingContext
+from torch._subclasses import DynamicOutputShapeException
 from torch.fx import GraphModule
 
 from .mutation import UntraceableError, WriteChecker, intercepting
 from .options import Options, parse_options
-from .planner import Fragment, find_addressed
+from .planner import Fallback, Fragment, find_addressed
 from .probing import using_real_strides
 from .program import CompiledGraph
 from .queries import honour_answers, note_queries
@@ -88,6 +89,12 @@ def trace(
         return backend(module, inputs)
 
 
+def describe_untraced(error: DynamicOutputShapeException) -> Fallback:
+    """Dynamo takes this error from a backend, and gives up on the function."""
+    reason = "PyTorch cannot trace a gradient whose shape depends on data"
+    return Fallback(str(error.func), reason, "")
+
+
 def compile_with(
     options: Options, module: GraphModule, inputs: Sequence[Any]
 ) -> Callable[..., Any]:
@@ -101,6 +108,10 @@ def compile_with(
             raise error.fallback.refuse() from None
         logging.getLogger("warpfold").debug(error.fallback)
         return module.forward
+    except DynamicOutputShapeException as error:
+        if options.strict:
+            raise describe_untraced(error).refuse() from None
+        raise
 
 
 def compile_graph(

@@ -9,10 +9,11 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo import utils as dynamo_utils
 from torch._functorch._aot_autograd.utils import make_boxed_func
+from torch._subclasses import DynamicOutputShapeException
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from .backend import trace
+from .backend import describe_untraced, trace
 from .examples import undisturbed
 from .mutation import UntraceableError
 from .planner import Fallback, Fragment, Plan, Planner
@@ -73,7 +74,11 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Fal
 
     def backend(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         graphs.append(module)
-        fallbacks.extend(_list_fallbacks(module, inputs))
+        try:
+            fallbacks.extend(_list_fallbacks(module, inputs))
+        except DynamicOutputShapeException as error:
+            fallbacks.append(describe_untraced(error))
+            raise
         return module.forward
 
     # Each backend takes one of the few places that Dynamo has for a function.

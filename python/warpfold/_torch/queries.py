@@ -5,7 +5,6 @@ the branch that was not taken, before the backend can correct those predictions.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,19 +17,17 @@ from .strides import Layout, find_layout, is_strided
 _WAS_QUERIED = "warpfold_strides_were_queried"
 
 
-def _noting(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def wrapper(variable: Any, *args: Any, **kwargs: Any) -> Any:
-        variable.as_proxy().node.meta[_WAS_QUERIED] = True
-        return method(variable, *args, **kwargs)
-
-    return wrapper
-
-
 def note_queries() -> None:
     """This lasts, since Dynamo traces first. It changes nothing for other backends."""
-    for name in "method_is_contiguous", "method_stride":
-        setattr(TensorVariable, name, _noting(getattr(TensorVariable, name)))
+    call_method = TensorVariable.call_method
+
+    @functools.wraps(call_method)
+    def note(variable: Any, tx: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        if name in ("is_contiguous", "stride"):
+            variable.as_proxy().node.meta[_WAS_QUERIED] = True
+        return call_method(variable, tx, name, *args, **kwargs)
+
+    TensorVariable.call_method = note  # type: ignore[method-assign,assignment]
 
 
 def _impose_after(node: Node, layout: Layout) -> None:
