@@ -167,21 +167,38 @@ void Context::bindArgument(size_t position, const DLTensor &tensor) {
 }
 
 /// Kernels assume that an output shares no memory with anything else.
-void Context::separateOutput(size_t position) {
-  Argument &output = arguments[position];
-  const std::string &title = module->parameters[position].title;
-  if (output.layout.mayOverlapItself())
-    failCall("the strides of ", title, " make its elements overlap");
-  for (size_t i = 0; i < position; ++i) {
-    const Argument &other = arguments[i];
-    if (!output.range.overlaps(other.range) ||
-        interleave(output.layout, other.layout,
-                   toInteger(other.data) - toInteger(output.data)))
-      continue;
-    if (i >= module->getNumInputs())
-      failCall(title, " overlaps ", module->parameters[i].title);
-    output.isStaged = true;
+void Context::separateOutputs() {
+  for (size_t i = module->getNumInputs(); i < arguments.size(); ++i)
+    if (arguments[i].layout.mayOverlapItself())
+      failCall("the strides of ", module->parameters[i].title,
+               " make its elements overlap");
+  // A training step has hundreds of tensors, which is too many to pair up.
+  byAddress.clear();
+  for (size_t i = 0; i < arguments.size(); ++i)
+    byAddress.emplace_back(arguments[i].range.begin, i);
+  std::ranges::sort(byAddress);
+  for (auto low = byAddress.begin(); low != byAddress.end(); ++low) {
+    uintptr_t end = arguments[low->second].range.end;
+    for (auto high = low + 1; high != byAddress.end() && high->first < end;
+         ++high) {
+      auto [earlier, later] = std::minmax(low->second, high->second);
+      if (later >= module->getNumInputs())
+        separateOutput(later, earlier);
+    }
   }
+}
+
+void Context::separateOutput(size_t position, size_t earlier) {
+  Argument &output = arguments[position];
+  const Argument &other = arguments[earlier];
+  if (!output.range.overlaps(other.range) ||
+      interleave(output.layout, other.layout,
+                 toInteger(other.data) - toInteger(output.data)))
+    return;
+  if (earlier >= module->getNumInputs())
+    failCall(module->parameters[position].title, " overlaps ",
+             module->parameters[earlier].title);
+  output.isStaged = true;
 }
 
 //===----------------------------------------------------------------------===//
@@ -311,10 +328,9 @@ void Context::run(std::span<const DLTensor> inputs,
   shapes.checkOutputs(outputs);
   for (size_t i = 0; i < inputs.size(); ++i)
     bindArgument(i, inputs[i]);
-  for (size_t i = inputs.size(); i < arguments.size(); ++i) {
+  for (size_t i = inputs.size(); i < arguments.size(); ++i)
     bindArgument(i, outputs[i - inputs.size()]);
-    separateOutput(i);
-  }
+  separateOutputs();
   bool hasRemote = std::ranges::any_of(arguments, &Argument::isRemote);
   bool mustWait = waits || profile || hasRemote;
 

@@ -82,7 +82,8 @@ private:
 
   bool isRemote(const Parameter &parameter, DLDevice device) const;
   void bindArgument(size_t position, const DLTensor &tensor);
-  void separateOutput(size_t position);
+  void separateOutputs();
+  void separateOutput(size_t position, size_t earlier);
   std::byte *reserve(Scratch &scratch, size_t bytes, std::string_view purpose);
   void assignAddresses();
   void poisonScratch();
@@ -100,6 +101,8 @@ private:
   Memory state;
   uint64_t firstRunNumber;
   std::vector<Argument> arguments;
+  /// Each argument's first address and position. Runs reuse the memory.
+  std::vector<std::pair<uintptr_t, size_t>> byAddress;
   Addresses addresses;
   Scratch ownWorkspace;
   std::span<std::byte> callerWorkspace;

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 import zipfile
 
@@ -136,13 +137,10 @@ def test_steps_are_nvtx_ranges(module, ptxas, tmp_path):
     np.savez("i.npz", X, INDICES)
     settings = {"NVTX_INJECTION64_PATH": str(library)}
     lines = run_tool("warpfold-run", "m.wfm", "--input=i.npz", **settings).stdout
-    assert (
-        "".join(
-            f"push {step.label}: {step.sources}\npop\n"
-            for step in module.profile(X, INDICES)
-        )
-        in lines
-    )
+    # A step that runs aside may come later than in the profile.
+    ranges = re.findall(r"^push (wf_.*)\npop$", lines, re.MULTILINE)
+    steps = module.profile(X, INDICES)
+    assert sorted(ranges) == sorted(f"{s.label}: {s.sources}" for s in steps)
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
