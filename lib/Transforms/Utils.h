@@ -10,6 +10,7 @@
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/WfOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Matchers.h"
