@@ -206,25 +206,29 @@ static LogicalResult restack(TransposeOp op, PatternRewriter &rewriter) {
   while (stacked.hasOneUse() && stacked.getDefiningOp<ReshapeOp>())
     stacked = stacked.getDefiningOp()->getOperand(0);
   auto concat = stacked.getDefiningOp<ConcatOp>();
-  if (!concat || !stacked.hasOneUse() || !llvm::all_equal(concat.getInputs().getTypes()))
+  if (!concat || !stacked.hasOneUse() ||
+      !llvm::all_equal(concat.getInputs().getTypes()))
     return failure();
   auto countFrom = [&](Value tensor, size_t axis) {
-    return multiplyExtents(op.getContext(), ArrayRef(getExtents(tensor)).drop_front(axis));
+    return multiplyExtents(op.getContext(),
+                           ArrayRef(getExtents(tensor)).drop_front(axis));
   };
   Extents extents = getExtents(op);
   for (auto [to, from] : llvm::enumerate(op.getPermutation())) {
     if (extents[to] != concat.getNumOperands() ||
         countFrom(op.getInput(), from) != countFrom(concat, concat.getAxis()) ||
         !countFrom(op, to + 1).isMultipleOf(kSectorBytes) ||
-        !llvm::is_sorted(llvm::filter_to_vector(op.getPermutation(), [&](int64_t axis) {
-          return axis != from && getExtent(op.getInput(), axis) != 1;
-        })))
+        !llvm::is_sorted(
+            llvm::filter_to_vector(op.getPermutation(), [&](int64_t axis) {
+              return axis != from && getExtent(op.getInput(), axis) != 1;
+            })))
       continue;
     extents[to] = rewriter.getAffineConstantExpr(1);
     Type type = getTensorType(extents, getElementTypeOrSelf(op));
-    auto parts = llvm::map_to_vector(concat.getInputs(), [&](Value part) -> Value {
-      return ReshapeOp::create(rewriter, op.getLoc(), type, part);
-    });
+    auto parts =
+        llvm::map_to_vector(concat.getInputs(), [&](Value part) -> Value {
+          return ReshapeOp::create(rewriter, op.getLoc(), type, part);
+        });
     rewriter.replaceOpWithNewOp<ConcatOp>(op, parts, to);
     return success();
   }

@@ -182,7 +182,8 @@ static bool followsReduction(Value tensor) {
 }
 
 /// If `op` could end an epilogue, in which only elementwise ops read what lies
-/// between, returns what would be stored without it: the product, or what it has been narrowed to.
+/// between, returns what would be stored without it: the product, or what it
+/// has been narrowed to.
 static Value findLeadingProduct(Operation *op, DenseSet<Operation *> &seen) {
   if (!isElementwise(op) || seen.size() == kMaxOps / 2 ||
       !seen.insert(op).second)
@@ -198,7 +199,10 @@ static Value findLeadingProduct(Operation *op, DenseSet<Operation *> &seen) {
     if (usesTensorCores(producer) || isa_and_present<DepthwiseOp>(producer))
       return operand;
     if (Value found = findLeadingProduct(producer, seen))
-      return getElementBytes(getElementTypeOrSelf(operand)) < getElementBytes(getElementTypeOrSelf(found)) ? operand : found;
+      return getElementBytes(getElementTypeOrSelf(operand)) <
+                     getElementBytes(getElementTypeOrSelf(found))
+                 ? operand
+                 : found;
   }
   return {};
 }

@@ -109,10 +109,15 @@ def test_prologue(ranked_runner, case, op):
 @pytest.mark.sanitizer
 @pytest.mark.seeds(8)
 def test_prologue_of_a_filter_gradient(ranked_runner, case):
-    layer, precision = draw_layer(case, ranked_runner.size), case.rng.choice(PRECISION_NAMES)
+    layer, precision = (
+        draw_layer(case, ranked_runner.size),
+        case.rng.choice(PRECISION_NAMES),
+    )
     image, data = add_prologue(case, layer.input, PRECISIONS[precision])
     terms = layer.count_terms("filter_grad")
-    gradient = (case.random(layer.output, torch.float64) / math.sqrt(terms)).to(data.dtype)
+    gradient = (case.random(layer.output, torch.float64) / math.sqrt(terms)).to(
+        data.dtype
+    )
     dy = add_image(case, gradient)
     case.expect_close(
         dialect.conv_filter_grad(image, dy, layer.window, dy.order, layer.groups),

@@ -128,14 +128,14 @@ Epilogue::Epilogue(FusionKernel &emitter)
 void Epilogue::prefetch(const Tiles &tiles, const Tile &tile, Team team) const {
   constexpr int64_t kLineBytes = 128;
   KernelBuilder &kernel = emitter.kernel;
-  if (!emitter.fusion.getOps<TransposeOp>().empty() )
+  if (!emitter.fusion.getOps<TransposeOp>().empty())
     return;
   for (auto [input, buffer] : llvm::zip_equal(
            emitter.fusion.getBody()->getArguments(), emitter.inputs)) {
     int64_t bytes = getElementBytes(buffer->getElementType());
     if (getExtents(input) != getExtents(product->getResult(0)) ||
-        bytes >= tiles.geometry.resultBytes ||
-        isReadByFactor(product, input) || !buffer->isRowMajor())
+        bytes >= tiles.geometry.resultBytes || isReadByFactor(product, input) ||
+        !buffer->isRowMajor())
       continue;
     int64_t width = kLineBytes / bytes;
     int64_t lines = llvm::divideCeilSigned(tiles.tiling.columns, width);

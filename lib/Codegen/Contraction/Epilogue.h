@@ -27,8 +27,8 @@ public:
   /// Whether the results are contiguous along the product's last axis.
   bool keepsLastAxis() const { return order.back() + 1 == std::ssize(order); }
 
-  /// Has `team` bring to the L2 cache the inputs of `tile` that are narrower than
-  /// its sums. Their loads are too short to keep the memory busy.
+  /// Has `team` bring to the L2 cache the inputs of `tile` that are narrower
+  /// than its sums. Their loads are too short to keep the memory busy.
   void prefetch(const Tiles &tiles, const Tile &tile, Team team) const;
 
   /// Takes values in `f32` or in the product's type. Returns what each

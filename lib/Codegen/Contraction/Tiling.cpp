@@ -354,9 +354,11 @@ int64_t Tiling::getFinishingRegisters() const {
   constexpr int64_t kForLoads = 56, kMost = 128;
   if (geometry.reduction.ops.empty())
     return kRegistersForMaps;
-  int64_t kept = geometry.columnVectors + geometry.reduction.getPartialBytes() / 4;
-  return std::clamp(roundUp(kForLoads + kept * kVectorBytes / geometry.resultBytes, 8),
-                    kRegistersForMaps, kMost);
+  int64_t kept =
+      geometry.columnVectors + geometry.reduction.getPartialBytes() / 4;
+  return std::clamp(
+      roundUp(kForLoads + kept * kVectorBytes / geometry.resultBytes, 8),
+      kRegistersForMaps, kMost);
 }
 
 int64_t Tiling::getRegistersFor(int64_t warps) const {

@@ -15,8 +15,8 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-/// A thread merges so many partials from memory, and then a few threads merge so
-/// many from shared memory, up to twice.
+/// A thread merges so many partials from memory, and then a few threads merge
+/// so many from shared memory, up to twice.
 static constexpr int64_t kFirstRun = 16, kLaterRun = 8;
 static constexpr int64_t kPartialsPerMerge = kFirstRun * kLaterRun * kLaterRun;
 
@@ -188,8 +188,8 @@ Partial wf::mergeInPairs(KernelBuilder &kernel, SmallVector<Partial> run) {
   return run.front();
 }
 
-/// Merges `length` partials of one channel, from `first` on. `buffers` has those
-/// that `Partial::pack` gives.
+/// Merges `length` partials of one channel, from `first` on. `buffers` has
+/// those that `Partial::pack` gives.
 static Partial mergeRun(KernelBuilder &kernel, ArrayRef<Buffer *> buffers,
                         bool isMoments, const Point &first, int64_t length) {
   Index count = buffers.front()->getLayout().extents[1];
@@ -198,24 +198,27 @@ static Partial mergeRun(KernelBuilder &kernel, ArrayRef<Buffer *> buffers,
   for (const Point &point :
        listPoints(first, {1, std::min(count.getMax(), length), 1})) {
     Values all = llvm::map_to_vector(buffers, [&](Buffer *buffer) {
-      return kernel.select(Condition::less(point[1], count), buffer->load(point), zero);
+      return kernel.select(Condition::less(point[1], count),
+                           buffer->load(point), zero);
     });
-    run.push_back(isMoments ? Partial{{all[0]}, {all[1]}, all[2]} : Partial{all});
+    run.push_back(isMoments ? Partial{{all[0]}, {all[1]}, all[2]}
+                            : Partial{all});
   }
   return mergeInPairs(kernel, std::move(run));
 }
 
 /// A block has `width` threads for each of `runs` partials. Gives `finish` the
 /// merger of each column of those, on the first threads.
-static void mergeInBlock(KernelBuilder &kernel, const Partial &own, int64_t runs,
-                         int64_t width, function_ref<void(const Partial &)> finish) {
+static void mergeInBlock(KernelBuilder &kernel, const Partial &own,
+                         int64_t runs, int64_t width,
+                         function_ref<void(const Partial &)> finish) {
   if (runs == 1)
     return finish(own);
   Index thread = kernel.getThreadId();
   auto share = [&](const Partial &like, int64_t count) {
     return llvm::map_to_vector(like.pack(), [&](Value value) {
-      return &kernel.addShared(value.getType(), Layout::rowMajor({1, count, width}),
-                               count * width);
+      return &kernel.addShared(
+          value.getType(), Layout::rowMajor({1, count, width}), count * width);
     });
   };
   auto put = [&](ArrayRef<Buffer *> buffers, const Partial &partial) {
@@ -226,12 +229,14 @@ static void mergeInBlock(KernelBuilder &kernel, const Partial &own, int64_t runs
   put(buffers, own);
   while (runs > 1) {
     runs = llvm::divideCeilSigned(runs, kLaterRun);
-    SmallVector<Buffer *> next = runs > 1 ? share(own, runs) : SmallVector<Buffer *>();
+    SmallVector<Buffer *> next =
+        runs > 1 ? share(own, runs) : SmallVector<Buffer *>();
     kernel.barrier();
     kernel.when(Condition::less(thread, runs * width), [&] {
-      Partial merged = mergeRun(kernel, buffers, bool(own.count),
-                                {0, floorDiv(thread, width) * kLaterRun, mod(thread, width)},
-                                kLaterRun);
+      Partial merged =
+          mergeRun(kernel, buffers, bool(own.count),
+                   {0, floorDiv(thread, width) * kLaterRun, mod(thread, width)},
+                   kLaterRun);
       runs > 1 ? put(next, merged) : finish(merged);
     });
     buffers = next;
@@ -269,7 +274,8 @@ void wf::emitMerges(const PlacedFusion &placed, const PixelReduction &reduction,
     auto runs = int64_t(std::bit_ceil(uint64_t(
         llvm::divideCeilSigned(std::min(most, kPartialsPerMerge), kFirstRun))));
     int64_t width = std::max(kLeastThreads / runs, kSectorFloats);
-    KernelBuilder kernel(program, reduction.ops.front()->getLoc(), runs * width);
+    KernelBuilder kernel(program, reduction.ops.front()->getLoc(),
+                         runs * width);
     kernel.setNeeded(isNeeded(kernel.getExtent(pixels)));
     Type read = partials.tensors.front().second;
     AffineExpr bytes = multiplyExtents(read.getContext(), getExtents(read)) *
@@ -282,22 +288,26 @@ void wf::emitMerges(const PlacedFusion &placed, const PixelReduction &reduction,
     Point extents = kernel.getExtents(read);
     extents[1] = merged ? kernel.getExtent(merged->count) : 1;
     Index total = product(extents), thread = kernel.getThreadId();
-    Index id = kernel.spreadOverBlocks(ceilDiv(total, width)) * width + mod(thread, width);
+    Index id = kernel.spreadOverBlocks(ceilDiv(total, width)) * width +
+               mod(thread, width);
     Point first = delinearize(confine(id, total), extents);
-    first[1] = first[1] * kPartialsPerMerge + floorDiv(thread, width) * kFirstRun;
-    auto buffers = llvm::map_to_vector(partials.tensors, [&](const auto &tensor) {
-      return &kernel.addInput(tensor.first, tensor.second);
-    });
-    mergeInBlock(kernel, mergeRun(kernel, buffers, partials.isMoments, first, kFirstRun),
-                 runs, width, [&](const Partial &whole) {
-      kernel.when(Condition::less(id, total), [&] {
-        if (merged)
-          PartialWriter(kernel, *merged)
-              .store(whole, floorDiv(id, extents[2]), first[2]);
-        else
-          storeResults(placed, kernel, reduction, whole, id);
-      });
-    });
+    first[1] =
+        first[1] * kPartialsPerMerge + floorDiv(thread, width) * kFirstRun;
+    auto buffers =
+        llvm::map_to_vector(partials.tensors, [&](const auto &tensor) {
+          return &kernel.addInput(tensor.first, tensor.second);
+        });
+    mergeInBlock(
+        kernel, mergeRun(kernel, buffers, partials.isMoments, first, kFirstRun),
+        runs, width, [&](const Partial &whole) {
+          kernel.when(Condition::less(id, total), [&] {
+            if (merged)
+              PartialWriter(kernel, *merged)
+                  .store(whole, floorDiv(id, extents[2]), first[2]);
+            else
+              storeResults(placed, kernel, reduction, whole, id);
+          });
+        });
     kernel.launch("merge_partials", bytes);
     partials = merged.value_or(partials);
   }
