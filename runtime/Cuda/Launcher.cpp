@@ -12,7 +12,6 @@
 
 #include <algorithm>
 #include <bit>
-
 #include <set>
 
 using namespace warpfold;

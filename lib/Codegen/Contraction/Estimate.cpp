@@ -352,12 +352,12 @@ double TimeModel::getMicroseconds() const {
                        steps * mapping / blocks,
                        phases * finish / std::pow(blocks, w.finishScaling)},
                       w.tileOverlap);
-  bool rereadsImage = walksTaps && tiling.columns <= 64 &&
-                      tiling
-                          .columns<geometry.columns &&double(
-                              geometry.getNumPixels() * geometry.channels *
-                              geometry.elementBytes)>
-                              machine.getCacheBytes();
+  bool hasNarrowTiles =
+      tiling.columns <= 64 && tiling.columns < geometry.columns;
+  auto imageBytes = double(geometry.getNumPixels() * geometry.channels *
+                           geometry.elementBytes);
+  bool rereadsImage =
+      walksTaps && hasNarrowTiles && imageBytes > machine.getCacheBytes();
   double friction =
       w.secondBlockLoss * (blocks - 1) +
       (tiling.wgmma ? 0 : w.warpProductLoss) +

@@ -1,14 +1,18 @@
 """Edits a traced training step, whose nodes each belong to one of its passes."""
 
+import math
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
 from torch.fx import Node
 from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from .layouts import get_hints
+from .strides import is_strided
 
 aten = torch.ops.aten
 
@@ -39,6 +43,11 @@ def is_saved(node: Node) -> bool:
     return any(
         is_backward(user) or (is_view(user) and is_saved(user)) for user in node.users
     )
+
+
+def count_bytes(nodes: Iterable[Node]) -> int:
+    tensors = filter(is_strided, tree_leaves([node.meta.get("val") for node in nodes]))
+    return sum(math.prod(get_hints(x.shape)) * x.itemsize for x in tensors)
 
 
 def get_storage(node: Node) -> Hashable:

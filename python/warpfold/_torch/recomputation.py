@@ -6,7 +6,7 @@ is saved anyway. So this seldom adds a pass over memory, and no product is repea
 
 import math
 import operator
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from torch.fx import GraphModule, Node
 from .attention import attention_backward
 from .instance_norm import instance_norm, normalise_again
 from .layouts import get_hints
-from .nodes import get_storage, insert, is_backward, widens
+from .nodes import count_bytes, get_storage, insert, is_backward, widens
 from .randomness import random
 
 aten = torch.ops.aten
@@ -41,10 +41,6 @@ _MAX_STEPS = 12
 
 def _count(node: Node) -> int:
     return math.prod(get_hints(node.meta["val"].shape))
-
-
-def _count_bytes(nodes: Iterable[Node]) -> int:
-    return sum(_count(node) * node.meta["val"].itemsize for node in nodes)
 
 
 def _is_tensor(node: Node) -> bool:
@@ -161,10 +157,10 @@ class _Recomputer:
 
     def _pays(self, node: Node, leaves: set[Node]) -> bool:
         large = [x for x in leaves if 2 * _count(x) > _count(node)]
-        if _count_bytes(large) > _count_bytes([node]):
+        if count_bytes(large) > count_bytes([node]):
             return False
-        added = _count_bytes(x for x in large if not self._is_saved(x))
-        return 2 * added <= _count_bytes([node])
+        added = count_bytes(x for x in large if not self._is_saved(x))
+        return 2 * added <= count_bytes([node])
 
     def _copy(self, node: Node, steps: list[Node], made: dict[Node, Node]) -> Node:
         if node in made or node not in steps:

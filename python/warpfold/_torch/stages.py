@@ -4,17 +4,13 @@ A region holds all its inputs until it ends. So the first regions are short, and
 later one may use the room that those before it have freed.
 """
 
-import math
 from collections.abc import Collection, Iterable
 
 import torch
 from torch.fx import Node
-from torch.utils._pytree import tree_leaves
 
 from .attention import attention_backward
-from .layouts import get_hints
-from .nodes import is_view, list_bases
-from .strides import is_strided
+from .nodes import count_bytes, is_view, list_bases
 
 aten = torch.ops.aten
 
@@ -25,11 +21,6 @@ _MAX_STAGES, _LEAST_GIVEN_BYTES = 12, 256 << 20
 _SLACK = 1 / 64
 # Its result, and as much again for what the ops after it make of that.
 _ROOM_PER_PRODUCT = 2
-
-
-def _count_bytes(nodes: Iterable[Node]) -> int:
-    tensors = filter(is_strided, tree_leaves([node.meta.get("val") for node in nodes]))
-    return sum(math.prod(get_hints(x.shape)) * x.itemsize for x in tensors)
 
 
 def _are_pair(first: Node, second: Node) -> bool:
@@ -43,9 +34,9 @@ class Stages:
 
     def __init__(self, inputs: Collection[Node], results: Collection[Node]) -> None:
         self._inputs, self._results = inputs, results
-        self._used = given = _count_bytes(inputs)
+        self._used = given = count_bytes(inputs)
         self._cuts_left = _MAX_STAGES - 1 if given > _LEAST_GIVEN_BYTES else 0
-        self._ceiling = max(given, _count_bytes(results)) + given * _SLACK
+        self._ceiling = max(given, count_bytes(results)) + given * _SLACK
         self._last_product: Node | None = None
 
     def must_end_before(self, node: Node) -> bool:
@@ -53,15 +44,15 @@ class Stages:
         if not self._cuts_left:
             return False
         if node.target not in _PRODUCTS:
-            self._used += _count_bytes([node]) if node in self._results else 0
+            self._used += count_bytes([node]) if node in self._results else 0
             return False
-        self._used += _ROOM_PER_PRODUCT * _count_bytes([node])
+        self._used += _ROOM_PER_PRODUCT * count_bytes([node])
         last, self._last_product = self._last_product, node
         return bool(last and self._used > self._ceiling and not _are_pair(last, node))
 
     def start(self, product: Node, live: Iterable[Node]) -> None:
         whole = [node for node in live if node in self._inputs or not is_view(node)]
-        self._used = _count_bytes([*whole, product])
+        self._used = count_bytes([*whole, product])
         self._ceiling = max(self._ceiling, self._used)
-        self._used += (_ROOM_PER_PRODUCT - 1) * _count_bytes([product])
+        self._used += (_ROOM_PER_PRODUCT - 1) * count_bytes([product])
         self._cuts_left -= 1
