@@ -139,6 +139,10 @@ def _read_twice(x, w):
     return y.bfloat16() @ w.bfloat16() + y.bfloat16() @ (w * 2).bfloat16()
 
 
+def _read_in_bf16(x, w):
+    return x.mul(2).relu().bfloat16() @ w.bfloat16()
+
+
 def _skip(x, w):
     y = F.conv2d(x, w[:3, :3, None, None]).sin()
     down = F.conv2d(y, w[:2, :3, None, None])
@@ -149,8 +153,7 @@ def _skip(x, w):
     ("function", "expected"),
     [
         (_read_twice, [torch.float32, torch.bfloat16]),
-        (lambda x, w: (x + 1).relu().bfloat16() @ w.bfloat16(), [torch.bfloat16]),
-        # A small positive number would be zero in f16.
+        (_read_in_bf16, [torch.bool, torch.bfloat16]),
         (lambda x, w: (x + 1).relu().half() @ w.half(), [torch.float32, torch.float16]),
         (_skip, [torch.float32] * 2),
     ],
@@ -162,6 +165,14 @@ def test_the_same_elements_are_saved_once(device, function, expected):
         compile_strictly(function)(*inputs)
     images = {x.data_ptr(): x.dtype for x in saved if x.numel() == inputs[0].numel()}
     assert [*images.values()] == expected
+
+
+def test_a_relu_passes_the_gradient_of_what_bf16_rounds_to_zero(device):
+    numbers = [2.0**-149, 2.0**-136, 2.0**-126, 1, 0, -0.0, -(2.0**-149), -1]
+    x = torch.tensor([numbers], device=device, requires_grad=True)
+    w = torch.ones(8, 8, device=device, requires_grad=True)
+    compile_strictly(_read_in_bf16)(x, w).sum().backward()
+    assert x.grad.tolist() == [[16] * 4 + [0] * 4]
 
 
 def test_equal_casts_that_are_results_stay_apart(device):

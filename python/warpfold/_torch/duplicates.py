@@ -33,8 +33,11 @@ def merge_casts(graph: Graph) -> None:
             graph.erase_node(node)
 
 
-def take_masks_from_casts(graph: Graph) -> None:
-    """A bf16 copy of an f32 tensor has its signs, but for the least subnormals."""
+def save_masks_beside_casts(graph: Graph) -> None:
+    """A ReLU whose bf16 copy is saved needs only a mask of its f32 result.
+
+    The copy is no mask, as it rounds the least subnormals to zero.
+    """
     for cast in _find_forward(graph, aten._to_copy.default):
         x = cast.all_input_nodes[0]
         wide, narrow = x.meta["val"], cast.meta["val"]
@@ -42,13 +45,14 @@ def take_masks_from_casts(graph: Graph) -> None:
         if not (is_narrowed and wide.device == narrow.device and is_saved(cast)):
             continue
         for user in filter(is_backward, list(x.users)):
-            if user.target is aten.threshold_backward.default and user.args[1:] == (
-                x,
-                0,
-            ):
+            is_threshold = user.target is aten.threshold_backward.default
+            if is_threshold and user.args[1:] == (x, 0):
+                with graph.inserting_before(cast):
+                    is_cut = insert(cast, aten.le.Scalar, x, 0)
                 with graph.inserting_before(user):
-                    again = insert(user, aten._to_copy.default, cast, dtype=wide.dtype)
-                user.update_arg(1, again)
+                    passes = insert(user, aten.logical_not.default, is_cut)
+                    step = insert(user, aten._to_copy.default, passes, dtype=wide.dtype)
+                user.update_arg(1, step)
 
 
 def take_parts_from_concats(graph: Graph) -> None:

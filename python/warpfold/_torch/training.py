@@ -12,7 +12,7 @@ import torch
 from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
 
-from .duplicates import merge_casts, take_masks_from_casts, take_parts_from_concats
+from .duplicates import merge_casts, save_masks_beside_casts, take_parts_from_concats
 from .nodes import insert, is_backward, is_view, widens
 from .randomness import seed_draws
 from .recomputation import recompute
@@ -201,7 +201,7 @@ def partition(
         if node.target is aten.convolution_backward.default:
             _cancel_bias_gradient(node)
     joint.graph.eliminate_dead_code()
-    take_masks_from_casts(joint.graph)
+    save_masks_beside_casts(joint.graph)
     recompute(joint)
     take_parts_from_concats(joint.graph)
     merge_casts(joint.graph)
