@@ -20,6 +20,7 @@ warpfold_add_library(
   Chain/ChainSchedule.cpp
   Chain/ChainTiling.cpp
   Chain/Head.cpp
+  Chain/Order.cpp
   Chain/Products.cpp
   Chain/Projection.cpp
   Chain/Ranking.cpp

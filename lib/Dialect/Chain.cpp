@@ -139,6 +139,21 @@ static bool readProjection(Chain &chain) {
          });
 }
 
+/// Says whether all products are layers that widen bytes in the same way.
+static bool areByteLayers(const Chain &chain, FusionOp fusion) {
+  return !chain.softmax && !chain.total && !chain.moments &&
+         llvm::all_of(fusion.getOps<ContractionOpInterface>(),
+                      [&](ContractionOpInterface op) {
+                        auto matmul = dyn_cast<MatmulOp>(*op);
+                        int64_t columns = getShape(op->getResult(0)).back();
+                        return op.widens() && holdsBytes(op->getOperand(0)) &&
+                               suitsTensorCores(op) &&
+                               op.getElementType() == chain.getSumType() &&
+                               (!matmul || matmul.getTransposeRhs()) &&
+                               columns > 0 && columns % kByteChainUnit == 0;
+                      });
+}
+
 namespace {
 /// Follows the ops of a fusion in order, and notes where each value comes from.
 class Reader {
@@ -182,7 +197,8 @@ bool Reader::readProduct(MatmulOp op) {
   bool isFirst = !dependents.contains(lhs) || isFrom(lhs, Source::Head);
   if (getRank(lhs) != 3 || getRank(rhs) != 3 || op.getAddend() ||
       getExtent(lhs, 0) != getExtent(rhs, 0) || op.getTransposeLhs() ||
-      !op.getAlpha().isExactlyValue(1) || !getElementTypeOrSelf(op).isF32() ||
+      !op.getAlpha().isExactlyValue(1) ||
+      !(op.getWidens() || getElementTypeOrSelf(op).isF32()) ||
       dependents.contains(rhs) || isEmpty(op))
     return false;
   if (int64_t width = getShape(isFirst ? rhs : op.getResult()).back();
@@ -358,14 +374,22 @@ std::optional<Chain> Reader::read(FusionOp fusion) {
   SmallVector<Type> types;
   for (MatmulOp op : fusion.getOps<MatmulOp>())
     for (Value operand : op.getOperands())
-      types.push_back(getElementTypeOrSelf(skipWidening(operand)));
+      types.push_back(
+          getScalarType(getElementTypeOrSelf(skipWidening(operand))));
   chain.elementType =
       llvm::all_equal(types) ? types.front() : Builder(fusion).getF32Type();
+  if (llvm::any_of(fusion.getOps<ContractionOpInterface>(),
+                   [](ContractionOpInterface op) {
+                     return holdsBytes(op->getOperand(0));
+                   }) &&
+      !areByteLayers(chain, fusion))
+    return std::nullopt;
   if (chain.projection && !readProjection(chain))
     return std::nullopt;
   if (chain.headInput &&
       (!chain.headed || chain.elementType.isF32() ||
-       getElementTypeOrSelf(chain.headInput) != chain.elementType))
+       (!chain.hasBytes() &&
+        getElementTypeOrSelf(chain.headInput) != chain.elementType)))
     return std::nullopt;
   for (auto [value, trail] : trails)
     if (llvm::is_contained({Source::Head, Source::Scores, Source::Sums},

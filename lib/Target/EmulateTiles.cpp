@@ -146,6 +146,9 @@ bool KernelEmulator::emulateInlinePtx(LLVM::InlineAsmOp op) {
   if (!product || operands.size() <= kNumFactorOperands ||
       op.getNumResults() != 1)
     return false;
+  std::optional<host::MatrixOp> kind = findProduct(product->lhs, product->rhs);
+  if (!kind)
+    return false;
 
   Type type = op.getRes().getType();
   ValueRange sums = operands.drop_back(kNumFactorOperands);
@@ -154,15 +157,12 @@ bool KernelEmulator::emulateInlinePtx(LLVM::InlineAsmOp op) {
   else
     b.storeFields(Value(LLVM::ZeroOp::create(b, type)), asyncCall,
                   offsetof(host::AsyncCall, sums));
-  SmallVector<Value> arguments = {
-      b.i64(0),
-      b.i64(host::kInRegisters),
-      operands.back(),
-      b.i64(product->isTransposed),
-      b.i64(2 * std::ssize(sums)),
-      b.i64(llvm::to_underlying(product->isBF16
-                                    ? host::MatrixOp::MultiplyBF16
-                                    : host::MatrixOp::MultiplyF16))};
+  SmallVector<Value> arguments = {b.i64(0),
+                                  b.i64(host::kInRegisters),
+                                  operands.back(),
+                                  b.i64(product->isTransposed),
+                                  b.i64(2 * std::ssize(sums)),
+                                  b.i64(llvm::to_underlying(*kind))};
   llvm::append_range(arguments, operands.slice(sums.size(), 4));
   callAsync(AsyncOp::Multiply, arguments);
   replace(op, b.loadField(type, asyncCall, offsetof(host::AsyncCall, sums)));

@@ -149,11 +149,6 @@ static Instruction getInstruction(Type element, std::optional<Type> format) {
   return {NVVM::MMATypes::tf32, NVVM::WGMMATypes::tf32, 8};
 }
 
-static Type getSumType(SumsType sums) {
-  Builder builder(sums.getContext());
-  return sums.getIntegers() ? Type(builder.getI32Type()) : builder.getF32Type();
-}
-
 static int64_t getElementBytes(Value memref) {
   return getElementTypeOrSelf(memref).getIntOrFloatBitWidth() / 8;
 }
@@ -446,7 +441,7 @@ Values Lowering::lower(MatrixOp op, Operands<MatrixOp>) {
 Values Lowering::lower(ZerosOp op, Operands<ZerosOp>) {
   return Values(
       op.getType().getCount(),
-      create<arith::ConstantOp>(b.getZeroAttr(getSumType(op.getType()))));
+      create<arith::ConstantOp>(b.getZeroAttr(op.getType().getElementType())));
 }
 
 Values Lowering::lower(PutSumsOp op, Operands<PutSumsOp>) {
@@ -482,15 +477,24 @@ Value Lowering::multiplyRegisters(Value sums, RegisterProduct product,
             [&](size_t i) { return llvm::formatv(false, format, i).str(); }),
         ",");
   };
+  bool hasIntegers = operands.front().getType().isInteger();
+  bool hasHalves = llvm::is_contained(
+      {NVVM::WGMMATypes::f16, NVVM::WGMMATypes::bf16}, product.lhs);
+  // Only floats can be negated, and only those of 16 bits transposed.
+  StringRef options = hasIntegers            ? ""
+                      : !hasHalves           ? ", 1, 1"
+                      : product.isTransposed ? ", 1, 1, 1"
+                                             : ", 1, 1, 0";
   std::string instruction = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}, {{{3}}, "
-      "${4}, {5}, 1, 1, {6};",
-      2 * count, product.isBF16 ? "bf16" : "f16", list(0, count, "${0}"),
-      list(2 * count, 4, "${0}"), 2 * count + 4, int(product.adds),
-      int(product.isTransposed));
+      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {{{5}}, {{{6}}, "
+      "${7}, {8}{9};",
+      2 * count, hasHalves ? 16 : 32, hasIntegers ? "s32" : "f32",
+      NVVM::stringifyWGMMATypes(product.lhs),
+      NVVM::stringifyWGMMATypes(product.rhs), list(0, count, "${0}"),
+      list(2 * count, 4, "${0}"), 2 * count + 4, int(product.adds), options);
   Value result = inlinePtx(sums.getType(), operands, instruction,
-                           list(0, count, "=f") + "," + list(0, count, "{0}") +
-                               ",r,r,r,r,l");
+                           list(0, count, hasIntegers ? "=r" : "=f") + "," +
+                               list(0, count, "{0}") + ",r,r,r,r,l");
   product.attachTo(result.getDefiningOp());
   return result;
 }
@@ -498,6 +502,7 @@ Value Lowering::multiplyRegisters(Value sums, RegisterProduct product,
 Values Lowering::lower(StartProductOp op, Operands<StartProductOp> operands) {
   Type element = getElementTypeOrSelf(op.getShared());
   auto [_, left, depth] = getInstruction(element, op.getLhsFormat());
+  NVVM::WGMMATypes right = getInstruction(element, op.getRhsFormat()).warpgroup;
   auto shape = b.getAttr<NVVM::MMAShapeAttr>(64, int(op.getColumns()), depth);
   // Hoisted out of the loops, descriptors would fill the registers.
   Value address = getAddress(op.getShared(), b.getI32Type());
@@ -509,7 +514,8 @@ Values Lowering::lower(StartProductOp op, Operands<StartProductOp> operands) {
     return matchPattern(sum, m_PosZeroFloat()) || matchPattern(sum, m_Zero());
   });
   if (isFresh)
-    sums.assign(sums.size(), create<LLVM::UndefOp>(getSumType(op.getType())));
+    sums.assign(sums.size(),
+                create<LLVM::UndefOp>(op.getType().getElementType()));
   else
     sums = pin(sums);
   for (size_t i = 0; i < sums.size(); i += op.getColumns() / 2)
@@ -529,7 +535,7 @@ Values Lowering::lower(StartProductOp op, Operands<StartProductOp> operands) {
     bool adds = !isFresh || i >= parts.size();
     if (!registers.empty()) {
       part = multiplyRegisters(
-          part, {element.isBF16(), rhs.getTransposed(), adds},
+          part, {left, right, rhs.getTransposed(), adds},
           llvm::map_to_vector(op.getLhs().slice(4 * i, 4),
                               [&](Value lhs) { return registers[lhs]; }),
           describe(rhs, operands.getRhs()[i], base));
@@ -539,8 +545,7 @@ Values Lowering::lower(StartProductOp op, Operands<StartProductOp> operands) {
     Value first = describe(lhs, operands.getLhs()[i], base);
     Value second = describe(rhs, operands.getRhs()[i], base);
     part = create<NVVM::WgmmaMmaAsyncOp>(
-        part.getType(), part, first, second, shape, left,
-        getInstruction(element, op.getRhsFormat()).warpgroup,
+        part.getType(), part, first, second, shape, left, right,
         op.getType().getIntegers() ? NVVM::WGMMATypes::s32
                                    : NVVM::WGMMATypes::f32,
         adds ? NVVM::WGMMAScaleOut::one : NVVM::WGMMAScaleOut::zero,
@@ -570,7 +575,8 @@ static constexpr StringLiteral kRegisterProductAttr = "tile.product";
 
 void RegisterProduct::attachTo(Operation *op) const {
   op->setAttr(kRegisterProductAttr,
-              Builder(op).getDenseBoolArrayAttr({isBF16, isTransposed, adds}));
+              Builder(op).getDenseI32ArrayAttr(
+                  {int32_t(lhs), int32_t(rhs), isTransposed, adds}));
 }
 
 std::string wf::tile::nameFloat8Product(NVVM::MMATypes lhs,
@@ -581,10 +587,12 @@ std::string wf::tile::nameFloat8Product(NVVM::MMATypes lhs,
 }
 
 std::optional<RegisterProduct> RegisterProduct::get(Operation *op) {
-  auto flags = op->getAttrOfType<DenseBoolArrayAttr>(kRegisterProductAttr);
-  if (!flags || flags.size() != 3)
+  auto fields = op->getAttrOfType<DenseI32ArrayAttr>(kRegisterProductAttr);
+  if (!fields || fields.size() != 4)
     return std::nullopt;
-  return RegisterProduct{flags[0], flags[1], flags[2]};
+  return RegisterProduct{NVVM::WGMMATypes(fields[0]),
+                         NVVM::WGMMATypes(fields[1]), fields[2] != 0,
+                         fields[3] != 0};
 }
 
 //===----------------------------------------------------------------------===//
@@ -675,7 +683,7 @@ LogicalResult wf::tile::lowerTiles(Operation *root,
         .Case([&](RingType) { types.append(1, builder.getI32Type()); })
         .Case([&](MatrixType) { types.append(2, builder.getI32Type()); })
         .Case([&](SumsType sums) {
-          types.append(sums.getCount(), getSumType(sums));
+          types.append(sums.getCount(), sums.getElementType());
         })
         .Default([&](Type) { types.push_back(type); });
     return success();

@@ -33,6 +33,11 @@ void TileDialect::initialize() {
       >();
 }
 
+Type SumsType::getElementType() const {
+  Builder builder(getContext());
+  return getIntegers() ? Type(builder.getI32Type()) : builder.getF32Type();
+}
+
 /// Says whether `types` are `count` registers of 32 bits that hold `element`.
 static bool areRegisters(TypeRange types, size_t count, Type element) {
   auto type = VectorType::get(32 / element.getIntOrFloatBitWidth(), element);
@@ -72,12 +77,6 @@ LogicalResult ProductOp::verify() {
                        getSums()[0].getType().isInteger());
 }
 
-LogicalResult PutSumsOp::verify() {
-  if (getNumOperands() != getType().getCount())
-    return emitOpError("must take each sum");
-  return success();
-}
-
 LogicalResult StartProductOp::verify() {
   unsigned columns = getColumns(), count = getType().getCount();
   size_t products = getRhs().size();
@@ -90,8 +89,7 @@ LogicalResult StartProductOp::verify() {
   TypeRange types = getLhs().getTypes();
   if ((types.size() != products ||
        !llvm::all_of(types, llvm::IsaPred<MatrixType>)) &&
-      (element.getIntOrFloatBitWidth() != 16 ||
-       !areRegisters(types, 4 * products, element)))
+      (element.isF32() || !areRegisters(types, 4 * products, element)))
     return emitOpError("needs a matrix or four registers for each of rhs");
   return success();
 }

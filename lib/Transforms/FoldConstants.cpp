@@ -43,7 +43,7 @@ bool wf::followsFromConstants(Value tensor, int depth) {
 //===----------------------------------------------------------------------===//
 
 // Counts are `double`, because a product of two may overflow an integer.
-static double countElements(Value tensor) {
+static double countStatic(Value tensor) {
   return static_cast<double>(llvm::product_of(getShape(tensor)));
 }
 
@@ -70,14 +70,14 @@ static std::optional<double> countSteps(Operation *op) {
   return TypeSwitch<Operation *, double>(op)
       .Case([](MapOp map) {
         auto size = map.getBody()->getOperations().size();
-        return countElements(map) * static_cast<double>(size - 1);
+        return countStatic(map) * static_cast<double>(size - 1);
       })
       .Case([](PoolOp pool) {
-        return countElements(pool.getResult()) *
+        return countStatic(pool.getResult()) *
                countTaps(pool.getWindow(), pool.getInput().getType());
       })
       .Case([](PoolGradOp pool) {
-        return countElements(pool.getGradient()) *
+        return countStatic(pool.getGradient()) *
                countTaps(pool.getWindow(), pool.getType());
       })
       .Case([](ContractionOpInterface product) {
@@ -101,10 +101,10 @@ static bool shouldInterpret(Operation *op, int64_t maxSteps) {
     bool isSplat = operand.getDefiningOp<ConstantOp>().getValue().isSplat();
     if (isSplat && isa<PadOp>(op))
       return false;
-    read += countElements(operand);
-    stored += isSplat ? 1 : countElements(operand);
+    read += countStatic(operand);
+    stored += isSplat ? 1 : countStatic(operand);
   }
-  double written = countElements(op->getResult(0));
+  double written = countStatic(op->getResult(0));
   // Quantized weights stay bytes.
   if (isa<DequantizeOp, MapOp>(op) && op->getNumOperands() != 0 &&
       holdsBytes(op->getOperand(0)) && !holdsBytes(op->getResult(0)))
@@ -125,7 +125,7 @@ static bool addsFewZeros(PadOp op) {
   return op.getMode() == PadMode::Constant && !op.getValue() &&
          !op.getInterior() &&
          !op.getInput().getDefiningOp<ConstantOp>().getValue().isSplat() &&
-         countElements(op) <= growth * countElements(op.getInput());
+         countStatic(op) <= growth * countStatic(op.getInput());
 }
 
 /// Some of the parts may be splats.
@@ -136,9 +136,9 @@ static std::optional<AsmResourceBlob> concatenate(ConcatOp op) {
   Type element = op.getType().getElementType();
   double stored = 0;
   for (ConstantOp part : parts)
-    stored += ConstantPool::getBytes(part) ? countElements(part) : 0;
+    stored += ConstantPool::getBytes(part) ? countStatic(part) : 0;
   if (element.isInteger(1) || stored == 0 ||
-      countElements(op) > kMaxGrowth * stored)
+      countStatic(op) > kMaxGrowth * stored)
     return std::nullopt;
 
   AsmResourceBlob result = ConstantPool::allocate(op.getType());

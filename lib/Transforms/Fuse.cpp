@@ -275,7 +275,7 @@ void Fuser::run() {
 // Siblings
 //===----------------------------------------------------------------------===//
 
-static int64_t countElements(Value tensor) {
+static int64_t countAtMost(Value tensor) {
   return llvm::product_of(getMaxShape(
       tensor.getType(), getSymbols(tensor.getParentBlock()->getParentOp())));
 }
@@ -283,7 +283,7 @@ static int64_t countElements(Value tensor) {
 /// Says whether a kernel that writes `tensor` costs little but its launch.
 static bool isSmall(Value tensor) {
   constexpr int64_t kMaxElements = 4096;
-  return countElements(tensor) <= kMaxElements;
+  return countAtMost(tensor) <= kMaxElements;
 }
 
 static bool isCheapView(Operation &op) {
@@ -397,7 +397,7 @@ static void joinSiblings(Block &body) {
       continue;
     Value largest =
         *llvm::max_element(fusion.getInputs(), [](Value lhs, Value rhs) {
-          return countElements(lhs) < countElements(rhs);
+          return countAtMost(lhs) < countAtMost(rhs);
         });
     FusionOp &last = lastReaders[largest];
     auto pattern = getReadPattern(fusion);

@@ -95,11 +95,6 @@ Op matchMap(Value tensor) {
   return takesInputs && map.getNumOperands() != 0 ? scalar : nullptr;
 }
 
-/// Says whether the elements of `tensor` are integers or floats of 8 bits.
-inline bool holdsBytes(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getElementTypeBitWidth() == 8;
-}
-
 /// Returns the `f16` that `bits` stand for in `format`, which is exact.
 inline Value decodeFloat8(ImplicitLocOpBuilder &b, Value bits, Type format) {
   Value number = arith::BitcastOp::create(b, format, bits);

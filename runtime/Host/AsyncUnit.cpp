@@ -159,13 +159,15 @@ void AsyncUnit::multiply(size_t thread,
   for (int64_t row = 0; row < kRows; ++row) {
     double sums[kMaxColumns] = {};
     for (int64_t k = 0; k < depth; ++k) {
-      const int64_t *registers = lanes[row % 8 * 4 + k % 8 / 2]->operands + 6;
-      float a =
-          operands[1] == host::kInRegisters
-              ? widen(type,
-                      uint32_t(registers[k / 8 * 2 + row / 8]) >> k % 2 * 16,
-                      /*isLeft=*/true)
-              : read(operands, first + row, k);
+      int64_t byte = k * bytes;
+      const int64_t *registers =
+          lanes[row % 8 * 4 + byte % 16 / 4]->operands + 6;
+      float a = operands[1] == host::kInRegisters
+                    ? widen(type,
+                            uint32_t(registers[byte / 16 * 2 + row / 8]) >>
+                                byte % 4 * 8,
+                            /*isLeft=*/true)
+                    : read(operands, first + row, k);
       for (int64_t column = 0; column < columns; ++column)
         sums[column] += double(a) * b[k][column];
     }

@@ -101,6 +101,7 @@ class Tensor(Value):
     erf = _unary("math.erf")
     exp = _unary("math.exp")
     log = _unary("math.log")
+    round = _unary("math.roundeven")
     rsqrt = _unary("math.rsqrt")
     sqrt = _unary("math.sqrt")
     tanh = _unary("math.tanh")

@@ -9,14 +9,19 @@
 
 #include "warpfold/Dialect/WfOps.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 namespace mlir::wf {
 
 /// The most that a chain's first products sum, and its second products'
 /// columns.
 inline constexpr int64_t kMaxChainWidth = 512;
+/// A chain's products of bytes have a multiple of this many columns.
+inline constexpr int64_t kByteChainUnit = 64;
 
-/// The parts of a fusion in which products feed products. All its products are
-/// in `f32`, and have the same batch and rows.
+/// The parts of a fusion in which products feed products. All its products have
+/// the same batch and rows. Either all are in `f32`, or all widen bytes to one
+/// type.
 ///
 /// The first products multiply [batch, rows, depth] by [batch, span, depth].
 /// Their *scores* go through maps and at most one softmax. The second products
@@ -59,6 +64,11 @@ struct Chain {
   /// Returns an operand of a product, before any cast that widens it.
   Value getFactor(Value operand) const;
 
+  bool hasBytes() const { return elementType.isInteger(); }
+  Type getSumType() const {
+    return getElementTypeOrSelf(firsts.front()->getResult(0));
+  }
+
   /// Returns the queries, the keys and the values of attention.
   std::array<Value, 3> getAttended() const;
 
@@ -86,7 +96,7 @@ struct Chain {
   SmallVector<Result, 3> results;
   /// The values that could be further results.
   DenseSet<Value> storable;
-  /// The narrowest type that holds every factor.
+  /// The narrowest type that holds every factor, which is `i8` for any bytes.
   Type elementType;
 };
 

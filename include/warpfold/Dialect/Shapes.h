@@ -121,6 +121,15 @@ int64_t getElementBytes(Type elementType);
 /// For a static shape.
 int64_t countBytes(ShapedType type);
 
+inline AffineExpr countElements(Value tensor) {
+  return multiplyExtents(tensor.getContext(), getExtents(tensor));
+}
+
+/// Says whether the elements of `tensor` are integers or floats of 8 bits.
+inline bool holdsBytes(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getElementTypeBitWidth() == 8;
+}
+
 /// The most that a thread loads or stores at once.
 inline constexpr int64_t kVectorBytes = 16;
 /// The unit in which the L2 cache is read and written.

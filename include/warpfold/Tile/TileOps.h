@@ -17,6 +17,7 @@
 
 namespace mlir::NVVM {
 enum class MMATypes : uint32_t;
+enum class WGMMATypes : uint32_t;
 } // namespace mlir::NVVM
 
 #include "warpfold/Tile/TileDialect.h.inc"
@@ -43,7 +44,8 @@ struct RegisterProduct {
   static std::optional<RegisterProduct> get(Operation *op);
   void attachTo(Operation *op) const;
 
-  bool isBF16, isTransposed, adds;
+  NVVM::WGMMATypes lhs, rhs;
+  bool isTransposed, adds;
 };
 
 } // namespace mlir::wf::tile

@@ -244,6 +244,12 @@ def Tile_SumsType : Tile_Type<"Sums", "sums"> {
                         DefaultValuedParameter<"bool", "false">:$integers);
   let builders = [TypeBuilder<(ins "unsigned":$count),
                               "return $_get($_ctxt, count, false);">];
+  let extraClassDeclaration = [{
+    Type getElementType() const;
+    SmallVector<Type> getValueTypes() const {
+      return SmallVector<Type>(getCount(), getElementType());
+    }
+  }];
 }
 
 def Tile_MatrixOp : Tile_Op<"matrix", [Pure]> {
@@ -264,12 +270,13 @@ def Tile_ZerosOp : Tile_Op<"zeros", [Pure]> {
   let assemblyFormat = "attr-dict `:` qualified(type($sums))";
 }
 
-def Tile_PutSumsOp : Tile_Op<"put_sums", [Pure]> {
+def Tile_PutSumsOp : Tile_Op<"put_sums", [Pure,
+    RangedTypesMatchWith<"it takes each sum", "sums", "values",
+                         "::llvm::cast<SumsType>($_self).getValueTypes()">]> {
   let summary = "Gives sums that start from some values";
-  let arguments = (ins Variadic<F32>:$values);
+  let arguments = (ins Variadic<Tile_Sum>:$values);
   let results = (outs Tile_SumsType:$sums);
   let assemblyFormat = "$values attr-dict `:` qualified(type($sums))";
-  let hasVerifier = 1;
 }
 
 def Tile_StartProductOp : Tile_Op<"start_product",
@@ -280,8 +287,8 @@ def Tile_StartProductOp : Tile_Op<"start_product",
     add to the parts of the sums in turn, and go round them again for further
     depth. Their shared memory must not change until the group has been awaited.
 
-    In place of each matrix, `lhs` may have four registers of 16-bit floats, which
-    lie as in `tile.product`.
+    In place of each matrix, `lhs` may have four registers of 16-bit floats or of
+    bytes, which lie as in `tile.product`.
   }];
   let arguments = !con((ins Tile_SumsType:$sums, Tile_Elements:$shared,
       Variadic<AnyTypeOf<[Tile_MatrixType, Tile_Register]>>:$lhs,

@@ -42,7 +42,9 @@ ChainAttr ChainPlan::getAttribute(MLIRContext *context) const {
 
 /// Only the emitter knows the strides, and it copes with a wrong guess.
 static bool seemsStrided(Value factor) {
-  if (getShape(factor).back() % (kVectorBytes / 2) != 0)
+  if (getShape(factor).back() * getElementBytes(getElementTypeOrSelf(factor)) %
+          kVectorBytes !=
+      0)
     return false;
   while (isa_and_present<BroadcastOp, ReshapeOp, SliceOp, TransposeOp>(
       factor.getDefiningOp()))
@@ -52,7 +54,9 @@ static bool seemsStrided(Value factor) {
 
 HeadWindow::HeadWindow(ConvOp op)
     : outer(op.getWindow().getAxisWindows()),
-      channels(getShape(op.getInput()).back()) {
+      channels(getShape(op.getInput()).back()),
+      chunk(kMaxRowBytes /
+            getElementBytes(getElementTypeOrSelf(op.getInput()))) {
   llvm::sort(outer, [](const AxisWindow &lhs, const AxisWindow &rhs) {
     return lhs.axis < rhs.axis;
   });
@@ -61,11 +65,12 @@ HeadWindow::HeadWindow(ConvOp op)
     numOuterTaps *= along.size;
 }
 
-/// Says whether `tensor` is a whole input of 16 bits, in a chain of layers.
+/// Says whether `tensor` is a whole input like the factors, in a chain of
+/// layers.
 static bool isAddend(const Chain &chain, Value tensor) {
   return getExtents(tensor) == getExtents(chain.firsts.front()->getResult(0)) &&
          getExtent(tensor, 0) == 1 &&
-         getElementTypeOrSelf(tensor) == chain.elementType &&
+         getScalarType(getElementTypeOrSelf(tensor)) == chain.elementType &&
          !chain.elementType.isF32() && seemsStrided(tensor) &&
          isa<BlockArgument>(skipReshapes(tensor));
 }
@@ -73,6 +78,7 @@ static bool isAddend(const Chain &chain, Value tensor) {
 ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
     : chain(chain), device(getDevice(chain.firsts.front())),
       parts(chain.elementType.isF32() ? kSplitParts : 1),
+      elementBytes(chain.hasBytes() ? 1 : 2),
       hasBoxes(device.hasWarpgroups() && parts == 1) {
   SmallVector<int64_t> scores =
       getMaxShape(chain.firsts.front()->getResult(0).getType(), symbols);
@@ -102,6 +108,14 @@ ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
     hasBoxes = false;
   }
   countScoreWork();
+}
+
+int64_t ChainShape::getLongestSum() const {
+  // Tensor cores keep about 13 bits of a sum of 8-bit floats.
+  constexpr int64_t kOfParts = 64, kOfFloat8 = 128;
+  if (parts != 1)
+    return kOfParts;
+  return chain.hasBytes() && chain.getSumType().isF32() ? kOfFloat8 : 0;
 }
 
 void ChainShape::countScoreWork() {
@@ -148,15 +162,15 @@ void ChainShape::countScoreWork() {
 size_t ChainTiling::addStream(Stream::Kind kind, Value operand, int64_t height,
                               int64_t width, int64_t chunks) {
   using enum Stream::Kind;
-  constexpr int64_t kElementBytes = 2, kLongest = kMaxRowBytes / kElementBytes;
+  int64_t longest = kMaxRowBytes / shape.elementBytes;
   // Rows are as long as they can be without wasting half a box.
-  int64_t length = width <= kDepthUnit
-                       ? kDepthUnit
-                       : std::gcd(roundUp(width, kLongest / 2), kLongest);
+  int64_t length = width <= shape.getDepthUnit()
+                       ? shape.getDepthUnit()
+                       : std::gcd(roundUp(width, longest / 2), longest);
   Panel panel = {divideCeilSigned(width, length),
                  height,
                  length,
-                 kElementBytes,
+                 shape.elementBytes,
                  /*isSwizzled=*/true,
                  shape.parts};
   bool isHeld =
@@ -170,6 +184,9 @@ size_t ChainTiling::addStream(Stream::Kind kind, Value operand, int64_t height,
                                                panelsEnd});
   stream.isComputed =
       shape.chain.projection && !stream.isInHead() && kind != Addend;
+  if (shape.chain.hasBytes() &&
+      (kind == Depths || kind == TransposedColumns || kind == Filter))
+    stream.rowOrder = Order::Sums;
   panelsEnd += stream.slots * panel.getSharedBytes();
   return streams.size() - 1;
 }
@@ -211,11 +228,11 @@ size_t ChainTiling::addHeadStreams() {
                  int64_t numColumns) {
     Value tensor = shape.chain.convolution->getOperand(kind == Filter);
     Builder builder(tensor.getContext());
-    addStream(kind, tensor, height, std::min(window.channels, window.kChunk));
+    addStream(kind, tensor, height, std::min(window.channels, window.chunk));
     streams.back().matrices =
         getTensorType({builder.getAffineConstantExpr(1), numRows,
                        builder.getAffineConstantExpr(numColumns)},
-                      shape.chain.elementType);
+                      getElementTypeOrSelf(tensor));
   };
   add(Image, rows + window.inner.getSpan() - 1, getExtent(input, 1),
       window.channels);
@@ -260,6 +277,13 @@ ChainTiling::ChainTiling(const ChainShape &shape, const ChainPlan &plan)
                           ? same - streams.begin()
                           : addStream(Columns, rhs, span, getColumns(i)));
   }
+  if (shape.chain.hasBytes()) {
+    for (auto [lhs, rhs] : firsts)
+      if (streams[lhs].isInHead())
+        streams[rhs].columnOrder = Order::Factors;
+    for (size_t rhs : seconds)
+      streams[rhs].columnOrder = Order::Factors;
+  }
   end = panelsEnd;
   for (Stream &stream : streams)
     stream.barriers = std::exchange(end, end + stream.slots * kRingSlotBytes);
@@ -293,7 +317,8 @@ int64_t ChainTiling::getNeededRegisters() const {
     widest = std::max(widest, getColumns(i) / 2);
   }
   int64_t scores = std::ssize(firsts) * span / 2;
-  int64_t packed = std::ssize(seconds) * shape.parts * span / 4;
+  int64_t packed =
+      std::ssize(seconds) * shape.parts * span / shape.getVector() * 2;
   // Packed scores take the place of the others, unless the steps overlap.
   int64_t step = overlaps ? scores + packed : std::max(scores + 8, packed);
   // ptxas packs early in a last step that is masked.
@@ -302,6 +327,8 @@ int64_t ChainTiling::getNeededRegisters() const {
   if (shape.parts != 1)
     step =
         std::max(scores + (hasWholeDepths() ? 16 : span / 2), packed + widest);
+  else if (shape.getLongestSum())
+    step = std::max(step + (hasWholeDepths() ? 0 : span / 2), packed + widest);
   // What the maps load should be in flight together.
   int64_t loaded = shape.columnLoads + shape.scoreAccesses > 0 ? span / 4 : 0;
   // ptxas loads a norm's scales and shifts early, and keeps those of wide
@@ -314,10 +341,10 @@ int64_t ChainTiling::getNeededRegisters() const {
     return walking + others;
   // A head has its rows in `f32`, and then leaves them packed.
   int64_t whole = getShape(shape.chain.headInput).back();
-  int64_t heading = whole / 2 + 32;
+  int64_t heading = whole / (shape.getLongestSum() ? 1 : 2) + 32;
   if (MatmulOp op = shape.chain.projection)
     heading = getShape(op.getLhs()).back() / 4 + whole + sums;
-  return others + std::max(walking + whole / 4, heading);
+  return others + std::max(walking + whole / shape.getVector() * 2, heading);
 }
 
 std::pair<int64_t, int64_t>
@@ -336,8 +363,9 @@ ChainTiling::getTradedRegisters(bool hasBoxes) const {
 
 StringRef ChainTiling::findHeadFault() const {
   constexpr int64_t kMaxInnerTaps = 8;
-  auto isWhole = [](int64_t size) {
-    return size > 0 && size <= kMaxChainWidth && size % kDepthUnit == 0;
+  auto isWhole = [&](int64_t size) {
+    return size > 0 && size <= kMaxChainWidth &&
+           size % shape.getDepthUnit() == 0;
   };
   for (const Stream &stream : streams)
     if (stream.isInHead() &&
@@ -359,18 +387,17 @@ StringRef ChainTiling::findHeadFault() const {
 
 StringRef ChainTiling::findFault(const ChainShape &shape,
                                  const ChainPlan &plan) {
-  // Tensor cores must not sum the parts of an `f32` for long.
   constexpr int64_t kChunkUnit = 64, kMaxSlots = 8;
+  int64_t longest = shape.getLongestSum();
   auto isWithin = [](int64_t size, int64_t unit, int64_t most) {
     return size >= unit && size <= most && size % unit == 0;
   };
   if (!isWithin(plan.rows, plan.wgmma ? kWarpgroupRows : kFragmentRows,
                 kMaxBoxExtent) ||
-      !isWithin(plan.span, kDepthUnit,
-                shape.parts == 1 ? kMaxBoxExtent : kChunkUnit) ||
-      !isWithin(plan.columns, kFragmentColumns, kMaxBoxExtent) ||
-      !isWithin(plan.depth, kChunkUnit,
-                shape.parts == 1 ? kMaxChainWidth : kChunkUnit))
+      !isWithin(plan.span, shape.getSpanUnit(),
+                longest ? longest : kMaxBoxExtent) ||
+      !isWithin(plan.columns, shape.getColumnUnit(), kMaxBoxExtent) ||
+      !isWithin(plan.depth, kChunkUnit, longest ? longest : kMaxChainWidth))
     return "the tile is not whole fragments, or is too large";
   if (!isWithin(plan.stages, 1, kMaxSlots) ||
       !isWithin(plan.held + 1, 1, kMaxSlots) ||

@@ -7,14 +7,12 @@
 #ifndef WARPFOLD_LIB_CODEGEN_CHAIN_CHAINTILING_H
 #define WARPFOLD_LIB_CODEGEN_CHAIN_CHAINTILING_H
 
+#include "Chain/Order.h"
 #include "TensorCores/Panel.h"
 #include "warpfold/Devices.h"
 #include "warpfold/Dialect/Chain.h"
 
 namespace mlir::wf {
-
-/// The depth of one instruction on 16-bit floats.
-inline constexpr int64_t kDepthUnit = 16;
 
 /// The fields of a `#wf.chain`, in a form that is cheap to vary.
 struct ChainPlan {
@@ -30,32 +28,51 @@ struct ChainPlan {
 /// The convolution of a chain's head. The taps along its last axis are *inner*
 /// ones, and read one piece of the image. The others are *outer* ones.
 struct HeadWindow {
-  /// Each piece has up to this many channels.
-  static constexpr int64_t kChunk = kMaxRowBytes / 2;
-
   explicit HeadWindow(ConvOp op);
 
   int64_t getNumChunks() const {
-    return llvm::divideCeilSigned(channels, kChunk);
+    return llvm::divideCeilSigned(channels, chunk);
   }
 
   /// In the order of the image's axes.
   SmallVector<AxisWindow> outer;
   AxisWindow inner;
   int64_t numOuterTaps = 1, channels;
+  /// Each piece has up to this many channels.
+  int64_t chunk;
 };
 
 /// What a plan must know of a chain. Extents are at their largest.
 struct ChainShape {
   ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols);
 
+  /// These return how many elements of a factor fill 16 bytes of shared memory,
+  /// and the depth of one instruction.
+  int64_t getVector() const { return kVectorBytes / elementBytes; }
+  int64_t getDepthUnit() const { return 2 * getVector(); }
+  /// These return what a tile's span and columns must be multiples of.
+  int64_t getSpanUnit() const {
+    return chain.hasBytes() ? kByteChainUnit : getDepthUnit();
+  }
+  int64_t getColumnUnit() const {
+    return chain.hasBytes() ? kByteChainUnit : kFragmentColumns;
+  }
+  /// Returns the most that tensor cores may sum before an ordinary addition
+  /// must take over, or 0 if there is no limit.
+  int64_t getLongestSum() const;
+  /// The head must have a convolution.
+  const HeadWindow &getWindow() const {
+    assert(window);
+    return *window;
+  }
+
   const Chain &chain;
   const warpfold::DeviceDescription &device;
   int64_t batch, rows, span;
   /// Of each first product, and of each second.
   SmallVector<int64_t, 2> depths, columns;
-  /// How many parts of 16 bits an element has.
-  int64_t parts;
+  /// How many parts an element has in shared memory, and their size.
+  int64_t parts, elementBytes;
   std::optional<HeadWindow> window;
   /// With a projection: as `countHeads` gives it.
   int64_t heads = 1;
@@ -113,6 +130,8 @@ struct Stream {
   bool isComputed = false;
   /// For the factors of a projection: what they are loaded to give.
   Value attended = {};
+  /// The orders of its rows and of their elements.
+  Order rowOrder = Order::Plain, columnOrder = Order::Plain;
 
   bool isInHead() const { return kind >= Kind::HeadRows; }
   /// Whether `wgmma` could read it, and not only threads.

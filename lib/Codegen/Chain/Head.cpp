@@ -14,7 +14,7 @@ using namespace mlir::wf;
 static Values convolve(KernelBuilder &kernel, const ChainTiling &tiling,
                        const Streams &streams, size_t image, Index warp,
                        const ChainTile &tile) {
-  HeadWindow window(tiling.shape.chain.convolution);
+  const HeadWindow &window = tiling.shape.getWindow();
   Products products(kernel, tiling, streams, warp);
   size_t filter = image + 1;
   int64_t columns = tiling.streams[filter].panel.rows;
@@ -46,7 +46,7 @@ static Values convolve(KernelBuilder &kernel, const ChainTiling &tiling,
     };
     for (int64_t chunk = 0; chunk < window.getNumChunks(); ++chunk) {
       int64_t depth =
-          std::min(window.kChunk, window.channels - chunk * window.kChunk);
+          std::min(window.chunk, window.channels - chunk * window.chunk);
       Index turn = streams.getHeadTurn(image, tile, outer, chunk);
       streams.getRing(image).await(turn);
       for (int64_t inner = 0; inner < window.inner.size; ++inner) {
@@ -62,17 +62,18 @@ static Values convolve(KernelBuilder &kernel, const ChainTiling &tiling,
         auto piece = [&](int64_t) {
           return streams.getPiece(filter, next, 0, /*isDepthMajor=*/true);
         };
-        sums = products.start(sofar, {&lhs, nullptr, piece, 0, depth, columns});
+        sums = products.start(sofar, {tiling.shape.chain.convolution, &lhs,
+                                      nullptr, piece, 0, depth, columns});
         running = next;
       }
       streams.getRing(image).release(turn);
     }
     return finish();
   };
-  Values zeros(columns / 2, kernel.real(kernel.getF32Type(), 0));
+  Values zeros(columns / 2, kernel.zero(tiling.shape.chain.getSumType()));
   return roundInPairs(kernel,
                       kernel.loop(window.numOuterTaps, zeros, addOuterTap),
-                      tiling.shape.chain.elementType);
+                      getElementTypeOrSelf(tiling.shape.chain.headInput));
 }
 
 Values wf::getHeadInput(KernelBuilder &kernel, const ChainTiling &tiling,

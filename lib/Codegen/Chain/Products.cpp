@@ -15,43 +15,45 @@ using namespace mlir::wf;
 /// The registers of a left factor for each unit of depth.
 static constexpr int64_t kLhsRegisters = 4;
 
-static std::pair<Index, Index> arrangeLhs(Index matrix) {
-  return {mod(matrix, 2) * 8, floorDiv(matrix, 2) * 8};
+Values Products::loadLhs(const SharedFactor &piece, int64_t shift,
+                         int64_t depth) const {
+  return piece.loadFragments(
+      kernel, warp * kFragmentRows + shift, depth, [&](Index matrix) {
+        return std::pair(mod(matrix, 2) * 8, floorDiv(matrix, 2) * (unit / 2));
+      });
 }
 
-static ArrayRef<Value> getRegisters(const Products::Factors &factors,
-                                    int64_t part, int64_t depth) {
+ArrayRef<Value> Products::getRegisters(const Factors &factors, int64_t part,
+                                       int64_t depth) const {
   return ArrayRef((*factors.registers)[part])
-      .slice((factors.lhsDepth + depth) / kDepthUnit * kLhsRegisters,
-             kLhsRegisters);
+      .slice((factors.lhsDepth + depth) / unit * kLhsRegisters, kLhsRegisters);
 }
 
 Values Products::loadRows(size_t stream, Index turn, int64_t depth,
                           int64_t shift) const {
   SharedFactor piece = streams.getPiece(stream, turn, 0, /*isDepthMajor=*/true);
   Values registers;
-  for (int64_t done = 0; done < depth; done += kDepthUnit)
-    registers.append(piece.loadFragments(kernel, warp * kFragmentRows + shift,
-                                         done, arrangeLhs));
+  for (int64_t done = 0; done < depth; done += unit)
+    registers.append(loadLhs(piece, shift, done));
   return registers;
 }
 
 Values Products::multiplyByWarps(Values sums, const Factors &factors) const {
-  auto loadLhs = [&](int64_t part, int64_t depth) {
+  auto getLhs = [&](int64_t part, int64_t depth) {
     if (factors.registers)
       return Values(getRegisters(factors, part, depth));
-    return factors.lhs(part).loadFragments(
-        kernel, warp * kFragmentRows, factors.lhsDepth + depth, arrangeLhs);
+    return loadLhs(factors.lhs(part), 0, factors.lhsDepth + depth);
   };
   // One load serves two fragments of columns.
   auto loadRhs = [&](int64_t part, int64_t depth, int64_t column) {
     return factors.rhs(part).loadFragments(
-        kernel, column, depth, [](Index matrix) {
-          return std::pair(floorDiv(matrix, 2) * 8, mod(matrix, 2) * 8);
+        kernel, column, depth, [&](Index matrix) {
+          return std::pair(floorDiv(matrix, 2) * 8,
+                           mod(matrix, 2) * (unit / 2));
         });
   };
   for (ArrayRef<PartProduct> terms : listPartProducts(tiling.shape.parts))
-    for (int64_t depth = 0; depth < factors.depth; depth += kDepthUnit) {
+    for (int64_t depth = 0; depth < factors.depth; depth += unit) {
       Registers lhs(kSplitParts), rhs;
       for (int64_t fragment = 0; fragment < factors.columns / kFragmentColumns;
            ++fragment) {
@@ -61,14 +63,14 @@ Values Products::multiplyByWarps(Values sums, const Factors &factors) const {
                                                kFragmentSums);
         for (auto [left, right] : terms) {
           if (lhs[left].empty())
-            lhs[left] = loadLhs(left, depth);
+            lhs[left] = getLhs(left, depth);
           if (rhs[right].empty())
             rhs[right] = loadRhs(right, depth, fragment * kFragmentColumns);
           llvm::copy(tile::ProductOp::create(
                          kernel, ValueRange(own).getTypes(), lhs[left],
                          ArrayRef(rhs[right]).slice(fragment % 2 * 2, 2), own,
-                         /*rounds=*/false, /*lhs_format=*/nullptr,
-                         /*rhs_format=*/nullptr)
+                         /*rounds=*/false, getFormat(factors.product, 0),
+                         getFormat(factors.product, 1))
                          .getResults(),
                      own.begin());
         }
@@ -82,7 +84,7 @@ Value Products::multiplyByWarpgroups(const Values &sums,
   Index row = floorDiv(warp, kWarpgroupWarps) * kWarpgroupRows;
   Values lhs, rhs;
   for (ArrayRef<PartProduct> terms : listPartProducts(tiling.shape.parts))
-    for (int64_t depth = 0; depth < factors.depth; depth += kDepthUnit)
+    for (int64_t depth = 0; depth < factors.depth; depth += unit)
       for (auto [left, right] : terms) {
         if (factors.registers)
           llvm::append_range(lhs, getRegisters(factors, left, depth));
@@ -93,19 +95,23 @@ Value Products::multiplyByWarpgroups(const Values &sums,
             factors.rhs(right).describe(kernel, 0, factors.columns, depth));
       }
   Value start = tile::PutSumsOp::create(
-      kernel, kernel.getType<tile::SumsType>(sums.size()), sums);
+      kernel,
+      kernel.getType<tile::SumsType>(sums.size(),
+                                     sums.front().getType().isInteger()),
+      sums);
   return tile::StartProductOp::create(
       kernel, start.getType(), start, factors.rhs(0).shared, lhs, rhs,
-      uint32_t(factors.columns), /*lhs_format=*/nullptr,
-      /*rhs_format=*/nullptr);
+      uint32_t(factors.columns), getFormat(factors.product, 0),
+      getFormat(factors.product, 1));
 }
 
 Sums Products::start(const Values &sums, const Factors &factors) const {
-  // The products of parts start from nothing, and are added when they are done.
-  bool isFresh = sums.empty() || tiling.shape.parts != 1;
-  Values own =
-      isFresh ? Values(factors.columns / 2, kernel.real(kernel.getF32Type(), 0))
-              : sums;
+  // Sums that must be short start from nothing, and are added when they are
+  // done.
+  bool isFresh = sums.empty() || tiling.shape.getLongestSum();
+  Values own = isFresh ? Values(factors.columns / 2,
+                                kernel.zero(tiling.shape.chain.getSumType()))
+                       : sums;
   Values earlier = isFresh ? sums : Values();
   if (tiling.wgmma)
     return {earlier, multiplyByWarpgroups(own, factors)};
@@ -118,10 +124,9 @@ Sums Products::start(const Values &sums, const Factors &factors) const {
 Values Products::finish(const Sums &sums, int64_t pending) const {
   if (!sums.pending)
     return sums.values;
-  unsigned count = cast<tile::SumsType>(sums.pending.getType()).getCount();
-  Values values = tile::TakeSumsOp::create(
-                      kernel, SmallVector<Type>(count, kernel.getF32Type()),
-                      sums.pending, uint32_t(pending))
+  auto type = cast<tile::SumsType>(sums.pending.getType());
+  Values values = tile::TakeSumsOp::create(kernel, type.getValueTypes(),
+                                           sums.pending, uint32_t(pending))
                       .getResults();
   for (auto [sum, before] : llvm::zip(values, sums.values))
     sum = add(kernel, before, sum);
@@ -159,7 +164,8 @@ Sums Products::startFirst(size_t first, Value held, Value count,
     int64_t done = chunk * tiling.depth;
     sums = start(
         earlier,
-        {tiling.streams[lhs].isInHead() ? &head : nullptr,
+        {tiling.shape.chain.firsts[first],
+         tiling.streams[lhs].isInHead() ? &head : nullptr,
          [&](int64_t part) {
            return streams.getPiece(lhs, left, part, /*isDepthMajor=*/true);
          },
@@ -187,7 +193,7 @@ Sums Products::startSecond(size_t second, const Values &sums,
   Index turn = streams.getTurn(rhs, count);
   if (!tiling.streams[rhs].isShared)
     streams.getRing(rhs).await(turn);
-  return start(sums, {&lhs, nullptr,
+  return start(sums, {tiling.shape.chain.seconds[second], &lhs, nullptr,
                       [&](int64_t part) {
                         return streams.getPiece(
                             rhs, turn, part,

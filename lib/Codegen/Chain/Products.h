@@ -27,7 +27,8 @@ public:
   /// `warp` counts among those that multiply.
   Products(KernelBuilder &kernel, const ChainTiling &tiling,
            const Streams &streams, Index warp)
-      : kernel(kernel), tiling(tiling), streams(streams), warp(warp) {}
+      : kernel(kernel), tiling(tiling), streams(streams), warp(warp),
+        unit(tiling.shape.getDepthUnit()) {}
 
   /// Waits for a chunk of a first product's factors. `count` is that of steps.
   void awaitChunk(size_t first, Value count, int64_t chunk) const;
@@ -53,6 +54,7 @@ public:
   using Piece = function_ref<SharedFactor(int64_t part)>;
   /// The left factor is from `lhsDepth` on in `registers`, or else in `lhs`.
   struct Factors {
+    Operation *product;
     const Registers *registers;
     Piece lhs, rhs;
     int64_t lhsDepth, depth, columns;
@@ -63,6 +65,9 @@ public:
   Values finish(const Sums &sums, int64_t pending) const;
 
 private:
+  Values loadLhs(const SharedFactor &piece, int64_t shift, int64_t depth) const;
+  ArrayRef<Value> getRegisters(const Factors &factors, int64_t part,
+                               int64_t depth) const;
   Values multiplyByWarps(Values sums, const Factors &factors) const;
   Value multiplyByWarpgroups(const Values &sums, const Factors &factors) const;
   void releaseChunk(size_t first, Value count, int64_t chunk) const;
@@ -71,6 +76,8 @@ private:
   const ChainTiling &tiling;
   const Streams &streams;
   Index warp;
+  /// The depth of one instruction.
+  int64_t unit;
 };
 
 } // namespace mlir::wf

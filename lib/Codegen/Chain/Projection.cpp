@@ -78,8 +78,9 @@ Registers wf::project(const FusionKernel &emitter, const ChainTiling &tiling,
           tokens + 1 + i, 0, 0,
           /*isDepthMajor=*/MatmulOp(chain.projection).getTransposeRhs());
     };
-    started.push_back(products.start(
-        {}, {&lhs, nullptr, piece, 0, depth, getShape(factor).back()}));
+    started.push_back(
+        products.start({}, {chain.projection, &lhs, nullptr, piece, 0, depth,
+                            getShape(factor).back()}));
   }
   auto sums = llvm::map_to_vector(started, [&](const Sums &each) {
     return products.finish(each, /*pending=*/0);

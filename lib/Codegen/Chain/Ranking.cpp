@@ -21,14 +21,16 @@ using llvm::divideCeilSigned;
 /// factors from shared memory, at 128 bytes a cycle.
 static double multiply(const ChainTiling &tiling, const CostWeights &w,
                        double columns, double depth, double lhsRows) {
+  // An instruction on bytes is twice as deep, and takes as long.
+  constexpr double kHalvesDeep = 16;
   double terms = tiling.shape.parts == 1 ? 1 : kSplitProducts;
-  double products = 2 * kWarpgroupRows * columns * kDepthUnit /
+  double products = 2 * kWarpgroupRows * columns * kHalvesDeep /
                     double(tiling.shape.device.flopsPerCycle);
   double reads =
       (lhsRows +
        columns * (tiling.wgmma ? 1 : kWarpgroupWarps / std::sqrt(terms))) /
       4;
-  return terms * depth / kDepthUnit *
+  return terms * depth / double(tiling.shape.getDepthUnit()) *
          blend({products * (tiling.wgmma ? 1 : w.warpProductCost), reads}, 8);
 }
 
@@ -83,8 +85,9 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
   // The cycles of one step of four warps, on tensor cores and in other units.
   double firsts = 0, seconds = 0, columns = 0, waits = 0;
   for (auto [op, depth] : llvm::zip_equal(shape.chain.firsts, shape.depths)) {
-    firsts += multiply(tiling, w, span, double(roundUp(depth, kDepthUnit)),
-                       op == shape.chain.headed ? 0 : kWarpgroupRows);
+    firsts +=
+        multiply(tiling, w, span, double(roundUp(depth, shape.getDepthUnit())),
+                 op == shape.chain.headed ? 0 : kWarpgroupRows);
     waits += double(divideCeilSigned(depth, tiling.depth));
   }
   for (size_t i = 0; i < shape.columns.size(); ++i) {
@@ -208,11 +211,12 @@ static int64_t evenOut(int64_t extent, int64_t size, int64_t unit) {
 void Enumerator::chooseTile(ChainPlan plan) {
   llvm::SmallSetVector<int64_t, 8> spans, columns;
   for (int64_t size : {16, 32, 48, 64, 96, 128, 160, 192, 256})
-    spans.insert(hasStaticSpan ? evenOut(typical.span, size, kDepthUnit)
-                               : size);
+    spans.insert(hasStaticSpan
+                     ? evenOut(typical.span, size, typical.getSpanUnit())
+                     : size);
   for (int64_t size : {32, 64, 128, 192, 256})
-    columns.insert(
-        evenOut(*llvm::max_element(typical.columns), size, kFragmentColumns));
+    columns.insert(evenOut(*llvm::max_element(typical.columns), size,
+                           typical.getColumnUnit()));
   for (int64_t span : spans)
     for (int64_t width : columns) {
       plan.span = span;

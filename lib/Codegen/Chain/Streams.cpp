@@ -21,9 +21,6 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-/// The 16-bit elements that one copy moves.
-static constexpr int64_t kVector = kVectorBytes / 2;
-
 static Index countTilesPerShare(const ChainTiling &tiling, const Point &parts) {
   return parts[1] * ceilDiv(parts[2], tiling.rows) * tiling.getNumColumnTiles();
 }
@@ -37,6 +34,7 @@ Index Streams::countShares(const ChainTiling &tiling, const Point &parts) {
 Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling,
                  bool isBackwards)
     : emitter(emitter), kernel(emitter.kernel), tiling(tiling),
+      vector(tiling.shape.getVector()),
       isBackwards(isBackwards && !tiling.shape.chain.total) {
   const Chain &chain = tiling.shape.chain;
   Point scores = kernel.getExtents(chain.firsts.front()->getResult(0));
@@ -132,7 +130,7 @@ Index Streams::getHeadTurn(size_t stream, const ChainTile &tile, Index outer,
 }
 
 Point Streams::getOuterOffsets(Index outer) const {
-  HeadWindow window(tiling.shape.chain.convolution);
+  const HeadWindow &window = tiling.shape.getWindow();
   Point offsets(window.outer.size());
   for (auto [offset, along] :
        llvm::reverse(llvm::zip_equal(offsets, window.outer))) {
@@ -166,9 +164,14 @@ SharedFactor Streams::getPiece(size_t stream, Index turn, int64_t part,
 /// Turns points of a stream's matrices into those of its tensor.
 SmallVector<Point> Streams::toTensor(const Stream &stream,
                                      ArrayRef<Point> points) const {
-  if (!stream.attended)
-    return reshapePoints(kernel.getSizes(), points, stream.matrices,
+  if (!stream.attended) {
+    auto ordered = llvm::map_to_vector(points, [&](const Point &point) {
+      return Point{point[0], findColumn(stream.rowOrder, point[1]),
+                   findColumn(stream.columnOrder, point[2])};
+    });
+    return reshapePoints(kernel.getSizes(), ordered, stream.matrices,
                          stream.tensor.getType());
+  }
   const Chain &chain = tiling.shape.chain;
   return llvm::map_to_vector(points, [&](const Point &point) -> Point {
     auto trace = [&](Index row) {
@@ -189,14 +192,14 @@ std::optional<Streams::Addresses>
 Streams::locate(const Stream &stream, SmallVector<Point> points) const {
   Value tensor = stream.tensor;
   points = toTensor(stream, points);
-  if (tiling.shape.parts != 1 || getShape(tensor).back() % kVector != 0)
+  if (tiling.shape.parts != 1 || getShape(tensor).back() % vector != 0)
     return std::nullopt;
   while (tensor && !isa<BlockArgument>(tensor))
     tensor = traceView(kernel.getSizes(), tensor, points);
   if (!tensor)
     return std::nullopt;
   Buffer *buffer = emitter.inputs[cast<BlockArgument>(tensor).getArgNumber()];
-  if (buffer->getVectorWidth() != kVector)
+  if (buffer->getVectorWidth() != vector)
     return std::nullopt;
   return Addresses{buffer, llvm::map_to_vector(points, [&](const Point &point) {
                      return buffer->skew(buffer->getAddress(point));
@@ -228,16 +231,16 @@ bool Streams::addMaps() {
     Index pitch = extents[1] == 1 ? extents[2] : probes->addresses[2] - start;
     int64_t vectors = cast<MemRefType>(probes->buffer->getMemref().getType())
                           .getNumElements() /
-                      kVector;
+                      vector;
     if (probes->addresses[0] != start + any[1] * pitch + any[2] ||
         !(pitch.isConstant() || pitch.isSymbolic()) || pitch.getMin() <= 0 ||
-        std::gcd(start.getDivisor(), pitch.getDivisor()) % kVector != 0 ||
+        std::gcd(start.getDivisor(), pitch.getDivisor()) % vector != 0 ||
         std::max(vectors, extents[1].getMax() + kMaxBoxExtent) > INT32_MAX)
       return false;
     found.push_back({probes->buffer,
                      {0,
                       {vectors, extents[1], extents[2]},
-                      {kVector, pitch, 1},
+                      {vector, pitch, 1},
                       {1, stream.panel.rows, stream.panel.rowLength}}});
   }
   for (auto &[buffer, map] : found)
@@ -255,7 +258,7 @@ void Streams::requestBoxes(size_t stream, const Point &corner, Index turn) {
   for (int64_t box = 0; box < own.panel.boxes; ++box) {
     Value to = emit(getBase(stream, turn) + box * own.panel.getBoxPitch());
     Values from = {emit(corner[2] + box * own.panel.rowLength), emit(corner[1]),
-                   emit(floorDiv(start, kVector))};
+                   emit(floorDiv(start, vector))};
     tile::CopyBoxOp::create(kernel, maps[stream], from, ValueRange(), shared,
                             to, rings[stream], rings[stream].emitSlot(turn));
   }
@@ -268,8 +271,8 @@ bool Streams::copyVector(const Stream &stream, const Point &first,
   Point inside = {first[0], confine(first[1], extents[1]),
                   confine(first[2], extents[2])};
   std::optional<Addresses> found =
-      locate(stream, listPoints(inside, {1, 1, kVector}));
-  if (!found || found->addresses.front().getDivisor() % kVector != 0 ||
+      locate(stream, listPoints(inside, {1, 1, vector}));
+  if (!found || found->addresses.front().getDivisor() % vector != 0 ||
       llvm::any_of(llvm::enumerate(found->addresses), [&](auto each) {
         return each.value() != found->addresses.front() + int64_t(each.index());
       }))
@@ -279,12 +282,12 @@ bool Streams::copyVector(const Stream &stream, const Point &first,
   kernel.when(exists, [&] {
     Value read = isInside.always()
                      ? Value()
-                     : kernel.select(isInside, kernel.emitAddress(kVector),
+                     : kernel.select(isInside, kernel.emitAddress(vector),
                                      kernel.emitAddress(0));
     Value from = kernel.emitAddress(found->addresses.front());
     tile::CopyOp::create(kernel, found->buffer->getMemref(), from, shared,
                          kernel.emitAddress(target),
-                         kernel.getIndexAttr(kVector), read);
+                         kernel.getIndexAttr(vector), read);
   });
   return true;
 }
@@ -295,7 +298,7 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
   constexpr int64_t kVectorsInFlight = 4;
   const Stream &own = tiling.streams[stream];
   Point extents = kernel.getExtents(own.matrices);
-  int64_t across = roundUp(own.width, kDepthUnit) / kVector;
+  int64_t across = roundUp(own.width, tiling.shape.getDepthUnit()) / vector;
   int64_t total = own.panel.rows * across;
   int64_t turns = llvm::divideCeilSigned(total, team.size);
   int64_t batches = llvm::divideCeilSigned(turns, kVectorsInFlight);
@@ -306,7 +309,7 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
     SmallVector<Point> points;
     for (int64_t i = 0; i < perBatch; ++i) {
       Index item = (batch * perBatch + i) * team.size + team.member;
-      Index row = floorDiv(item, across), column = mod(item, across) * kVector;
+      Index row = floorDiv(item, across), column = mod(item, across) * vector;
       Condition exists = Condition::less(item, total);
       Index target = own.panel.swizzle(
           kernel, getBase(stream, turn) + own.panel.locate(row, column));
@@ -314,7 +317,7 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
       if (copyVector(own, first, exists, target))
         continue;
       targets.emplace_back(exists, target);
-      points.append(listPoints(first, {1, 1, kVector}));
+      points.append(listPoints(first, {1, 1, vector}));
     }
 
     // Any other factor is computed, and may then be split.
@@ -331,7 +334,7 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
     for (auto [point, element] : llvm::zip_equal(points, elements)) {
       element = kernel.select(Condition::less(point[1], extents[1]) &&
                                   Condition::less(point[2], extents[2]),
-                              element, kernel.real(element.getType(), 0));
+                              element, kernel.zero(element.getType()));
       if (own.panel.parts == 1)
         parts.front().push_back(element);
       else
@@ -339,15 +342,15 @@ void Streams::gather(size_t stream, const Point &corner, Index turn,
              llvm::zip_equal(parts, splitFloat(kernel, element)))
           part.push_back(value);
     }
-    auto type = VectorType::get(kVector, getElementTypeOrSelf(shared));
+    auto type = VectorType::get(vector, getElementTypeOrSelf(shared));
     for (auto [i, target] : llvm::enumerate(targets))
       kernel.when(target.first, [&] {
         for (auto [number, part] : llvm::enumerate(parts)) {
-          Value vector = vector::FromElementsOp::create(
-              kernel, type, ArrayRef(part).slice(i * kVector, kVector));
+          Value joined = vector::FromElementsOp::create(
+              kernel, type, ArrayRef(part).slice(i * vector, vector));
           Value address = kernel.emitAddress(
               target.second + int64_t(number) * own.panel.getPartPitch());
-          vector::StoreOp::create(kernel, vector, shared, address)
+          vector::StoreOp::create(kernel, joined, shared, address)
               .setAlignment(kVectorBytes);
         }
       });
@@ -370,7 +373,7 @@ void Streams::loadPiece(size_t stream, const Point &corner, Index turn,
 /// The image is taken as one run of pixels. What a tap then reads across an
 /// edge is masked later.
 void Streams::loadTaps(size_t image, const ChainTile &tile, Team team) {
-  HeadWindow window(tiling.shape.chain.convolution);
+  const HeadWindow &window = tiling.shape.getWindow();
   Point extents = kernel.getExtents(tiling.streams[image].tensor);
   Point strides =
       getRowMajorStrides(ArrayRef(extents).drop_front().drop_back());
@@ -379,7 +382,7 @@ void Streams::loadTaps(size_t image, const ChainTile &tile, Team team) {
     for (auto [offset, stride] : llvm::zip(getOuterOffsets(outer), strides))
       row = row + offset * stride;
     for (int64_t chunk = 0; chunk < window.getNumChunks(); ++chunk) {
-      int64_t channel = chunk * window.kChunk;
+      int64_t channel = chunk * window.chunk;
       loadPiece(image, {0, row, channel},
                 getHeadTurn(image, tile, outer, chunk), team);
       for (int64_t inner = 0; inner < window.inner.size; ++inner) {

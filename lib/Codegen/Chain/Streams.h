@@ -99,6 +99,8 @@ private:
   FusionKernel &emitter;
   KernelBuilder &kernel;
   const ChainTiling &tiling;
+  /// The elements that one copy moves.
+  int64_t vector;
   bool isBackwards;
   Point tileCounts;
   Index numBlocks, block, tilesPerShare = 1;

@@ -71,10 +71,31 @@ Walker::locate(Value product, ArrayRef<std::pair<size_t, Index>> cells) const {
 Walker::Cells Walker::listCells(Index start, int64_t columns) const {
   Cells cells;
   for (int64_t i = 0; i < columns / 2; ++i)
-    cells.emplace_back(getFragmentRow(i),
-                       start + i / kFragmentSums * kFragmentColumns +
-                           mod(lane, 4) * 2 + i % 2);
+    cells.emplace_back(
+        getFragmentRow(i),
+        start + findColumn(chain.hasBytes() ? Order::Sums : Order::Plain,
+                           i / kFragmentSums * kFragmentColumns +
+                               mod(lane, 4) * 2 + i % 2));
   return cells;
+}
+
+/// Returns a thread's elements of an addend's piece, in the order of its cells.
+Values Walker::loadAddend(size_t stream, Index turn) const {
+  if (!chain.hasBytes())
+    return unpack(kernel, products.loadRows(stream, turn, tiling.span));
+  SharedFactor piece = streams.getPiece(stream, turn, 0, /*isDepthMajor=*/true);
+  Values elements;
+  for (int64_t first = 0; first < tiling.span; first += kByteChainUnit) {
+    std::array<Values, 2> runs;
+    for (auto [half, run] : llvm::enumerate(runs))
+      run = piece.loadVector(
+          kernel, warp * kFragmentRows + floorDiv(lane, 4) + int64_t(half) * 8,
+          first + mod(lane, 4) * kVectorBytes);
+    for (int64_t i = 0; i < 2 * kVectorBytes; ++i)
+      elements.push_back(
+          runs[getFragmentRow(i)][i / kFragmentSums * 2 + i % 2]);
+  }
+  return elements;
 }
 
 /// Has the threads of each row trade their 16-bit `values`, so that each has 8
@@ -117,6 +138,11 @@ Walker::Cells Walker::tradeFragments(Values &values, Index start) const {
   return cells;
 }
 
+/// Only zero may be asked of a type that is no float.
+static Value getNumber(KernelBuilder &kernel, Type type, double number) {
+  return number == 0 ? kernel.zero(type) : kernel.real(type, number);
+}
+
 static void provide(Evaluator &evaluator, Value tensor, ArrayRef<Place> places,
                     ArrayRef<Value> values) {
   for (auto [place, value] : llvm::zip_equal(places, values))
@@ -131,9 +157,7 @@ Values Walker::evaluate(Evaluator &evaluator, Value tensor,
   const Value *next = computed.begin();
   Type type = getScalarType(getElementTypeOrSelf(tensor));
   return llvm::map_to_vector(fragments.places, [&](const Place &place) {
-    return place.inside.never()
-               ? outside == 0 ? kernel.zero(type) : kernel.real(type, outside)
-               : *next++;
+    return place.inside.never() ? getNumber(kernel, type, outside) : *next++;
   });
 }
 
@@ -164,7 +188,7 @@ void Walker::store(Evaluator &evaluator, Operation *origin,
       continue;
     Fragments stored = fragments;
     Values values = evaluate(evaluator, result.value, fragments, 0);
-    if (start && !output->getLayout().isCheck &&
+    if (start && !chain.hasBytes() && !output->getLayout().isCheck &&
         isa<Float16Type, BFloat16Type>(values.front().getType()))
       stored = locate(result.value, tradeFragments(values, *start));
     Values inside;
@@ -238,7 +262,7 @@ SmallVector<Values, 2> Walker::mapScores(ArrayRef<Values> scores, Index start) {
     for (auto [value, cell] : llvm::zip_equal(values, cells))
       if (mayBeShort)
         value = kernel.select(Condition::less(cell.second, streams.span), value,
-                              kernel.real(value.getType(), outside));
+                              getNumber(kernel, value.getType(), outside));
     return values;
   };
 
@@ -249,7 +273,7 @@ SmallVector<Values, 2> Walker::mapScores(ArrayRef<Values> scores, Index start) {
     Index turn = streams.getTurn(stream, counts.steps);
     streams.getRing(stream).await(turn);
     provide(evaluator, tiling.streams[stream].tensor, fragments.places,
-            unpack(kernel, products.loadRows(stream, turn, tiling.span)));
+            loadAddend(stream, turn));
     streams.getRing(stream).release(turn);
   }
   if (softmax) {
@@ -306,8 +330,8 @@ SmallVector<Sums, 2> Walker::startSeconds(Value count) {
   SmallVector<Sums, 2> started;
   for (size_t i = 0; i < sums.size(); ++i) {
     started.push_back(products.startSecond(i, sums[i], packed[i], count));
-    // The products of parts have sums of their own, which need the registers.
-    if (tiling.shape.parts != 1)
+    // Short sums are apart from the others, and need the registers.
+    if (tiling.shape.getLongestSum())
       sums[i] = products.finishSecond(i, started.pop_back_val(), count);
   }
   return started;
@@ -392,8 +416,7 @@ Walker::Counts Walker::walk() {
 
   if (Index steps = streams.getNumFurtherSteps(); steps.getMax() > 0) {
     for (auto [i, each] : llvm::enumerate(sums))
-      each.assign(tiling.getColumns(i) / 2,
-                  kernel.real(kernel.getF32Type(), 0));
+      each.assign(tiling.getColumns(i) / 2, kernel.zero(chain.getSumType()));
     restore(kernel.loop(steps, save(), [&](Index step, const Values &state) {
       restore(state);
       takeStep(step * tiling.span);
@@ -417,19 +440,17 @@ void Walker::storeSums(size_t second) {
   Condition isEven = Condition::less(mod(lane, 2), 1);
   for (size_t first = 0; first < sums[second].size(); first += kBatch) {
     Values values(ArrayRef(sums[second]).drop_front(first).take_front(kBatch));
-    Cells cells;
+    Cells cells =
+        listCells(tile.column + int64_t(2 * first), 2 * std::ssize(values));
     for (size_t i = 0; i < values.size(); ++i) {
-      Index column = tile.column +
-                     int64_t((first + i) / kFragmentSums) * kFragmentColumns +
-                     quad * 2 + int64_t(i % 2);
       // Two threads trade halves of two fragments. Each then has four columns
       // in a row, and four threads store a whole sector of 16-bit floats.
-      if (tiling.shape.parts == 1 &&
+      if (isa<Float16Type, BFloat16Type>(chain.elementType) &&
           i / kPair * kPair + kPair <= values.size()) {
-        column = tile.column +
-                 int64_t((first + i) / kPair) * 2 * kFragmentColumns +
-                 mod(quad, 2) * kFragmentColumns + floorDiv(quad, 2) * 4 +
-                 int64_t(i % kPair / kFragmentSums * 2 + i % 2);
+        cells[i].second =
+            tile.column + int64_t((first + i) / kPair) * 2 * kFragmentColumns +
+            mod(quad, 2) * kFragmentColumns + floorDiv(quad, 2) * 4 +
+            int64_t(i % kPair / kFragmentSums * 2 + i % 2);
         if (i % kPair < kFragmentSums) {
           Value &low = values[i], &high = values[i + kFragmentSums];
           Value received = gpu::ShuffleOp::create(
@@ -440,7 +461,6 @@ void Walker::storeSums(size_t second) {
           high = kernel.select(isEven, received, high);
         }
       }
-      cells.emplace_back(getFragmentRow(i), column);
     }
     Fragments fragments = locate(op->getResult(0), cells);
     Evaluator evaluator = emitter.evaluator;

@@ -51,6 +51,7 @@ private:
              std::optional<Index> start = {});
   using Cells = SmallVector<std::pair<size_t, Index>>;
   Cells listCells(Index start, int64_t columns) const;
+  Values loadAddend(size_t stream, Index turn) const;
   Cells tradeFragments(Values &values, Index start) const;
 
   void computeHead();

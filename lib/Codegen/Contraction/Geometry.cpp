@@ -7,7 +7,6 @@
 #include "Contraction/Geometry.h"
 
 #include "Contraction/Prologue.h"
-#include "Passes/Fusions.h"
 #include "TensorCores/Panel.h"
 #include "warpfold/Dialect/Chain.h"
 

@@ -82,11 +82,7 @@ struct Geometry {
 
   /// Returns the type in which tensor cores sum.
   Type getSumType() const { return getAccumulatorType(resultType); }
-  /// Returns what the bytes of a factor stand for, as tile ops take it.
-  TypeAttr getFormat(unsigned factor) const {
-    Type type = getElementTypeOrSelf(op->getOperand(factor));
-    return type == getScalarType(type) ? TypeAttr() : TypeAttr::get(type);
-  }
+
   /// Tensor cores sum 8-bit floats in about 13 bits, so each short run of their
   /// products is added to the sums in `f32`.
   bool promotesSums() const { return isFloat8(elementType); }

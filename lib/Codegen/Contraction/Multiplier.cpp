@@ -140,8 +140,8 @@ static void addProduct(KernelBuilder &kernel, const Geometry &geometry,
                        bool rounds = false) {
   llvm::copy(tile::ProductOp::create(kernel, ValueRange(sums).getTypes(), lhs,
                                      pair.slice(column % 2 * 2, 2), sums,
-                                     rounds, geometry.getFormat(0),
-                                     geometry.getFormat(1))
+                                     rounds, getFormat(geometry.op, 0),
+                                     getFormat(geometry.op, 1))
                  .getResults(),
              sums.begin());
 }
@@ -266,7 +266,7 @@ Value Multiplier::start(Value sums, Slots slots, Index begin,
     }
   return tile::StartProductOp::create(
       kernel, sums.getType(), sums, image.shared, lhs, rhs, uint32_t(columns),
-      tiling.geometry.getFormat(0), tiling.geometry.getFormat(1));
+      getFormat(tiling.geometry.op, 0), getFormat(tiling.geometry.op, 1));
 }
 
 Value Multiplier::startStep(Value sums, Slots slots,

@@ -6,11 +6,14 @@
 
 #include "warpfold/Codegen/Passes.h"
 
+#include "Chain/Order.h"
 #include "Passes/Joint.h"
 #include "Passes/RowForm.h"
 #include "Patch/PatchChain.h"
+#include "warpfold/Transforms/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Pass/PassManager.h"
 
 #include <cmath>
 
@@ -97,7 +100,7 @@ static StringRef findObstacle(const Joint &joint, bool hasLayers) {
   std::optional<PatchChain> patches = PatchChain::get(fusion);
   if (hasLayers ? !Chain::get(fusion) : !patches)
     return "only maps of one shape may lie between them";
-  if (joint.isTooLate() ||
+  if (joint.makesCycle() ||
       (!hasLayers && patches &&
        llvm::any_of(fusion.getYielded(), [&](Value result) {
          return patches->getStage(result) == PatchChain::Stage::First;
@@ -203,4 +206,11 @@ void ChainConvolutionsPass::runOnOperation() {
       choices.append(listLayerChoices(first, second));
       joinBest(second, choices);
     }
+
+  OpPassManager folding(graph->getName());
+  folding.addPass(createFoldConstantsPass({.foldsScales = false}));
+  if (llvm::count_if(llvm::to_vector(graph.getOps<FusionOp>()), orderWeights) !=
+          0 &&
+      failed(runPipeline(folding, graph)))
+    signalPassFailure();
 }

@@ -14,10 +14,6 @@
 using namespace mlir;
 using namespace mlir::wf;
 
-AffineExpr wf::countElements(Value tensor) {
-  return multiplyExtents(tensor.getContext(), getExtents(tensor));
-}
-
 Value wf::reshape(ImplicitLocOpBuilder &builder, Value tensor,
                   ArrayRef<AffineExpr> extents) {
   return builder.createOrFold<ReshapeOp>(

@@ -11,8 +11,6 @@
 
 namespace mlir::wf {
 
-AffineExpr countElements(Value tensor);
-
 Value reshape(ImplicitLocOpBuilder &builder, Value tensor,
               ArrayRef<AffineExpr> extents);
 

@@ -106,15 +106,33 @@ void Joint::rewrite(function_ref<SmallVector<Value>(FusionOp)> build) {
   eraseWithInputs(draft);
 }
 
-bool Joint::isTooLate() const {
-  return llvm::any_of(results, [&](Value result) {
-    return llvm::any_of(listReaders(result, links), [&](Operation *reader) {
-      return reader->isBeforeInBlock(fusion);
-    });
+SetVector<Operation *> Joint::listEarlyOps() const {
+  SetVector<Operation *> early;
+  auto add = [&](auto &&ops) {
+    for (Operation *op : ops)
+      if (op->isBeforeInBlock(fusion) && !llvm::is_contained(links, op))
+        early.insert(op);
+  };
+  for (Value result : results)
+    add(listReaders(result, links));
+  for (size_t i = 0; i < early.size(); ++i)
+    add(early[i]->getUsers());
+  return early;
+}
+
+bool Joint::makesCycle() const {
+  SetVector<Operation *> early = listEarlyOps();
+  return llvm::any_of(fusion->getOperands(), [&](Value input) {
+    return early.contains(input.getDefiningOp());
   });
 }
 
 void Joint::commit() {
+  auto early = listEarlyOps().takeVector();
+  llvm::sort(early, std::mem_fn(&Operation::isBeforeInBlock));
+  for (Operation *op : llvm::reverse(early))
+    op->moveAfter(links.back());
+
   OpBuilder builder(links.back());
   for (auto [old, result] : llvm::zip_equal(results, fusion.getResults())) {
     // A reshape of it may come before the last link, and so is made again.

@@ -26,7 +26,9 @@ public:
   /// that it adds to the body.
   void rewrite(function_ref<SmallVector<Value>(FusionOp)> build);
   /// Says whether a result of the links is needed before the fusion gives it.
-  bool isTooLate() const;
+  bool isTooLate() const { return !listEarlyOps().empty(); }
+  /// Says whether the ops that need it cannot move after the fusion.
+  bool makesCycle() const;
   void commit();
   void discard() { eraseWithInputs(fusion); }
 
@@ -35,6 +37,8 @@ public:
 
 private:
   Value bringIn(OpBuilder &builder, Value outer, Type type);
+  /// Returns the other ops before the fusion that follow from its results.
+  SetVector<Operation *> listEarlyOps() const;
   void append(FusionOp link, int64_t rank);
 
   /// What the links give, and their like within `fusion`.

@@ -101,7 +101,8 @@ SmallVector<Value> wf::chainLayers(FusionOp fusion) {
     lhs = form.widen(lhs);
     Value sums = MatmulOp::create(form, lhs, form.widen(rhs),
                                   /*transpose_lhs=*/false,
-                                  /*transpose_rhs=*/true);
+                                  /*transpose_rhs=*/true, /*allow_tf32=*/false,
+                                  op.getWidens());
     form.set(op, form.castTo(sums, getElementTypeOrSelf(op)));
   }
   return form.recompute(fusion.getYielded());

@@ -9,11 +9,18 @@
 using namespace mlir;
 using namespace mlir::wf;
 
+static bool widensBytes(Operation *op) {
+  auto conv = dyn_cast<ConvOp>(op);
+  return conv && conv.getWidens() && holdsBytes(conv.getInput());
+}
+
 bool PatchChain::canLink(Operation *op) {
   // This bounds the code of a kernel.
   constexpr int64_t kMaxTaps = 64, kVector = kVectorBytes / 2;
   if (!isa<ConvOp, DepthwiseOp>(op) || isEmpty(op->getResult(0)) ||
-      !isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(op->getResult(0))))
+      !(isa<Float16Type, BFloat16Type>(
+            getElementTypeOrSelf(op->getResult(0))) ||
+        widensBytes(op)))
     return false;
   for (Value image : {op->getOperand(0), Value(op->getResult(0))})
     if (int64_t channels = getShape(image).back();
@@ -65,7 +72,8 @@ bool PatchChain::add(Operation *op) {
            });
   }
 
-  if (!canLink(op) || last || getStage(op->getOperand(1)) != Stage::None)
+  if (!canLink(op) || widensBytes(op) || last ||
+      getStage(op->getOperand(1)) != Stage::None)
     return false;
   if (auto filtering = dyn_cast<DepthwiseOp>(op)) {
     stages[result] = Stage::Middle;

@@ -24,7 +24,8 @@ struct PatchChain {
 
   static std::optional<PatchChain> get(FusionOp fusion);
 
-  /// Says whether `op` is a convolution that a chain can have.
+  /// Says whether `op` is a convolution that a chain can have. One of
+  /// bytes suits only a `Chain` of layers.
   static bool canLink(Operation *op);
   /// Says whether it is of the other kinds of op that a chain can have.
   static bool canSurroundLinks(Operation *op);

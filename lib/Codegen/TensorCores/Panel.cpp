@@ -9,10 +9,16 @@
 #include "warpfold/Tile/TileOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::wf;
+
+TypeAttr wf::getFormat(Operation *product, unsigned factor) {
+  Type type = getElementTypeOrSelf(product->getOperand(factor));
+  return type == getScalarType(type) ? TypeAttr() : TypeAttr::get(type);
+}
 
 Index Panel::locate(Index row, Index column) const {
   return floorDiv(column, rowLength) * getBoxPitch() + row * rowLength +
@@ -52,6 +58,16 @@ Values SharedFactor::loadFragments(KernelBuilder &kernel, Index across,
              kernel.emitAddress(panel.swizzle(kernel, address)),
              /*transposed=*/!isDepthMajor)
       .getResults();
+}
+
+Values SharedFactor::loadVector(KernelBuilder &kernel, Index across,
+                                Index depth) const {
+  auto load = vector::LoadOp::create(
+      kernel, VectorType::get(panel.getVector(), getElementTypeOrSelf(shared)),
+      shared,
+      kernel.emitAddress(panel.swizzle(kernel, base + locate(across, depth))));
+  load.setAlignment(kVectorBytes);
+  return vector::ToElementsOp::create(kernel, load).getResults();
 }
 
 Value SharedFactor::describe(KernelBuilder &kernel, Index across,

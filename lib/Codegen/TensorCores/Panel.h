@@ -31,6 +31,9 @@ inline int64_t roundUp(int64_t value, int64_t multiple) {
   return llvm::divideCeilSigned(value, multiple) * multiple;
 }
 
+/// Returns what the bytes of a product's factor stand for, as tile ops take it.
+TypeAttr getFormat(Operation *product, unsigned factor);
+
 /// What a step needs of one factor: some boxes, which are rows of elements that
 /// are contiguous in memory.
 struct Panel {
@@ -71,6 +74,9 @@ struct SharedFactor {
   /// 16 bytes of depth.
   Values loadFragments(KernelBuilder &kernel, Index across, Index depth,
                        Arrangement arrange) const;
+
+  /// Has a thread load 16 bytes of one row of the panel.
+  Values loadVector(KernelBuilder &kernel, Index across, Index depth) const;
 
   /// Returns a `!tile.matrix` of `extent` rows or columns of the product.
   Value describe(KernelBuilder &kernel, Index across, int64_t extent,

@@ -59,6 +59,15 @@ wf::packParts(IndexBuilder &builder, ArrayRef<Value> elements) {
   bool splits = elements.front().getType().isF32();
   SmallVector<SmallVector<Value>, kSplitParts> parts(splits ? kSplitParts : 1);
   for (size_t i = 0; i < elements.size(); i += 2) {
+    // A register takes one row's pairs of bytes from two fragments.
+    if (Type type = elements[i].getType(); type.isInteger()) {
+      if (i % 8 < 4)
+        parts.front().push_back(vector::FromElementsOp::create(
+            builder, VectorType::get(4, type),
+            ValueRange{elements[i], elements[i + 1], elements[i + 4],
+                       elements[i + 5]}));
+      continue;
+    }
     if (!splits) {
       parts.front().push_back(pack(elements[i], elements[i + 1]));
       continue;

@@ -26,8 +26,8 @@ inline constexpr int64_t kSplitParts = 3, kSplitProducts = 6;
 /// given.
 std::array<Value, kSplitParts> splitFloat(IndexBuilder &builder, Value number);
 
-/// Packs pairs of `elements` into registers, for each part. Elements that are
-/// not `f32` are their own only part.
+/// Packs `elements`, which lie as sums do, into the registers of a left factor
+/// for each part. Elements that are not `f32` are their own only part.
 SmallVector<SmallVector<Value>, kSplitParts>
 packParts(IndexBuilder &builder, ArrayRef<Value> elements);
 

@@ -154,6 +154,21 @@ def conv(
     return _convolution("conv", [x, weight], y, weight, window, groups)
 
 
+def _convert(op: str, x: Value, dtype: torch.dtype, byte: torch.dtype) -> Value:
+    operands = [x, x.graph.scalar(1, torch.float32), x.graph.scalar(0, byte)]
+    names = ", ".join(operand.name for operand in operands)
+    return x.graph.add(f"{op} {names}", operands, x.like(dtype=dtype))
+
+
+def quantize(x: Value, dtype: torch.dtype) -> Value:
+    """Rounds `f32` to bytes, with a scale of 1."""
+    return _convert("quantize", x, dtype, dtype)
+
+
+def dequantize(x: Value) -> Value:
+    return _convert("dequantize", x, torch.float32, x.dtype)
+
+
 def conv_input_grad(
     dy: Value, weight: Value, window: Window, plane: Sequence[int], groups: int = 1
 ) -> Value:
