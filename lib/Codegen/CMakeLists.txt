@@ -39,7 +39,6 @@ warpfold_add_library(
   Contraction/MultistagePipeline.cpp
   Contraction/Prologue.cpp
   Contraction/SpecializedPipeline.cpp
-  Contraction/TileQueue.cpp
   Contraction/TileReducer.cpp
   Contraction/Tiles.cpp
   Contraction/Tiling.cpp
@@ -101,6 +100,7 @@ warpfold_add_library(
   TensorCores/Roles.cpp
   TensorCores/RowMoments.cpp
   TensorCores/Split.cpp
+  TensorCores/TileQueue.cpp
   Tuning/CostModel.cpp
   Tuning/DepthwisePlans.cpp
   Tuning/DepthwiseWork.cpp

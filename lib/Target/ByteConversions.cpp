@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 
+#include <bit>
 #include <cmath>
 
 using namespace mlir;
@@ -154,6 +155,8 @@ static Value encodePair(MapBuilder &b, Value first, Value second, Type format) {
 // Vectors
 //===----------------------------------------------------------------------===//
 
+static constexpr size_t kWordBytes = 4;
+
 /// Gives null unless `bytes` are all saturated 8-bit floats of one format.
 static Value packFloats(MapBuilder &b, ValueRange bytes) {
   SmallVector<Value> numbers;
@@ -190,44 +193,111 @@ static Value findRequantized(Value byte) {
              : Value();
 }
 
+/// Returns the low half of `rest`, and below it two numbers as unsigned bytes.
+static Value prependBytes(MapBuilder &b, Value rest, Value high, Value low) {
+  Type i32 = b.getI32Type();
+  auto toInteger = [&](Value number) {
+    return call(b, i32, "llvm.nvvm.f2i.rn", number);
+  };
+  return LLVM::InlineAsmOp::create(
+             b, i32, ValueRange{toInteger(high), toInteger(low), rest},
+             "cvt.pack.sat.u8.s32.b32 $0, $1, $2, $3;", "=r,r,r,r",
+             /*has_side_effects=*/false, /*is_align_stack=*/false,
+             LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+             /*operand_attrs=*/nullptr)
+      .getRes();
+}
+
+/// Returns `byte` without any flips of constant bits, and those flips.
+static std::pair<Value, APInt> skipFlips(Value byte) {
+  APInt all(8, 0), own;
+  for (XOrIOp op; (op = byte.getDefiningOp<XOrIOp>()) &&
+                  matchPattern(op.getRhs(), m_ConstantInt(&own));
+       all ^= own)
+    byte = op.getLhs();
+  return {byte, all};
+}
+
+static Value flipWord(MapBuilder &b, Value word, const APInt &flips) {
+  return XOrIOp::create(
+      b, word,
+      b.integer(b.getI32Type(), APInt::getSplat(32, flips).getSExtValue()));
+}
+
 /// Gives null unless `bytes` are all requantized, with the same bits flipped.
 static Value packIntegers(MapBuilder &b, ValueRange bytes) {
-  constexpr size_t kWordBytes = 4;
+
   SmallVector<Value> numbers;
-  SmallVector<APInt> flips(bytes.size(), APInt(8, 0));
-  for (auto [byte, flip] : llvm::zip_equal(bytes, flips)) {
-    auto flipped = byte.getDefiningOp<XOrIOp>();
-    bool isFlipped =
-        flipped && matchPattern(flipped.getRhs(), m_ConstantInt(&flip));
-    numbers.push_back(findRequantized(isFlipped ? flipped.getLhs() : byte));
+  SmallVector<APInt> flips;
+  for (auto [byte, flip] : llvm::map_range(bytes, skipFlips)) {
+    flips.push_back(flip);
+    numbers.push_back(findRequantized(byte));
+
     if (!numbers.back())
       return {};
   }
   if (bytes.size() % kWordBytes != 0 || !llvm::all_equal(flips))
     return {};
   Type i32 = b.getI32Type();
-  auto toInteger = [&](Value number) {
-    return call(b, i32, "llvm.nvvm.f2i.rn", number);
-  };
-  // It moves the low half of `rest` up.
   auto prepend = [&](size_t first, Value rest) {
-    return LLVM::InlineAsmOp::create(
-               b, i32,
-               ValueRange{toInteger(numbers[first + 1]),
-                          toInteger(numbers[first]), rest},
-               "cvt.pack.sat.u8.s32.b32 $0, $1, $2, $3;", "=r,r,r,r",
-               /*has_side_effects=*/false, /*is_align_stack=*/false,
-               LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-               /*operand_attrs=*/nullptr)
-        .getRes();
+    return prependBytes(b, rest, numbers[first + 1], numbers[first]);
   };
   SmallVector<Value> words;
   for (size_t i = 0; i < numbers.size(); i += kWordBytes)
-    words.push_back(XOrIOp::create(
-        b, prepend(i, prepend(i + 2, b.integer(i32, 0))),
-        b.integer(i32, APInt::getSplat(32, flips[i]).getSExtValue())));
+    words.push_back(
+        flipWord(b, prepend(i, prepend(i + 2, b.integer(i32, 0))), flips[i]));
   return vector::FromElementsOp::create(
       b, VectorType::get(std::ssize(words), i32), words);
+}
+
+/// The last place of this float is 1.
+static constexpr float kWhole = 0x1p23;
+
+/// Returns the bits of `kWhole + byte`, if the byte comes from a vector.
+static Value addToWhole(MapBuilder &b, Value flipped) {
+  Type i32 = b.getI32Type();
+  auto bits = std::bit_cast<int32_t>(kWhole);
+  auto [byte, flips] = skipFlips(flipped);
+
+  auto parts = byte.getDefiningOp<vector::ToElementsOp>();
+  if (!parts || parts.getNumResults() % kWordBytes != 0)
+    return {};
+  auto words =
+      VectorType::get(int64_t(parts.getNumResults() / kWordBytes), i32);
+  auto [word, lane] =
+      std::div(int(cast<OpResult>(byte).getResultNumber()), int(kWordBytes));
+  Value source = vector::ExtractOp::create(
+      b, vector::BitCastOp::create(b, words, parts.getSource()), word);
+  constexpr int64_t kHighBytesOfSecond = 0x7650;
+  return call(b, i32, "llvm.nvvm.prmt",
+              {flipWord(b, source, flips), b.integer(i32, bits),
+               b.integer(i32, kHighBytesOfSecond + lane)});
+}
+
+/// A subtraction has twice the rate of a conversion, and can take in that of a
+/// zero point.
+static void convertBySubtraction(UIToFPOp op) {
+  MapBuilder b(op);
+  Value bits = op.getIn().getType().isInteger(8) && op.getType().isF32()
+                   ? addToWhole(b, op.getIn())
+                   : Value();
+  if (!bits)
+    return;
+  Value sum = BitcastOp::create(b, op.getType(), bits);
+  for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
+    auto difference = dyn_cast<SubFOp>(use.getOwner());
+    unsigned other = 1 - use.getOperandNumber();
+    APFloat zero(0.0F);
+    if (difference &&
+        matchPattern(difference.getOperand(other), m_ConstantFloat(&zero)) &&
+        zero.isInteger() && !zero.isNegative() &&
+        zero.convertToFloat() <= kWhole) {
+      difference.setOperand(other, b.real(sum, kWhole + zero.convertToFloat()));
+      use.set(sum);
+    } else {
+      use.set(SubFOp::create(b, sum, b.real(sum, kWhole)));
+    }
+  }
 }
 
 void wf::lowerByteConversions(gpu::GPUModuleOp module,
@@ -247,6 +317,8 @@ void wf::lowerByteConversions(gpu::GPUModuleOp module,
     if (packed)
       replace(op, vector::BitCastOp::create(b, op.getType(), packed));
   });
+  if (gpu)
+    module.walk(convertBySubtraction);
   module.walk([&](TruncFOp op) {
     Type format = op.getType();
     if (!isFloat8(format))

@@ -59,6 +59,23 @@ static Value divideByConstant(MapBuilder &b, Value x, double divisor) {
   return math::FmaOp::create(b, excess, b.real(x, -reciprocal), guess);
 }
 
+/// Says whether the last bits of `tensor` come from an approximate function.
+static bool isApproximate(Value tensor, unsigned reach = 4) {
+  Operation *op = skipReshapes(tensor).getDefiningOp();
+  if (reach == 0 || !isElementwise(op))
+    return false;
+  return op->walk([](arith::ArithFastMathInterface scalar) {
+             arith::FastMathFlagsAttr flags = scalar.getFastMathFlagsAttr();
+             return flags && bitEnumContainsAny(flags.getValue(),
+                                                arith::FastMathFlags::afn)
+                        ? WalkResult::interrupt()
+                        : WalkResult::advance();
+           }).wasInterrupted() ||
+         llvm::any_of(op->getOperands(), [&](Value operand) {
+           return isApproximate(operand, reach - 1);
+         });
+}
+
 /// What is too large gives the largest if it `saturates`, else infinity or NaN.
 static Value roundToFloat8(MapBuilder &b, Value steps, Type format,
                            bool saturates) {
@@ -162,10 +179,8 @@ bool IntegerSum::add(Value tensor) {
 
 /// Gives the integers of a tensor, less their zero point, as floats.
 static Value getSteps(MapBuilder &b, DequantizeOp op) {
-  // These flips undo those of a quantization, which is likely in the same
-  // kernel.
-  if (std::optional<ByteCode> code = ByteCode::get(op.getZeroPoint());
-      code && op.getInput().hasOneUse()) {
+  // These flips undo those of a quantization in the same kernel.
+  if (std::optional<ByteCode> code = ByteCode::get(op.getZeroPoint())) {
     auto decode = [&](ValueRange x) {
       Value number = arith::UIToFPOp::create(
           b, b.getF32Type(),
@@ -239,7 +254,9 @@ static Value expand(MapBuilder &b, QuantizeOp op) {
   auto round = [&](ValueRange scalars) -> Value {
     Value x = convert(b, scalars[0], op.getInput(), wide);
     Value zero = convert(b, scalars[2], op, wide), steps;
-    if (known) {
+    if (known && isApproximate(op.getInput())) {
+      steps = arith::MulFOp::create(b, x, b.real(x, 1 / *known));
+    } else if (known) {
       // Integers make the same of a NaN as of a number far below zero.
       Value most = b.real(x, *known * 0x1p24);
       x = isFloat8(element) ? Value(math::ClampFOp::create(

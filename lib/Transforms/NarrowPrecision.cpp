@@ -208,6 +208,16 @@ void Narrower::runNarrow(Operation *op) {
   }
 }
 
+/// Says whether only maps lie between `tensor` and the graph's own roundings to
+/// 16 bits.
+static bool endsInRounding(Value tensor, unsigned reach = 6) {
+  return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(tensor)) ||
+         (reach != 0 && llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+            return isElementwise(user) &&
+                   endsInRounding(user->getResult(0), reach - 1);
+          }));
+}
+
 /// A frontend allows approximations where it expects a rounding to hide them.
 static void forbidApproximations(Operation *op) {
   op->walk([](arith::ArithFastMathInterface scalar) {
@@ -276,7 +286,8 @@ LogicalResult Narrower::run(const DenseSet<Operation *> &kept) {
     Value result = op->getResult(0);
     bool follows = !isKept && !isProduct(op) && followsNarrow(op);
     facts[result].followsNarrow = follows;
-    if (!follows || facts[result].sensitivity == Sensitivity::Digits)
+    if ((!follows && (isKept || !endsInRounding(result))) ||
+        facts[result].sensitivity == Sensitivity::Digits)
       forbidApproximations(op);
     if (!follows || !mayRound(result) || continuesChain(result))
       continue;

@@ -80,6 +80,8 @@ private:
   Value getRounded(Value tensor) {
     return castTo(copies.lookup(tensor), getElementTypeOrSelf(tensor));
   }
+  Value copyMap(Operation *op, Value operand, Value copy,
+                function_ref<Value(Value)> copyOther);
   void addResult(Value original);
   void addTotal(ReduceOp op);
   bool dependsOnChain(ValueRange tensors, Operation *first) const;
@@ -308,13 +310,45 @@ static Value findRearrangement(Value tensor) {
              : Value();
 }
 
+/// Applies an elementwise op to `copy` in place of `operand`.
+Value Outliner::copyMap(Operation *op, Value operand, Value copy,
+                        function_ref<Value(Value)> copyOther) {
+  IRMapping operands;
+  for (Value each : op->getOperands())
+    operands.map(each, each == operand ? copy : copyOther(each));
+  Value result = clone(*op, operands)->getResult(0);
+  result.setType(withElements(copy, getElementTypeOrSelf(result)));
+  return result;
+}
+
+/// Returns the elementwise ops that alone read `tensor` and make bytes of it.
+/// They treat all elements alike, and so could come before a rearrangement.
+/// None gives 16-bit floats, which might need a test for overflow.
+static SmallVector<Operation *> listQuantizing(Value tensor) {
+  SmallVector<Operation *> ops;
+  while (!holdsBytes(tensor)) {
+    Operation *user = tensor.hasOneUse() ? *tensor.user_begin() : nullptr;
+    if (!isElementwise(user) ||
+        isHalf(getElementTypeOrSelf(user->getResult(0))) ||
+        getExtents(user->getResult(0)) != getExtents(tensor) ||
+        llvm::any_of(user->getOperands(), [&](Value operand) {
+          return operand != tensor && countElements(operand) != 1;
+        }))
+      return {};
+    ops.push_back(user);
+    tensor = user->getResult(0);
+  }
+  return ops;
+}
+
 /// Takes in the casts, scales and rearrangements that follow `original`.
 void Outliner::addResult(Value original) {
   Value value = getRounded(original);
+  bool isScores = match.isScores(original);
   // Attention is not tested for overflow, so it must take no map that should
   // be.
   bool takesMaps =
-      !match.isScores(original) &&
+      !isScores &&
       (match.hasLayers || !last->getParentOp()->hasAttr(kCheckOverflowAttr));
   // An epilogue ends where its tensor is last as narrow as the product.
   std::pair<Value, Value> narrow = {original, value};
@@ -325,26 +359,31 @@ void Outliner::addResult(Value original) {
             ? user->getNumResults() != 1 || !match.keepsMatrices(user, original)
             : !isElementwise(user) || user->getNumOperands() != 1)
       break;
-    IRMapping operands;
-    for (Value operand : user->getOperands())
-      operands.map(operand,
-                   operand == original
-                       ? value
-                       : flatten(copySpread(operand), getExtents(original)));
-    original = user->getResult(0);
+    Value before = std::exchange(original, user->getResult(0));
     if (isa<ReshapeOp>(user))
       continue;
-    Type type = withElements(value, getElementTypeOrSelf(original));
-    value = clone(*user, operands)->getResult(0);
-    value.setType(type);
+    value = copyMap(user, before, value, [&](Value operand) {
+      return flatten(copySpread(operand), getExtents(before));
+    });
+
     if (!match.hasLayers || getElementBytes(getElementTypeOrSelf(value)) <= 2)
       narrow = {original, value};
   }
   std::tie(original, value) = narrow;
-  value = reshape(*this, value, getExtents(original));
-  while (Value view =
-             match.isScores(original) ? Value() : findRearrangement(original))
-    value = copyView(original = view, value);
+  Extents extents = getExtents(original);
+  SmallVector<Value> views;
+  while (Value view = isScores ? Value() : findRearrangement(original))
+    views.push_back(original = view);
+  for (Operation *op :
+       isScores ? SmallVector<Operation *>() : listQuantizing(original)) {
+    value = copyMap(op, original, value, [&](Value number) {
+      return flatten(reshape(*this, copySpread(number), {}), getExtents(value));
+    });
+    original = op->getResult(0);
+  }
+  value = reshape(*this, value, extents);
+  for (Value view : views)
+    value = copyView(view, value);
   originals.push_back(original);
   results.push_back(value);
 }

@@ -170,11 +170,13 @@ def Wf_ChainAttr : Wf_Schedule<"Chain", "chain"> {
     - `wgmma` multiplies by warpgroups. With `overlaps`, the second products of one
       step run while the next step's scores are mapped. With `alternates` too, the
       warpgroups start their products in turn.
+    - With `draws`, a block takes each next tile from a counter, as in a
+      contraction.
   }];
   let parameters = (ins Integers:$tile, "int64_t":$depth, "int64_t":$stages,
                         "int64_t":$held, "int64_t":$blocks, "int64_t":$resident,
                         Wf_Flag<>:$wgmma, Wf_Flag<>:$overlaps,
-                        Wf_Flag<>:$alternates);
+                        Wf_Flag<>:$alternates, Wf_Flag<>:$draws);
 }
 
 def Wf_ScatterAttr : Wf_Schedule<"Scatter", "scatter"> {

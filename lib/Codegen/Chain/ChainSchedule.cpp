@@ -60,6 +60,30 @@ static void emitSumOfShares(const PlacedFusion &placed,
   emitter.launch("shares", total->getResultTypes(), stored.getType());
 }
 
+/// Copies the shape's vectors to `copies`, from which the maps read them after
+/// the next barrier.
+static void holdVectors(FusionKernel &emitter, const ChainTiling &tiling,
+                        std::deque<Buffer> &copies) {
+  KernelBuilder &kernel = emitter.kernel;
+
+  for (auto [input, offset] :
+       llvm::zip_equal(tiling.shape.vectors, tiling.vectors)) {
+    auto type = cast<ShapedType>(input.getType());
+    Type element = type.getElementType();
+    Buffer &copy = copies.emplace_back(
+        kernel, kernel.viewShared(element, offset, countBytes(type)), element,
+        Layout::rowMajor(kernel.getExtents(type)), kVectorBytes);
+    Shape run(type.getRank(), 1);
+    run.back() = copy.getVectorWidth();
+    kernel.distribute(type.getNumElements() / run.back(), [&](Index item) {
+      Point first(type.getRank());
+      first.back() = item * run.back();
+      emitter.computeTile(input, &copy, first, run);
+    });
+    emitter.evaluator.bind(input, copy);
+  }
+}
+
 LogicalResult wf::emitSchedule(const PlacedFusion &placed, ChainAttr schedule) {
   const Chain &chain = *placed.analysis.getChain();
   ChainShape shape(chain, placed.program.getSymbols());
@@ -72,6 +96,9 @@ LogicalResult wf::emitSchedule(const PlacedFusion &placed, ChainAttr schedule) {
     scratch = placed.program.allocate(chain.total->getOperand(0).getType(),
                                       product(parts));
   }
+  std::optional<Storage> counters;
+  if (tiling.draws && tiling.getNumTiles() > tiling.blocks)
+    counters = getTileCounters(placed.program, chain.firsts.front()->getLoc());
   FusionKernel emitter(placed, tiling.getWarps() * kWarpThreads);
   KernelBuilder &kernel = emitter.kernel;
   kernel.setBlocksPerSm(tiling.resident);
@@ -82,7 +109,10 @@ LogicalResult wf::emitSchedule(const PlacedFusion &placed, ChainAttr schedule) {
         result.source == Chain::Source::Total
             ? &kernel.addOutput(scratch, chain.total->getOperand(0).getType())
             : &emitter.addOutput(i, emitter.fusion.getResult(i).getType()));
-  Streams streams(emitter, tiling, placed.isBackwards);
+  Streams streams(emitter, tiling, placed.isBackwards, counters);
+
+  std::deque<Buffer> vectors;
+  holdVectors(emitter, tiling, vectors);
 
   // A warpgroup waits at its own slot, which the one before it fills.
   std::optional<Ring> turns;
@@ -102,7 +132,7 @@ LogicalResult wf::emitSchedule(const PlacedFusion &placed, ChainAttr schedule) {
                     kernel.integer(kernel.getI32Type(), 0)};
     if (tiling.holdsTotal())
       first.append(tiling.span / 2, kernel.real(kernel.getF32Type(), 0));
-    streams.forEachTile(first,
+    streams.forEachTile(/*dealers=*/{}, first,
                         [&](const ChainTile &tile, const Values &counts) {
                           auto [tiles, steps, lap, total] =
                               Walker(emitter, tiling, streams, outputs,

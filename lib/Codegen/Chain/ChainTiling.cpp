@@ -9,6 +9,7 @@
 #include "Chain/Projection.h"
 #include "TensorCores/Roles.h"
 #include "TensorCores/Split.h"
+#include "TensorCores/TileQueue.h"
 #include "warpfold/Dialect/Graph.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -31,13 +32,14 @@ ChainPlan ChainPlan::get(ChainAttr attribute) {
           .resident = attribute.getResident(),
           .wgmma = attribute.getWgmma(),
           .overlaps = attribute.getOverlaps(),
-          .alternates = attribute.getAlternates()};
+          .alternates = attribute.getAlternates(),
+          .draws = attribute.getDraws()};
 }
 
 ChainAttr ChainPlan::getAttribute(MLIRContext *context) const {
   return ChainAttr::get(
       context, DenseI64ArrayAttr::get(context, {rows, span, columns}), depth,
-      stages, held, blocks, resident, wgmma, overlaps, alternates);
+      stages, held, blocks, resident, wgmma, overlaps, alternates, draws);
 }
 
 /// Only the emitter knows the strides, and it copes with a wrong guess.
@@ -75,6 +77,17 @@ static bool isAddend(const Chain &chain, Value tensor) {
          isa<BlockArgument>(skipReshapes(tensor));
 }
 
+/// Returns the addend that a few maps, if any, make `tensor` of.
+static Value findAddend(const Chain &chain, Value tensor, unsigned reach = 3) {
+  if (isAddend(chain, tensor))
+    return tensor;
+  if (reach != 0 && isElementwise(tensor.getDefiningOp()))
+    for (Value operand : tensor.getDefiningOp()->getOperands())
+      if (Value addend = findAddend(chain, operand, reach - 1))
+        return addend;
+  return {};
+}
+
 ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
     : chain(chain), device(getDevice(chain.firsts.front())),
       parts(chain.elementType.isF32() ? kSplitParts : 1),
@@ -107,7 +120,23 @@ ChainShape::ChainShape(const Chain &chain, ArrayRef<SymbolAttr> symbols)
     heads = countHeads(chain);
     hasBoxes = false;
   }
+  findVectors();
   countScoreWork();
+}
+
+void ChainShape::findVectors() {
+  constexpr int64_t kMaxBytes = 24 << 10;
+  int64_t bytes = 0;
+  for (BlockArgument input : chain.firsts.front()->getBlock()->getArguments()) {
+    auto type = cast<ShapedType>(input.getType());
+    if (!chain.softmax && type.hasStaticShape() && type.getRank() != 0 &&
+        type.getNumElements() == type.getShape().back() &&
+        type.getNumElements() > 0 && countBytes(type) % kVectorBytes == 0 &&
+        bytes + countBytes(type) <= kMaxBytes) {
+      vectors.push_back(input);
+      bytes += countBytes(type);
+    }
+  }
 }
 
 int64_t ChainShape::getLongestSum() const {
@@ -137,17 +166,16 @@ void ChainShape::countScoreWork() {
     for (Value operand : op.getOperands()) {
       if (scores.contains(operand))
         continue;
-      if (auto widening = operand.getDefiningOp<CastOp>();
-          widening && isAddend(chain, widening.getInput()))
-        operand = widening.getInput();
-      if (isAddend(chain, operand)) {
-        if (!llvm::is_contained(addends, operand))
-          addends.push_back(operand);
+      if (Value addend = findAddend(chain, operand)) {
+        addends.insert(addend);
         continue;
       }
       operand = skipReshapes(operand);
       auto spread = operand.getDefiningOp<BroadcastOp>();
-      ArrayRef<int64_t> stored = getShape(spread ? spread.getInput() : operand);
+      Value source = spread ? spread.getInput() : operand;
+      ArrayRef<int64_t> stored = getShape(source);
+      vectorLoads += double(llvm::is_contained(vectors, skipReshapes(source)));
+
       if (!stored.empty() && stored.back() != 1)
         ++(stored.size() > 1 && stored.end()[-2] != 1 ? scoreAccesses
                                                       : columnLoads);
@@ -285,9 +313,14 @@ ChainTiling::ChainTiling(const ChainShape &shape, const ChainPlan &plan)
       streams[rhs].columnOrder = Order::Factors;
   }
   end = panelsEnd;
+  for (Value input : shape.vectors)
+    vectors.push_back(std::exchange(
+        end, end + countBytes(cast<ShapedType>(input.getType()))));
+
   for (Stream &stream : streams)
     stream.barriers = std::exchange(end, end + stream.slots * kRingSlotBytes);
   turns = std::exchange(end, end + kWarpgroupWarps * kRingSlotBytes);
+  tickets = std::exchange(end, end + TileQueue::kSharedBytes);
 }
 
 int64_t ChainTiling::getNumColumnTiles() const {
@@ -330,10 +363,12 @@ int64_t ChainTiling::getNeededRegisters() const {
   else if (shape.getLongestSum())
     step = std::max(step + (hasWholeDepths() ? 0 : span / 2), packed + widest);
   // What the maps load should be in flight together.
-  int64_t loaded = shape.columnLoads + shape.scoreAccesses > 0 ? span / 4 : 0;
+  double loads = shape.columnLoads + shape.scoreAccesses -
+                 (shape.chain.hasBytes() ? shape.vectorLoads : 0);
+  int64_t loaded = loads > 0 ? span / 4 : 0;
   // ptxas loads a norm's scales and shifts early, and keeps those of wide
   // results.
-  if (shape.columnLoads > 1)
+  if (shape.columnLoads > 1 && !shape.chain.hasBytes())
     loaded = loaded * std::ssize(firsts) + (sums > 96 ? 24 : 0);
   int64_t others = 36 + loaded + (wgmma ? 0 : 16 + 8 * shape.parts);
   int64_t walking = sums + step + (holdsTotal() ? span / 2 : 0);
@@ -414,6 +449,8 @@ StringRef ChainTiling::findFault(const ChainShape &shape,
                          shape.packsEarly || !tiling.hasWholeDepths())) ||
       (plan.alternates && (!plan.overlaps || plan.rows == kWarpgroupRows)))
     return "these steps cannot overlap";
+  if (plan.draws && !tiling.canDraw())
+    return "these blocks cannot draw their tiles";
   if (tiling.end > shape.device.getBlockSharedBytes() ||
       shape.device.countFittingBlocks(tiling.end) < plan.resident)
     return "it needs too much shared memory";

@@ -22,7 +22,7 @@ struct ChainPlan {
 
   int64_t rows = 0, span = 0, columns = 0;
   int64_t depth = 0, stages = 0, held = 0, blocks = 0, resident = 0;
-  bool wgmma = false, overlaps = false, alternates = false;
+  bool wgmma = false, overlaps = false, alternates = false, draws = false;
 };
 
 /// The convolution of a chain's head. The taps along its last axis are *inner*
@@ -78,17 +78,22 @@ struct ChainShape {
   int64_t heads = 1;
   /// The tensors with an element for each score that pass through shared
   /// memory, such as a residual.
-  SmallVector<Value, 1> addends;
+  llvm::SmallSetVector<Value, 1> addends;
+  /// The inputs that are one row, such as biases. Each block keeps them in
+  /// shared memory, as its stores would push them out of the cache.
+  SmallVector<BlockArgument, 4> vectors;
   /// Whether the copy engine can probably load every factor.
   bool hasBoxes;
   /// Whether the maps have a second product's left factor in its registers
   /// before they end. ptxas would then keep products from overlapping.
   bool packsEarly = false;
   /// What the maps do for each score. A column's number serves a thread's two
-  /// rows.
-  double arithmetic = 0, functions = 0, columnLoads = 0, scoreAccesses = 0;
+  /// rows, and may come from one of the vectors.
+  double arithmetic = 0, functions = 0, columnLoads = 0, vectorLoads = 0,
+         scoreAccesses = 0;
 
 private:
+  void findVectors();
   void countScoreWork();
 };
 
@@ -157,8 +162,19 @@ struct ChainTiling : ChainPlan {
   /// Whether a total stays in registers from tile to tile, and not in its
   /// output.
   bool holdsTotal() const { return shape.chain.total && getNumSteps() == 1; }
+  /// A total or a projection ties tiles to their blocks.
+  bool canDraw() const {
+    return !shape.chain.total && !shape.chain.projection &&
+           getNumTiles() <= INT32_MAX / 2;
+  }
   /// Whether each first product is one group of instructions.
   bool hasWholeDepths() const;
+  /// Whether a step starts all its products before it waits for any. Bytes
+  /// leave the registers for that.
+  bool waitsOnce() const {
+    return wgmma && stages > 1 && hasWholeDepths() && !shape.getLongestSum() &&
+           shape.chain.hasBytes();
+  }
 
   int64_t getMultiplyingWarps() const { return rows / kFragmentRows; }
   int64_t getWarps() const { return getMultiplyingWarps() + kWarpgroupWarps; }
@@ -175,9 +191,11 @@ struct ChainTiling : ChainPlan {
   /// factor with a head has the head's first stream, which its others follow.
   SmallVector<std::pair<size_t, size_t>, 2> firsts;
   SmallVector<size_t, 2> seconds, addends;
-  /// In bytes: the ends of the panels and of all shared memory, and the
-  /// barriers by which warpgroups alternate.
-  int64_t panelsEnd = 0, end = 0, turns = 0;
+  /// In bytes: where each of the shape's vectors lies, the ends of the panels
+  /// and of all shared memory, the barriers by which warpgroups alternate, and
+  /// the queue of tiles.
+  SmallVector<int64_t, 4> vectors;
+  int64_t panelsEnd = 0, end = 0, turns = 0, tickets = 0;
 
 private:
   /// A piece has `height` rows.

@@ -187,12 +187,17 @@ Values Products::finishFirst(size_t first, const Sums &sums, Value count,
   return values;
 }
 
+void Products::awaitSecond(size_t second, Value count) const {
+  size_t rhs = tiling.seconds[second];
+  if (!tiling.streams[rhs].isShared)
+    streams.getRing(rhs).await(streams.getTurn(rhs, count));
+}
+
 Sums Products::startSecond(size_t second, const Values &sums,
                            const Registers &lhs, Value count) const {
   size_t rhs = tiling.seconds[second];
   Index turn = streams.getTurn(rhs, count);
-  if (!tiling.streams[rhs].isShared)
-    streams.getRing(rhs).await(turn);
+
   return start(sums, {tiling.shape.chain.seconds[second], &lhs, nullptr,
                       [&](int64_t part) {
                         return streams.getPiece(

@@ -41,6 +41,7 @@ public:
   Values finishFirst(size_t first, const Sums &sums, Value count,
                      int64_t pending) const;
 
+  void awaitSecond(size_t second, Value count) const;
   /// Starts to add a second product to `sums`, which may be empty.
   Sums startSecond(size_t second, const Values &sums, const Registers &lhs,
                    Value count) const;

@@ -95,8 +95,12 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
     columns += double(tiling.getColumns(i));
   }
   double perScore =
-      w.chainArithmetic * shape.arithmetic + w.chainFunction * shape.functions +
-      w.chainColumnLoad * shape.columnLoads +
+      (shape.chain.hasBytes()
+           ? w.chainByteOp * (shape.arithmetic + shape.functions)
+           : w.chainArithmetic * shape.arithmetic +
+                 w.chainFunction * shape.functions) +
+      w.chainColumnLoad * (shape.columnLoads - shape.vectorLoads) +
+      w.chainVectorLoad * shape.vectorLoads +
       w.chainScoreAccess *
           (shape.scoreAccesses +
            (shape.chain.total && !tiling.holdsTotal() ? kTotalAccesses : 0)) +
@@ -184,7 +188,7 @@ private:
   void chooseStages(ChainPlan plan);
 
   Machine machine;
-  ChainShape typical;
+  ChainShape typical, largest;
   bool hasStaticSpan;
 };
 } // namespace
@@ -192,6 +196,7 @@ private:
 Enumerator::Enumerator(const Chain &chain)
     : machine(Machine::get(chain.firsts.front())),
       typical(chain, getTypicalSymbols(getSymbols(chain.firsts.front()))),
+      largest(chain, getSymbols(chain.firsts.front())),
       hasStaticSpan(!ShapedType::isDynamic(
           getShape(chain.firsts.front()->getResult(0)).back())) {
   ChainPlan plan;
@@ -244,10 +249,9 @@ void Enumerator::chooseWork(ChainPlan plan) {
 
 /// Takes as many as fit.
 void Enumerator::chooseStages(ChainPlan plan) {
-  // A block this long loses little by its start. One that stayed longer would
-  // keep the kernel waiting, if it had first to wait for other work to leave an
-  // SM.
-  constexpr double kBlockMicroseconds = 40;
+  // A block that had first to wait for other work to leave an SM would keep a
+  // longer kernel waiting too long.
+  constexpr double kLeastDrawingTime = 80;
   plan.blocks = machine.device.multiprocessors * plan.resident;
   if (typical.heads > 1)
     plan.blocks -= plan.blocks % typical.heads;
@@ -257,9 +261,12 @@ void Enumerator::chooseStages(ChainPlan plan) {
       return;
   ChainTiling tiling(typical, plan);
   double time = estimateTime(tiling, machine);
-  // More blocks would make more shares of a total.
-  if (!typical.chain.total)
-    plan.blocks *= int64_t(std::clamp(time / kBlockMicroseconds, 1.0, 4096.0));
+  // A projection can only have more blocks, each of which loses a little by its
+  // start.
+  if (typical.chain.projection)
+    plan.blocks *=
+        int64_t(std::clamp(2 * time / kLeastDrawingTime, 1.0, 4096.0));
+  plan.draws = time > kLeastDrawingTime && ChainTiling(largest, plan).canDraw();
   // With one tile for each block, there is no next one to hold.
   if (plan.held < 2 || tiling.getNumTiles() > plan.blocks || typical.window)
     plans.emplace(time, plan);

@@ -32,7 +32,7 @@ Index Streams::countShares(const ChainTiling &tiling, const Point &parts) {
 }
 
 Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling,
-                 bool isBackwards)
+                 bool isBackwards, std::optional<Storage> counters)
     : emitter(emitter), kernel(emitter.kernel), tiling(tiling),
       vector(tiling.shape.getVector()),
       isBackwards(isBackwards && !tiling.shape.chain.total) {
@@ -53,6 +53,10 @@ Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling,
   shared = kernel.viewShared(tiling.shape.parts == 1 ? chain.elementType
                                                      : kernel.getBF16Type(),
                              0, tiling.panelsEnd);
+  queue = std::make_unique<TileQueue>(
+      kernel,
+      TileQueue::Work{product(tileCounts), block, getStride(), tiling.tickets},
+      counters);
   bool boxes = addMaps();
   int64_t multipliers = tiling.getMultiplyingWarps() * kWarpThreads;
   for (const Stream &stream : tiling.streams)
@@ -69,28 +73,39 @@ Streams::Streams(FusionKernel &emitter, const ChainTiling &tiling,
                            : tile::Reader::Loads);
 }
 
-void Streams::initialize(Values others) const {
+Index Streams::getStride() const {
+  return tiling.shape.chain.total ? maximum(numBlocks, 1) : tiling.blocks;
+}
+
+void Streams::initialize(Values others) {
+  int64_t loaders = hasBoxes() ? 1 : kWarpgroupWarps * kWarpThreads;
+  if (std::optional<Ring> tickets =
+          queue->share(tiling.getMultiplyingWarps() * kWarpThreads + loaders))
+    others.push_back(*tickets);
   llvm::append_range(others, rings);
   tile::InitRingsOp::create(kernel, others, maps);
 }
 
 void Streams::forEachTile(
-    const Values &initial,
+    std::optional<Team> dealers, const Values &initial,
     function_ref<Values(const ChainTile &, Values)> body) const {
   Index total = product(tileCounts);
-  Index stride =
-      tiling.shape.chain.total ? maximum(numBlocks, 1) : tiling.blocks;
-  Index count =
-      total.getMax() <= stride.getMin() ? 1 : ceilDiv(total - block, stride);
-  kernel.loop(count, initial, [&](Index turn, Values carried) {
-    Index number = turn * stride + block;
+  int64_t most =
+      tiling.draws ? total.getMax() : ceilDiv(total, getStride()).getMax();
+  Type counter = kernel.getIntegerType(most < INT32_MAX ? 32 : 64);
+  Values first = initial;
+  first.push_back(kernel.integer(counter, 0));
+  queue->run(dealers, first, [&](Index number, Values carried) {
+    Index turn = kernel.wrap(carried.pop_back_val(), 0, most - 1);
     Point place = delinearize(
         kernel.assumeBelow(isBackwards ? total - 1 - number : number, total),
         tileCounts);
-    return body({confine(place[0], tileCounts[0]), place[1] * tiling.rows,
-                 place[2] * tiling.columns, turn, Condition::less(turn, 1),
-                 Condition::less(count - 2, turn)},
-                std::move(carried));
+    carried = body({confine(place[0], tileCounts[0]), place[1] * tiling.rows,
+                    place[2] * tiling.columns, turn, Condition::less(turn, 1),
+                    Condition::less(total - 1, number + getStride())},
+                   std::move(carried));
+    carried.push_back(kernel.emit(turn + 1, counter));
+    return carried;
   });
 }
 
@@ -398,7 +413,7 @@ void Streams::loadTaps(size_t image, const ChainTile &tile, Team team) {
 void Streams::loadTiles(Team team) {
   using enum Stream::Kind;
   Values first = {getFirstCount(tiling.held), getFirstCount(tiling.stages)};
-  forEachTile(first, [&](const ChainTile &tile, Values counts) {
+  forEachTile(team, first, [&](const ChainTile &tile, Values counts) {
     counts[0] = advance(counts[0], tiling.held);
     for (auto [i, stream] : llvm::enumerate(tiling.streams))
       if (stream.kind == HeldRows)

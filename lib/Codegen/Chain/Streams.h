@@ -9,14 +9,15 @@
 
 #include "Chain/ChainTiling.h"
 #include "Schedules/Schedules.h"
-#include "TensorCores/Ring.h"
+#include "TensorCores/TileQueue.h"
 
 namespace mlir::wf {
 
 /// Where a tile starts.
 struct ChainTile {
   Index matrix, row, column;
-  /// How many tiles the block has had before.
+  /// How many tiles the block has had before. If it draws them, that is all
+  /// that it knows of their order.
   Index number;
   /// Whether it is the block's first tile, and its last.
   Condition isFirst, isLast;
@@ -29,16 +30,18 @@ struct ChainTile {
 /// each step. A count of tiles does the same for the held rows.
 class Streams {
 public:
-  /// With `isBackwards`, the last tiles come first.
-  Streams(FusionKernel &emitter, const ChainTiling &tiling, bool isBackwards);
+  /// With `isBackwards`, the last tiles come first. With `counters`, blocks
+  /// draw them.
+  Streams(FusionKernel &emitter, const ChainTiling &tiling, bool isBackwards,
+          std::optional<Storage> counters);
 
   bool hasBoxes() const { return !maps.empty(); }
   /// Empties the rings, and any `others`.
-  void initialize(Values others) const;
+  void initialize(Values others);
 
   /// Runs `body` on each of the block's tiles, passing values from one to the
-  /// next.
-  void forEachTile(const Values &initial,
+  /// next. The warps that load are the `dealers`.
+  void forEachTile(std::optional<Team> dealers, const Values &initial,
                    function_ref<Values(const ChainTile &, Values)> body) const;
 
   /// The walk begins with the last scores of the rows, as only those may be cut
@@ -86,6 +89,8 @@ private:
                                   SmallVector<Point> points) const;
   SmallVector<Point> toTensor(const Stream &stream,
                               ArrayRef<Point> points) const;
+  /// Returns how far apart a block's tiles are, unless it draws them.
+  Index getStride() const;
   bool addMaps();
   Index getBase(size_t stream, Index turn) const;
   void loadTiles(Team team);
@@ -108,6 +113,7 @@ private:
   /// One for each stream, or none.
   Values maps;
   SmallVector<Ring> rings;
+  std::unique_ptr<TileQueue> queue;
 };
 
 } // namespace mlir::wf

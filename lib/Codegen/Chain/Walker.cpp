@@ -326,9 +326,11 @@ void Walker::pack(ArrayRef<Values> mapped) {
     registers = packParts(kernel, elements);
 }
 
-SmallVector<Sums, 2> Walker::startSeconds(Value count) {
+SmallVector<Sums, 2> Walker::startSeconds(Value count, bool awaits) {
   SmallVector<Sums, 2> started;
   for (size_t i = 0; i < sums.size(); ++i) {
+    if (awaits)
+      products.awaitSecond(i, count);
     started.push_back(products.startSecond(i, sums[i], packed[i], count));
     // Short sums are apart from the others, and need the registers.
     if (tiling.shape.getLongestSum())
@@ -359,6 +361,12 @@ void Walker::takeStep(Index start) {
     }
     mapped = mapScores(finishFirsts(firsts, std::ssize(seconds)), start);
     finishSeconds(seconds, before);
+  } else if (tiling.waitsOnce()) {
+    for (size_t i = 0; i < sums.size(); ++i)
+      products.awaitSecond(i, before);
+    SmallVector<Sums, 2> firsts = startFirsts();
+    finishSeconds(startSeconds(before, /*awaits=*/false), before);
+    mapped = mapScores(finishFirsts(firsts, /*pending=*/0), start);
   } else {
     finishSeconds(startSeconds(before), before);
     mapped = mapScores(finishFirsts(startFirsts(), /*pending=*/0), start);

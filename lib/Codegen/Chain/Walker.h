@@ -61,7 +61,7 @@ private:
   void addToTotal(Evaluator &evaluator, const Fragments &fragments,
                   Buffer &output);
   void pack(ArrayRef<Values> mapped);
-  SmallVector<Sums, 2> startSeconds(Value count);
+  SmallVector<Sums, 2> startSeconds(Value count, bool awaits = true);
   void finishSeconds(ArrayRef<Sums> started, Value count);
   void takeStep(Index start);
   void storeSums(size_t second);

@@ -91,7 +91,13 @@ ContractionKernel::ContractionKernel(
     std::optional<Storage> counters, bool startsEarly)
     : tiling(tiling), startsEarly(startsEarly),
       emitter(placed, tiling.getWarps() * kWarpThreads), kernel(emitter.kernel),
-      tiles(kernel, tiling, placed.isBackwards), queue(tiles, counters) {
+      tiles(kernel, tiling, placed.isBackwards),
+      // A resident filter ties a block to its columns.
+      queue(kernel,
+            {tiles.getNumTiles(), tiles.getBlock(), tiling.blocks,
+             tiling.getSharedLayout().tickets,
+             tiling.resident ? tiling.getNumColumnTiles() : 1},
+            counters) {
   // Or ptxas would put each load of an epilogue beside its masked store, where
   // their latencies add up.
   kernel.keepLoadsInPlace();

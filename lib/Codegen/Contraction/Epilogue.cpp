@@ -8,6 +8,7 @@
 
 #include "Contraction/Prologue.h"
 #include "Ops/Scalars.h"
+#include "Ops/Views.h"
 #include "TensorCores/RowMoments.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -127,13 +128,15 @@ Epilogue::Epilogue(FusionKernel &emitter)
 
 void Epilogue::prefetch(const Tiles &tiles, const Tile &tile, Team team) const {
   constexpr int64_t kLineBytes = 128;
+  Value result = product->getResult(0);
+
   KernelBuilder &kernel = emitter.kernel;
   if (!emitter.fusion.getOps<TransposeOp>().empty())
     return;
   for (auto [input, buffer] : llvm::zip_equal(
            emitter.fusion.getBody()->getArguments(), emitter.inputs)) {
     int64_t bytes = getElementBytes(buffer->getElementType());
-    if (getExtents(input) != getExtents(product->getResult(0)) ||
+    if (countElements(input) != countElements(result) ||
         bytes >= tiles.geometry.resultBytes || isReadByFactor(product, input) ||
         !buffer->isRowMajor())
       continue;
@@ -145,8 +148,11 @@ void Epilogue::prefetch(const Tiles &tiles, const Tile &tile, Team team) const {
       Place place =
           tiles.locateResult(tile, floorDiv(confine(line, count), lines),
                              mod(line, lines) * width);
-      kernel.when(place.inside && Condition::less(line, count),
-                  [&] { buffer->prefetch(place.point); });
+      kernel.when(place.inside && Condition::less(line, count), [&] {
+        buffer->prefetch(reshapePoints(kernel.getSizes(), place.point,
+                                       result.getType(), input.getType())
+                             .front());
+      });
     }
   }
 }
@@ -334,7 +340,9 @@ Partial SharedSums::drain(const Tile &tile, Index slice, Team team,
   int64_t active = team.size - (idle * 4 <= team.size || reducer ? idle : 0);
   // A batch's loads are in flight together, as far as there are registers. A
   // turn takes about eight, and so does each input of the fusion.
+
   int64_t registers = tiling.getLaunchRegisters(), most = 4;
+
   if (byRows && !reducer && !geometry.rowMoments && registers >= 96)
     most = std::clamp<int64_t>(
         registers / 8 - geometry.op->getParentOp()->getNumOperands(), 4, 8);

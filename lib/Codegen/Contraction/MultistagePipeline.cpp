@@ -28,7 +28,7 @@ void wf::emitMultistagePipeline(ContractionKernel &parts) {
   }
 
   int64_t ahead = tiling.stages - 1;
-  parts.queue.deal(everyone, {}, [&](const Tile &tile, const Values &) {
+  parts.forEachTile(everyone, {}, [&](const Tile &tile, const Values &) {
     // A group is committed even if it is empty, so that waits can count them.
     auto load = [&](Index step) {
       kernel.when(Condition::less(step, tile.numSteps), [&] {

@@ -9,7 +9,6 @@
 
 #include "Contraction/Epilogue.h"
 #include "Contraction/Prologue.h"
-#include "Contraction/TileQueue.h"
 
 namespace mlir::wf {
 
@@ -29,6 +28,15 @@ struct ContractionKernel {
               Team team) const;
   /// Has `team` run the maps of the prologue on a step at `base`.
   void map(const Tile &tile, Index step, Index base, Team team) const;
+
+  /// Runs `body` on each tile of this block, as `TileQueue::run` does.
+  Values forEachTile(std::optional<Team> dealers, const Values &initial,
+                     Tiles::Body body) const {
+    return queue.run(dealers, initial,
+                     [&](Index number, const Values &carried) {
+                       return tiles.visit(number, carried, body);
+                     });
+  }
 
   /// Stores a tile straight from the accumulators.
   void finishInPlace(const Tile &tile, const Multiplier &multiplier,

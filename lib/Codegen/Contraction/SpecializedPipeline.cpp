@@ -161,7 +161,7 @@ void SpecializedPipeline::load(Team team) {
       return Values{panels.advance(turn)};
     });
   };
-  parts.queue.deal(team, {panels.getFirstTurn()}, loadTile);
+  parts.forEachTile(team, {panels.getFirstTurn()}, loadTile);
   // A thread may not exit while a ring still counts on its copies.
   if (!hasBoxes()) {
     tile::CommitCopiesOp::create(kernel);
@@ -182,7 +182,7 @@ void SpecializedPipeline::map(Team team) {
       return Values{panels.advance(turn)};
     });
   };
-  parts.queue.follow({panels.getFirstTurn()}, mapTile);
+  parts.forEachTile(/*dealers=*/{}, {panels.getFirstTurn()}, mapTile);
 }
 
 /// These share a role, because a warpgroup trades its registers as one.
@@ -266,24 +266,25 @@ void SpecializedPipeline::multiply(Index warp, Team team) {
   int64_t numSlices = tiling.getNumSlices();
   Index slice = floorDiv(warp, tiling.getMultiplyingWarps() / numSlices);
   Value first = panels.getFirstTurn();
-  parts.queue.follow({first, first}, [&](const Tile &tile, Values carried) {
-    if (parts.epilogue)
-      parts.epilogue->prefetch(parts.tiles, tile, team);
-    Values sums = tiling.wgmma && !tiling.geometry.isSplit() &&
-                          !tiling.geometry.promotesSums()
-                      ? multiplyAhead(multiplier, tile, carried[0])
-                      : multiplyInTurn(multiplier, tile, carried[0]);
-    if (!tiling.finishers) {
-      parts.finishInPlace(tile, multiplier, sums);
-      return carried;
-    }
-    Index lap = kernel.wrap(carried[1], 0, 1);
-    slices.acquire(lap * numSlices + slice);
-    SharedSums(parts.tiles).put(multiplier, sums);
-    slices.commit(lap * numSlices + slice);
-    carried[1] = kernel.emit(1 - lap, kernel.getI32Type());
-    return carried;
-  });
+  parts.forEachTile(
+      /*dealers=*/{}, {first, first}, [&](const Tile &tile, Values carried) {
+        if (parts.epilogue)
+          parts.epilogue->prefetch(parts.tiles, tile, team);
+        Values sums = tiling.wgmma && !tiling.geometry.isSplit() &&
+                              !tiling.geometry.promotesSums()
+                          ? multiplyAhead(multiplier, tile, carried[0])
+                          : multiplyInTurn(multiplier, tile, carried[0]);
+        if (!tiling.finishers) {
+          parts.finishInPlace(tile, multiplier, sums);
+          return carried;
+        }
+        Index lap = kernel.wrap(carried[1], 0, 1);
+        slices.acquire(lap * numSlices + slice);
+        SharedSums(parts.tiles).put(multiplier, sums);
+        slices.commit(lap * numSlices + slice);
+        carried[1] = kernel.emit(1 - lap, kernel.getI32Type());
+        return carried;
+      });
 }
 
 void SpecializedPipeline::finish(Team team) {
@@ -298,7 +299,7 @@ void SpecializedPipeline::finish(Team team) {
                        });
     return Values{kernel.emit(1 - lap, kernel.getI32Type())};
   };
-  parts.queue.follow({slices.getFirstTurn()}, finishTile);
+  parts.forEachTile(/*dealers=*/{}, {slices.getFirstTurn()}, finishTile);
 }
 
 void SpecializedPipeline::emit() {

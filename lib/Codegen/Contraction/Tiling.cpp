@@ -276,9 +276,7 @@ SharedLayout Tiling::getSharedLayout() const {
       specialized ? stages + 1 + getNumSlices() + (mappers ? stages : 0) : 0;
   int64_t tickets = barriers + slots * kRingSlotBytes;
   return {image, specialized ? image + other : 0, barriers, tickets,
-          tickets + (specialized || resident
-                         ? kTicketSlots * (kRingSlotBytes + 4)
-                         : 0)};
+          tickets + (specialized || resident ? TileQueue::kSharedBytes : 0)};
 }
 
 int64_t Tiling::getSharedLimit() const {

@@ -9,12 +9,9 @@
 
 #include "Contraction/Geometry.h"
 #include "TensorCores/Panel.h"
+#include "TensorCores/TileQueue.h"
 
 namespace mlir::wf {
-
-/// How many tiles the warp that draws them may be ahead of the last warp.
-inline constexpr int64_t kTicketSlots = 4;
-inline constexpr int64_t kMaxTileCounters = 512;
 
 /// The fields of a `#wf.contraction`, in a form that is cheap to vary.
 struct ContractionPlan {

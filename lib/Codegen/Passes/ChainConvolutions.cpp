@@ -207,10 +207,12 @@ void ChainConvolutionsPass::runOnOperation() {
       joinBest(second, choices);
     }
 
+  auto unscheduled =
+      llvm::filter_to_vector(graph.getOps<FusionOp>(),
+                             [](FusionOp op) { return !op.getScheduleAttr(); });
   OpPassManager folding(graph->getName());
   folding.addPass(createFoldConstantsPass({.foldsScales = false}));
-  if (llvm::count_if(llvm::to_vector(graph.getOps<FusionOp>()), orderWeights) !=
-          0 &&
+  if (llvm::count_if(unscheduled, orderWeights) != 0 &&
       failed(runPipeline(folding, graph)))
     signalPassFailure();
 }

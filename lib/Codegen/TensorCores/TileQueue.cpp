@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Contraction/TileQueue.h"
+#include "TensorCores/TileQueue.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -29,8 +29,9 @@ Storage wf::getTileCounters(Program &program, Location loc) {
   return counters;
 }
 
-TileQueue::TileQueue(const Tiles &tiles, std::optional<Storage> storage)
-    : tiles(tiles), kernel(tiles.kernel), tiling(tiles.tiling) {
+TileQueue::TileQueue(KernelBuilder &kernel, const Work &work,
+                     std::optional<Storage> storage)
+    : kernel(kernel), work(work) {
   if (storage)
     counters = kernel.addOutput(*storage, getCountersType(kernel.getContext()))
                    .getMemref();
@@ -38,34 +39,31 @@ TileQueue::TileQueue(const Tiles &tiles, std::optional<Storage> storage)
 
 std::optional<Ring> TileQueue::share(int64_t threads) {
   if (counters)
-    ring.emplace(kernel, tiling.getSharedLayout().tickets, kTicketSlots,
+    ring.emplace(kernel, work.offset, kTicketSlots,
                  /*producers=*/1, threads);
   return ring;
 }
 
 Values TileQueue::run(std::optional<Team> dealers, const Values &initial,
-                      Tiles::Body body) const {
-  Index block = tiles.getBlock(), numTiles = tiles.getNumTiles();
+                      Body body) const {
+  auto [numTiles, block, blocks, offset, lanes] = work;
   if (!ring) {
-    Index turns = numTiles.getMax() <= tiling.blocks
+    Index turns = numTiles.getMax() <= blocks.getMin()
                       ? 1
-                      : ceilDiv(numTiles - block, tiling.blocks);
+                      : ceilDiv(numTiles - block, blocks);
     return kernel.loop(turns, initial, [&](Index turn, const Values &carried) {
-      return tiles.visit(turn * tiling.blocks + block, carried, body);
+      return body(turn * blocks + block, carried);
     });
   }
 
-  // A resident filter ties a block to its columns, which have their own
-  // counter.
-  int64_t lanes = tiling.resident ? tiling.getNumColumnTiles() : 1;
+  // Each lane has its own counter.
   Index lane = mod(block, lanes), draws = floorDiv(numTiles, lanes);
   Type i32 = kernel.getI32Type();
-  Value tickets = kernel.viewShared(
-      i32, tiling.getSharedLayout().tickets + kTicketSlots * kRingSlotBytes,
-      kTicketSlots * int64_t(sizeof(int32_t)));
+  Value tickets = kernel.viewShared(i32, offset + kTicketSlots * kRingSlotBytes,
+                                    kTicketSlots * int64_t(sizeof(int32_t)));
   Condition isDealer = Condition::less(dealers ? dealers->member : 1, 1);
   // Each block ends with a draw that finds no tile.
-  Index last = draws - 1 + minimum(draws, tiling.blocks / lanes);
+  Index last = draws - 1 + minimum(draws, floorDiv(blocks, lanes));
   auto draw = [&] {
     return kernel.choose(
         isDealer,
@@ -98,7 +96,7 @@ Values TileQueue::run(std::optional<Team> dealers, const Values &initial,
     Index place = kernel.wrap(carried.pop_back_val(), 0, draws.getMax() - 1);
     // Drawing before the tile hides the counter's latency.
     Value drawn = draw();
-    carried = tiles.visit(place * lanes + lane, carried, body);
+    carried = body(place * lanes + lane, carried);
     Index next = pass(drawn, turn);
     carried.append({kernel.emit(next, i32), ring->advance(turn)});
     return Condition::less(next, draws);
