@@ -177,11 +177,11 @@ void ChainShape::countScoreWork() {
       vectorLoads += double(llvm::is_contained(vectors, skipReshapes(source)));
 
       if (!stored.empty() && stored.back() != 1)
-        ++(stored.size() > 1 && stored.end()[-2] != 1 ? scoreAccesses
+        ++(stored.size() > 1 && stored.end()[-2] != 1 ? scoreLoads
                                                       : columnLoads);
     }
   }
-  scoreAccesses +=
+  scoreStores =
       double(llvm::count_if(chain.results, [](const Chain::Result &result) {
         return result.source == Chain::Source::Scores;
       }));
@@ -363,8 +363,9 @@ int64_t ChainTiling::getNeededRegisters() const {
   else if (shape.getLongestSum())
     step = std::max(step + (hasWholeDepths() ? 0 : span / 2), packed + widest);
   // What the maps load should be in flight together.
-  double loads = shape.columnLoads + shape.scoreAccesses -
-                 (shape.chain.hasBytes() ? shape.vectorLoads : 0);
+  double loads =
+      shape.columnLoads + shape.scoreLoads +
+      (shape.chain.hasBytes() ? -shape.vectorLoads : shape.scoreStores);
   int64_t loaded = loads > 0 ? span / 4 : 0;
   // ptxas loads a norm's scales and shifts early, and keeps those of wide
   // results.

@@ -90,7 +90,7 @@ struct ChainShape {
   /// What the maps do for each score. A column's number serves a thread's two
   /// rows, and may come from one of the vectors.
   double arithmetic = 0, functions = 0, columnLoads = 0, vectorLoads = 0,
-         scoreAccesses = 0;
+         scoreLoads = 0, scoreStores = 0;
 
 private:
   void findVectors();

@@ -102,7 +102,7 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
       w.chainColumnLoad * (shape.columnLoads - shape.vectorLoads) +
       w.chainVectorLoad * shape.vectorLoads +
       w.chainScoreAccess *
-          (shape.scoreAccesses +
+          (shape.scoreLoads + shape.scoreStores +
            (shape.chain.total && !tiling.holdsTotal() ? kTotalAccesses : 0)) +
       (shape.chain.softmax ? w.chainSoftmax : 0) +
       (shape.parts == 1 ? w.chainPack : w.chainSplit) *

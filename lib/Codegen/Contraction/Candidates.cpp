@@ -200,7 +200,8 @@ void Enumerator::chooseDepth(ContractionPlan plan, bool hasHalo) {
   int64_t unit = geometry.getDepthUnit();
   if (hasHalo && !geometry.sumsPixels()) {
     plan.depth = roundUp(geometry.numTaps * plan.channels, unit);
-    plan.patch = findPatch(plan.rows, plan.wgmma ? 8 : 1);
+    plan.patch = findPatch(
+        plan.rows, plan.wgmma && !Tiling(geometry, plan).isPacked() ? 8 : 1);
     if (!plan.patch.empty())
       chooseWork(plan);
     int64_t fragments = Tiling(geometry, plan).getRowFragments();

@@ -128,6 +128,9 @@ double TimeModel::multiply() const {
     reads = rows / 64 * (w.slideRead * 16 * share + columns / 4);
     alone = w.slideLoss * (products + reads * units) / warpgroups;
   }
+  if (tiling.wgmma && tiling.isPacked())
+    reads = rows / 2 + rows / 64 * columns / 4;
+
   if (!tiling.wgmma) {
     double perScheduler = double(tiling.getMultiplyingWarps()) / 4;
     products *= w.warpProductCost * (1 + w.warpProductLoneLoss / warpgroups) *
@@ -247,6 +250,8 @@ double TimeModel::finishTile() const {
   if (rowBytes % (tiling.columns < geometry.columns ? 128 : kSectorBytes) != 0)
     work *= 1 + w.finishRaggedLoss;
   work *= std::pow(4 / double(tiling.finishers), w.finishScaling);
+  if (tiling.isPacked() && tiling.wgmma)
+    work += w.packedFinisher * double(tiling.finishers);
   if (geometry.reduction.ops.empty())
     return work;
   return work + double(geometry.reduction.ops.size()) * w.reduceShuffle *

@@ -273,6 +273,9 @@ Value Multiplier::startStep(Value sums, Slots slots,
                             function_ref<void()> whenAlone) const {
   if (tiling.slides)
     return slide(sums, slots, whenAlone);
+  if (tiling.isPacked())
+    return startPacked(sums, slots, whenAlone);
+
   // A warp can be only a few products ahead of the tensor cores. So a long step
   // would be nearly done by the time that all of it had been started.
   constexpr int64_t kFirstUnits = 6, kLongUnits = 16;
@@ -285,6 +288,43 @@ Value Multiplier::startStep(Value sums, Slots slots,
   return first == tiling.depth
              ? sums
              : start(sums, slots, first, tiling.depth - first);
+}
+
+/// No descriptor can walk a packed halo, so its rows go through registers.
+Value Multiplier::startPacked(Value sums, Slots slots,
+                              function_ref<void()> whenAlone) const {
+  const Geometry &geometry = tiling.geometry;
+  int64_t unit = geometry.getDepthUnit(), run = Tiling::kPackedUnits * unit;
+  for (int64_t begin = 0; begin < tiling.depth; begin += run) {
+    Values lhs, rhs;
+    for (int64_t depth = begin; depth < std::min(begin + run, tiling.depth);
+         depth += unit) {
+      for (int64_t row = 0; row < rowFragments; ++row)
+        lhs.append(
+            FragmentLoader{image, slots.image}.loadRows(getRow(row), depth, 0));
+      rhs.append(
+          rowFragments,
+          other.at(slots.other).describe(kernel, 0, tiling.columns, depth));
+    }
+    sums = startRegisters(sums, lhs, rhs, begin == 0 ? whenAlone : nullptr);
+  }
+  return sums;
+}
+
+/// Runs any `whenAlone` first, as ptxas lets no branch pass while products read
+/// registers. On return, all earlier products have read theirs.
+Value Multiplier::startRegisters(Value sums, ValueRange lhs, ValueRange rhs,
+                                 function_ref<void()> whenAlone) const {
+  if (whenAlone) {
+    tile::AwaitProductsOp::create(kernel, 0);
+    whenAlone();
+  }
+  sums = tile::StartProductOp::create(
+      kernel, sums.getType(), sums, image.shared, lhs, rhs,
+      uint32_t(tiling.columns), getFormat(tiling.geometry.op, 0),
+      getFormat(tiling.geometry.op, 1));
+  tile::AwaitProductsOp::create(kernel, 1);
+  return sums;
 }
 
 /// With few columns, `wgmma` would be bound by reading its rows from shared
@@ -309,11 +349,7 @@ Value Multiplier::slide(Value sums, Slots slots,
                                                       geometry.getVector());
                                }));
       }
-      // ptxas lets no branch pass while products read registers.
-      if (depth == 0) {
-        tile::AwaitProductsOp::create(kernel, 0);
-        whenAlone();
-      }
+
       Values lhs, rhs;
       for (int64_t tap = 0; tap < taps; ++tap) {
         Value matrix =
@@ -324,11 +360,7 @@ Value Multiplier::slide(Value sums, Slots slots,
              ArrayRef(fragments).slice(tap, rowFragments))
           lhs.append(fragment);
       }
-      sums = tile::StartProductOp::create(
-          kernel, sums.getType(), sums, image.shared, lhs, rhs,
-          uint32_t(tiling.columns), /*lhs_format=*/nullptr,
-          /*rhs_format=*/nullptr);
-      tile::AwaitProductsOp::create(kernel, 1);
+      sums = startRegisters(sums, lhs, rhs, depth == 0 ? whenAlone : nullptr);
     }
   return sums;
 }

@@ -41,6 +41,10 @@ public:
                   function_ref<void()> whenAlone) const;
 
 private:
+  Value startPacked(Value sums, Slots slots,
+                    function_ref<void()> whenAlone) const;
+  Value startRegisters(Value sums, ValueRange lhs, ValueRange rhs,
+                       function_ref<void()> whenAlone) const;
   Value slide(Value sums, Slots slots, function_ref<void()> whenAlone) const;
   void multiplyByWarps(Values &sums, const FragmentLoader &lhs, Slots slots,
                        int64_t begin, int64_t end, bool rounds) const;

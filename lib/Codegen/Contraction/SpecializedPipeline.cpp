@@ -85,7 +85,7 @@ Ring SpecializedPipeline::makeRing(int64_t before, int64_t slots,
           consumers,
           maps.empty() ? tile::Writer::Copies : tile::Writer::Boxes,
           !tiling.wgmma ? tile::Reader::Loads
-          : tiling.geometry.isSplit() || tiling.slides
+          : tiling.geometry.isSplit() || tiling.slides || tiling.isPacked()
               ? tile::Reader::Both
               : tile::Reader::Products};
 }

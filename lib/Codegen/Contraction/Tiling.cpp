@@ -342,6 +342,8 @@ int64_t Tiling::getNeededRegisters() const {
   // One group of products reads its fragments while the next ones are loaded.
   if (slides)
     others += 2 * 4 * getSlidingFragments();
+  if (wgmma && isPacked())
+    others += 2 * 4 * kPackedUnits * getRowFragments();
   if (geometry.promotesSums())
     others += getAccumulators();
   return getAccumulators() + others + (wgmma ? 0 : 32) + (isPacked() ? 24 : 0);
@@ -448,7 +450,11 @@ StringRef Tiling::findWarpgroupFault() const {
   Panel image = getImagePanel(), other = getOtherPanel();
   bool isEven = !hasHalo() || slides || patch.size() == 1 ||
                 patch.end()[-2] % (geometry.sumsPixels() ? 2 : 8) == 0;
-  if (hasHalo() &&
+  if (isPacked() &&
+      (geometry.sumsPixels() || geometry.elementBytes > 2 ||
+       geometry.promotesSums() || getInstructionColumns() != columns))
+    return "wgmma cannot take this packed halo";
+  if (hasHalo() && !isPacked() &&
       (geometry.axes.back().stride != 1 || !isEven || sumsOverhang() ||
        (geometry.sumsPixels() && image.getRowBytes() < 64)))
     return "wgmma cannot walk this halo";
@@ -457,12 +463,12 @@ StringRef Tiling::findWarpgroupFault() const {
     return "wgmma takes bytes in multiples of 16 columns";
   // It transposes only 16-bit floats, and truncates what TMA has not rounded.
   if (!specialized || rowWarps % kWarpgroupWarps != 0 || columnWarps != 1 ||
-      groups != 1 || isPacked() ||
+      groups != 1 ||
       getInstructionColumns() % (geometry.other.isDepthMajor
                                      ? kFragmentColumns
                                      : other.rowLength) !=
           0 ||
-      std::min(image.getRowBytes(), other.getRowBytes()) < 32 ||
+      (image.getRowBytes() < 32 && !isPacked()) || other.getRowBytes() < 32 ||
       geometry.arithmetic == Geometry::Arithmetic::Scalar ||
       (geometry.isSplit() && getInstructionColumns() != columns) ||
       (other.elementBytes != 2 &&

@@ -47,6 +47,8 @@ struct Tiling : ContractionPlan {
   bool hasHalo() const { return !patch.empty(); }
   /// Whether slabs are shorter than a vector, and so read element by element.
   bool isPacked() const { return channels % geometry.getVector() != 0; }
+  /// `wgmma` takes a packed halo this many units of depth at a time.
+  static constexpr int64_t kPackedUnits = 4;
   /// Whether pixels are too, so that a row of the panel is one of the halo.
   bool hasPackedRows() const { return isPacked() && geometry.groups == 1; }
   /// Whether the copy engine loads the factors, if their storage lets it.
