@@ -119,14 +119,27 @@ static LogicalResult approximateErfc(math::ErfcOp op,
   auto number = [&](float value) -> Value {
     return arith::ConstantOp::create(b, b.getF32FloatAttr(value));
   };
-  Value x = op.getOperand(), t = math::AbsFOp::create(b, x);
-  Value sum = number(kCoefficients[0]);
-  for (float coefficient : llvm::drop_begin(kCoefficients))
-    sum = math::FmaOp::create(b, sum, t, number(coefficient));
+  // A moderate constant factor, such as a GELU's, goes into the coefficients.
+  Value x = op.getOperand();
+  double factor = 1;
+  APFloat constant(0.0F);
+  if (auto product = x.getDefiningOp<arith::MulFOp>();
+      product && matchPattern(product.getRhs(), m_ConstantFloat(&constant)) &&
+      std::abs(ilogb(constant) + 0.5) < 4)
+    std::tie(x, factor) =
+        std::pair(product.getLhs(), constant.convertToDouble());
+  Value t = math::AbsFOp::create(b, x), sum;
+  for (auto [i, coefficient] : llvm::enumerate(kCoefficients)) {
+    Value term =
+        number(float(coefficient *
+                     std::pow(std::abs(factor), std::size(kCoefficients) - i)));
+    sum = sum ? math::FmaOp::create(b, sum, t, term) : term;
+  }
   Value tail = math::Exp2Op::create(b, arith::MulFOp::create(b, sum, t),
                                     arith::FastMathFlags::afn);
-  Value isNegative =
-      arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, x, number(0));
+  Value isNegative = arith::CmpFOp::create(
+      b, factor > 0 ? arith::CmpFPredicate::OLT : arith::CmpFPredicate::OGT, x,
+      number(0));
   rewriter.replaceOpWithNewOp<arith::SelectOp>(
       op, isNegative, arith::SubFOp::create(b, number(2), tail), tail);
   return success();

@@ -9,6 +9,7 @@
 #include "ConstantPool.h"
 #include "Utils.h"
 
+#include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
 
@@ -59,9 +60,14 @@ static Value divideByConstant(MapBuilder &b, Value x, double divisor) {
   return math::FmaOp::create(b, excess, b.real(x, -reciprocal), guess);
 }
 
-/// Says whether the last bits of `tensor` come from an approximate function.
+/// Says whether the last bits of `tensor` come from an approximate function, or
+/// from a product that was rounded to 16 bits.
 static bool isApproximate(Value tensor, unsigned reach = 4) {
-  Operation *op = skipReshapes(tensor).getDefiningOp();
+  while (Value moved = getRearranged(tensor))
+    tensor = moved;
+  Operation *op = tensor.getDefiningOp();
+  if (isa_and_present<ContractionOpInterface>(op))
+    return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(tensor));
   if (reach == 0 || !isElementwise(op))
     return false;
   return op->walk([](arith::ArithFastMathInterface scalar) {

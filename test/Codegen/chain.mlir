@@ -12,6 +12,8 @@
 // RUN: %{with} 'chain<%{whole}, held = 0, wgmma = true, overlaps = true>' | %{hopper}
 // RUN: %{with} 'chain<%{whole}, held = 1, wgmma = true, overlaps = true, alternates = true>' > %t
 // RUN: cat %t | %{hopper}
+// RUN: %{with} 'chain<%{parts}, held = 1, draws = true>' | %{run}
+// RUN: %{with} 'chain<%{parts}, held = 2, wgmma = true, draws = true>' | %{hopper}
 
 // The copy engine reads the packed heads, and the probabilities stay in registers.
 // RUN: warpfold-compile %t --target=sm_90a --emit=ptx | FileCheck %s --implicit-check-not=st.shared --implicit-check-not=ld.global

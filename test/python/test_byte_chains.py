@@ -1,5 +1,6 @@
 """Chains of products of bytes are exact: against PyTorch in f64."""
 
+import copy
 import math
 import subprocess
 
@@ -155,6 +156,34 @@ def test_tensors_that_are_not_aligned(runner, key):
 def test_other_widths_stay_apart(runner, case):
     add_bottleneck(case, "integers", "plain", (2, 32, 7, 9), None, (64, 96, 64))
     assert count_links(case.source) == [1, 1]
+    Runner(runner.name, candidate=1).check(case)
+
+
+def test_a_reader_between_the_layers_moves_after_them(runner, case):
+    """As the shortcut of a ResNet's next stage does, in ONNX Runtime's order."""
+    network = Network(case, "integers", (2, 32, 7, 9))
+    network.convolve(128, make_window(2))
+    network.quantize()
+    shortcut = copy.copy(network)
+    shortcut.convolve(16, make_window(2, 3, stride=2))
+    shortcut.expect()
+    network.convolve(64, make_window(2))
+    network.expect()
+    assert count_links(case.source) == [2, 1]
+    Runner(runner.name, candidate=1).check(case)
+
+
+def test_a_link_that_needs_such_a_reader_stays_apart(runner, case):
+    network = Network(case, "integers", (2, 32, 7, 9))
+    network.convolve(128, make_window(2))
+    network.quantize()
+    branch = copy.copy(network)
+    branch.convolve(64, make_window(2, 3))
+    branch.expect()
+    network.convolve(64, make_window(2))
+    network.add(branch.value, branch.expected)
+    network.expect()
+    assert max(count_links(case.source)) == 1
     Runner(runner.name, candidate=1).check(case)
 
 

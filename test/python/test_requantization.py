@@ -63,6 +63,28 @@ def test_ties_and_saturation(runner, case, body, dtype):
     np.testing.assert_array_equal(run(runner, model, x, r)[0], expected)
 
 
+@pytest.mark.parametrize("dtype", _NAMES)
+def test_attention_quantises_its_result(runner, case, dtype):
+    """Equal scores make each result the mean of 16 whole numbers."""
+    kind = _NAMES[dtype]
+    model = parse(
+        f"""g (float[2,3,40,32] q, float[2,3,32,16] k, float[2,3,16,32] v) => (y)
+          <float scale = {{0.25}}, {kind} zero = {{5}}, int64[3] shape = {{2,40,96}}> {{
+          s = MatMul(q, k)  p = Softmax(s)  a = MatMul(p, v)
+          t = Transpose<perm=[0,2,1,3]>(a)  r = Reshape(t, shape)
+          y = QuantizeLinear(r, scale, zero)
+        }}"""
+    )
+    rng = np.random.default_rng(case.rng.getrandbits(32))
+    q, k = np.ones((2, 3, 40, 32), "f4"), np.zeros((2, 3, 32, 16), "f4")
+    v = rng.integers(-100, 100, (2, 3, 16, 32)).astype("f4")
+    (expected,) = ReferenceEvaluator(model).run(None, {"q": q, "k": k, "v": v})
+    (actual,) = run(runner, model, q, k, v, precision="f16")
+    np.testing.assert_array_equal(actual, expected)
+    kernels = list_kernels(model.SerializeToString(), [("precision", "f16")])
+    assert "softmax" in kernels[-1]
+
+
 def test_a_max_pool_converts_nothing(tmp_path):
     model = make_model(np.random.default_rng(0), "pool", "i1", is_same=True)
     onnx.save(model, tmp_path / "pool.onnx")
