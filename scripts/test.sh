@@ -59,15 +59,13 @@ step_format() {
     xargs -0 "clang-format$clang_suffix" --dry-run --Werror
 }
 
-# The precompiled header would hide a missing include, and saves clang-tidy no
-# time, as its checks walk the whole tree.
 step_tidy() {
-  sed 's/ -Winvalid-pch .* -o / -o /' "$build/compile_commands.json" \
-    >"$reports/compile_commands.json"
   local unbuilt='^$'
   [[ -e $build/lib/libwarpfold-onnxruntime.so ]] || unbuilt=^provider/
-  find_sources '*.cpp' | grep -zv "$unbuilt" |
-    xargs -0 -n 1 -P "$(nproc)" "clang-tidy$clang_suffix" --quiet -p "$reports"
+  find_sources '*.cpp' | tr '\0' '\n' | grep -v "$unbuilt" |
+    python scripts/join_sources.py "$build" "$reports" >"$reports/files" &&
+    xargs -a "$reports/files" -d '\n' -n 1 -P "$(nproc)" "clang-tidy$clang_suffix" \
+      --quiet --config-file=.clang-tidy -p "$reports"
 }
 
 step_ruff() {

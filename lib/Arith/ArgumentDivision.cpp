@@ -19,10 +19,10 @@ using namespace mlir;
 using namespace mlir::wf;
 
 /// The multiplier, and the shifts before and after the numerator is added.
-using Reciprocal = std::array<Value, 3>;
+using ReciprocalValues = std::array<Value, 3>;
 
-static Reciprocal computeReciprocal(ImplicitLocOpBuilder &builder,
-                                    Value divisor) {
+static ReciprocalValues computeReciprocal(ImplicitLocOpBuilder &builder,
+                                          Value divisor) {
   Type type = divisor.getType(), i64 = builder.getI64Type();
   unsigned width = type.getIntOrFloatBitWidth();
   auto constant = [&](int64_t value, Type of) -> Value {
@@ -57,7 +57,7 @@ static Reciprocal computeReciprocal(ImplicitLocOpBuilder &builder,
 }
 
 static Value divide(ImplicitLocOpBuilder &builder, Value numerator,
-                    const Reciprocal &reciprocal) {
+                    const ReciprocalValues &reciprocal) {
   auto [multiplier, firstShift, lastShift] = reciprocal;
   Value high =
       arith::MulUIExtendedOp::create(builder, numerator, multiplier).getHigh();
@@ -88,9 +88,9 @@ struct Divisor {
 } // namespace
 
 /// Adds the reciprocal to the arguments of `kernel` and of its launches.
-static Reciprocal passReciprocal(gpu::GPUFuncOp kernel, Divisor divisor,
-                                 Type type,
-                                 ArrayRef<gpu::LaunchFuncOp> launches) {
+static ReciprocalValues passReciprocal(gpu::GPUFuncOp kernel, Divisor divisor,
+                                       Type type,
+                                       ArrayRef<gpu::LaunchFuncOp> launches) {
   for (gpu::LaunchFuncOp launch : launches) {
     ImplicitLocOpBuilder builder(launch.getLoc(), launch);
     Value value = launch.getKernelOperand(divisor.position);
@@ -101,7 +101,7 @@ static Reciprocal passReciprocal(gpu::GPUFuncOp kernel, Divisor divisor,
     }
     launch.getKernelOperandsMutable().append(computeReciprocal(builder, value));
   }
-  Reciprocal reciprocal;
+  ReciprocalValues reciprocal;
   for (Value &part : reciprocal) {
     unsigned position = kernel.getNumArguments();
     (void)kernel.insertArgument(position, type, {}, kernel.getLoc());
@@ -112,7 +112,7 @@ static Reciprocal passReciprocal(gpu::GPUFuncOp kernel, Divisor divisor,
 
 static void reduceKernel(gpu::GPUFuncOp kernel,
                          ArrayRef<gpu::LaunchFuncOp> launches) {
-  DenseMap<std::tuple<unsigned, Type, unsigned>, Reciprocal> reciprocals;
+  DenseMap<std::tuple<unsigned, Type, unsigned>, ReciprocalValues> reciprocals;
   kernel.walk([&](Operation *op) {
     if (!isa<arith::DivUIOp, arith::RemUIOp>(op))
       return;

@@ -26,8 +26,8 @@ static Dimensions restrictAll(Dimensions dimensions, int64_t factor) {
 }
 
 /// Gives back what values of one dimension it can, while `isEnough` holds.
-static void widen(Bounds &bounds, const Bounds &given,
-                  const std::function<bool()> &isEnough) {
+static void widenBounds(Bounds &bounds, const Bounds &given,
+                        const std::function<bool()> &isEnough) {
   const Bounds coarse = bounds;
   int64_t factor = coarse.multiple / given.multiple;
   for (int64_t divisor = 1; divisor <= factor; ++divisor) {
@@ -65,8 +65,8 @@ Dimensions onnx::narrow(const Dimensions &given, int64_t reached,
   }
   for (auto &[name, bounds] : best)
     if (bounds != given.at(name))
-      widen(bounds, given.at(name),
-            [&] { return getProgress(best) >= reached; });
+      widenBounds(bounds, given.at(name),
+                  [&] { return getProgress(best) >= reached; });
   return best;
 }
 

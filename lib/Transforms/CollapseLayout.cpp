@@ -27,9 +27,9 @@ namespace {
 /// Finds the fewest axes with which connected ops compute the same, when each
 /// tensor that they share must get one new shape. A dimension is a set of axes,
 /// of several tensors, that the ops make correspond.
-class AxisGroups {
+class Dimensions {
 public:
-  explicit AxisGroups(ArrayRef<Operation *> ops);
+  explicit Dimensions(ArrayRef<Operation *> ops);
 
   /// Returns the tensors of the ops, each once.
   auto getValues() const { return llvm::make_first_range(firstAxes); }
@@ -71,7 +71,7 @@ static OpAxes describeFixed(Operation *op) {
   return axes;
 }
 
-AxisGroups::AxisGroups(ArrayRef<Operation *> ops) {
+Dimensions::Dimensions(ArrayRef<Operation *> ops) {
   for (Operation *op : ops)
     add(op);
   dimensions.compress();
@@ -83,7 +83,7 @@ AxisGroups::AxisGroups(ArrayRef<Operation *> ops) {
     separate(op);
 }
 
-void AxisGroups::add(Operation *source) {
+void Dimensions::add(Operation *source) {
   std::optional<OpAxes> axes = describeAxes(source);
   DescribedOp &op = described.emplace_back(
       DescribedOp{axes ? std::move(*axes) : describeFixed(source)});
@@ -103,7 +103,7 @@ void AxisGroups::add(Operation *source) {
   }
 }
 
-void AxisGroups::findNeeded() {
+void Dimensions::findNeeded() {
   for (Value tensor : getValues())
     for (auto [axis, extent] : llvm::enumerate(getShape(tensor)))
       if (extent != 1)
@@ -117,7 +117,7 @@ void AxisGroups::findNeeded() {
 /// Two dimensions can merge only if one is always followed by the other, and
 /// the other always follows it, unless it comes first in a tensor of lower
 /// rank.
-void AxisGroups::findNeighbours() {
+void Dimensions::findNeighbours() {
   SmallVector<std::pair<unsigned, unsigned>> pairs;
   for (Value tensor : getValues()) {
     std::optional<unsigned> previous;
@@ -146,7 +146,7 @@ void AxisGroups::findNeighbours() {
 }
 
 /// Keeps apart the neighbours that `op` treats differently.
-void AxisGroups::separate(const DescribedOp &op) {
+void Dimensions::separate(const DescribedOp &op) {
   auto getNeeded = [&](ArrayRef<int64_t> labels) {
     return llvm::filter_to_vector(labels, [&](int64_t label) {
       return needed[dimensions[op.members[label]]];
@@ -184,7 +184,7 @@ void AxisGroups::separate(const DescribedOp &op) {
   }
 }
 
-AxisMap AxisGroups::getMap(Value tensor) const {
+AxisMap Dimensions::getMap(Value tensor) const {
   AxisMap map;
   int64_t group = 0;
   for (int64_t axis : llvm::seq(getRank(tensor))) {
@@ -253,7 +253,7 @@ static Type collapseType(Type type, const AxisMap &map) {
 }
 
 static void collapseFenced(ArrayRef<Operation *> ops) {
-  AxisGroups groups(ops);
+  Dimensions groups(ops);
   DenseMap<Value, AxisMap> maps;
   for (Value value : groups.getValues())
     value.setType(

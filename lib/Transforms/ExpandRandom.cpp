@@ -158,7 +158,7 @@ Value DrawBuilder::build(Value seed) {
   return type == value.getType() ? value : make<arith::TruncFOp>(type, value);
 }
 
-static void expand(RandomOp op) {
+static void expandDraw(RandomOp op) {
   MapBuilder builder(op);
   Extents extents = getExtents(op.getType());
   Type flat = getTensorType(multiplyExtents(op.getContext(), extents),
@@ -176,6 +176,6 @@ static void expand(RandomOp op) {
 
 namespace {
 struct ExpandRandomPass : wf::impl::ExpandRandomPassBase<ExpandRandomPass> {
-  void runOnOperation() override { getOperation().walk(expand); }
+  void runOnOperation() override { getOperation().walk(expandDraw); }
 };
 } // namespace

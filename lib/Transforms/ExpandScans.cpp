@@ -26,9 +26,10 @@ using arith::CmpIPredicate;
 
 namespace {
 /// Builds what replaces one op.
-class Expander : public MapBuilder {
+class ScanExpander : public MapBuilder {
 public:
-  explicit Expander(Operation *op) : MapBuilder(op), symbols(getSymbols(op)) {}
+  explicit ScanExpander(Operation *op)
+      : MapBuilder(op), symbols(getSymbols(op)) {}
 
   Value expand(ScanOp op);
   Value expand(ArgsortOp op);
@@ -75,7 +76,7 @@ static AffineExpr divideUp(AffineExpr extent, int64_t divisor) {
 }
 
 /// Gives the positions along one axis. The other axes have one element.
-Value Expander::count(int64_t rank, int64_t axis, AffineExpr extent) {
+Value ScanExpander::count(int64_t rank, int64_t axis, AffineExpr extent) {
   Extents extents(rank, getAffineConstantExpr(1));
   extents[axis] = extent;
   bool isNarrow = llvm::isInt<32>(getRange(extent, symbols).max);
@@ -83,8 +84,8 @@ Value Expander::count(int64_t rank, int64_t axis, AffineExpr extent) {
       getTensorType(extents, getIntegerType(isNarrow ? 32 : 64)), axis);
 }
 
-Value Expander::cut(Value tensor, int64_t axis, AffineExpr extent,
-                    int64_t start, int64_t step) {
+Value ScanExpander::cut(Value tensor, int64_t axis, AffineExpr extent,
+                        int64_t start, int64_t step) {
   SmallVector<int64_t> starts(getRank(tensor), 0), steps(getRank(tensor), 1);
   starts[axis] = start;
   steps[axis] = step;
@@ -94,7 +95,7 @@ Value Expander::cut(Value tensor, int64_t axis, AffineExpr extent,
 }
 
 /// Cuts off the end of an axis, or fills it up with zeros.
-Value Expander::resize(Value tensor, int64_t axis, AffineExpr extent) {
+Value ScanExpander::resize(Value tensor, int64_t axis, AffineExpr extent) {
   auto [least, most] =
       getRange(simplifyExtent(extent - getExtent(tensor, axis)), symbols);
   if (most <= 0)
@@ -107,7 +108,8 @@ Value Expander::resize(Value tensor, int64_t axis, AffineExpr extent) {
                      /*interior=*/DenseI64ArrayAttr(), /*value=*/TypedAttr());
 }
 
-Value Expander::splitIntoBlocks(Value tensor, int64_t axis, int64_t length) {
+Value ScanExpander::splitIntoBlocks(Value tensor, int64_t axis,
+                                    int64_t length) {
   AffineExpr blocks = divideUp(getExtent(tensor, axis), length);
   return reshape(
       *this, resize(tensor, axis, blocks * length),
@@ -119,8 +121,8 @@ Value Expander::splitIntoBlocks(Value tensor, int64_t axis, int64_t length) {
 //===----------------------------------------------------------------------===//
 
 /// Each result is a reduction of the whole axis, with what follows it masked.
-Value Expander::accumulateAtOnce(ReduceKind kind, Value input, int64_t axis,
-                                 bool isExclusive) {
+Value ScanExpander::accumulateAtOnce(ReduceKind kind, Value input, int64_t axis,
+                                     bool isExclusive) {
   AffineExpr extent = getExtent(input, axis);
   int64_t rank = getRank(input) + 1, neutral = kind == ReduceKind::Product;
   Value terms = map(
@@ -142,8 +144,8 @@ Value Expander::accumulateAtOnce(ReduceKind kind, Value input, int64_t axis,
 }
 
 /// A long axis is cut into blocks. Each starts from the scan of their totals.
-Value Expander::accumulate(ReduceKind kind, Value input, int64_t axis,
-                           bool isExclusive) {
+Value ScanExpander::accumulate(ReduceKind kind, Value input, int64_t axis,
+                               bool isExclusive) {
   constexpr int64_t kLongestAtOnce = 32, kBlock = 16;
   if (getLongest(input, axis) <= kLongestAtOnce)
     return accumulateAtOnce(kind, input, axis, isExclusive);
@@ -168,7 +170,7 @@ Value Expander::accumulate(ReduceKind kind, Value input, int64_t axis,
       getExtent(input, axis));
 }
 
-Value Expander::expand(ScanOp op) {
+Value ScanExpander::expand(ScanOp op) {
   return castTo(accumulate(op.getKind(), widen(op.getInput()),
                            int64_t(op.getAxis()), /*isExclusive=*/false),
                 getElementTypeOrSelf(op));
@@ -184,7 +186,7 @@ Value Expander::expand(ScanOp op) {
 // tensor of them has the axes of rows, runs and places.
 
 /// A key's place is the number of those that are greater.
-Value Expander::sortBlocks(Value keys, int64_t kept) {
+Value ScanExpander::sortBlocks(Value keys, int64_t kept) {
   constexpr int64_t kBlock = 64;
   int64_t length = std::min(kBlock, getLongest(keys, 1));
   Value blocks = splitIntoBlocks(keys, 1, length);
@@ -211,7 +213,7 @@ Value Expander::sortBlocks(Value keys, int64_t kept) {
 
 /// Merges pairs of runs. Each place finds by bisection how many of the keys
 /// before it are from the left run.
-Value Expander::mergeRuns(Value runs, int64_t kept) {
+Value ScanExpander::mergeRuns(Value runs, int64_t kept) {
   AffineExpr pairs = divideUp(getExtent(runs, 1), 2);
   int64_t length = getLongest(runs, 2), merged = std::min(2 * length, kept);
   runs = resize(runs, 1, pairs * 2);
@@ -252,8 +254,8 @@ Value Expander::mergeRuns(Value runs, int64_t kept) {
 
 /// Gives the first `kept` positions of each row, from the greatest `i32` that
 /// `getRank` gives for an element.
-Value Expander::findOrder(Value rows, AffineExpr kept,
-                          function_ref<Value(Value)> getRank) {
+Value ScanExpander::findOrder(Value rows, AffineExpr kept,
+                              function_ref<Value(Value)> getRank) {
   Type i32 = getI32Type(), i64 = getI64Type();
   auto pack = [&](ValueRange x) {
     Value high = make<arith::XOrIOp>(getRank(x[0]), integer(i32, INT32_MIN));
@@ -275,7 +277,7 @@ Value Expander::findOrder(Value rows, AffineExpr kept,
   return map(reshape(*this, runs, replaceAxis(rows, 1, kept)), unpack, i32);
 }
 
-Value Expander::expand(ArgsortOp op) {
+Value ScanExpander::expand(ArgsortOp op) {
   auto order = llvm::to_vector(llvm::seq(getRank(op)));
   std::rotate(&order[op.getAxis()], &order[op.getAxis()] + 1, order.end());
   Extents result = applyPermutation(getExtents(op.getType()), order);
@@ -317,7 +319,7 @@ struct ExpandScansPass : wf::impl::ExpandScansPassBase<ExpandScansPass> {
   void runOnOperation() override {
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
       TypeSwitch<Operation *>(&op).Case<ArgsortOp, ScanOp>([](auto typed) {
-        Expander expander(typed);
+        ScanExpander expander(typed);
         typed.replaceAllUsesWith(isEmpty(typed.getResult())
                                      ? expander.zeros(typed.getType())
                                      : expander.expand(typed));

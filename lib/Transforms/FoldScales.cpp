@@ -45,9 +45,9 @@ struct Step {
 };
 
 /// Follows a product for as long as its only use is as `scale * x + shift`.
-class Chain {
+class ScaleChain {
 public:
-  Chain(Value product, Channels channels);
+  ScaleChain(Value product, Channels channels);
 
   /// Starts from the product plus `beta * addend`.
   LogicalResult addAddend(Value addend, double beta);
@@ -199,11 +199,11 @@ static FailureOr<PerChannel> evaluateScalar(Value scalar, IRMapping &constants,
 // Following a chain
 //===----------------------------------------------------------------------===//
 
-Chain::Chain(Value product, Channels channels)
+ScaleChain::ScaleChain(Value product, Channels channels)
     : scale(channels.count, 1), shift(channels.count, 0), product(product),
       channels(channels) {}
 
-LogicalResult Chain::addAddend(Value addend, double beta) {
+LogicalResult ScaleChain::addAddend(Value addend, double beta) {
   ElementsAttr constant =
       getChannelConstant(addend, product, channels.findAxis(product));
   if (!constant)
@@ -219,14 +219,14 @@ LogicalResult Chain::addAddend(Value addend, double beta) {
   return success();
 }
 
-bool Chain::holdsProduct(Type type) const {
+bool ScaleChain::holdsProduct(Type type) const {
   auto wider = dyn_cast<FloatType>(getElementTypeOrSelf(type));
   auto own = cast<FloatType>(getElementTypeOrSelf(product));
   return wider && APFloat::isRepresentableBy(own.getFloatSemantics(),
                                              wider.getFloatSemantics());
 }
 
-void Chain::follow() {
+void ScaleChain::follow() {
   for (Value tensor = product; tensor.hasOneUse();) {
     OpOperand &use = *tensor.use_begin();
     Operation *user = use.getOwner();
@@ -251,7 +251,7 @@ void Chain::follow() {
 }
 
 /// Returns whether the chain goes on past `map`.
-bool Chain::followMap(MapOp map, unsigned operand) {
+bool ScaleChain::followMap(MapOp map, unsigned operand) {
   std::optional<int64_t> axis = channels.findAxis(map);
   if (!axis)
     return false;
@@ -302,7 +302,7 @@ static std::pair<double, double> getAffineForm(Operation *op, unsigned at,
                  : std::pair(others[0], others[1]);
 }
 
-LogicalResult Chain::followStep(OpOperand &use, Evaluate evaluate) {
+LogicalResult ScaleChain::followStep(OpOperand &use, Evaluate evaluate) {
   Operation *op = use.getOwner();
   unsigned at = use.getOperandNumber();
   if (!isa<arith::AddFOp, arith::MulFOp, arith::NegFOp, arith::SubFOp,
@@ -333,7 +333,7 @@ static APFloat roundTo(Type type, double number) {
   return cast<FloatAttr>(FloatAttr::get(type, number)).getValue();
 }
 
-bool Chain::isWorthRewriting() const {
+bool ScaleChain::isWorthRewriting() const {
   if (llvm::count(scale, 1) == channels.count)
     return false;
   Type type = getAccumulatorType(steps.back().input->get().getType());
@@ -383,7 +383,7 @@ static void shrink(MapOp map, ConstantPool &pool) {
   }
 }
 
-void Chain::replaceByShift(ConstantPool &pool) {
+void ScaleChain::replaceByShift(ConstantPool &pool) {
   if (llvm::count(shift, 0) != channels.count) {
     OpOperand &input = *steps.back().input;
     ImplicitLocOpBuilder builder(input.getOwner()->getLoc(), input.getOwner());
@@ -394,7 +394,7 @@ void Chain::replaceByShift(ConstantPool &pool) {
   removeSteps(pool);
 }
 
-void Chain::replaceByMultiplyAdd(ConstantPool &pool) {
+void ScaleChain::replaceByMultiplyAdd(ConstantPool &pool) {
   if (steps.size() == 1)
     return;
   OpOperand &input = *steps.back().input;
@@ -412,7 +412,7 @@ void Chain::replaceByMultiplyAdd(ConstantPool &pool) {
   removeSteps(pool);
 }
 
-void Chain::removeSteps(ConstantPool &pool) {
+void ScaleChain::removeSteps(ConstantPool &pool) {
   SetVector<Operation *> maps;
   for (Step step : steps) {
     Operation *op = step.input->getOwner();
@@ -456,7 +456,7 @@ void wf::foldScales(Operation *op, ConstantPool &pool) {
       !isa<FloatType>(type.getElementType()))
     return;
 
-  Chain chain(op->getResult(0), weights->inResult);
+  ScaleChain chain(op->getResult(0), weights->inResult);
   // To round 16-bit weights again would double a network's error, as that of a
   // weight is the same for every pixel and so survives pooling.
   if (type.getElementTypeBitWidth() == 16) {

@@ -19,8 +19,8 @@ using llvm::divideCeilSigned;
 
 /// Returns the cycles of a product of four warps. An instruction also reads its
 /// factors from shared memory, at 128 bytes a cycle.
-static double multiply(const ChainTiling &tiling, const CostWeights &w,
-                       double columns, double depth, double lhsRows) {
+static double estimateProduct(const ChainTiling &tiling, const CostWeights &w,
+                              double columns, double depth, double lhsRows) {
   // An instruction on bytes is twice as deep, and takes as long.
   constexpr double kHalvesDeep = 16;
   double terms = tiling.shape.parts == 1 ? 1 : kSplitProducts;
@@ -49,16 +49,16 @@ static double estimateHead(const ChainTiling &tiling, const CostWeights &w,
   double cycles = 0;
   if (MatmulOp op = shape.chain.projection) {
     width = 2 * width + double(shape.columns.front());
-    cycles = groups * multiply(tiling, w, width,
-                               double(getShape(op.getLhs()).back()), 0);
+    cycles = groups * estimateProduct(tiling, w, width,
+                                      double(getShape(op.getLhs()).back()), 0);
   }
   if (const std::optional<HeadWindow> &window = shape.window) {
     const Stream *image =
         llvm::find_if(tiling.streams, std::mem_fn(&Stream::isInHead));
     const Stream *filter = std::next(image);
     auto inner = double(window->inner.size);
-    double products =
-        multiply(tiling, w, width, double(filter->width), kWarpgroupRows);
+    double products = estimateProduct(tiling, w, width, double(filter->width),
+                                      kWarpgroupRows);
     double loaded = getCyclesPerByte(shape, w) *
                     (double(image->panel.getCopiedBytes()) / inner +
                      double(filter->panel.getCopiedBytes()));
@@ -85,13 +85,14 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
   // The cycles of one step of four warps, on tensor cores and in other units.
   double firsts = 0, seconds = 0, columns = 0, waits = 0;
   for (auto [op, depth] : llvm::zip_equal(shape.chain.firsts, shape.depths)) {
-    firsts +=
-        multiply(tiling, w, span, double(roundUp(depth, shape.getDepthUnit())),
-                 op == shape.chain.headed ? 0 : kWarpgroupRows);
+    firsts += estimateProduct(tiling, w, span,
+                              double(roundUp(depth, shape.getDepthUnit())),
+                              op == shape.chain.headed ? 0 : kWarpgroupRows);
     waits += double(divideCeilSigned(depth, tiling.depth));
   }
   for (size_t i = 0; i < shape.columns.size(); ++i) {
-    seconds += multiply(tiling, w, double(tiling.getColumns(i)), span, 0);
+    seconds +=
+        estimateProduct(tiling, w, double(tiling.getColumns(i)), span, 0);
     columns += double(tiling.getColumns(i));
   }
   double perScore =

@@ -48,7 +48,7 @@ static bool mayBeCopied(Operation *op) {
 namespace {
 
 /// A band that is yet to be made.
-struct Step {
+struct AxisStep {
   int64_t axis;
   Attribute taps;
   AffineExpr outputs;
@@ -75,14 +75,14 @@ private:
     return getRange(extent, getTypicalSymbols(symbols)).max;
   }
 
-  SmallVector<Step> getSteps(ArrayRef<AxisWindow> windows, Type result);
-  int64_t countLanes(Value input, const Step &step, bool transposed) const;
+  SmallVector<AxisStep> getSteps(ArrayRef<AxisWindow> windows, Type result);
+  int64_t countLanes(Value input, const AxisStep &step, bool transposed) const;
   /// These take and give a tensor, and then its companions.
-  Results applyBand(ValueRange inputs, const Step &step, BandKind kind,
+  Results applyBand(ValueRange inputs, const AxisStep &step, BandKind kind,
                     bool transposed, bool isLastOfAxis = true);
-  Results applyBands(Results tensors, SmallVector<Step> steps, BandKind kind,
-                     bool transposed);
-  Value applyBands(Value input, SmallVector<Step> steps, BandKind kind,
+  Results applyBands(Results tensors, SmallVector<AxisStep> steps,
+                     BandKind kind, bool transposed);
+  Value applyBands(Value input, SmallVector<AxisStep> steps, BandKind kind,
                    bool transposed) {
     return applyBands(Results{input}, std::move(steps), kind, transposed)[0];
   }
@@ -110,24 +110,24 @@ static Type withExtent(Value tensor, int64_t axis, AffineExpr extent,
   return getTensorType(extents, element);
 }
 
-SmallVector<Step> Decomposer::getSteps(ArrayRef<AxisWindow> windows,
-                                       Type result) {
+SmallVector<AxisStep> Decomposer::getSteps(ArrayRef<AxisWindow> windows,
+                                           Type result) {
   return llvm::map_to_vector(windows, [&](AxisWindow along) {
-    return Step{along.axis, WindowAttr::get(getContext(), along),
-                getExtent(result, along.axis)};
+    return AxisStep{along.axis, WindowAttr::get(getContext(), along),
+                    getExtent(result, along.axis)};
   });
 }
 
-static SmallVector<Step> getSamplingSteps(SamplingAttr sampling,
-                                          RankedTensorType result) {
-  SmallVector<Step> steps;
+static SmallVector<AxisStep> getSamplingSteps(SamplingAttr sampling,
+                                              RankedTensorType result) {
+  SmallVector<AxisStep> steps;
   for (auto [i, axis] : llvm::enumerate(sampling.getAxes().asArrayRef()))
     steps.push_back({axis, sampling.select(i, axis), getExtent(result, axis)});
   return steps;
 }
 
 /// Returns how many partial results each output should have.
-int64_t Decomposer::countLanes(Value input, const Step &step,
+int64_t Decomposer::countLanes(Value input, const AxisStep &step,
                                bool transposed) const {
   constexpr int64_t kLongestWhole = 64;
   constexpr int64_t kTapsPerLane = 32;
@@ -159,7 +159,7 @@ int64_t Decomposer::countLanes(Value input, const Step &step,
   return int64_t(llvm::PowerOf2Ceil(std::clamp(enough, 1L, most)));
 }
 
-Results Decomposer::applyBand(ValueRange inputs, const Step &step,
+Results Decomposer::applyBand(ValueRange inputs, const AxisStep &step,
                               BandKind kind, bool transposed,
                               bool isLastOfAxis) {
   Value input = inputs.front();
@@ -204,18 +204,18 @@ Results Decomposer::applyBand(ValueRange inputs, const Step &step,
 
 /// A band along an outer axis works on whole vectors, so it gets the larger
 /// share of the work: it goes first if it shrinks, and otherwise last.
-Results Decomposer::applyBands(Results tensors, SmallVector<Step> steps,
+Results Decomposer::applyBands(Results tensors, SmallVector<AxisStep> steps,
                                BandKind kind, bool transposed) {
   Value input = tensors.front();
-  auto getRank = [&](const Step &step) {
+  auto getRank = [&](const AxisStep &step) {
     bool shrinks = 2 * getTypical(getExtent(input, step.axis)) >=
                    3 * getTypical(step.outputs);
     return std::pair(!shrinks, shrinks ? step.axis : -step.axis);
   };
-  llvm::sort(steps, [&](const Step &lhs, const Step &rhs) {
+  llvm::sort(steps, [&](const AxisStep &lhs, const AxisStep &rhs) {
     return getRank(lhs) < getRank(rhs);
   });
-  for (const Step &step : steps)
+  for (const AxisStep &step : steps)
     tensors = applyBand(tensors, step, kind, transposed);
   return tensors;
 }
@@ -369,7 +369,8 @@ Value Decomposer::extrapolate(Value resampled, ResampleOp op) {
         *this,
         DenseElementsAttr::get(RankedTensorType::get(shape, element), values));
   };
-  for (const Step &step : getSamplingSteps(op.getSampling(), op.getType())) {
+  for (const AxisStep &step :
+       getSamplingSteps(op.getSampling(), op.getType())) {
     int64_t outputs = op.getType().getDimSize(step.axis);
     Sampler sampler(cast<SamplingAttr>(step.taps),
                     op.getInput().getType().getDimSize(step.axis), outputs);
