@@ -338,14 +338,7 @@ Partial SharedSums::drain(const Tile &tile, Index slice, Team team,
   // which is worth a few idle threads.
   int64_t idle = byRows ? team.size % vectors : 0;
   int64_t active = team.size - (idle * 4 <= team.size || reducer ? idle : 0);
-  // A batch's loads are in flight together, as far as there are registers. A
-  // turn takes about eight, and so does each input of the fusion.
-
-  int64_t registers = tiling.getLaunchRegisters(), most = 4;
-
-  if (byRows && !reducer && !geometry.rowMoments && registers >= 96)
-    most = std::clamp<int64_t>(
-        registers / 8 - geometry.op->getParentOp()->getNumOperands(), 4, 8);
+  int64_t most = byRows ? tiling.getVectorsInFlight() : Tiling::kLeastInFlight;
   int64_t turns = llvm::divideCeilSigned(rows * vectors, active);
   int64_t batches = llvm::divideCeilSigned(turns, std::max(most / taps, 1L));
   int64_t turnsPerBatch = llvm::divideCeilSigned(turns, batches);

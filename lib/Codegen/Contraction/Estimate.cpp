@@ -68,6 +68,10 @@ private:
   double getMergingMicroseconds() const;
   double copy(const Panel &panel, int64_t pitch, double penalty = 0) const;
   double getFilledShare() const;
+  double countInstructions() const {
+    return epilogue.instructions *
+           (geometry.elementType.isInteger() ? w.requantizingInstruction : 1);
+  }
   double leaveTile() const;
   double finishTile() const;
   double getCacheCycles() const;
@@ -236,7 +240,7 @@ double TimeModel::leaveTile() const {
   if (tiling.finishers)
     return w.leaveTile + w.leaveHandedByte * sumBytes;
   return w.leaveTile + w.leaveByte * sumBytes +
-         sums * (w.leaveInstruction * epilogue.instructions +
+         sums * (w.leaveInstruction * countInstructions() +
                  w.leaveOtherByte * epilogue.bytes);
 }
 
@@ -244,12 +248,17 @@ double TimeModel::finishTile() const {
   if (!tiling.finishers)
     return 0;
   double work = w.finishTile + w.finishByte * sumBytes +
-                sums * (w.finishInstruction * epilogue.instructions +
+                sums * (w.finishInstruction * countInstructions() +
                         w.finishOtherByte * epilogue.bytes);
   int64_t rowBytes = tiling.columns * geometry.resultBytes;
   if (rowBytes % (tiling.columns < geometry.columns ? 128 : kSectorBytes) != 0)
     work *= 1 + w.finishRaggedLoss;
   work *= std::pow(4 / double(tiling.finishers), w.finishScaling);
+  // Beside the sums of bytes, a residual comes in short loads.
+  if (epilogue.bytes > 0 && geometry.elementBytes == 1)
+    work += w.finishWait * sumBytes /
+            double(kVectorBytes * tiling.finishers * kWarpThreads *
+                   tiling.getVectorsInFlight());
   if (tiling.isPacked() && tiling.wgmma)
     work += w.packedFinisher * double(tiling.finishers);
   if (geometry.reduction.ops.empty())

@@ -361,6 +361,17 @@ int64_t Tiling::getFinishingRegisters() const {
       kRegistersForMaps, kMost);
 }
 
+/// A vector takes about eight registers, and so does each input of the fusion.
+int64_t Tiling::getVectorsInFlight() const {
+  int64_t registers = getLaunchRegisters();
+  if (!geometry.reduction.ops.empty() || geometry.rowMoments ||
+      registers < kRegistersForMaps)
+    return kLeastInFlight;
+  return std::clamp<int64_t>(registers / 8 -
+                                 geometry.op->getParentOp()->getNumOperands(),
+                             kLeastInFlight, 8);
+}
+
 int64_t Tiling::getRegistersFor(int64_t warps) const {
   return countRegisters(warps * getBlocksPerSm());
 }

@@ -123,6 +123,10 @@ struct Tiling : ContractionPlan {
   int64_t getInstructionColumns() const;
   /// Returns the registers that each thread has at the start.
   int64_t getLaunchRegisters() const;
+  /// Returns how many vectors of sums a finishing thread takes at a time. Their
+  /// loads are in flight together.
+  int64_t getVectorsInFlight() const;
+  static constexpr int64_t kLeastInFlight = 4;
   /// Returns what each thread of the loading, finishing and multiplying warps
   /// has after they have traded registers, or nothing if they do not.
   std::optional<std::array<int64_t, 3>> getTradedRegisters() const;
