@@ -258,7 +258,6 @@ static Value addToWhole(MapBuilder &b, Value flipped) {
   Type i32 = b.getI32Type();
   auto bits = std::bit_cast<int32_t>(kWhole);
   auto [byte, flips] = skipFlips(flipped);
-
   auto parts = byte.getDefiningOp<vector::ToElementsOp>();
   if (!parts || parts.getNumResults() % kWordBytes != 0)
     return {};

@@ -136,6 +136,21 @@ def test_weights_that_are_not_constants(ranked_runner, case, family):
     ranked_runner.runners[1].check(case)
 
 
+@pytest.mark.parametrize(("constant_weights", "links"), [(True, [2]), (False, [1, 1])])
+def test_by_default_only_constant_weights_are_chained(case, constant_weights, links):
+    shape, widths = (4, 64, 56, 56), (64, 256, 64)
+    add_bottleneck(
+        case,
+        "integers",
+        "plain",
+        shape,
+        None,
+        widths,
+        constant_weights=constant_weights,
+    )
+    assert count_links(case.source, candidate=0) == links
+
+
 @pytest.mark.parametrize("form", ["head", "shortcut"])
 def test_symbolic_shapes(ranked_runner, case, form):
     batch, *plane = (

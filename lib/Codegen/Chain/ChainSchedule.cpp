@@ -65,7 +65,6 @@ static void emitSumOfShares(const PlacedFusion &placed,
 static void holdVectors(FusionKernel &emitter, const ChainTiling &tiling,
                         std::deque<Buffer> &copies) {
   KernelBuilder &kernel = emitter.kernel;
-
   for (auto [input, offset] :
        llvm::zip_equal(tiling.shape.vectors, tiling.vectors)) {
     auto type = cast<ShapedType>(input.getType());

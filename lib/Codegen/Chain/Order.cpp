@@ -40,14 +40,29 @@ static Value reorder(ImplicitLocOpBuilder &builder, Value weights, Order order,
       TransposeOp::create(builder, split, ArrayRef<int64_t>{0, 2, 1, 3, 4}));
 }
 
+/// Returns what `fusion` is passed as the weights of `product`, if that is a
+/// constant.
+static Value findConstantWeights(FusionOp fusion, Operation *product) {
+  Value outer = getOuter(fusion, skipReshapes(product->getOperand(1)));
+  return outer && skipReshapes(outer).getDefiningOp<ConstantOp>() ? outer
+                                                                  : Value();
+}
+
+bool wf::mustGatherWeights(FusionOp fusion) {
+  std::optional<Chain> chain = Chain::get(fusion);
+  return chain && chain->hasBytes() &&
+         llvm::any_of(
+             fusion.getOps<ContractionOpInterface>(),
+             [&](Operation *op) { return !findConstantWeights(fusion, op); });
+}
+
 bool wf::orderWeights(FusionOp fusion) {
   std::optional<Chain> chain = Chain::get(fusion);
   if (!chain || !chain->hasBytes())
     return false;
   for (auto op : fusion.getOps<ContractionOpInterface>()) {
-    Value factor = op->getOperand(1),
-          outer = getOuter(fusion, skipReshapes(factor));
-    if (!outer || !skipReshapes(outer).getDefiningOp<ConstantOp>())
+    Value factor = op->getOperand(1), outer = findConstantWeights(fusion, op);
+    if (!outer)
       continue;
     SmallVector<Order, 2> orders = {Order::Sums};
     if (op == chain->headed || llvm::is_contained(chain->seconds, op))

@@ -25,6 +25,10 @@ enum class Order : uint8_t { Plain = 16, Sums = 2, Factors = 4 };
 /// Returns the column that tensor cores have at `position`.
 Index findColumn(Order order, Index position);
 
+/// Says whether `fusion` is a chain of bytes with weights that `orderWeights`
+/// cannot order. Threads would gather those byte by byte.
+bool mustGatherWeights(FusionOp fusion);
+
 /// If `fusion` is a chain of bytes, gives it its constant weights as the copy
 /// engine must find them. They come from new ops, which are left to be folded.
 /// Returns whether there are any.

@@ -16,8 +16,7 @@ namespace mlir::wf {
 /// Where a tile starts.
 struct ChainTile {
   Index matrix, row, column;
-  /// How many tiles the block has had before. If it draws them, that is all
-  /// that it knows of their order.
+  /// How many tiles the block has had before.
   Index number;
   /// Whether it is the block's first tile, and its last.
   Condition isFirst, isLast;

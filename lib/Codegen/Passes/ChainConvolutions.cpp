@@ -156,6 +156,8 @@ void ChainConvolutionsPass::joinBest(FusionOp middle,
     // If it stayed, it would count as a reader of the next one's links.
     Joint joint = choice.join();
     obstacle = findObstacle(joint, choice.hasLayers);
+    if (obstacle.empty() && !always && mustGatherWeights(joint.fusion))
+      obstacle = "a chain of bytes needs constant weights";
     if (obstacle.empty() && std::isinf(times.get(joint.fusion)))
       obstacle = "no part of them fits a block";
     if (obstacle.empty()) {
