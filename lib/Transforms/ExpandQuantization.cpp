@@ -9,7 +9,6 @@
 #include "ConstantPool.h"
 #include "Utils.h"
 
-#include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
 
@@ -58,28 +57,6 @@ static Value divideByConstant(MapBuilder &b, Value x, double divisor) {
   Value excess = math::FmaOp::create(b, guess, b.real(x, divisor),
                                      arith::NegFOp::create(b, x));
   return math::FmaOp::create(b, excess, b.real(x, -reciprocal), guess);
-}
-
-/// Says whether the last bits of `tensor` come from an approximate function, or
-/// from a product that was rounded to 16 bits.
-static bool isApproximate(Value tensor, unsigned reach = 4) {
-  while (Value moved = getRearranged(tensor))
-    tensor = moved;
-  Operation *op = tensor.getDefiningOp();
-  if (isa_and_present<ContractionOpInterface>(op))
-    return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(tensor));
-  if (reach == 0 || !isElementwise(op))
-    return false;
-  return op->walk([](arith::ArithFastMathInterface scalar) {
-             arith::FastMathFlagsAttr flags = scalar.getFastMathFlagsAttr();
-             return flags && bitEnumContainsAny(flags.getValue(),
-                                                arith::FastMathFlags::afn)
-                        ? WalkResult::interrupt()
-                        : WalkResult::advance();
-           }).wasInterrupted() ||
-         llvm::any_of(op->getOperands(), [&](Value operand) {
-           return isApproximate(operand, reach - 1);
-         });
 }
 
 /// What is too large gives the largest if it `saturates`, else infinity or NaN.
@@ -260,9 +237,7 @@ static Value expand(MapBuilder &b, QuantizeOp op) {
   auto round = [&](ValueRange scalars) -> Value {
     Value x = convert(b, scalars[0], op.getInput(), wide);
     Value zero = convert(b, scalars[2], op, wide), steps;
-    if (known && isApproximate(op.getInput())) {
-      steps = arith::MulFOp::create(b, x, b.real(x, 1 / *known));
-    } else if (known) {
+    if (known) {
       // Integers make the same of a NaN as of a number far below zero.
       Value most = b.real(x, *known * 0x1p24);
       x = isFloat8(element) ? Value(math::ClampFOp::create(

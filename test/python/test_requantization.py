@@ -85,6 +85,22 @@ def test_attention_quantises_its_result(runner, case, dtype):
     assert "softmax" in kernels[-1]
 
 
+@pytest.mark.parametrize("scale", [14, 30])
+@pytest.mark.parametrize("activation", ["Identity", "Gelu"])
+def test_ties_after_a_product_in_16_bits(runner, activation, scale):
+    """Whole numbers pass unchanged, and the scale has no exact reciprocal."""
+    model = parse(
+        f"""g (float[256,1] x) => (y)
+          <float[1,1] w = {{0.5}}, float scale = {{{scale}}}, int8 zero = {{0}}> {{
+          p = MatMul(x, w)  f = {activation}(p)  y = QuantizeLinear(f, scale, zero)
+        }}"""
+    )
+    x = np.arange(-128, 128, dtype="f4")[:, None] * scale
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+    (actual,) = run(runner, model, x, precision="f16")
+    np.testing.assert_array_equal(actual, expected)
+
+
 def test_a_max_pool_converts_nothing(tmp_path):
     model = make_model(np.random.default_rng(0), "pool", "i1", is_same=True)
     onnx.save(model, tmp_path / "pool.onnx")
