@@ -226,26 +226,25 @@ static Value flipWord(MapBuilder &b, Value word, const APInt &flips) {
 
 /// Gives null unless `bytes` are all requantized, with the same bits flipped.
 static Value packIntegers(MapBuilder &b, ValueRange bytes) {
-
   SmallVector<Value> numbers;
   SmallVector<APInt> flips;
   for (auto [byte, flip] : llvm::map_range(bytes, skipFlips)) {
     flips.push_back(flip);
     numbers.push_back(findRequantized(byte));
-
     if (!numbers.back())
       return {};
   }
   if (bytes.size() % kWordBytes != 0 || !llvm::all_equal(flips))
     return {};
   Type i32 = b.getI32Type();
-  auto prepend = [&](size_t first, Value rest) {
-    return prependBytes(b, rest, numbers[first + 1], numbers[first]);
-  };
+
   SmallVector<Value> words;
-  for (size_t i = 0; i < numbers.size(); i += kWordBytes)
-    words.push_back(
-        flipWord(b, prepend(i, prepend(i + 2, b.integer(i32, 0))), flips[i]));
+  for (size_t i = 0; i < numbers.size(); i += kWordBytes) {
+    Value high =
+        prependBytes(b, b.integer(i32, 0), numbers[i + 3], numbers[i + 2]);
+    words.push_back(flipWord(
+        b, prependBytes(b, high, numbers[i + 1], numbers[i]), flips[i]));
+  }
   return vector::FromElementsOp::create(
       b, VectorType::get(std::ssize(words), i32), words);
 }

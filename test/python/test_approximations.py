@@ -52,22 +52,22 @@ def test_a_gelu_of_small_ops_is_approximated_under_precision(runner):
     importing = ("precision", "f16"), ("shape", "N=64")
     for kept in [], [("keep-f32", "erf")]:
         ptx = emit(model, [*importing, *kept], target="sm_80", emit="ptx")
-        assert (b"0fBF93383" in ptx) != bool(kept)
+        assert (b"0fBF93383B" in ptx) != bool(kept)
 
 
 def test_precision_keeps_the_approximations_of_a_model_in_16_bits():
     model = make_node_model("Gelu", [torch.zeros(64).half().numpy()], 22)
     options = [("precision", "f16")]
     ptx = emit(model.SerializeToString(), options, target="sm_80", emit="ptx")
-    assert b"0fBF93383" in ptx
+    assert b"0fBF93383B" in ptx
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
 @pytest.mark.parametrize(
-    ("name", "sign"), [("Gelu", "0fBF93383"), ("Sigmoid", "rcp.approx")]
+    ("name", "sign"), [("Gelu", "0fBF93383B"), ("Sigmoid", "rcp.approx")]
 )
 def test_only_16_bits_are_approximated(name, sign, dtype):
-    """Those digits start a coefficient of the approximate `erfc`."""
+    """That number is a coefficient of the approximate `erfc`."""
     model = make_node_model(name, [torch.zeros(64, dtype=dtype).numpy()], 22)
     ptx = emit(model.SerializeToString(), target="sm_80", emit="ptx").decode()
     assert (sign in ptx) == (dtype == torch.float16)

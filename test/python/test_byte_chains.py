@@ -174,14 +174,20 @@ def test_other_widths_stay_apart(runner, case):
     Runner(runner.name, candidate=1).check(case)
 
 
-def test_a_reader_between_the_layers_moves_after_them(runner, case):
-    """As the shortcut of a ResNet's next stage does, in ONNX Runtime's order."""
+def add_fork(case, channels, window):
+    """Returns a network after one layer, and a branch that reads that layer."""
     network = Network(case, "integers", (2, 32, 7, 9))
     network.convolve(128, make_window(2))
     network.quantize()
-    shortcut = copy.copy(network)
-    shortcut.convolve(16, make_window(2, 3, stride=2))
-    shortcut.expect()
+    branch = copy.copy(network)
+    branch.convolve(channels, window)
+    branch.expect()
+    return network, branch
+
+
+def test_a_reader_between_the_layers_moves_after_them(runner, case):
+    """As the shortcut of a ResNet's next stage does, in ONNX Runtime's order."""
+    network, _ = add_fork(case, 16, make_window(2, 3, stride=2))
     network.convolve(64, make_window(2))
     network.expect()
     assert count_links(case.source) == [2, 1]
@@ -189,12 +195,7 @@ def test_a_reader_between_the_layers_moves_after_them(runner, case):
 
 
 def test_a_link_that_needs_such_a_reader_stays_apart(runner, case):
-    network = Network(case, "integers", (2, 32, 7, 9))
-    network.convolve(128, make_window(2))
-    network.quantize()
-    branch = copy.copy(network)
-    branch.convolve(64, make_window(2, 3))
-    branch.expect()
+    network, branch = add_fork(case, 64, make_window(2, 3))
     network.convolve(64, make_window(2))
     network.add(branch.value, branch.expected)
     network.expect()
