@@ -36,8 +36,8 @@ static Value convert(MapBuilder &b, Value scalar, Value tensor, Type type) {
       type, from.isUnsignedInteger());
 }
 
-/// Returns the one scale of `op`, if it is so moderate that no step of
-/// `divideByConstant` can overflow or underflow.
+/// Returns the one scale of `op`, if it is so moderate that dividing by it in
+/// steps can neither overflow nor underflow.
 static std::optional<double> findModerateScale(QuantizeOp op) {
   APFloat scale(0.0);
   if (getElementTypeOrSelf(op.getScale()).isF64() ||
@@ -48,15 +48,35 @@ static std::optional<double> findModerateScale(QuantizeOp op) {
                                              : std::nullopt;
 }
 
-/// A product with the reciprocal, corrected by its exact remainder, is the
-/// correctly rounded quotient (Brisebarre, Muller and Raina, 2004). The signs
-/// here keep that of a zero. An `x` that is infinite, or nearly, gives NaN.
-static Value divideByConstant(MapBuilder &b, Value x, double divisor) {
-  float reciprocal = 1 / float(divisor);
-  Value guess = arith::MulFOp::create(b, x, b.real(x, reciprocal));
-  Value excess = math::FmaOp::create(b, guess, b.real(x, divisor),
-                                     arith::NegFOp::create(b, x));
-  return math::FmaOp::create(b, excess, b.real(x, -reciprocal), guess);
+namespace {
+/// The reciprocal of a scale, as a sum. Both terms are positive, so a product
+/// with them keeps an infinity and the sign of a zero.
+struct SplitReciprocal {
+  static std::optional<SplitReciprocal> get(float scale, unsigned width);
+  Value multiply(MapBuilder &b, Value x) const {
+    return math::FmaOp::create(b, x, b.real(x, high),
+                               arith::MulFOp::create(b, x, b.real(x, low)));
+  }
+
+  float high, low;
+};
+} // namespace
+
+/// A product may differ from the quotient in its last place, which matters only
+/// beside a tie. Gives nothing if it does so for a result of `width` bits.
+std::optional<SplitReciprocal> SplitReciprocal::get(float scale,
+                                                    unsigned width) {
+  float high = std::nextafter(1 / scale, 0.0F);
+  auto low = float(1 / double(scale) - high);
+  // Each tie is one of these odd numbers, times a power of two.
+  for (int tie = 1; tie < 2 << width; tie += 2) {
+    float middle = float(tie) * scale;
+    for (float x : {std::nextafter(middle, 0.0F), middle,
+                    std::nextafter(middle, INFINITY)})
+      if (std::fma(x, high, x * low) != x / scale)
+        return std::nullopt;
+  }
+  return SplitReciprocal{high, low};
 }
 
 /// What is too large gives the largest if it `saturates`, else infinity or NaN.
@@ -232,22 +252,20 @@ static Value expand(MapBuilder &b, QuantizeOp op) {
     return bytes;
   Type element = getElementTypeOrSelf(op);
   Type wide = getAccumulatorType(getElementTypeOrSelf(op.getInput()));
-  std::optional<double> known = findModerateScale(op);
   bool isCentered = findZeroPoint(op.getZeroPoint()) == 0;
+  std::optional<SplitReciprocal> reciprocal;
+  // An 8-bit float's zero point would move the ties.
+  if (std::optional<double> scale = findModerateScale(op);
+      scale && (isCentered || !isFloat8(element)))
+    reciprocal =
+        SplitReciprocal::get(float(*scale), element.getIntOrFloatBitWidth());
   auto round = [&](ValueRange scalars) -> Value {
     Value x = convert(b, scalars[0], op.getInput(), wide);
-    Value zero = convert(b, scalars[2], op, wide), steps;
-    if (known) {
-      // Integers make the same of a NaN as of a number far below zero.
-      Value most = b.real(x, *known * 0x1p24);
-      x = isFloat8(element) ? Value(math::ClampFOp::create(
-                                  b, x, b.real(x, *known * -0x1p24), most))
-                            : Value(arith::MinimumFOp::create(b, x, most));
-      steps = divideByConstant(b, x, *known);
-    } else {
-      steps = arith::DivFOp::create(
-          b, x, convert(b, scalars[1], op.getScale(), wide));
-    }
+    Value zero = convert(b, scalars[2], op, wide);
+    Value steps = reciprocal
+                      ? reciprocal->multiply(b, x)
+                      : arith::DivFOp::create(
+                            b, x, convert(b, scalars[1], op.getScale(), wide));
     if (isCentered && element.isUnsignedInteger(8))
       return roundToUnsignedByte(b, steps);
     if (!isFloat8(element))

@@ -29,11 +29,11 @@ def execute(runner, source, *inputs):
     return warpfold.compile(source, target=runner.target)(*inputs)
 
 
-def write_conversion(op, count, wide, narrow, attributes=""):
+def write_conversion(op, count, wide, narrow, attributes="", scale=0.25):
     x, y = (wide, narrow) if op == "quantize" else (narrow, wide)
     x, y = f"tensor<{count}x{x}>", f"tensor<{count}x{y}>"
     return f"""func.func @main(%x: {x}) -> {y} {{
-      %scale = wf.constant dense<0.25> : tensor<{wide}>
+      %scale = wf.constant dense<{scale}> : tensor<{wide}>
       %zero = wf.constant dense<0.0> : tensor<{narrow}>
       %y = wf.{op} %x, %scale, %zero {attributes}
           : ({x}, tensor<{wide}>, tensor<{narrow}>) -> {y}
@@ -57,17 +57,23 @@ def test_every_value_is_dequantised(any_runner, element):
 
 @each_format
 @pytest.mark.parametrize("overflows", [False, True])
-def test_every_tie_and_its_neighbours_are_quantised(any_runner, element, overflows):
+@pytest.mark.parametrize("scale", [0.25, 0.3, 1.125 - 2**-23, 1.25 - 2**-23])
+def test_every_tie_and_its_neighbours_are_quantised(
+    any_runner, element, overflows, scale
+):
+    """A product with the last scales' reciprocals, in two parts, misses a tie."""
     dtype = getattr(ml_dtypes, FORMATS[element])
-    ties = np.arange(1 << 16, dtype="u2").view("f2").astype("f4")[::16]
+    divisor = np.float32(scale)
+    ties = np.arange(1 << 16, dtype="u2").view("f2").astype("f4")[::16] * divisor
     near = [np.nextafter(ties, np.float32(end)) for end in (-np.inf, np.inf)]
-    steps = np.concatenate([ties, *near, np.float32([3e38, -1e30, 1e-30])])
-    steps = steps[~(np.abs(steps) < 1e-40) | (steps == 0)]
+    x = np.concatenate([ties, *near, np.float32([3e38, -1e30, 1e-30])])
+    x = x[~(np.abs(x) < 1e-40) | (x == 0)]
     attributes = "{overflows}" if overflows else ""
-    source = write_conversion("quantize", len(steps), "f32", element, attributes)
+    source = write_conversion("quantize", len(x), "f32", element, attributes, scale)
     largest = np.inf if overflows else float(ml_dtypes.finfo(dtype).max)
-    expected = steps.clip(-largest, largest).astype(dtype)
-    assert_same_numbers(execute(any_runner, source, steps / 4), expected)
+    with np.errstate(over="ignore"):
+        expected = (x / divisor).clip(-largest, largest).astype(dtype)
+    assert_same_numbers(execute(any_runner, source, x), expected)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -192,8 +192,9 @@ def test_a_sum_of_bytes_is_quantised_again(runner, name, zero, scales, activatio
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
-@pytest.mark.parametrize("scale", [0.1, 0.25, 3e-5, 7.7])
+@pytest.mark.parametrize("scale", [0.1, 0.25, 3e-5, 7.7, 1.5 - 2**-23])
 def test_ties_and_their_neighbours_round_as_a_division_does(runner, dtype, scale):
+    """A product with the last scale's reciprocal, in two parts, misses a tie."""
     scale = np.float32(scale)
     ties = (np.arange(-300, 300, dtype="f4") + 0.5) * scale
     near = [np.nextafter(ties, np.float32(end)) for end in (-np.inf, np.inf)]
@@ -207,7 +208,7 @@ def test_ties_and_their_neighbours_round_as_a_division_does(runner, dtype, scale
 
 @pytest.mark.seeds(3)
 def test_any_constant_scale_rounds_as_a_division_does(runner, key):
-    """The kernel multiplies by its reciprocal, and corrects the product."""
+    """The kernel multiplies by its reciprocal, in two parts."""
     rng = np.random.default_rng(random.Random(key).getrandbits(63))
     # The reciprocal of a fraction near 2 is the least exact.
     fraction = rng.choice([rng.uniform(1, 2), 2 - rng.integers(1, 64) * 2.0**-23])
