@@ -13,7 +13,8 @@ import onnx
 
 import warpfold
 from surface import list_dialect_words, list_surface
-from warpfold._compiler import _read, evaluate
+from warpfold._capi import compiler
+from warpfold._compiler import evaluate
 
 MODEL = """<ir_version: 10, opset_import: ["" : 22]>
 g (float[2,4,6] x) => (float[2,1,2] y) <float[1,4,2] w = {1, 2, 3, 4, 5, 6, 7, 8}> {
@@ -48,7 +49,8 @@ def main():
     if missing := sorted(list_dialect_words() - used):
         sys.exit(f"error: {folder / 'ops.mlir'} does not use {', '.join(missing)}")
 
-    bytecode, *_ = _read(onnx.parser.parse_model(MODEL).SerializeToString())
+    model = onnx.parser.parse_model(MODEL).SerializeToString()
+    bytecode = compiler().wfImportOnnx(model, len(model), None, None, 0).take()
     (folder / "imported.mlirbc").write_bytes(bytecode)
     for name, inputs in INPUTS.items():
         values = {f"input{i}": x for i, x in enumerate(inputs)}

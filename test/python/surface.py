@@ -87,4 +87,5 @@ def list_dialect_words():
             rows = section.partition("#### Cases:")[2]
             words.update(re.findall(r"\| ([a-z]\w*) \|$", rows, re.MULTILINE))
     # These are written without their names.
-    return words - {"distribution", "kind", "name", "permutation", "sampling", "window"}
+    unnamed = "distribution interpolation kind name padding permutation sampling window"
+    return words - set(unnamed.split())

@@ -46,6 +46,10 @@ def test_a_source(any_runner, release, file):
         assert_gives_known_values(module, release, source.stem)
 
 
+def test_the_imported_source_is_bytecode_of_version_4(release):
+    assert (release / "imported.mlirbc").read_bytes().startswith(b"ML\xefR\x09")
+
+
 @pytest.mark.parametrize("target", ["host", "sm_80", "sm_90a"])
 def test_a_module_loads(release, target):
     module = warpfold.load(release / f"network.{target}.wfm")
