@@ -215,6 +215,28 @@ def test_an_overflow_is_an_error(runner, name):
     module(x)
 
 
+@pytest.mark.sanitizer
+@pytest.mark.seeds(2)
+@pytest.mark.parametrize("batch", ["3", "N"])
+def test_a_norm_that_is_read_in_part_is_tested_whole(runner, case, batch):
+    tokens, width = case.rng.randint(2, 50), case.rng.randint(300, 800)
+    body = """a = MatMul(x,eye) [hot] n = LayerNormalization(a,gain)
+        y = Gather<axis=1>(n,first)"""
+    weights = {"eye": np.eye(width), "gain": np.full(width, 4000.0), "first": 0}
+    model = make(body, f"float[{batch},{tokens},{width}] x", **weights)
+    module = warpfold.compile(
+        model,
+        target=runner.target,
+        precision="f16",
+        shapes={"x": ("N=1..64" if batch == "N" else 3, tokens, width)},
+    )
+    x = np.random.default_rng(width).standard_normal((3, tokens, width), "f")
+    assert_allclose(module(x), run_in_onnx_runtime(model, x)[0], atol=30)
+    x[2, -1, case.rng.randrange(width)] = 10_000
+    with pytest.raises(warpfold.Error, match=r"overflows f16 at .*'hot'"):
+        module(x)
+
+
 @pytest.mark.parametrize("name", ["hot", "h*"])
 def test_a_named_node_stays_in_f32(runner, name):
     body = f"""a = MatMul(x,w) [hot] b = MatMul(a,big) h = Add(a,b)

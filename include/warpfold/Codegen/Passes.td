@@ -98,8 +98,8 @@ def CheckOverflowPass : Pass<"wf-check-overflow", "func::FuncOp"> {
 
     Each such op gives its fusion one more result, a `wf.check` that names it. The
     test then takes no traffic. The schedule stays, unless a chain can no longer
-    follow it. A tensor that only a window, a reduction or cuBLAS sees is tested by
-    a kernel of its own.
+    follow it. A tensor that only a window, a slice, a reduction or cuBLAS sees is
+    tested by a kernel of its own, which `wf-choose-schedules` schedules.
   }];
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect"];
 }

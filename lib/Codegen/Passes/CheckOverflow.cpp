@@ -12,12 +12,12 @@
 #include "Chain/Ranking.h"
 #include "Patch/PatchChain.h"
 #include "Schedules/Schedules.h"
-#include "Tuning/Plan.h"
 #include "warpfold/Dialect/Chain.h"
 #include "warpfold/Dialect/Graph.h"
 #include "warpfold/Dialect/MapBuilder.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::wf {
@@ -124,7 +124,7 @@ static void returnCheck(Value tensor, Location origin) {
 }
 
 /// Tests `op` in a kernel of its own, which reads it if it is a result of its
-/// fusion and otherwise computes it again.
+/// fusion and otherwise computes it again. That kernel has no schedule yet.
 static Value testApart(FusionOp fusion, Operation *op) {
   MapBuilder inside(&fusion.getBody()->back());
   Value tested = findOverflows(inside, op);
@@ -139,7 +139,6 @@ static Value testApart(FusionOp fusion, Operation *op) {
             return result;
         return {};
       });
-  own.setScheduleAttr(Plan().getAttribute(fusion.getContext()));
   if (tested.use_empty())
     tested.getDefiningOp()->erase();
   return own.getResult(0);
@@ -219,8 +218,16 @@ namespace {
 struct CheckOverflowPass : wf::impl::CheckOverflowPassBase<CheckOverflowPass> {
   void runOnOperation() override {
     func::FuncOp graph = getOperation();
-    if (graph->removeAttr(kCheckOverflowAttr))
-      llvm::for_each(llvm::to_vector(graph.getOps<FusionOp>()), check);
+    if (!graph->removeAttr(kCheckOverflowAttr))
+      return;
+    llvm::for_each(llvm::to_vector(graph.getOps<FusionOp>()), check);
+    if (llvm::all_of(graph.getOps<FusionOp>(),
+                     std::mem_fn(&FusionOp::getScheduleAttr)))
+      return;
+    OpPassManager scheduling(graph->getName());
+    scheduling.addPass(createChooseSchedulesPass());
+    if (failed(runPipeline(scheduling, graph)))
+      signalPassFailure();
   }
 };
 } // namespace
