@@ -43,6 +43,12 @@ def seed():
     return 0
 
 
+@pytest.fixture(autouse=True)
+def _seed_torch():
+    """A test's numbers must not depend on the tests that ran before it."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture
 def key(request, seed):
     """What a test's random choices follow from. It is the same on each device."""
@@ -108,5 +114,4 @@ def device(request, monkeypatch, tmp_path):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     backend_harness.poison_results(monkeypatch)
     torch.compiler.reset()
-    torch.manual_seed(0)
     return request.param
