@@ -35,10 +35,12 @@ struct ExtentRange {
 /// grows, or if it is nearly linear in a single symbol.
 ExtentRange getRange(AffineExpr extent, ArrayRef<SymbolAttr> symbols);
 
+inline constexpr double kTypicalShare = 2.0 / 3;
+
 /// Lowers each symbol's upper bound to a size that stands for the real ones.
 /// On a logarithmic scale, it lies `share` of the way up from the lower bound.
 SmallVector<SymbolAttr> getTypicalSymbols(ArrayRef<SymbolAttr> symbols,
-                                          double share = 2.0 / 3);
+                                          double share = kTypicalShare);
 
 } // namespace mlir::wf
 

@@ -141,9 +141,27 @@ struct ChainConvolutionsPass
   /// `middle` gets the reason.
   void joinBest(FusionOp middle, ArrayRef<Choice> choices);
 
+  /// Returns the time that `joint` saves over the range of any symbols, since a
+  /// chain that gains on large images can lose far more on small ones. Each
+  /// size counts in units of the time of `middle`.
+  double estimateGain(FusionOp middle, const Choice &choice, FusionOp joint);
+
   FusionTimes times;
 };
 } // namespace
+
+double ChainConvolutionsPass::estimateGain(FusionOp middle,
+                                           const Choice &choice,
+                                           FusionOp joint) {
+  double gain = 0;
+  for (double share : {1.0 / 3, 1.0 / 2, kTypicalShare, 5.0 / 6}) {
+    double saved = -times.get(joint, share);
+    for (FusionOp link : choice.links)
+      saved += times.get(link, share);
+    gain += saved / times.get(middle, share);
+  }
+  return gain;
+}
 
 void ChainConvolutionsPass::joinBest(FusionOp middle,
                                      ArrayRef<Choice> choices) {
@@ -161,9 +179,8 @@ void ChainConvolutionsPass::joinBest(FusionOp middle,
     if (obstacle.empty() && std::isinf(times.get(joint.fusion)))
       obstacle = "no part of them fits a block";
     if (obstacle.empty()) {
-      double gain = always ? 0 : -times.get(joint.fusion);
-      for (FusionOp link : choice.links)
-        gain += always ? 1 : times.get(link);
+      double gain = always ? double(choice.links.size())
+                           : estimateGain(middle, choice, joint.fusion);
       obstacle = "separate kernels are expected to be faster";
       if (gain > most)
         std::tie(best, most) = std::pair(&choice, gain);

@@ -64,15 +64,41 @@ void wf::addNote(FusionOp fusion, const Twine &note) {
   fusion.setNotesAttr(builder.getArrayAttr(notes));
 }
 
-double FusionTimes::get(FusionOp fusion) {
+/// A chain has one schedule for all sizes, which may not suit these `symbols`.
+static double estimateChain(const FusionAnalysis &analysis,
+                            ArrayRef<SymbolAttr> symbols) {
+  auto ranking = rankChains(analysis, /*isExhaustive=*/false);
+  if (ranking.empty())
+    return INFINITY;
+  ChainShape shape(*analysis.getChain(), symbols);
+  return estimateTime(ChainTiling(shape, ChainPlan::get(ranking.front().first)),
+                      Machine::get(analysis.getFusion()));
+}
+
+/// So have patches, which need not suit the sizes of `analysis`.
+static double estimatePatches(const FusionAnalysis &analysis) {
+  FusionOp fusion = analysis.getFusion();
+  auto ranking = rankPatches(
+      *FusionAnalysis::create(fusion, getTypicalSymbols(getSymbols(fusion))),
+      /*isExhaustive=*/false);
+  if (ranking.empty())
+    return INFINITY;
+  PatchGeometry geometry(analysis);
+  return estimateTime(PatchTiling::get(geometry, ranking.front().first),
+                      Machine::get(fusion));
+}
+
+double FusionTimes::get(FusionOp fusion, double share) {
+  SmallVector<SymbolAttr> typical =
+      getTypicalSymbols(getSymbols(fusion), share);
   auto [entry, isNew] = times.try_emplace(
       llvm::hash_combine(hashRegion(fusion.getRegion()),
-                         llvm::hash_combine_range(fusion.getOperandTypes())),
+                         llvm::hash_combine_range(fusion.getOperandTypes()),
+                         llvm::hash_combine_range(typical)),
       INFINITY);
   double &least = entry->second;
   if (!isNew)
     return least;
-  SmallVector<SymbolAttr> typical = getTypicalSymbols(getSymbols(fusion));
   bool isProduct = findContraction(fusion) && !PatchChain::get(fusion);
   FailureOr<FusionAnalysis> analysis =
       FusionAnalysis::create(fusion, isProduct ? getSymbols(fusion) : typical);
@@ -83,11 +109,11 @@ double FusionTimes::get(FusionOp fusion) {
       least = std::min(least, time);
   };
   if (analysis->getChain())
-    takeLeast(rankChains(*analysis, /*isExhaustive=*/false));
+    least = estimateChain(*analysis, typical);
   else if (isProduct)
     takeLeast(rankContractions(*analysis, typical));
   else if (PatchChain::get(fusion))
-    takeLeast(rankPatches(*analysis, /*isExhaustive=*/false));
+    least = estimatePatches(*analysis);
   else
     takeLeast(rankPlans(*analysis));
   return least;

@@ -7,6 +7,7 @@
 #ifndef WARPFOLD_LIB_CODEGEN_PASSES_FUSIONS_H
 #define WARPFOLD_LIB_CODEGEN_PASSES_FUSIONS_H
 
+#include "warpfold/Dialect/Extents.h"
 #include "warpfold/Dialect/Graph.h"
 
 namespace mlir::wf {
@@ -36,7 +37,8 @@ void addNote(FusionOp fusion, const Twine &note);
 class FusionTimes {
 public:
   /// Returns the microseconds of the best schedule, or infinity if it has none.
-  double get(FusionOp fusion);
+  /// Any symbols lie `share` of the way up their ranges.
+  double get(FusionOp fusion, double share = kTypicalShare);
 
 private:
   DenseMap<llvm::hash_code, double> times;
