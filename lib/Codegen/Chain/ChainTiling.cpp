@@ -368,8 +368,8 @@ int64_t ChainTiling::getNeededRegisters() const {
       (shape.chain.hasBytes() ? -shape.vectorLoads : shape.scoreStores);
   int64_t loaded = loads > 0 ? span / 4 : 0;
   // ptxas loads a norm's scales and shifts early, and keeps those of wide
-  // results.
-  if (shape.columnLoads > 1 && !shape.chain.hasBytes())
+  // results. A batch of chains, as in attention's gradients, has no norm.
+  if (shape.batch == 1 && shape.columnLoads > 1 && !shape.chain.hasBytes())
     loaded = loaded * std::ssize(firsts) + (sums > 96 ? 24 : 0);
   int64_t others = 36 + loaded + (wgmma ? 0 : 16 + 8 * shape.parts);
   int64_t walking = sums + step + (holdsTotal() ? span / 2 : 0);
