@@ -7,6 +7,7 @@
 #include "Chain/Ranking.h"
 
 #include "TensorCores/Split.h"
+#include "TensorCores/TileQueue.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -191,6 +192,7 @@ private:
   Machine machine;
   ChainShape typical, largest;
   bool hasStaticSpan;
+  double leastDrawingTime;
 };
 } // namespace
 
@@ -199,7 +201,8 @@ Enumerator::Enumerator(const Chain &chain)
       typical(chain, getTypicalSymbols(getSymbols(chain.firsts.front()))),
       largest(chain, getSymbols(chain.firsts.front())),
       hasStaticSpan(!ShapedType::isDynamic(
-          getShape(chain.firsts.front()->getResult(0)).back())) {
+          getShape(chain.firsts.front()->getResult(0)).back())),
+      leastDrawingTime(getLeastDrawingTime(chain.firsts.front())) {
   ChainPlan plan;
   plan.wgmma = machine.device.hasWarpgroups();
   for (int64_t rows : {64, 128, 192})
@@ -250,9 +253,9 @@ void Enumerator::chooseWork(ChainPlan plan) {
 
 /// Takes as many as fit.
 void Enumerator::chooseStages(ChainPlan plan) {
-  // A block that had first to wait for other work to leave an SM would keep a
-  // longer kernel waiting too long.
-  constexpr double kLeastDrawingTime = 80;
+  // A block this long loses little by its start. A longer one would keep the
+  // kernel waiting, if it had first to wait for other work to leave an SM.
+  constexpr double kBlockMicroseconds = 40;
   plan.blocks = machine.device.multiprocessors * plan.resident;
   if (typical.heads > 1)
     plan.blocks -= plan.blocks % typical.heads;
@@ -262,12 +265,11 @@ void Enumerator::chooseStages(ChainPlan plan) {
       return;
   ChainTiling tiling(typical, plan);
   double time = estimateTime(tiling, machine);
-  // A projection can only have more blocks, each of which loses a little by its
-  // start.
+  // A projection cannot draw its tiles, so it has more blocks.
   if (typical.chain.projection)
-    plan.blocks *=
-        int64_t(std::clamp(2 * time / kLeastDrawingTime, 1.0, 4096.0));
-  plan.draws = time > kLeastDrawingTime && ChainTiling(largest, plan).canDraw();
+    plan.blocks *= int64_t(std::clamp(time / kBlockMicroseconds, 1.0, 4096.0));
+  plan.draws = time >= leastDrawingTime && tiling.getNumTiles() > plan.blocks &&
+               ChainTiling(largest, plan).canDraw();
   // With one tile for each block, there is no next one to hold.
   if (plan.held < 2 || tiling.getNumTiles() > plan.blocks || typical.window)
     plans.emplace(time, plan);

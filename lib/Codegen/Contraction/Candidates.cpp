@@ -25,15 +25,6 @@ static int64_t evenOut(int64_t extent, int64_t size, int64_t unit) {
                  unit);
 }
 
-/// Returns the microseconds from which a kernel can afford to draw its tiles.
-/// The kernels of a graph share the cost of clearing the counters.
-static double getLeastDrawingTime(Operation *op) {
-  constexpr double kAlone = 80, kAmongOthers = 20;
-  auto graph = op->getParentOfType<func::FuncOp>();
-  return llvm::hasSingleElement(graph.getOps<FusionOp>()) ? kAlone
-                                                          : kAmongOthers;
-}
-
 namespace {
 
 /// Lists the valid plans, by fixing a few of their fields at a time.

@@ -29,6 +29,13 @@ Storage wf::getTileCounters(Program &program, Location loc) {
   return counters;
 }
 
+double wf::getLeastDrawingTime(Operation *op) {
+  constexpr double kAlone = 80, kAmongOthers = 20;
+  auto graph = op->getParentOfType<func::FuncOp>();
+  return llvm::hasSingleElement(graph.getOps<FusionOp>()) ? kAlone
+                                                          : kAmongOthers;
+}
+
 TileQueue::TileQueue(KernelBuilder &kernel, const Work &work,
                      std::optional<Storage> storage)
     : kernel(kernel), work(work) {

@@ -59,6 +59,10 @@ private:
 /// kernel that clears them, as the workspace keeps nothing between runs.
 Storage getTileCounters(Program &program, Location loc);
 
+/// Returns the microseconds from which a kernel can afford to draw its tiles.
+/// The kernels of a graph share the cost of clearing the counters.
+double getLeastDrawingTime(Operation *op);
+
 } // namespace mlir::wf
 
 #endif // WARPFOLD_LIB_CODEGEN_TENSORCORES_TILEQUEUE_H
