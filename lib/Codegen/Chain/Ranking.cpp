@@ -142,10 +142,13 @@ double wf::estimateTime(const ChainTiling &tiling, const Machine &machine) {
                      ? firsts + blend({seconds, maps}, w.chainAlternation) +
                            w.chainOverlappedWait
                      : firsts + seconds + maps + w.chainWait * (waits + 1);
-  // A slot is loaded, waited for and multiplied before it is free again.
+  // A slot is loaded, waited for and multiplied before it is free again. One
+  // that both products read is held into the next step, if the steps overlap.
+  bool isHeld = tiling.overlaps &&
+                llvm::any_of(tiling.streams, std::mem_fn(&Stream::isShared));
   double round = (chunks * w.chainRound + streamed * perByte +
                   w.chainSlotProduct * groups / blocks * firsts) /
-                 double(tiling.stages);
+                 double(tiling.stages - isHeld);
   double step =
       blend({w.chainProduct * groups * (firsts + seconds), groups * maps,
              w.chainAlone * alone,
