@@ -1,9 +1,10 @@
 """Compiles whole models by several routes, checks them, and times them."""
 
 import argparse
+import itertools
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,6 +52,23 @@ def _list_tasks(
     return [*routes, *(ReferenceTask(model, args.device, scratch) for model in timed)]
 
 
+def _run_suite(
+    models: Sequence[Model], args: argparse.Namespace, note: Callable[[Result], None]
+) -> list[Result]:
+    with Pool(note) as pool:
+        tasks = _list_tasks(models, args, pool.scratch)
+        pool.compile([[task] for task in tasks], args.jobs, args.deadline)
+        results = [t.result for model in models for t in tasks if t.model is model]
+        for result in results:
+            pool.give_turn(result)
+        if args.kernels:
+            with (args.output / "kernels.txt").open("a") as file:
+                for r in (result for result in results if result.route in OURS):
+                    text = f"{r.suite}, {r.model}, {r.route}\n{profile_modules(r)}"
+                    print(text, file=file, flush=True)
+    return results
+
+
 def run(models: Sequence[Model], args: argparse.Namespace) -> list[Result]:
     started = time.monotonic()
     log = args.output / "results.jsonl"
@@ -67,20 +85,17 @@ def run(models: Sequence[Model], args: argparse.Namespace) -> list[Result]:
             shown.add((id(result), result.status))
             print(f"{seconds:5.1f} s  {format_progress(result)}", flush=True)
 
-    with Pool(note) as pool:
-        tasks = _list_tasks(models, args, pool.scratch)
-        pool.compile([[task] for task in tasks], args.jobs, args.deadline)
-        results = [t.result for model in models for t in tasks if t.model is model]
-        for result in results:
-            pool.give_turn(result)
-        report = Report(results)
-        (args.output / "summary.md").write_text(report.format())
-        print(f"\n{report.format()}", flush=True)
-        if args.kernels:
-            with (args.output / "kernels.txt").open("w") as file:
-                for r in (result for result in results if result.route in OURS):
-                    text = f"{r.suite}, {r.model}, {r.route}\n{profile_modules(r)}"
-                    print(text, file=file, flush=True)
+    if args.kernels:
+        (args.output / "kernels.txt").write_text("")
+    # A waiting process holds about a gigabyte of the GPU, so suites take turns.
+    results = [
+        result
+        for _, suite in itertools.groupby(models, lambda model: model.suite)
+        for result in _run_suite(list(suite), args, note)
+    ]
+    report = Report(results)
+    (args.output / "summary.md").write_text(report.format())
+    print(f"\n{report.format()}", flush=True)
     card = torch.cuda.get_device_name() if args.device == "cuda" else "the CPU"
     report.draw(f"Whole models on {card}", args.output / "chart.png")
     return results

@@ -122,6 +122,17 @@ def test_training_checks_gradients_and_plain_checks_against_f64(tmp_path):
     assert 0 < errors["plain", "onnx"]["output"] < 1e-6
 
 
+def test_a_suite_ends_before_the_next_one_starts(tmp_path):
+    options = "--suite attention plain --model unet --route onnx --kernels"
+    _run_models(options, tmp_path)
+    lines = (tmp_path / "results.jsonl").read_text().splitlines()
+    suites = [json.loads(line)["suite"] for line in lines]
+    assert suites == sorted(suites)
+    kernels = (tmp_path / "kernels.txt").read_text()
+    assert "attention, unet, onnx" in kernels
+    assert "plain, unet, onnx" in kernels
+
+
 def test_whole_runs_are_checked_with_and_without_dropout():
     *lines, verdict = _run("-c", _TRAINED).splitlines()
     notes = dict(line.partition(" s  ")[2].split(": ", 1) for line in lines)
