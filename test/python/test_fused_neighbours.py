@@ -1,5 +1,6 @@
 """Pools, row norms and changes of layout that join a product's kernel."""
 
+import itertools
 import math
 import os
 from unittest import mock
@@ -181,13 +182,13 @@ def test_an_overflow_in_a_prologue_is_an_error(target, channels, monkeypatch):
 
 
 def find_sliding(source):
-    """Returns the places in the ranking whose schedules slide."""
+    """Returns the first two places in the ranking whose schedules slide."""
 
     def slides(place):
         with mock.patch.dict(os.environ, {CANDIDATE_VARIABLE: str(place)}):
             return b"slides = true" in emit(source, target="sm_90a", report="text")
 
-    return [*filter(slides, range(1, 14))]
+    return [*itertools.islice(filter(slides, range(1, 100)), 2)]
 
 
 @pytest.mark.sanitizer
@@ -204,5 +205,5 @@ def test_taps_that_slide_over_registers(runner, key):
     places = find_sliding(case.source)
     assert places
     target = "host_sm_90a" if runner.name == "host" else None
-    for place in places[:2]:
+    for place in places:
         Runner(runner.name, place, target=target).check(case)
